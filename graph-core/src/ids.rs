@@ -1,0 +1,270 @@
+//! Names for threads, nested graphs, checkpoints, tasks and interrupts.
+//!
+//! Inside a thread every id is a path, so it says where it belongs without a look-up:
+//!
+//! | Id | Meaning |
+//! | --- | --- |
+//! | `12` | a checkpoint of the root graph |
+//! | `12.0` | the first task of the step after it |
+//! | `12.0:review` | the namespace of the graph `review`, run by that task |
+//! | `12.0:review/3` | a checkpoint of that graph |
+//! | `12.0:review/3.1#0` | the first question of a task in it |
+
+use std::fmt::{self, Write as _};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, ErrorKind, Result, Text};
+
+macro_rules! text_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(Text);
+
+        impl $name {
+            /// The id as text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(id: &str) -> Self {
+                Self(id.into())
+            }
+        }
+
+        impl From<String> for $name {
+            fn from(id: String) -> Self {
+                Self(id.into())
+            }
+        }
+
+        impl From<&$name> for $name {
+            fn from(id: &$name) -> Self {
+                id.clone()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+text_id! {
+    /// The name of a thread. Any text will do.
+    ThreadId
+}
+text_id! {
+    /// One execution of a node, unique in its thread. It stays the same across pauses and restarts.
+    TaskId
+}
+text_id! {
+    /// One question, unique in its thread. It stays the same until the question is answered.
+    InterruptId
+}
+text_id! {
+    /// One instance of a graph in a thread: the root graph, or a graph that a task ran.
+    Namespace
+}
+
+impl ThreadId {
+    /// A new id that no other thread has (a UUID that sorts by time).
+    pub fn generate() -> Self {
+        uuid::Uuid::now_v7().to_string().into()
+    }
+}
+
+impl TaskId {
+    pub(crate) fn new(namespace: &Namespace, round: u64, index: u32) -> Self {
+        format!("{}{round}.{index}", namespace.prefix()).into()
+    }
+}
+
+impl InterruptId {
+    pub(crate) fn new(task: &TaskId, key: &str) -> Self {
+        format!("{task}#{key}").into()
+    }
+
+    pub(crate) fn is_inside(&self, namespace: &Namespace) -> bool {
+        self.0.starts_with(&namespace.prefix())
+    }
+}
+
+/// One level of a namespace: which task of the enclosing graph ran which graph.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Nesting<'a> {
+    /// The entry that opened the task's step: its checkpoint, or a later restart of that step.
+    pub round: u64,
+    pub task: u32,
+    /// The graph's name, then what tells it from other graphs that the same task ran.
+    pub label: &'a str,
+}
+
+impl<'a> Nesting<'a> {
+    fn parse(segment: &'a str) -> Option<Self> {
+        let (task, label) = segment.split_once(':')?;
+        let (round, task) = task.split_once('.')?;
+        Some(Self { round: round.parse().ok()?, task: task.parse().ok()?, label })
+    }
+}
+
+impl Namespace {
+    /// The namespace of a thread's own graph.
+    pub fn root() -> Self {
+        Self::default()
+    }
+
+    /// Whether this is the thread's own graph.
+    pub fn is_root(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The names of the nested graphs, outermost first. A subgraph goes by the name of its node.
+    pub fn path(&self) -> Vec<String> {
+        self.levels().map(|level| unescape(level.label.split(':').next().unwrap_or_default())).collect()
+    }
+
+    /// The namespace of the enclosing graph.
+    pub fn parent(&self) -> Option<Self> {
+        self.split().map(|(parent, _)| parent)
+    }
+
+    /// The task that ran this graph.
+    pub fn task(&self) -> Option<TaskId> {
+        self.split().map(|(parent, level)| TaskId::new(&parent, level.round, level.task))
+    }
+
+    pub(crate) fn child(&self, level: Nesting<'_>) -> Self {
+        format!("{}{}.{}:{}", self.prefix(), level.round, level.task, level.label).into()
+    }
+
+    pub(crate) fn split(&self) -> Option<(Self, Nesting<'_>)> {
+        let (parent, last) = self.0.rsplit_once('/').unwrap_or(("", &self.0));
+        Some((parent.into(), Nesting::parse(last)?))
+    }
+
+    pub(crate) fn levels(&self) -> impl Iterator<Item = Nesting<'_>> {
+        self.0.split('/').filter_map(Nesting::parse)
+    }
+
+    fn prefix(&self) -> String {
+        if self.is_root() { String::new() } else { format!("{self}/") }
+    }
+}
+
+const RESERVED: [(char, &str); 4] = [('/', "%2F"), (':', "%3A"), ('#', "%23"), ('%', "%25")];
+
+/// Makes a user's name safe to stand in an id.
+pub(crate) fn escape(name: &str) -> String {
+    name.chars().fold(String::new(), |mut escaped, next| {
+        match RESERVED.iter().find(|(reserved, _)| *reserved == next) {
+            Some((_, code)) => escaped.push_str(code),
+            None => escaped.push(next),
+        }
+        escaped
+    })
+}
+
+fn unescape(name: &str) -> String {
+    RESERVED.iter().fold(name.to_owned(), |name, (plain, code)| name.replace(code, &plain.to_string()))
+}
+
+/// A checkpoint of a thread, in the root graph (`12`) or in a nested one (`12.0:review/3`).
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct CheckpointId {
+    pub(crate) namespace: Namespace,
+    pub(crate) seq: u64,
+}
+
+impl CheckpointId {
+    pub(crate) fn new(namespace: &Namespace, seq: u64) -> Self {
+        Self { namespace: namespace.clone(), seq }
+    }
+
+    /// The graph instance that it belongs to.
+    pub fn namespace(&self) -> &Namespace {
+        &self.namespace
+    }
+}
+
+impl fmt::Display for CheckpointId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = self.namespace.prefix();
+        write!(text, "{}", self.seq)?;
+        f.pad(&text)
+    }
+}
+
+impl fmt::Debug for CheckpointId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_string().fmt(f)
+    }
+}
+
+impl FromStr for CheckpointId {
+    type Err = Error;
+
+    fn from_str(id: &str) -> Result<Self> {
+        let (namespace, seq) = id.rsplit_once('/').unwrap_or(("", id));
+        let nested_well = !id.contains('/') || namespace.split('/').all(|part| Nesting::parse(part).is_some());
+        match seq.parse() {
+            Ok(seq) if nested_well => Ok(Self { namespace: namespace.into(), seq }),
+            _ => Err(Error::new(
+                ErrorKind::UnknownCheckpoint,
+                format!("`{id}` is not a checkpoint id; take one from the thread's history"),
+            )),
+        }
+    }
+}
+
+impl TryFrom<String> for CheckpointId {
+    type Error = Error;
+
+    fn try_from(id: String) -> Result<Self> {
+        id.parse()
+    }
+}
+
+impl From<CheckpointId> for String {
+    fn from(id: CheckpointId) -> Self {
+        id.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_graph_name_survives_in_a_namespace() {
+        let name = "a/b:c#d%2F 你";
+        let label = format!("{}:2", escape(name));
+        let outer = Namespace::root().child(Nesting { round: 12, task: 0, label: &label });
+        let inner = outer.child(Nesting { round: 3, task: 1, label: "x" });
+        assert_eq!(inner.path(), [name, "x"]);
+        assert_eq!(inner.parent(), Some(outer));
+        let id = CheckpointId::new(&inner, 7);
+        assert_eq!(id.to_string().parse::<CheckpointId>().unwrap(), id);
+    }
+
+    #[test]
+    fn malformed_checkpoint_ids_are_refused() {
+        for id in ["", "x", "-1", "/3", "a/3", "1.0/3", "1.0:g/", "99999999999999999999"] {
+            assert_eq!(id.parse::<CheckpointId>().unwrap_err().kind(), ErrorKind::UnknownCheckpoint, "{id}");
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What a checkpointer must do. Only authors of checkpointers need this module.
+//!
+//! A checkpointer keeps, for each thread, a [`ThreadRecord`], its [`RunRecord`]s, and one append-only log of
+//! [`Entry`]s for each [`Namespace`]. The engine decides what an entry says, when to write a snapshot and how
+//! to rebuild a state, so every checkpointer has the same storage model and the same costs.
+
+mod entry;
+mod records;
+
+use std::sync::Arc;
+
+pub use async_trait::async_trait;
+
+pub use self::entry::{Entry, EntryKind, Scan, Shape};
+pub use self::records::{RunRecord, RunStart, Status, ThreadRecord};
+pub(crate) use self::records::now_ms;
+use crate::{Namespace, Result, ThreadId};
+
+/// Durable storage for threads. The crate `graph-checkpoint` has implementations, and a test suite for yours.
+///
+/// No method may block the async runtime. Reads see every commit that has returned, never part of one, and
+/// need no claim.
+#[async_trait]
+pub trait Checkpointer: Send + Sync + 'static {
+    /// Makes the caller the thread's one writer. The thread need not exist, and claiming does not create it.
+    ///
+    /// If a live writer holds the thread, this fails with [`Busy`](crate::ErrorKind::Busy) or, with
+    /// `take_over`, supersedes that writer. The claim of a process that has died does not count.
+    async fn claim(&self, thread: &ThreadId, take_over: bool) -> Result<Box<dyn Claim>>;
+
+    /// Whether a live writer holds the thread.
+    async fn is_claimed(&self, thread: &ThreadId) -> Result<bool>;
+
+    /// The thread's record, as last committed.
+    async fn thread(&self, thread: &ThreadId) -> Result<Option<ThreadRecord>>;
+
+    /// Up to `limit` thread records whose id is greater than `after`, in bytewise order of id.
+    async fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>>;
+
+    /// The thread's runs, by number. An unknown thread has none.
+    async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>>;
+
+    /// The thread's namespaces that hold an entry, in the order of their first entries.
+    async fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>>;
+
+    /// The entries that `scan` selects. An unknown thread or namespace has none.
+    async fn entries(&self, thread: &ThreadId, scan: Scan) -> Result<Vec<Entry>>;
+
+    /// The graph shape with this digest.
+    async fn shape(&self, digest: &str) -> Result<Option<Shape>>;
+}
+
+/// The right to write one thread.
+///
+/// Dropping it gives the thread up, without blocking, once the commits that it has started have ended. A
+/// later `claim` or `is_claimed` on the same checkpointer must find it gone.
+#[async_trait]
+pub trait Claim: Send + Sync + 'static {
+    /// Saves all of the batch or none of it.
+    ///
+    /// Commits land in the order in which their futures are first polled; one whose future is dropped may
+    /// land or not. After a takeover or a [release](Batch::release) this fails with
+    /// [`Superseded`](crate::ErrorKind::Superseded). An entry whose namespace and number are taken fails
+    /// the batch with [`Storage`](crate::ErrorKind::Storage).
+    async fn commit(&self, batch: Batch) -> Result<()>;
+}
+
+/// What one transaction saves.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Batch {
+    /// Creates or replaces the thread's record. A thread's first batch has one.
+    pub thread: Option<ThreadRecord>,
+    /// Creates or replaces the run with this number.
+    pub run: Option<RunRecord>,
+    /// Shapes to keep, unless one with the same digest is there. All threads share them.
+    pub shapes: Vec<Shape>,
+    /// New entries. Numbers in a namespace have gaps, and can arrive out of order.
+    pub entries: Vec<(Namespace, Entry)>,
+    /// Gives the thread up in the same transaction.
+    pub release: bool,
+}
+
+#[async_trait]
+impl<C: Checkpointer + ?Sized> Checkpointer for Arc<C> {
+    async fn claim(&self, thread: &ThreadId, take_over: bool) -> Result<Box<dyn Claim>> {
+        (**self).claim(thread, take_over).await
+    }
+
+    async fn is_claimed(&self, thread: &ThreadId) -> Result<bool> {
+        (**self).is_claimed(thread).await
+    }
+
+    async fn thread(&self, thread: &ThreadId) -> Result<Option<ThreadRecord>> {
+        (**self).thread(thread).await
+    }
+
+    async fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>> {
+        (**self).threads(after, limit).await
+    }
+
+    async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>> {
+        (**self).runs(thread).await
+    }
+
+    async fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {
+        (**self).namespaces(thread).await
+    }
+
+    async fn entries(&self, thread: &ThreadId, scan: Scan) -> Result<Vec<Entry>> {
+        (**self).entries(thread, scan).await
+    }
+
+    async fn shape(&self, digest: &str) -> Result<Option<Shape>> {
+        (**self).shape(digest).await
+    }
+}

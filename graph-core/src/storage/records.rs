@@ -1,0 +1,130 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CheckpointId, InterruptId, ThreadId, Usage};
+
+/// Where a run, or a thread's newest run, stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// A writer is at work.
+    Running,
+    /// It waits at a question, a breakpoint or an edit.
+    Paused,
+    /// Nothing is left to run.
+    Done,
+    /// It stopped on an error, and can be resumed.
+    Failed,
+    /// It was cancelled, and can be resumed.
+    Cancelled,
+    /// Its process died or its future was dropped; it can be resumed. This is how `Running` reads once the
+    /// writer is gone.
+    Abandoned,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Running => "running",
+            Self::Paused => "paused",
+            Self::Done => "done",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+            Self::Abandoned => "abandoned",
+        })
+    }
+}
+
+/// What is known of a thread apart from its checkpoints. Its serde form is its stored form.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ThreadRecord {
+    /// Its id.
+    pub id: ThreadId,
+    /// The name of the graph that last wrote it.
+    pub graph: String,
+    /// Where it stands.
+    pub status: Status,
+    /// How many runs it has had.
+    pub runs: u64,
+    /// When it was made, in milliseconds since 1970.
+    pub created_ms: u64,
+    /// When a run last started or ended, or it was last edited.
+    pub updated_ms: u64,
+    /// The user's own labels.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metadata: BTreeMap<String, serde_json::Value>,
+    /// The thread and checkpoint that it was forked from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<(ThreadId, CheckpointId)>,
+}
+
+impl ThreadRecord {
+    /// The record of a thread that is made now.
+    pub fn new(id: impl Into<ThreadId>, graph: impl Into<String>) -> Self {
+        let now = now_ms();
+        Self {
+            id: id.into(),
+            graph: graph.into(),
+            status: Status::Paused,
+            runs: 0,
+            created_ms: now,
+            updated_ms: now,
+            metadata: BTreeMap::new(),
+            forked_from: None,
+        }
+    }
+}
+
+/// What a run was given.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunStart {
+    /// New input, which this checkpoint holds as it was given.
+    Input(CheckpointId),
+    /// Nothing but the answers to these questions, if any.
+    Resume(Vec<InterruptId>),
+    /// This checkpoint, to run again.
+    Rerun(CheckpointId),
+}
+
+/// One run of a thread. Its serde form is its stored form.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunRecord {
+    /// Its number in the thread, from 1.
+    pub number: u64,
+    /// What it was given.
+    pub start: RunStart,
+    /// Where it stands.
+    pub status: Status,
+    /// When it started, in milliseconds since 1970.
+    pub started_ms: u64,
+    /// When it ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_ms: Option<u64>,
+    /// What it has spent, nested graphs included.
+    #[serde(default, skip_serializing_if = "Usage::is_empty")]
+    pub usage: Usage,
+    /// Why it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl RunRecord {
+    /// The record of a run that starts now.
+    pub fn new(number: u64, start: RunStart) -> Self {
+        let (status, usage) = (Status::Running, Usage::default());
+        Self { number, start, status, started_ms: now_ms(), ended_ms: None, usage, error: None }
+    }
+}
+
+pub(crate) fn now_ms() -> u64 {
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX)
+}

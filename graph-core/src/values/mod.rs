@@ -1,0 +1,9 @@
+//! Values that clone in constant time, so that a step costs what it changes.
+
+mod list;
+mod map;
+mod text;
+
+pub use self::list::List;
+pub use self::map::Map;
+pub use self::text::Text;
