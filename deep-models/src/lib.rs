@@ -1,1 +1,39 @@
-//! Deepgraph.
+//! Chat messages and the models that answer them.
+//!
+//! A [`ChatModel`] turns a [`ChatRequest`] into one assistant [`Message`]. This crate has a client for
+//! OpenAI-compatible servers (`OpenAi`, feature `openai`), a [`ScriptedModel`] for tests, and a scripted
+//! HTTP server for tests of whole programs (`test_server`, feature `test-server`).
+//!
+//! ```
+//! use deep_models::{ChatModel, ChatRequest, Message, ScriptedModel};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), deep_models::ModelError> {
+//! let model = ScriptedModel::new([Message::assistant("Paris.")]);
+//! let request = ChatRequest::new([Message::user("What is the capital of France?")]).with_system("Be brief.");
+//! assert_eq!(model.complete(&request).await?.text(), "Paris.");
+//! # Ok(())
+//! # }
+//! ```
+
+mod conversation;
+mod delta;
+mod digest;
+mod error;
+mod message;
+mod model;
+mod request;
+mod scripted;
+mod text;
+mod tool;
+
+pub use async_trait::async_trait;
+pub use conversation::{Conversation, MessageSource, Messages};
+pub use delta::{Delta, DeltaSink};
+pub use error::{ErrorKind, ModelError};
+pub use message::{Block, FinishReason, Image, Message, Reasoning, Role, ToolStatus, Usage};
+pub use model::ChatModel;
+pub use request::{ChatRequest, Settings, ToolChoice};
+pub use scripted::ScriptedModel;
+pub use text::estimate_tokens;
+pub use tool::{InvalidArguments, ToolCall, ToolSpec};

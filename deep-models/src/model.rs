@@ -1,0 +1,87 @@
+//! The trait that every model implements.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::{ChatRequest, DeltaSink, Message, ModelError, delta};
+
+/// Something that answers a conversation. Dropping a call's future cancels the call.
+///
+/// Only [`complete`](Self::complete) is required:
+///
+/// ```
+/// use deep_models::{ChatModel, ChatRequest, Delta, Message, ModelError, async_trait};
+///
+/// struct Echo;
+///
+/// #[async_trait]
+/// impl ChatModel for Echo {
+///     async fn complete(&self, request: &ChatRequest) -> Result<Message, ModelError> {
+///         Ok(Message::assistant(request.messages.last().map(Message::text).unwrap_or_default()))
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), ModelError> {
+/// let mut seen = Vec::new();
+/// let reply = Echo.stream(&ChatRequest::new([Message::user("hi")]), &mut |delta| seen.push(delta)).await?;
+/// assert_eq!(reply.text(), "hi");
+/// assert_eq!(seen, [Delta::Text("hi".into())]);
+/// # Ok(())
+/// # }
+/// ```
+#[async_trait]
+pub trait ChatModel: Send + Sync {
+    /// Gives the whole reply, an assistant message.
+    async fn complete(&self, request: &ChatRequest) -> Result<Message, ModelError>;
+
+    /// Sends the reply to `sink` as it is written, then gives the whole of it.
+    ///
+    /// By default this waits for [`complete`](Self::complete) and sends each part as one delta.
+    async fn stream(&self, request: &ChatRequest, sink: &mut dyn DeltaSink) -> Result<Message, ModelError> {
+        let reply = self.complete(request).await?;
+        delta::replay(&reply, usize::MAX, sink).await;
+        Ok(reply)
+    }
+
+    /// The model's name, for events and profiles. By default, the name of the type.
+    fn name(&self) -> &str {
+        std::any::type_name::<Self>()
+    }
+
+    /// How many tokens a request and its reply may take together, if that is known.
+    fn context_window(&self) -> Option<usize> {
+        None
+    }
+}
+
+macro_rules! forward_through {
+    ($pointer:ident) => {
+        #[async_trait]
+        impl<M: ChatModel + ?Sized> ChatModel for $pointer<M> {
+            async fn complete(&self, request: &ChatRequest) -> Result<Message, ModelError> {
+                (**self).complete(request).await
+            }
+
+            async fn stream(
+                &self,
+                request: &ChatRequest,
+                sink: &mut dyn DeltaSink,
+            ) -> Result<Message, ModelError> {
+                (**self).stream(request, sink).await
+            }
+
+            fn name(&self) -> &str {
+                (**self).name()
+            }
+
+            fn context_window(&self) -> Option<usize> {
+                (**self).context_window()
+            }
+        }
+    };
+}
+
+forward_through!(Arc);
+forward_through!(Box);

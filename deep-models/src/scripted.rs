@@ -1,0 +1,145 @@
+//! A model that says what a test tells it to.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::{ChatModel, ChatRequest, DeltaSink, ErrorKind, Message, ModelError, delta};
+
+const PIECE_BYTES: usize = 8;
+
+type Script = dyn Fn(&ChatRequest) -> Result<Message, ModelError> + Send + Sync;
+
+/// A model that says what a test tells it to, and keeps the requests it got.
+///
+/// Clones share the script and the record, so hand one to the code under test and keep one.
+///
+/// ```
+/// use deep_models::{ChatModel, ChatRequest, Message, ScriptedModel, ToolCall};
+/// use serde_json::json;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), deep_models::ModelError> {
+/// let model = ScriptedModel::new([
+///     Message::assistant("").with_tool_call(ToolCall::new("c1", "ls", json!({"path": "/"}))),
+///     Message::assistant("The folder is empty."),
+/// ]);
+/// let reply = model.complete(&ChatRequest::new([Message::user("What is here?")])).await?;
+/// assert_eq!(reply.tool_calls()[0].name(), "ls");
+/// assert_eq!(model.requests()[0].messages.len(), 1);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct ScriptedModel {
+    script: Arc<Script>,
+    requests: Option<Arc<Mutex<Vec<ChatRequest>>>>,
+    name: Arc<str>,
+    latency: Duration,
+    context_window: Option<usize>,
+}
+
+impl ScriptedModel {
+    /// Gives these replies in order, and then errors.
+    pub fn new(replies: impl IntoIterator<Item = Message>) -> Self {
+        Self::from_results(replies.into_iter().map(Ok))
+    }
+
+    /// Gives these replies and errors in order, and then errors.
+    pub fn from_results(results: impl IntoIterator<Item = Result<Message, ModelError>>) -> Self {
+        let results = VecDeque::from_iter(results);
+        let count = results.len();
+        let results = Mutex::new(results);
+        Self::from_fn(move |_| {
+            lock(&results).pop_front().unwrap_or_else(|| {
+                let message =
+                    format!("the scripted model has no reply left (it had {count}); add one to its script");
+                Err(ModelError::new(ErrorKind::Other, message))
+            })
+        })
+    }
+
+    /// Works out each reply from the request, which suits callers that run concurrently.
+    pub fn from_fn(
+        script: impl Fn(&ChatRequest) -> Result<Message, ModelError> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            script: Arc::new(script),
+            requests: Some(Arc::default()),
+            name: "scripted".into(),
+            latency: Duration::ZERO,
+            context_window: None,
+        }
+    }
+
+    /// Waits this long, on tokio's clock, before each reply.
+    #[must_use]
+    pub fn with_latency(self, latency: Duration) -> Self {
+        Self { latency, ..self }
+    }
+
+    /// Sets the name, which is `scripted` by default.
+    #[must_use]
+    pub fn with_name(self, name: impl Into<Arc<str>>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Sets the context window that the model claims.
+    #[must_use]
+    pub fn with_context_window(self, tokens: usize) -> Self {
+        Self { context_window: Some(tokens), ..self }
+    }
+
+    /// Keeps no requests, for a model that lives long.
+    #[must_use]
+    pub fn without_recording(self) -> Self {
+        Self { requests: None, ..self }
+    }
+
+    /// The requests so far, oldest first.
+    pub fn requests(&self) -> Vec<ChatRequest> {
+        self.requests.as_ref().map(|requests| lock(requests).clone()).unwrap_or_default()
+    }
+}
+
+#[async_trait]
+impl ChatModel for ScriptedModel {
+    async fn complete(&self, request: &ChatRequest) -> Result<Message, ModelError> {
+        if let Some(requests) = &self.requests {
+            lock(requests).push(request.clone());
+        }
+        // Waiting first means that a cancelled call does not use up a reply.
+        if !self.latency.is_zero() {
+            tokio::time::sleep(self.latency).await;
+        }
+        (self.script)(request)
+    }
+
+    async fn stream(&self, request: &ChatRequest, sink: &mut dyn DeltaSink) -> Result<Message, ModelError> {
+        let reply = self.complete(request).await?;
+        delta::replay(&reply, PIECE_BYTES, sink).await;
+        Ok(reply)
+    }
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn context_window(&self) -> Option<usize> {
+        self.context_window
+    }
+}
+
+impl fmt::Debug for ScriptedModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScriptedModel").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+/// A test's panic elsewhere leaves these lists whole, so poisoning is ignored.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

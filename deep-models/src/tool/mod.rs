@@ -1,0 +1,8 @@
+//! Tools as a model sees them: what is offered, and what it calls.
+
+mod call;
+mod schema;
+mod spec;
+
+pub use call::{InvalidArguments, ToolCall};
+pub use spec::ToolSpec;
