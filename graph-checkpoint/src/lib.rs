@@ -1,1 +1,15 @@
-//! Deepgraph.
+//! Checkpointers for Deepgraph: where a graph keeps its threads.
+//!
+//! | Item | Cargo feature | Use |
+//! | --- | --- | --- |
+//! | [`Memory`] | | Tests, and threads that need not outlive the process |
+//! | `Sqlite` | `sqlite` (default) | One file, which any number of processes on a machine can share |
+
+mod memory;
+mod rules;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+pub use memory::Memory;
+#[cfg(feature = "sqlite")]
+pub use sqlite::{Sqlite, SqliteBuilder};

@@ -1,0 +1,190 @@
+//! The checkpointer that keeps everything in the process.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use dashmap::DashMap;
+use graph_core::storage::{Batch, Claim, Entry, EntryKind, Scan, Shape, async_trait};
+use graph_core::{Checkpointer, Namespace, Result, RunRecord, Text, ThreadId, ThreadRecord};
+
+use crate::rules;
+
+/// Keeps threads in memory, until its last clone is dropped. Clones share the threads.
+///
+/// ```
+/// use graph_checkpoint::Memory;
+/// use graph_core::Checkpointer;
+///
+/// # #[tokio::main] async fn main() -> graph_core::Result<()> {
+/// let memory = Memory::new();
+/// let _claim = memory.claim(&"t".into(), false).await?;
+/// assert!(memory.clone().is_claimed(&"t".into()).await?);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Default)]
+pub struct Memory(Arc<Data>);
+
+#[derive(Default)]
+struct Data {
+    threads: DashMap<ThreadId, Thread>,
+    /// One lock, so that a batch's shapes appear together.
+    shapes: RwLock<HashMap<Text, Shape>>,
+    next_epoch: AtomicU64,
+}
+
+#[derive(Default)]
+struct Thread {
+    /// The epoch of the claim that holds it.
+    writer: Option<u64>,
+    record: Option<ThreadRecord>,
+    runs: BTreeMap<u64, RunRecord>,
+    logs: HashMap<Namespace, BTreeMap<u64, Entry>>,
+    /// The keys of `logs`, oldest first.
+    namespaces: Vec<Namespace>,
+}
+
+impl Memory {
+    /// A checkpointer with no threads.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn read<T: Default>(&self, thread: &ThreadId, read: impl FnOnce(&Thread) -> T) -> T {
+        self.0.threads.get(thread).map(|thread| read(&thread)).unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Memory").finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl Checkpointer for Memory {
+    async fn claim(&self, thread: &ThreadId, take_over: bool) -> Result<Box<dyn Claim>> {
+        let mut stored = self.0.threads.entry(thread.clone()).or_default();
+        if stored.writer.is_some() && !take_over {
+            return Err(rules::busy(thread));
+        }
+        let epoch = self.0.next_epoch.fetch_add(1, Ordering::Relaxed);
+        stored.writer = Some(epoch);
+        Ok(Box::new(MemoryClaim { data: self.0.clone(), thread: thread.clone(), epoch }))
+    }
+
+    async fn is_claimed(&self, thread: &ThreadId) -> Result<bool> {
+        Ok(self.read(thread, |thread| thread.writer.is_some()))
+    }
+
+    async fn thread(&self, thread: &ThreadId) -> Result<Option<ThreadRecord>> {
+        Ok(self.read(thread, |thread| thread.record.clone()))
+    }
+
+    async fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>> {
+        let listed =
+            self.0.threads.iter().filter(|thread| thread.record.is_some() && Some(thread.key()) > after);
+        let mut ids: Vec<_> = listed.map(|thread| thread.key().clone()).collect();
+        if limit < ids.len() {
+            ids.select_nth_unstable(limit);
+            ids.truncate(limit);
+        }
+        ids.sort_unstable();
+        Ok(ids.iter().filter_map(|id| self.read(id, |thread| thread.record.clone())).collect())
+    }
+
+    async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>> {
+        Ok(self.read(thread, |thread| thread.runs.values().cloned().collect()))
+    }
+
+    async fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {
+        Ok(self.read(thread, |thread| thread.namespaces.clone()))
+    }
+
+    async fn entries(&self, thread: &ThreadId, scan: Scan) -> Result<Vec<Entry>> {
+        Ok(self.read(thread, |thread| thread.scan(scan)))
+    }
+
+    async fn shape(&self, digest: &str) -> Result<Option<Shape>> {
+        Ok(self.0.shapes.read().unwrap_or_else(PoisonError::into_inner).get(digest).cloned())
+    }
+}
+
+impl Thread {
+    fn scan(&self, scan: Scan) -> Vec<Entry> {
+        // `BTreeMap::range` panics on a range that runs backwards.
+        let Some(log) = self.logs.get(&scan.namespace).filter(|_| !scan.range.is_empty()) else {
+            return Vec::new();
+        };
+        let entries = log.range(scan.range).rev().map(|(_, entry)| entry);
+        let wanted = entries.filter(|entry| !scan.checkpoints_only || entry.kind != EntryKind::Note);
+        wanted.take(scan.limit).cloned().collect()
+    }
+
+    /// The first of `entries` whose number is stored already, or used earlier among them.
+    fn first_taken<'a>(&self, entries: &'a [(Namespace, Entry)]) -> Option<&'a (Namespace, Entry)> {
+        let mut seen = HashSet::new();
+        entries.iter().find(|(namespace, entry)| {
+            self.logs.get(namespace).is_some_and(|log| log.contains_key(&entry.seq))
+                || (entries.len() > 1 && !seen.insert((namespace, entry.seq)))
+        })
+    }
+
+    fn append(&mut self, namespace: Namespace, entry: Entry) {
+        let log = self.logs.entry(namespace).or_insert_with_key(|namespace| {
+            self.namespaces.push(namespace.clone());
+            BTreeMap::new()
+        });
+        log.insert(entry.seq, entry);
+    }
+
+    fn is_blank(&self) -> bool {
+        self.writer.is_none() && self.record.is_none() && self.runs.is_empty() && self.logs.is_empty()
+    }
+}
+
+struct MemoryClaim {
+    data: Arc<Data>,
+    thread: ThreadId,
+    epoch: u64,
+}
+
+#[async_trait]
+impl Claim for MemoryClaim {
+    async fn commit(&self, batch: Batch) -> Result<()> {
+        let held = self.data.threads.get_mut(&self.thread).filter(|thread| thread.writer == Some(self.epoch));
+        let mut thread = held.ok_or_else(|| rules::superseded(&self.thread))?;
+        rules::validate(&self.thread, &batch)?;
+        if let Some((namespace, entry)) = thread.first_taken(&batch.entries) {
+            return Err(rules::entry_taken(&self.thread, namespace, entry.seq));
+        }
+
+        if !batch.shapes.is_empty() {
+            let mut shapes = self.data.shapes.write().unwrap_or_else(PoisonError::into_inner);
+            for shape in batch.shapes {
+                shapes.entry(shape.digest.clone()).or_insert(shape);
+            }
+        }
+        if batch.thread.is_some() {
+            thread.record = batch.thread;
+        }
+        thread.runs.extend(batch.run.map(|run| (run.number, run)));
+        for (namespace, entry) in batch.entries {
+            thread.append(namespace, entry);
+        }
+        if batch.release {
+            thread.writer = None;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for MemoryClaim {
+    fn drop(&mut self) {
+        self.data.threads.remove_if_mut(&self.thread, |_, thread| {
+            thread.writer.take_if(|epoch| *epoch == self.epoch);
+            thread.is_blank()
+        });
+    }
+}

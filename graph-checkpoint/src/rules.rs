@@ -1,0 +1,35 @@
+//! Refusals that every checkpointer here makes alike.
+
+use graph_core::storage::{Batch, Entry};
+use graph_core::{Error, ErrorKind, Namespace, Result, ThreadId};
+
+pub(crate) fn busy(thread: &ThreadId) -> Error {
+    let message =
+        format!("thread {thread:?} has another writer; wait for it to finish, or take the thread over");
+    Error::new(ErrorKind::Busy, message)
+}
+
+pub(crate) fn superseded(thread: &ThreadId) -> Error {
+    let message = format!(
+        "thread {thread:?} was taken over or released, so this writer can save nothing more; \
+         load the thread again to go on"
+    );
+    Error::new(ErrorKind::Superseded, message)
+}
+
+pub(crate) fn entry_taken(thread: &ThreadId, namespace: &Namespace, seq: u64) -> Error {
+    let message = format!("thread {thread:?} already has an entry {seq} in namespace {namespace:?}");
+    Error::new(ErrorKind::Storage, message)
+}
+
+/// Refuses a batch that is wrong whatever is stored.
+pub(crate) fn validate(thread: &ThreadId, batch: &Batch) -> Result<()> {
+    let message = if let Some(record) = batch.thread.as_ref().filter(|record| record.id != *thread) {
+        format!("a claim on thread {thread:?} cannot save the record of thread {:?}", record.id)
+    } else if batch.entries.iter().any(|(_, entry)| entry.seq > Entry::MAX_SEQ) {
+        format!("thread {thread:?} has run out of entry numbers; fork it to a new thread")
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::Storage, message))
+}

@@ -1,0 +1,65 @@
+//! Options for opening a database.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use graph_core::Result;
+
+use super::Sqlite;
+use super::workers::Workers;
+
+/// How to open a [`Sqlite`] database.
+///
+/// ```
+/// use graph_checkpoint::Sqlite;
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("runs.db");
+/// let writer = Sqlite::builder(&path).survive_power_loss(true).open().await?;
+/// let viewer = Sqlite::builder(&path).read_only(true).open().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SqliteBuilder {
+    pub(super) path: PathBuf,
+    pub(super) survive_power_loss: bool,
+    pub(super) must_exist: bool,
+    pub(super) read_only: bool,
+}
+
+impl SqliteBuilder {
+    pub(super) fn new(path: &Path) -> Self {
+        Self { path: path.to_owned(), survive_power_loss: false, must_exist: false, read_only: false }
+    }
+
+    /// Makes each commit wait for the disk (`synchronous=FULL`), which is much slower.
+    ///
+    /// Without it, a power cut can lose the newest commits, but does not damage the file.
+    pub fn survive_power_loss(self, survive_power_loss: bool) -> Self {
+        Self { survive_power_loss, ..self }
+    }
+
+    /// Refuses a missing file instead of creating it.
+    pub fn must_exist(self, must_exist: bool) -> Self {
+        Self { must_exist, ..self }
+    }
+
+    /// Never creates or changes the database; claiming a thread fails. Other writers' commits are still seen.
+    ///
+    /// SQLite needs its `-wal` and `-shm` files even to read, so the folder must be writable unless they exist.
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+
+    /// Opens the database.
+    ///
+    /// A file that is not SQLite, belongs to another application or has a newer format is left untouched, with
+    /// an [`Incompatible`](graph_core::ErrorKind::Incompatible) error. A damaged one gives
+    /// [`Damaged`](graph_core::ErrorKind::Damaged), and a path that cannot be used
+    /// [`Storage`](graph_core::ErrorKind::Storage).
+    pub async fn open(self) -> Result<Sqlite> {
+        Ok(Sqlite(Arc::new(Workers::start(self).await?)))
+    }
+}

@@ -1,0 +1,141 @@
+//! The checkpointer that keeps everything in one SQLite file.
+//!
+//! Callers only pass messages. One thread writes ([`writer`]) and a few others read ([`reader`]), each on its
+//! own connection, so SQLite never runs on the async runtime and a long read delays no commit.
+
+mod builder;
+mod connect;
+mod fault;
+mod handoff;
+mod owner;
+mod reader;
+mod schema;
+mod statements;
+mod workers;
+mod writer;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use graph_core::storage::{Batch, Claim, Entry, Scan, Shape, async_trait};
+use graph_core::{Checkpointer, Namespace, Result, RunRecord, ThreadId, ThreadRecord};
+
+pub use self::builder::SqliteBuilder;
+use self::workers::Workers;
+use self::writer::{Change, Ticket};
+
+/// Keeps threads in a SQLite file. Clones share its connections.
+///
+/// Any number of checkpointers, in any number of processes on one machine, can use the same file. It must be
+/// on a local disk. A commit that has returned survives the death of the process, and with
+/// [`survive_power_loss`](SqliteBuilder::survive_power_loss) that of the machine.
+///
+/// While it is open, `FILE-wal`, `FILE-shm` and a lock file `FILE-owner-…` lie beside the database. Leave them
+/// there: the first holds the newest commits, even after a crash.
+///
+/// ```
+/// use graph_checkpoint::Sqlite;
+/// use graph_core::Checkpointer;
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("runs.db");
+/// let sqlite = Sqlite::open(&path).await?;
+/// assert!(sqlite.threads(None, 10).await?.is_empty());
+/// sqlite.close().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Sqlite(Arc<Workers>);
+
+impl Sqlite {
+    /// Opens the database at `path`, creating it if the file is missing or empty.
+    ///
+    /// Fails as [`SqliteBuilder::open`] does.
+    pub async fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::builder(path).open().await
+    }
+
+    /// Options for opening the database at `path`.
+    pub fn builder(path: impl AsRef<Path>) -> SqliteBuilder {
+        SqliteBuilder::new(path.as_ref())
+    }
+
+    /// Finishes the calls already started, gives up all claims and closes the database, for every clone.
+    ///
+    /// If nobody else has the database open, it is one file afterwards. Later calls fail with
+    /// [`Storage`](graph_core::ErrorKind::Storage), except `close` itself. Dropping the last clone and the last
+    /// claim closes it too, in the background.
+    pub async fn close(&self) -> Result<()> {
+        self.0.close().await
+    }
+}
+
+impl fmt::Debug for Sqlite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Sqlite").field(&self.0.path()).finish()
+    }
+}
+
+#[async_trait]
+impl Checkpointer for Sqlite {
+    async fn claim(&self, thread: &ThreadId, take_over: bool) -> Result<Box<dyn Claim>> {
+        // Made first, so that the thread is given up again if this future is dropped halfway.
+        let claim = SqliteClaim { ticket: self.0.ticket(thread)?, workers: self.0.clone() };
+        self.0.write(&claim.ticket, Change::Claim { take_over }).await?;
+        Ok(Box::new(claim))
+    }
+
+    async fn is_claimed(&self, thread: &ThreadId) -> Result<bool> {
+        self.0.is_claimed(thread).await
+    }
+
+    async fn thread(&self, thread: &ThreadId) -> Result<Option<ThreadRecord>> {
+        let thread = thread.clone();
+        self.0.read(move |reader| reader.thread(&thread)).await
+    }
+
+    async fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>> {
+        let after = after.cloned();
+        self.0.read(move |reader| reader.threads(after.as_ref(), limit)).await
+    }
+
+    async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>> {
+        let thread = thread.clone();
+        self.0.read(move |reader| reader.runs(&thread)).await
+    }
+
+    async fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {
+        let thread = thread.clone();
+        self.0.read(move |reader| reader.namespaces(&thread)).await
+    }
+
+    async fn entries(&self, thread: &ThreadId, scan: Scan) -> Result<Vec<Entry>> {
+        let thread = thread.clone();
+        self.0.read(move |reader| reader.entries(&thread, &scan)).await
+    }
+
+    async fn shape(&self, digest: &str) -> Result<Option<Shape>> {
+        let digest = digest.to_owned();
+        self.0.read(move |reader| reader.shape(&digest)).await
+    }
+}
+
+struct SqliteClaim {
+    workers: Arc<Workers>,
+    ticket: Ticket,
+}
+
+#[async_trait]
+impl Claim for SqliteClaim {
+    async fn commit(&self, batch: Batch) -> Result<()> {
+        self.workers.write(&self.ticket, Change::Commit(Box::new(batch))).await
+    }
+}
+
+impl Drop for SqliteClaim {
+    fn drop(&mut self) {
+        self.workers.release(&self.ticket);
+    }
+}

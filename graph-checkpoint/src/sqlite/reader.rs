@@ -1,0 +1,101 @@
+//! Reads. Each is one statement, and so sees whole commits only.
+
+use graph_core::storage::{Entry, EntryKind, Scan, Shape};
+use graph_core::{Namespace, RunRecord, ThreadId, ThreadRecord};
+use rusqlite::{Params, Row};
+use serde::de::DeserializeOwned;
+
+use super::connect::Database;
+use super::fault::Fault;
+use super::owner::{self, OwnerId};
+use super::{schema, statements as sql};
+
+/// A scan reads each page once, and reusing a few buffers is faster than touching new memory.
+const CACHED_PAGES: i32 = 64;
+
+pub(super) struct Reader {
+    database: Database,
+    has_tables: bool,
+}
+
+impl Reader {
+    pub(super) fn new(database: Database) -> Result<Self, Fault> {
+        database.pragma_update(None, "query_only", true)?;
+        database.pragma_update(None, "cache_size", CACHED_PAGES)?;
+        let mut reader = Self { database, has_tables: false };
+        reader.has_tables()?;
+        Ok(reader)
+    }
+
+    /// False while a file that was opened read-only is still blank.
+    pub(super) fn has_tables(&mut self) -> Result<bool, Fault> {
+        if !self.has_tables && schema::is_present(&self.database)? {
+            for statement in sql::READS {
+                self.database.prepare_cached(statement)?;
+            }
+            self.has_tables = true;
+        }
+        Ok(self.has_tables)
+    }
+
+    /// The owner of the thread's claim, if it is alive.
+    pub(super) fn live_owner(&self, thread: &ThreadId) -> Result<Option<OwnerId>, Fault> {
+        let Some((owner, _)) = sql::holder(&self.database, thread)? else { return Ok(None) };
+        Ok(owner::is_alive(self.database.path(), owner)?.then_some(owner))
+    }
+
+    pub(super) fn thread(&self, thread: &ThreadId) -> Result<Option<ThreadRecord>, Fault> {
+        Ok(self.rows(sql::THREAD, [thread.as_str()], 1, record)?.pop())
+    }
+
+    pub(super) fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>, Fault> {
+        let after = after.map(ThreadId::as_str);
+        self.rows(sql::THREADS, (after.unwrap_or(""), after), limit, record)
+    }
+
+    pub(super) fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>, Fault> {
+        self.rows(sql::RUNS, [thread.as_str()], usize::MAX, record)
+    }
+
+    pub(super) fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>, Fault> {
+        self.rows(sql::NAMESPACES, [thread.as_str()], usize::MAX, |row| Ok(row.get::<_, String>(0)?.into()))
+    }
+
+    pub(super) fn entries(&self, thread: &ThreadId, scan: &Scan) -> Result<Vec<Entry>, Fault> {
+        let Ok(first) = u32::try_from(*scan.range.start()) else { return Ok(Vec::new()) };
+        let last = u32::try_from(*scan.range.end()).unwrap_or(u32::MAX);
+        let params = (thread.as_str(), scan.namespace.as_str(), first, last, scan.checkpoints_only);
+        self.rows(sql::ENTRIES, params, scan.limit, |row| {
+            let (key, is_checkpoint, parent, checksum, body): (i64, bool, Option<i64>, _, _) =
+                row.try_into()?;
+            let parent = parent.map(i64::cast_unsigned);
+            let kind = if is_checkpoint { EntryKind::Checkpoint { parent } } else { EntryKind::Note };
+            Ok(Entry::stored(key.cast_unsigned() & Entry::MAX_SEQ, kind, body, checksum))
+        })
+    }
+
+    pub(super) fn shape(&self, digest: &str) -> Result<Option<Shape>, Fault> {
+        match self.rows(sql::SHAPE, [digest], 1, |row| Ok(Shape::new(row.get::<_, String>(0)?)))?.pop() {
+            Some(shape) if shape.digest != digest => {
+                Err(Fault::Damaged("a graph shape does not match its digest".into()))
+            }
+            shape => Ok(shape),
+        }
+    }
+
+    // The limit is not in the SQL, where binding a new one would make SQLite prepare the statement again.
+    fn rows<T>(
+        &self,
+        statement: &str,
+        params: impl Params,
+        limit: usize,
+        decode: impl FnMut(&Row<'_>) -> Result<T, Fault>,
+    ) -> Result<Vec<T>, Fault> {
+        self.database.prepare_cached(statement)?.query_and_then(params, decode)?.take(limit).collect()
+    }
+}
+
+fn record<T: DeserializeOwned>(row: &Row<'_>) -> Result<T, Fault> {
+    serde_json::from_str(&row.get::<_, String>(0)?)
+        .map_err(|error| Fault::Damaged(format!("a record cannot be read: {error}").into()))
+}

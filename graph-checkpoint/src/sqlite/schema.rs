@@ -1,0 +1,74 @@
+//! The file format.
+//!
+//! The header's `application_id` is [`APPLICATION_ID`] and its `user_version` is the format, [`FORMAT`]. All
+//! content is JSON text, so the `sqlite3` shell and its JSON functions can read it.
+//!
+//! | Table | One row for each | Columns |
+//! | --- | --- | --- |
+//! | `threads` | thread | `id`; `record`, a `ThreadRecord` |
+//! | `runs` | run | `thread`, `number`; `record`, a `RunRecord` |
+//! | `lanes` | namespace of a thread | `lane`, which rises in order of first use; `thread`, `namespace` |
+//! | `entries` | entry | `key`, which is `lane << 32` plus its number; `checkpoint`, 0 for a note; `parent`; `checksum`; `body` |
+//! | `shapes` | graph shape | `digest`, `body` |
+//! | `claims` | thread with a writer | `thread`; `owner`, which names a lock file; `epoch`, which tells that owner's claims apart |
+//!
+//! `entries` has no index and nothing points at a thread's newest entry. So a step inserts one row and usually
+//! changes one page, and a scan is one range of rowids:
+//!
+//! ```sql
+//! SELECT key & 0xffffffff, body FROM lanes JOIN entries ON key BETWEEN lane << 32 AND lane << 32 | 0xffffffff
+//! WHERE thread = 't' AND namespace = '';
+//! ```
+
+use rusqlite::{Connection, ErrorCode, ffi};
+
+use super::fault::Fault;
+
+/// `DGph` in ASCII.
+const APPLICATION_ID: i32 = 0x4447_7068;
+pub(super) const FORMAT: i32 = 1;
+
+// The check keeps `lane << 32` positive. A body comes last, so that a skipped row's overflow pages stay unread.
+const TABLES: &str = "
+CREATE TABLE threads (id TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE runs (
+    thread TEXT, number INTEGER, record TEXT NOT NULL, PRIMARY KEY (thread, number)
+) WITHOUT ROWID;
+CREATE TABLE lanes (
+    lane INTEGER PRIMARY KEY CHECK (lane < 1 << 31), thread TEXT NOT NULL, namespace TEXT NOT NULL,
+    UNIQUE (thread, namespace)
+);
+CREATE TABLE entries (
+    key INTEGER PRIMARY KEY, checkpoint INTEGER NOT NULL, parent INTEGER, checksum INTEGER NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE TABLE shapes (digest TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE claims (thread TEXT PRIMARY KEY, owner INTEGER NOT NULL, epoch INTEGER NOT NULL) WITHOUT ROWID;
+";
+
+/// Whether the database has our tables, or else is blank. Any other file is an error. Writes nothing.
+pub(super) fn is_present(connection: &Connection) -> Result<bool, Fault> {
+    // One statement, so that all three come from before or after another process's `create`.
+    let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+               FROM pragma_application_id, pragma_user_version";
+    match connection.query_row(sql, [], |row| <(i32, i32, i64)>::try_from(row)) {
+        Ok((0, 0, 0)) => Ok(false),
+        Ok((APPLICATION_ID, FORMAT, _)) => Ok(true),
+        Ok((APPLICATION_ID, format, _)) if format > FORMAT => Err(Fault::Newer(format)),
+        Ok((APPLICATION_ID, format, _)) => Err(Fault::Damaged(format!("there is no format {format}").into())),
+        Ok(_) => Err(Fault::Foreign),
+        Err(error) => Err(match error.sqlite_error() {
+            Some(cause) if cause.code == ErrorCode::NotADatabase => Fault::NotSqlite,
+            // A rollback journal, which a database of ours never has once it holds a table.
+            Some(cause) if cause.extended_code.get() == ffi::SQLITE_READONLY_ROLLBACK => Fault::Foreign,
+            _ => error.into(),
+        }),
+    }
+}
+
+/// Sets a blank database up, inside the caller's write transaction.
+pub(super) fn create(connection: &Connection) -> Result<(), Fault> {
+    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+    connection.pragma_update(None, "user_version", FORMAT)?;
+    Ok(connection.execute_batch(TABLES)?)
+}

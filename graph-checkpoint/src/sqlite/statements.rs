@@ -1,0 +1,61 @@
+//! The SQL that runs on an open database.
+
+use graph_core::ThreadId;
+use rusqlite::{Connection, OptionalExtension as _, Params};
+
+use super::owner::OwnerId;
+
+const HOLDER: &str = "SELECT owner, epoch FROM claims WHERE thread = ?1";
+pub(super) const THREAD: &str = "SELECT record FROM threads WHERE id = ?1";
+pub(super) const THREADS: &str = "SELECT record FROM threads WHERE id >= ?1 AND id IS NOT ?2 ORDER BY id";
+pub(super) const RUNS: &str = "SELECT record FROM runs WHERE thread = ?1 ORDER BY number";
+pub(super) const NAMESPACES: &str = "SELECT namespace FROM lanes WHERE thread = ?1 ORDER BY lane";
+pub(super) const SHAPE: &str = "SELECT body FROM shapes WHERE digest = ?1";
+pub(super) const ENTRIES: &str = "SELECT key, checkpoint, parent, checksum, body
+    FROM lanes CROSS JOIN entries ON key BETWEEN lane << 32 | ?3 AND lane << 32 | ?4
+    WHERE thread = ?1 AND namespace = ?2 AND checkpoint >= ?5 ORDER BY key DESC";
+
+pub(super) const BEGIN: &str = "BEGIN IMMEDIATE";
+pub(super) const COMMIT: &str = "COMMIT";
+pub(super) const ROLLBACK: &str = "ROLLBACK";
+pub(super) const CLAIM: &str = "REPLACE INTO claims VALUES (?1, ?2, ?3)";
+pub(super) const RELEASE: &str = "DELETE FROM claims WHERE thread = ?1 AND owner = ?2 AND epoch = ?3";
+pub(super) const OWNERS: &str = "SELECT DISTINCT owner FROM claims";
+pub(super) const RELEASE_ALL: &str = "DELETE FROM claims WHERE owner = ?1";
+pub(super) const PUT_THREAD: &str = "REPLACE INTO threads VALUES (?1, ?2)";
+pub(super) const PUT_RUN: &str = "REPLACE INTO runs VALUES (?1, ?2, ?3)";
+pub(super) const ADD_SHAPE: &str = "INSERT INTO shapes VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+pub(super) const LANE: &str = "SELECT lane FROM lanes WHERE thread = ?1 AND namespace = ?2";
+pub(super) const ADD_LANE: &str = "INSERT INTO lanes (thread, namespace) VALUES (?1, ?2)";
+pub(super) const ADD_ENTRY: &str = "INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
+
+/// Between them these name every column, so preparing them finds a schema that was tampered with.
+pub(super) const READS: [&str; 7] = [HOLDER, THREAD, THREADS, RUNS, NAMESPACES, SHAPE, ENTRIES];
+
+/// Runs a statement that returns no rows, and counts the rows that it changed.
+pub(super) fn execute(connection: &Connection, sql: &str, params: impl Params) -> rusqlite::Result<usize> {
+    connection.prepare_cached(sql)?.execute(params)
+}
+
+/// The owner and epoch of the thread's claim. The owner may have died.
+pub(super) fn holder(connection: &Connection, thread: &ThreadId) -> rusqlite::Result<Option<(OwnerId, i64)>> {
+    connection.prepare_cached(HOLDER)?.query_row([thread.as_str()], |row| row.try_into()).optional()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sqlite::schema;
+
+    #[test]
+    fn a_scan_is_one_rowid_range_and_sorts_nothing() {
+        let connection = Connection::open_in_memory().unwrap();
+        schema::create(&connection).unwrap();
+        let mut explain = connection.prepare(&format!("EXPLAIN QUERY PLAN {ENTRIES}")).unwrap();
+        let plan = explain.query_map(("t", "", 0, 9, 0), |row| row.get::<_, String>(3)).unwrap();
+        let plan: Vec<_> = plan.map(Result::unwrap).collect();
+        assert_eq!(plan.len(), 2, "{plan:?}");
+        assert!(plan[0].starts_with("SEARCH lanes"), "{plan:?}");
+        assert!(plan[1].ends_with("(rowid>? AND rowid<?)"), "{plan:?}");
+    }
+}

@@ -1,0 +1,226 @@
+//! Writes: claims, commits and releases, as many to a transaction as are waiting.
+
+use std::collections::HashMap;
+use std::slice;
+
+use graph_core::storage::{Batch, EntryKind};
+use graph_core::{Error, ErrorKind, Namespace, ThreadId, ThreadRecord};
+use rusqlite::OptionalExtension as _;
+use serde::Serialize;
+
+use super::connect::Database;
+use super::fault::Fault;
+use super::owner::{self, Owner, OwnerId};
+use super::schema;
+use super::statements::{self as sql, execute};
+use crate::rules;
+
+/// Names one claim of this checkpointer. No epoch is used twice.
+#[derive(Clone)]
+pub(super) struct Ticket {
+    pub thread: ThreadId,
+    pub epoch: i64,
+}
+
+pub(super) enum Change {
+    Claim { take_over: bool },
+    Commit(Box<Batch>),
+    Release,
+}
+
+pub(super) type Write = (Ticket, Change);
+pub(super) type Outcome = Result<(), Fault>;
+
+pub(super) struct Writer {
+    database: Database,
+    owner: Owner,
+    /// By epoch, the claims that have not been given up, each with the lanes that it has used.
+    claims: HashMap<i64, HashMap<Namespace, i64>>,
+    /// Claims that were given up but whose rows could not be deleted yet, say on a full disk.
+    unreleased: Vec<Ticket>,
+}
+
+impl Writer {
+    /// Sets the database up if it is blank, and clears away what dead writers have left.
+    pub(super) fn new(database: Database, survive_power_loss: bool) -> Result<Self, Fault> {
+        database.use_wal(survive_power_loss)?;
+        execute(&database, sql::BEGIN, [])?;
+        if !schema::is_present(&database)? {
+            schema::create(&database)?;
+        }
+        let owner = Owner::register(database.path())?;
+        let owners: Result<Vec<OwnerId>, _> =
+            database.prepare(sql::OWNERS)?.query_map([], |row| row.get(0))?.collect();
+        for other in owners? {
+            if matches!(owner::is_alive(database.path(), other), Ok(false)) {
+                execute(&database, sql::RELEASE_ALL, [other])?;
+            }
+        }
+        execute(&database, sql::COMMIT, [])?;
+        Ok(Self { database, owner, claims: HashMap::new(), unreleased: Vec::new() })
+    }
+
+    pub(super) fn id(&self) -> OwnerId {
+        self.owner.id
+    }
+
+    pub(super) fn close(mut self) -> Outcome {
+        self.database.tidy_on_close();
+        // The claims end with the lock file anyway.
+        let _ = execute(&self.database, sql::RELEASE_ALL, [self.owner.id]);
+        self.database.empty_log()
+    }
+
+    pub(super) fn is_claimed(&self, thread: &ThreadId) -> Result<bool, Fault> {
+        Ok(match sql::holder(&self.database, thread)? {
+            None => false,
+            Some((owner, epoch)) if owner == self.owner.id => self.claims.contains_key(&epoch),
+            Some((owner, _)) => owner::is_alive(self.database.path(), owner)?,
+        })
+    }
+
+    /// Makes the writes in order, and gives the outcome of each.
+    ///
+    /// They share one transaction. If that fails, each gets its own, so the usual case needs no savepoints.
+    pub(super) fn write(&mut self, group: &[Write]) -> Vec<Outcome> {
+        let is_moot = |(ticket, change): &Write| {
+            matches!(change, Change::Release) && !self.claims.contains_key(&ticket.epoch)
+        };
+        if group.iter().all(is_moot) {
+            return group.iter().map(|_| Ok(())).collect();
+        }
+        let outcomes = match self.transact(group) {
+            Ok(outcomes) => outcomes,
+            Err(fault) if group.len() == 1 => vec![Err(fault)],
+            // Each would wait as long again for the lock.
+            Err(Fault::Sql(rusqlite::Error::SqliteFailure(cause, _)))
+                if cause.code == rusqlite::ErrorCode::DatabaseBusy =>
+            {
+                group.iter().map(|_| Err(rusqlite::Error::SqliteFailure(cause, None).into())).collect()
+            }
+            Err(_) => return group.iter().flat_map(|write| self.write(slice::from_ref(write))).collect(),
+        };
+        for ((ticket, change), outcome) in group.iter().zip(&outcomes) {
+            let given_up = match change {
+                Change::Claim { .. } => outcome.is_err(),
+                Change::Commit(batch) => batch.release && outcome.is_ok(),
+                Change::Release => true,
+            };
+            let was_held = given_up && self.claims.remove(&ticket.epoch).is_some();
+            if was_held && outcome.is_err() && matches!(change, Change::Release) {
+                self.unreleased.push(ticket.clone());
+            }
+        }
+        outcomes
+    }
+
+    fn transact(&mut self, group: &[Write]) -> Result<Vec<Outcome>, Fault> {
+        execute(&self.database, sql::BEGIN, [])?;
+        let outcomes = self.apply_and_commit(group);
+        if outcomes.is_err() {
+            // After some errors SQLite has rolled back already, and this fails.
+            let _ = execute(&self.database, sql::ROLLBACK, []);
+            // Lanes made in the transaction are gone with it.
+            for (ticket, _) in group {
+                self.claims.entry(ticket.epoch).and_modify(HashMap::clear);
+            }
+        }
+        outcomes
+    }
+
+    fn apply_and_commit(&mut self, group: &[Write]) -> Result<Vec<Outcome>, Fault> {
+        self.unreleased.iter().try_for_each(|ticket| self.release(ticket))?;
+        let outcomes =
+            group.iter().map(|(ticket, change)| self.apply(ticket, change)).collect::<Result<_, _>>()?;
+        execute(&self.database, sql::COMMIT, [])?;
+        self.unreleased.clear();
+        Ok(outcomes)
+    }
+
+    /// The inner error is a refusal, which wrote nothing. The outer one spoils the transaction.
+    fn apply(&mut self, ticket: &Ticket, change: &Change) -> Result<Outcome, Fault> {
+        let Ticket { thread, epoch } = ticket;
+        match change {
+            Change::Claim { take_over } => {
+                if !take_over && self.is_claimed(thread)? {
+                    return Ok(Err(rules::busy(thread).into()));
+                }
+                execute(&self.database, sql::CLAIM, (thread.as_str(), self.owner.id, epoch))?;
+                self.claims.insert(*epoch, HashMap::new());
+            }
+            Change::Commit(batch) => {
+                if sql::holder(&self.database, thread)? != Some((self.owner.id, *epoch)) {
+                    return Ok(Err(rules::superseded(thread).into()));
+                }
+                self.save(ticket, batch)?;
+            }
+            Change::Release => self.release(ticket)?,
+        }
+        Ok(Ok(()))
+    }
+
+    fn save(&mut self, ticket: &Ticket, batch: &Batch) -> Result<(), Fault> {
+        let thread = &ticket.thread;
+        rules::validate(thread, batch)?;
+        if let Some(record) = &batch.thread {
+            let json = encode(record)?;
+            if !record.metadata.is_empty() {
+                // serde_json writes nesting that it will not read, and one such record would break every listing.
+                serde_json::from_str::<ThreadRecord>(&json).map_err(unencodable)?;
+            }
+            execute(&self.database, sql::PUT_THREAD, (thread.as_str(), json))?;
+        }
+        if let Some(run) = &batch.run {
+            execute(&self.database, sql::PUT_RUN, (thread.as_str(), run.number.cast_signed(), encode(run)?))?;
+        }
+        for shape in &batch.shapes {
+            execute(&self.database, sql::ADD_SHAPE, (shape.digest.as_str(), shape.body.as_str()))?;
+        }
+        for (namespace, entry) in &batch.entries {
+            let key = self.lane(ticket, namespace)? << 32 | entry.seq.cast_signed();
+            let (is_checkpoint, parent) = match entry.kind {
+                EntryKind::Checkpoint { parent } => (true, parent.map(u64::cast_signed)),
+                EntryKind::Note => (false, None),
+            };
+            if execute(
+                &self.database,
+                sql::ADD_ENTRY,
+                (key, is_checkpoint, parent, entry.checksum, &entry.body),
+            )? == 0
+            {
+                return Err(rules::entry_taken(thread, namespace, entry.seq).into());
+            }
+        }
+        if batch.release { self.release(ticket) } else { Ok(()) }
+    }
+
+    /// The namespace's lane, which is made on first use.
+    fn lane(&mut self, ticket: &Ticket, namespace: &Namespace) -> Result<i64, Fault> {
+        let known = self.claims.entry(ticket.epoch).or_default();
+        if let Some(lane) = known.get(namespace) {
+            return Ok(*lane);
+        }
+        let names = (ticket.thread.as_str(), namespace.as_str());
+        let lane =
+            match self.database.prepare_cached(sql::LANE)?.query_row(names, |row| row.get(0)).optional()? {
+                Some(lane) => lane,
+                None => self.database.prepare_cached(sql::ADD_LANE)?.insert(names)?,
+            };
+        known.insert(namespace.clone(), lane);
+        Ok(lane)
+    }
+
+    fn release(&self, ticket: &Ticket) -> Result<(), Fault> {
+        execute(&self.database, sql::RELEASE, (ticket.thread.as_str(), self.owner.id, ticket.epoch))?;
+        Ok(())
+    }
+}
+
+fn encode(record: &impl Serialize) -> Result<String, Error> {
+    serde_json::to_string(record).map_err(unencodable)
+}
+
+fn unencodable(cause: serde_json::Error) -> Error {
+    let message = format!("a record would not load again ({cause}); simplify the thread's metadata");
+    Error::new(ErrorKind::Encode, message).caused_by(cause)
+}
