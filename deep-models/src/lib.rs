@@ -22,8 +22,12 @@ mod digest;
 mod error;
 mod message;
 mod model;
+#[cfg(feature = "openai")]
+mod openai;
 mod request;
 mod scripted;
+#[cfg(feature = "test-server")]
+pub mod test_server;
 mod text;
 mod tool;
 
@@ -33,6 +37,8 @@ pub use delta::{Delta, DeltaSink};
 pub use error::{ErrorKind, ModelError};
 pub use message::{Block, FinishReason, Image, Message, Reasoning, Role, ToolStatus, Usage};
 pub use model::ChatModel;
+#[cfg(feature = "openai")]
+pub use openai::{OpenAi, OpenAiBuilder, SendReasoning};
 pub use request::{ChatRequest, Settings, ToolChoice};
 pub use scripted::ScriptedModel;
 pub use text::estimate_tokens;

@@ -1,0 +1,203 @@
+//! Builds a message from the JSON of a reply, streamed or whole. It does no I/O.
+//!
+//! Fields are picked out of a `Value`, so that an odd one that does not matter cannot fail the reply.
+
+use serde_json::Value;
+
+use super::calls::{Calls, Fragment};
+use crate::{Delta, FinishReason, Message, Reasoning, Usage};
+
+/// DeepSeek uses the first, vLLM and Ollama the second, and some servers both for the same text.
+pub(super) const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
+/// With the field's name after it, this is a reasoning block's origin.
+pub(super) const REASONING_ORIGIN: &str = "openai/";
+
+/// Far more than a model makes; each fragment searches the calls so far.
+const MAX_CALLS: usize = 1024;
+
+/// Why a piece of JSON is not part of a good reply.
+pub(super) enum Fault {
+    /// The server says that it failed, in this value.
+    Reported(Value),
+    /// A field that matters is not what it must be.
+    Shape { field: String, expected: &'static str },
+}
+
+fn shape(field: impl Into<String>, expected: &'static str) -> Fault {
+    Fault::Shape { field: field.into(), expected }
+}
+
+#[derive(Default)]
+pub(super) struct Decoder {
+    text: String,
+    reasoning: String,
+    reasoning_field: Option<&'static str>,
+    calls: Calls,
+    usage: Option<Usage>,
+    finish_reason: Option<FinishReason>,
+    model: Option<String>,
+    started: bool,
+    deltas: Vec<Delta>,
+}
+
+impl Decoder {
+    /// Takes one event of a stream, or a whole completion.
+    pub(super) fn feed(&mut self, chunk: &Value) -> Result<(), Fault> {
+        if is_present(&chunk["error"]) || chunk["object"] == "error" {
+            return Err(Fault::Reported(chunk.clone()));
+        }
+        if self.model.is_none() {
+            self.model = nonempty(&chunk["model"]).map(str::to_owned);
+        }
+        let choice = &list(&chunk["choices"], "choices")?.first().unwrap_or(&Value::Null);
+        self.usage = usage(&chunk["usage"]).or_else(|| usage(&choice["usage"])).or(self.usage);
+        if is_present(&choice["error"]) {
+            return Err(Fault::Reported((*choice).clone()));
+        }
+        // A stream's last event may repeat the whole message.
+        let part = if choice["delta"].is_null() && !self.started { "message" } else { "delta" };
+        match &choice[part] {
+            Value::Null => {}
+            message @ Value::Object(_) => self.message(message, part)?,
+            _ => return Err(shape(format!("choices[0].{part}"), "an object")),
+        }
+        self.finish_reason = finish_reason(&choice["finish_reason"])?.or(self.finish_reason);
+        Ok(())
+    }
+
+    /// The deltas since the last call.
+    pub(super) fn take_deltas(&mut self) -> Vec<Delta> {
+        std::mem::take(&mut self.deltas)
+    }
+
+    /// Whether any part of a message has come.
+    pub(super) fn has_started(&self) -> bool {
+        self.started || self.has_finished()
+    }
+
+    /// Whether the server has said why the model stopped.
+    pub(super) fn has_finished(&self) -> bool {
+        self.finish_reason.is_some()
+    }
+
+    pub(super) fn into_message(self) -> Message {
+        let cut = matches!(self.finish_reason, Some(FinishReason::Length | FinishReason::ContentFilter));
+        let calls = self.calls.finish(cut);
+        // Some servers say `stop` although they made calls.
+        let reason = if calls.is_empty() || cut { self.finish_reason } else { Some(FinishReason::ToolCalls) };
+        let mut message = Message::assistant("").with_tool_calls(calls);
+        if let Some(field) = self.reasoning_field {
+            message = message
+                .with_block(Reasoning::new(self.reasoning).with_origin([REASONING_ORIGIN, field].concat()));
+        }
+        message = message.with_block(self.text).with_finish_reason(reason.unwrap_or(FinishReason::Stop));
+        if let Some(usage) = self.usage {
+            message = message.with_usage(usage);
+        }
+        match self.model {
+            Some(model) => message.with_model(model),
+            None => message,
+        }
+    }
+
+    fn message(&mut self, message: &Value, part: &str) -> Result<(), Fault> {
+        self.started = true;
+        let reasoning =
+            REASONING_FIELDS.into_iter().find_map(|field| Some((field, nonempty(&message[field])?)));
+        if let Some((field, text)) = reasoning {
+            self.reasoning_field.get_or_insert(field);
+            self.reasoning.push_str(text);
+            self.deltas.push(Delta::Reasoning(text.into()));
+        }
+        match &message["content"] {
+            Value::Null | Value::String(_) => self.add_text(&message["content"]),
+            Value::Array(parts) => {
+                parts.iter().for_each(|part| self.add_text(part.get("text").unwrap_or(part)))
+            }
+            _ => return Err(shape(format!("choices[0].{part}.content"), "a string")),
+        }
+        self.add_text(&message["refusal"]);
+
+        let field = || format!("choices[0].{part}.tool_calls");
+        for call in list(&message["tool_calls"], "").map_err(|_| shape(field(), "a list"))? {
+            let fragment =
+                fragment(call).ok_or_else(|| shape(field(), "a list of functions with string names"))?;
+            let add = if part == "delta" { Calls::add_fragment } else { Calls::add_whole };
+            self.deltas.extend(add(&mut self.calls, fragment));
+            if self.calls.len() > MAX_CALLS {
+                return Err(shape(field(), "a list of at most 1024 calls"));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_text(&mut self, text: &Value) {
+        if let Some(text) = nonempty(text) {
+            self.text.push_str(text);
+            self.deltas.push(Delta::Text(text.into()));
+        }
+    }
+}
+
+fn fragment(call: &Value) -> Option<Fragment<'_>> {
+    let function = &call["function"];
+    let is_object = |value: &Value| value.is_object() || value.is_null();
+    let name = if function["name"].is_null() { "" } else { function["name"].as_str()? };
+    (is_object(call) && is_object(function)).then(|| Fragment {
+        index: call["index"].as_u64(),
+        id: call["id"].as_str().unwrap_or_default(),
+        name,
+        arguments: match &function["arguments"] {
+            Value::Null => String::new(),
+            Value::String(text) => text.clone(),
+            parsed => parsed.to_string(),
+        },
+        extra_content: &call["extra_content"],
+    })
+}
+
+fn finish_reason(reason: &Value) -> Result<Option<FinishReason>, Fault> {
+    let Some(reason) = nonempty(reason) else { return Ok(None) };
+    Ok(Some(match reason.to_ascii_lowercase().as_str() {
+        "stop" => FinishReason::Stop,
+        "tool_calls" | "function_call" => FinishReason::ToolCalls,
+        "length" | "max_tokens" | "model_length" => FinishReason::Length,
+        "content_filter" => FinishReason::ContentFilter,
+        "error" | "abort" | "insufficient_system_resource" => {
+            return Err(Fault::Reported(format!("the finish reason is {reason}").into()));
+        }
+        _ => FinishReason::Other,
+    }))
+}
+
+fn usage(usage: &Value) -> Option<Usage> {
+    let (input, output) = (usage["prompt_tokens"].as_u64(), usage["completion_tokens"].as_u64());
+    input.or(output)?;
+    let cached = usage["prompt_tokens_details"]["cached_tokens"].as_u64();
+    Some(Usage {
+        input_tokens: input.unwrap_or(0),
+        output_tokens: output.unwrap_or(0),
+        cached_tokens: cached.or_else(|| usage["prompt_cache_hit_tokens"].as_u64()).unwrap_or(0),
+        reasoning_tokens: usage["completion_tokens_details"]["reasoning_tokens"].as_u64().unwrap_or(0),
+    })
+}
+
+fn list<'a>(value: &'a Value, field: &str) -> Result<&'a [Value], Fault> {
+    match value {
+        Value::Array(items) => Ok(items),
+        _ if is_present(value) => Err(shape(field, "a list")),
+        _ => Ok(&[]),
+    }
+}
+
+/// Servers write "nothing" in several ways.
+fn is_present(value: &Value) -> bool {
+    !(value.is_null()
+        || *value == false
+        || *value == ""
+        || value.as_object().is_some_and(|map| map.is_empty()))
+}
+
+fn nonempty(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}

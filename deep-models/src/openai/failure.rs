@@ -1,0 +1,118 @@
+//! Turns a server's refusal into a typed error.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use super::Endpoint;
+use crate::{ErrorKind, ModelError};
+
+/// Servers agree on no code for a request that is too long, so their codes and wording are both searched.
+const OVERFLOW_SIGNS: &[&str] = &[
+    "context length",
+    "context size",
+    "context window",
+    "context limit",
+    "maximum model length",
+    "maximum prompt length",
+    "prompt is too long",
+    "input is too long",
+    "range of input length",
+    "exceeds the maximum number of tokens",
+    "exceeded model token limit",
+    "tokens exceed the configured limit",
+];
+
+/// The error for a response with a failing status.
+pub(super) fn from_response(
+    endpoint: &Endpoint,
+    status: u16,
+    headers: &HeaderMap,
+    body: &[u8],
+) -> ModelError {
+    let body = serde_json::from_slice(body).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(body)));
+    let error =
+        describe(endpoint, Some(status), &body, &format!("answered HTTP {status}")).with_status(status);
+    match retry_after(headers) {
+        Some(wait) => error.with_retry_after(wait),
+        None => error,
+    }
+}
+
+/// The error for a failure that is reported after HTTP 200.
+pub(super) fn from_event(endpoint: &Endpoint, body: &Value) -> ModelError {
+    let detail = detail(body);
+    let as_status = |code: &Value| code.as_u64().or_else(|| code.as_str()?.parse().ok());
+    let status = [&detail["code"], &detail["status"]]
+        .into_iter()
+        .filter_map(|code| u16::try_from(as_status(code)?).ok())
+        .find(|status| (400..600).contains(status));
+    describe(endpoint, status, body, "reported an error in its reply")
+}
+
+fn describe(endpoint: &Endpoint, status: Option<u16>, body: &Value, happened: &str) -> ModelError {
+    let detail = detail(body);
+    let said = [&detail["message"], &detail["detail"], detail]
+        .into_iter()
+        .find_map(Value::as_str)
+        .map_or_else(|| detail.to_string(), str::to_owned);
+    let labels = format!("{} {}", detail["code"], detail["type"]);
+    let kind = classify(status, &labels.to_lowercase(), &said);
+    let remedy = match (kind, status) {
+        (ErrorKind::Auth, _) => "; check that OPENAI_API_KEY holds a key that may use this model",
+        (ErrorKind::Quota, _) => "; add credit to the account, or use another key",
+        (ErrorKind::ContextOverflow, _) => {
+            "; shorten the conversation, or use a model with a larger context window"
+        }
+        (ErrorKind::Config, Some(300..=399)) => {
+            "; redirects are not followed, so set OPENAI_BASE_URL to the new address"
+        }
+        (ErrorKind::Config, _) => "; check MODEL_NAME, and OPENAI_BASE_URL, which usually ends in /v1",
+        (ErrorKind::RateLimit | ErrorKind::Server | ErrorKind::Timeout, _) => "; try again later",
+        _ => "",
+    };
+    let said = endpoint.quote(&said);
+    let said = if said.is_empty() { said } else { format!(" ({said})") };
+    endpoint.error(kind, format!("{happened}{said}{remedy}"))
+}
+
+/// The object that describes the error. It may be bare, under `error`, or (Gemini) in a list as well.
+fn detail(body: &Value) -> &Value {
+    let body = body.get(0).unwrap_or(body);
+    body.get("error").filter(|error| !error.is_null()).unwrap_or(body)
+}
+
+fn classify(status: Option<u16>, labels: &str, said: &str) -> ErrorKind {
+    let labelled = |signs: &[&str]| signs.iter().any(|sign| labels.contains(sign));
+    let words = format!("{labels} {said}").to_lowercase().replace('_', " ");
+    match status {
+        _ if labelled(&["insufficient_quota"]) => ErrorKind::Quota,
+        Some(401 | 403) => ErrorKind::Auth,
+        Some(402) => ErrorKind::Quota,
+        Some(429) => ErrorKind::RateLimit,
+        _ if labelled(&["rate_limit"]) && status != Some(413) => ErrorKind::RateLimit,
+        _ if OVERFLOW_SIGNS.iter().any(|sign| words.contains(sign)) => ErrorKind::ContextOverflow,
+        Some(413) => ErrorKind::ContextOverflow,
+        Some(300..=399 | 404 | 405) => ErrorKind::Config,
+        Some(408) => ErrorKind::Timeout,
+        Some(500..) => ErrorKind::Server,
+        _ if labelled(&["invalid_api_key", "authentication"]) || words.contains("api key not valid") => {
+            ErrorKind::Auth
+        }
+        Some(_) => ErrorKind::BadRequest,
+        None if labelled(&["invalid_request", "content_filter"]) => ErrorKind::BadRequest,
+        None => ErrorKind::Server,
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
+    let span = |name, per_second: f64| {
+        Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / per_second).ok()
+    };
+    span("retry-after-ms", 1000.0).or_else(|| span("retry-after", 1.0)).or_else(|| {
+        let date = httpdate::parse_http_date(header("retry-after")?).ok()?;
+        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    })
+}
