@@ -10,9 +10,9 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, SQLITE_DBCONFIG_TRUSTED_SCHEMA};
-use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags};
+use rusqlite::{Connection, MAIN_DB, OpenFlags};
 
-use super::fault::Fault;
+use super::fault::{Fault, is_busy};
 use super::{SqliteBuilder, schema};
 
 /// The smallest page that SQLite has. It would take a file of one byte for empty, and overwrite it.
@@ -85,9 +85,7 @@ impl Database {
         // When two processes switch at once, SQLite fails one of them without calling its busy handler.
         let mode: String = loop {
             match self.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0)) {
-                Err(error)
-                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && wait_for_lock(waits) =>
-                {
+                Err(error) if is_busy(&error) && wait_for_lock(waits) => {
                     waits += 1;
                 }
                 mode => break mode?,
@@ -101,12 +99,6 @@ impl Database {
         self.pragma_update(None, "fullfsync", survive_power_loss)?;
         // Lets the log shrink again after a huge step or a long read.
         Ok(self.pragma_update(None, "journal_size_limit", 16 << 20)?)
-    }
-
-    /// Moves the log into the database and empties it, unless that means waiting for someone.
-    pub(super) fn empty_log(&mut self) -> Result<(), Fault> {
-        self.busy_timeout(Duration::ZERO)?;
-        Ok(self.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
     }
 
     /// Lets this connection, if it is the last to close, take in what is left of the log.

@@ -71,6 +71,11 @@ impl Fault {
     }
 }
 
+/// Whether another connection holds a lock that was needed.
+pub(super) fn is_busy(error: &rusqlite::Error) -> bool {
+    error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+}
+
 fn remedy(error: &rusqlite::Error) -> &'static str {
     match error.sqlite_error_code() {
         Some(ErrorCode::DiskFull) => "free some space, then resume; earlier steps are saved",

@@ -1,5 +1,7 @@
 //! Passes work between threads without paying for a wake-up, which can cost more than a commit.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -7,7 +9,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 
 /// About as long as a quick step takes.
-const SPIN: Duration = Duration::from_micros(60);
+const SPIN: Duration = Duration::from_micros(80);
 
 /// With one core, spinning would only keep the other side from running.
 pub(super) static CORES: LazyLock<usize> =
@@ -16,8 +18,30 @@ pub(super) static CORES: LazyLock<usize> =
 /// The next message, looking out for it briefly before going to sleep. `None` once all senders are gone.
 pub(super) fn receive<T>(queue: &Receiver<T>) -> Option<T> {
     let start = Instant::now();
-    while *CORES > 1 && queue.is_empty() && start.elapsed() < SPIN {
+    while queue.is_empty() && spin(start) {}
+    queue.recv().ok()
+}
+
+/// Awaits an answer, asking briefly to be polled again instead of letting the runtime's thread go to sleep.
+/// Other tasks run between the polls.
+pub(super) async fn expect_soon<T>(answer: impl Future<Output = T>) -> T {
+    let (start, mut answer) = (Instant::now(), pin!(answer));
+    poll_fn(|context| {
+        let poll = answer.as_mut().poll(context);
+        if poll.is_pending() && spin(start) {
+            context.waker().wake_by_ref();
+        }
+        poll
+    })
+    .await
+}
+
+/// Takes one turn of a wait that began at `start`, or says that it is time to sleep.
+fn spin(start: Instant) -> bool {
+    let go_on = *CORES > 1 && start.elapsed() < SPIN;
+    if go_on {
+        // The other side may be waiting for this very core.
         thread::yield_now();
     }
-    queue.recv().ok()
+    go_on
 }

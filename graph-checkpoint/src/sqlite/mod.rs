@@ -10,6 +10,7 @@ mod handoff;
 mod owner;
 mod reader;
 mod schema;
+mod serve;
 mod statements;
 mod workers;
 mod writer;

@@ -22,13 +22,8 @@ pub(super) struct Owner {
 }
 
 impl Owner {
-    /// Makes a new owner, and removes the files of dead ones.
-    ///
-    /// Call it in a write transaction. Otherwise another process could find the file before it is locked, and
-    /// remove it.
+    /// Makes a new owner. Call it in a write transaction, for the sake of [`remove_dead`].
     pub(super) fn register(database: &Path) -> io::Result<Self> {
-        // What cannot be removed is only litter.
-        let _ = remove_dead(database);
         let id = RandomState::new().hash_one(std::process::id()).cast_signed();
         let path = lock_path(database, id);
         let lock = File::create_new(&path)?;
@@ -59,7 +54,10 @@ fn lock_path(database: &Path, owner: OwnerId) -> PathBuf {
     beside(database, &format!("{INFIX}{owner:016x}"))
 }
 
-fn remove_dead(database: &Path) -> io::Result<()> {
+/// Removes the files of dead owners.
+///
+/// Call it in a write transaction, or it could take a file that is new, and not yet locked, for a dead one.
+pub(super) fn remove_dead(database: &Path) -> io::Result<()> {
     for file in fs::read_dir(database.parent().unwrap_or(database))?.flatten() {
         let path = file.path();
         let id =

@@ -1,33 +1,19 @@
-//! The threads that run SQLite, and the queues that lead to them.
+//! The callers' side of the threads that run SQLite.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::{iter, thread};
+use std::thread;
 
-use crossbeam_channel::{Receiver, Sender, unbounded};
+use crossbeam_channel::{Sender, unbounded};
 use graph_core::{Result, ThreadId};
 use tokio::sync::{Mutex, oneshot};
 
-use super::connect::Database;
 use super::fault::Fault;
 use super::owner::OwnerId;
 use super::reader::Reader;
-use super::writer::{Change, Outcome, Ticket, Write, Writer};
+use super::serve::{self, Read, Reply, Request};
+use super::writer::{Change, Outcome, Ticket};
 use super::{SqliteBuilder, handoff};
-
-/// Bounds how long one transaction keeps other processes waiting.
-const LARGEST_GROUP: usize = 256;
-
-type Reply<T> = oneshot::Sender<Result<T, Fault>>;
-
-/// A read, or `None` to stop one reader.
-type Read = Option<Box<dyn FnOnce(&mut Reader) + Send>>;
-
-enum Request {
-    Write(Write, Option<Reply<()>>),
-    IsClaimed(ThreadId, Reply<bool>),
-    Close,
-}
 
 /// The callers' end of the queues. These are unbounded, so that dropping a claim never waits; every other
 /// message has a caller waiting for it. Dropping this ends the threads.
@@ -47,27 +33,8 @@ impl Workers {
         let path = options.path.clone();
         let ((requests, request_queue), (reads, read_queue)) = (unbounded(), unbounded());
         let ((report_open, opened), (report_closed, closed)) = (oneshot::channel(), oneshot::channel());
-        let stop_readers = reads.clone();
-        let main = move || match open(&options) {
-            Ok((writer, readers)) => {
-                let outcome = thread::scope(|scope| {
-                    let count = readers.len();
-                    let started = readers.into_iter().try_for_each(|reader| {
-                        let queue = read_queue.clone();
-                        let thread = thread::Builder::new().name("sqlite-reader".into());
-                        thread.spawn_scoped(scope, move || serve_reads(reader, &queue)).map(drop)
-                    });
-                    drop(read_queue);
-                    let _ = report_open
-                        .send(started.map(|()| writer.as_ref().map(Writer::id)).map_err(Fault::from));
-                    let _stop = StopReaders { queue: stop_readers, count };
-                    serve_requests(writer, request_queue)
-                });
-                // The readers are gone by now, so the writer's connection is the last, and tidies up.
-                let _ = report_closed.send(outcome.map_or(Ok(()), Writer::close));
-            }
-            Err(fault) => drop(report_open.send(Err(fault))),
-        };
+        let reading = (reads.clone(), read_queue);
+        let main = move || serve::run(&options, request_queue, reading, report_open, report_closed);
         let spawned = thread::Builder::new().name("sqlite-writer".into()).spawn(main);
         spawned.map_err(|error| Fault::from(error).at(&path))?;
         let owner = explain(opened.await, &path)?;
@@ -137,74 +104,13 @@ impl Workers {
 
     async fn ask<M, T>(&self, queue: &Sender<M>, message: impl FnOnce(Reply<T>) -> M) -> Result<T> {
         let (reply, answer) = oneshot::channel();
+        let is_next = queue.is_empty();
         // A closed queue drops the message, and the reply with it.
         let _ = queue.send(message(reply));
-        explain(answer.await, &self.path)
+        explain(if is_next { handoff::expect_soon(answer).await } else { answer.await }, &self.path)
     }
 }
 
 fn explain<T>(answer: Result<Result<T, Fault>, oneshot::error::RecvError>, path: &Path) -> Result<T> {
     answer.unwrap_or(Err(Fault::Closed)).map_err(|fault| fault.at(path))
-}
-
-fn open(options: &SqliteBuilder) -> Result<(Option<Writer>, Vec<Reader>), Fault> {
-    let database = Database::open(options)?;
-    let connections: Vec<_> =
-        (0..(*handoff::CORES).clamp(2, 4)).map(|_| database.another()).collect::<Result<_, _>>()?;
-    let writer =
-        (!options.read_only).then(|| Writer::new(database, options.survive_power_loss)).transpose()?;
-    Ok((writer, connections.into_iter().map(Reader::new).collect::<Result<_, _>>()?))
-}
-
-/// Stops the readers, once they have answered what is in their queue.
-struct StopReaders {
-    queue: Sender<Read>,
-    count: usize,
-}
-
-impl Drop for StopReaders {
-    fn drop(&mut self) {
-        for _ in 0..self.count {
-            let _ = self.queue.send(None);
-        }
-    }
-}
-
-fn serve_reads(mut reader: Reader, queue: &Receiver<Read>) {
-    while let Ok(Some(read)) = queue.recv() {
-        read(&mut reader);
-    }
-}
-
-/// Serves until the database is closed or the last handle is dropped, and gives the writer back.
-fn serve_requests(writer: Option<Writer>, queue: Receiver<Request>) -> Option<Writer> {
-    let Some(mut writer) = writer else {
-        // Only `Close` is ever sent to a read-only database.
-        let _ = queue.recv();
-        return None;
-    };
-    let (mut group, mut replies, mut questions) = (Vec::new(), Vec::new(), Vec::new());
-    let mut closing = false;
-    while !closing && let Some(first) = handoff::receive(&queue) {
-        for request in iter::once(first).chain(queue.try_iter()).take(LARGEST_GROUP) {
-            match request {
-                Request::Write(write, reply) => {
-                    group.push(write);
-                    replies.push(reply);
-                }
-                Request::IsClaimed(thread, reply) => questions.push((thread, reply)),
-                Request::Close => closing = true,
-            }
-        }
-        for (reply, outcome) in replies.drain(..).zip(writer.write(&group)) {
-            if let Some(reply) = reply {
-                let _ = reply.send(outcome);
-            }
-        }
-        group.clear();
-        for (thread, reply) in questions.drain(..) {
-            let _ = reply.send(writer.is_claimed(&thread));
-        }
-    }
-    Some(writer)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::slice;
+use std::time::Duration;
 
 use graph_core::storage::{Batch, EntryKind};
 use graph_core::{Error, ErrorKind, Namespace, ThreadId, ThreadRecord};
@@ -9,7 +10,7 @@ use rusqlite::OptionalExtension as _;
 use serde::Serialize;
 
 use super::connect::Database;
-use super::fault::Fault;
+use super::fault::{Fault, is_busy};
 use super::owner::{self, Owner, OwnerId};
 use super::schema;
 use super::statements::{self as sql, execute};
@@ -49,13 +50,7 @@ impl Writer {
             schema::create(&database)?;
         }
         let owner = Owner::register(database.path())?;
-        let owners: Result<Vec<OwnerId>, _> =
-            database.prepare(sql::OWNERS)?.query_map([], |row| row.get(0))?.collect();
-        for other in owners? {
-            if matches!(owner::is_alive(database.path(), other), Ok(false)) {
-                execute(&database, sql::RELEASE_ALL, [other])?;
-            }
-        }
+        clear_dead_owners(&database)?;
         execute(&database, sql::COMMIT, [])?;
         Ok(Self { database, owner, claims: HashMap::new(), unreleased: Vec::new() })
     }
@@ -64,11 +59,21 @@ impl Writer {
         self.owner.id
     }
 
-    pub(super) fn close(mut self) -> Outcome {
-        self.database.tidy_on_close();
-        // The claims end with the lock file anyway.
-        let _ = execute(&self.database, sql::RELEASE_ALL, [self.owner.id]);
-        self.database.empty_log()
+    /// Ends this owner's claims, and tidies up as far as it can without waiting for anyone.
+    pub(super) fn close(self) -> Outcome {
+        let Self { database, owner, .. } = self;
+        drop(owner);
+        database.tidy_on_close();
+        database.busy_timeout(Duration::ZERO)?;
+        if execute(&database, sql::BEGIN, []).is_ok() {
+            clear_dead_owners(&database)?;
+            execute(&database, sql::COMMIT, [])?;
+        }
+        // An empty log lets even a viewer, if it is the last to close, remove the files beside the database.
+        match database.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(())) {
+            Err(error) if !is_busy(&error) => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn is_claimed(&self, thread: &ThreadId) -> Result<bool, Fault> {
@@ -216,6 +221,20 @@ impl Writer {
     }
 }
 
+/// Removes the lock files and claims of dead owners, inside the caller's write transaction.
+fn clear_dead_owners(database: &Database) -> Result<(), Fault> {
+    // A file that cannot be removed is only litter.
+    let _ = owner::remove_dead(database.path());
+    let owners: Result<Vec<OwnerId>, _> =
+        database.prepare(sql::OWNERS)?.query_map([], |row| row.get(0))?.collect();
+    for owner in owners? {
+        if matches!(owner::is_alive(database.path(), owner), Ok(false)) {
+            execute(database, sql::RELEASE_ALL, [owner])?;
+        }
+    }
+    Ok(())
+}
+
 fn encode(record: &impl Serialize) -> Result<String, Error> {
     serde_json::to_string(record).map_err(unencodable)
 }
@@ -224,3 +243,6 @@ fn unencodable(cause: serde_json::Error) -> Error {
     let message = format!("a record would not load again ({cause}); simplify the thread's metadata");
     Error::new(ErrorKind::Encode, message).caused_by(cause)
 }
+
+#[cfg(test)]
+mod tests;

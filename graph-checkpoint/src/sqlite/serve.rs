@@ -1,0 +1,119 @@
+//! The threads that run SQLite.
+
+use std::{iter, thread};
+
+use crossbeam_channel::{Receiver, Sender};
+use graph_core::ThreadId;
+use tokio::sync::oneshot;
+
+use super::connect::Database;
+use super::fault::Fault;
+use super::owner::OwnerId;
+use super::reader::Reader;
+use super::writer::{Write, Writer};
+use super::{SqliteBuilder, handoff};
+
+/// Bounds how long one transaction keeps other processes waiting.
+const LARGEST_GROUP: usize = 256;
+
+pub(super) type Reply<T> = oneshot::Sender<Result<T, Fault>>;
+
+/// A read, or `None` to stop one reader.
+pub(super) type Read = Option<Box<dyn FnOnce(&mut Reader) + Send>>;
+
+pub(super) enum Request {
+    Write(Write, Option<Reply<()>>),
+    IsClaimed(ThreadId, Reply<bool>),
+    Close,
+}
+
+/// The life of the writer's thread, which also starts and stops the readers.
+pub(super) fn run(
+    options: &SqliteBuilder,
+    requests: Receiver<Request>,
+    (to_readers, reads): (Sender<Read>, Receiver<Read>),
+    opened: Reply<Option<OwnerId>>,
+    closed: Reply<()>,
+) {
+    let (writer, readers) = match open(options) {
+        Ok(connections) => connections,
+        Err(fault) => return drop(opened.send(Err(fault))),
+    };
+    let stop = StopReaders { queue: to_readers, count: readers.len() };
+    let start = |(reader, reads)| {
+        thread::Builder::new().name("sqlite-reader".into()).spawn(move || serve_reads(reader, &reads))
+    };
+    let threads: Vec<_> = match iter::zip(readers, iter::repeat(reads)).map(start).collect() {
+        Ok(threads) => threads,
+        Err(error) => return drop(opened.send(Err(Fault::Io(error)))),
+    };
+    let _ = opened.send(Ok(writer.as_ref().map(Writer::id)));
+    let writer = serve_requests(writer, requests);
+    drop(stop);
+    // Close one connection at a time: two that close at once each leave the tidying to the other.
+    threads.into_iter().for_each(|thread| drop(thread.join()));
+    let _ = closed.send(writer.map_or(Ok(()), Writer::close));
+}
+
+fn open(options: &SqliteBuilder) -> Result<(Option<Writer>, Vec<Reader>), Fault> {
+    let database = Database::open(options)?;
+    let connections: Vec<_> =
+        (0..(*handoff::CORES).clamp(2, 4)).map(|_| database.another()).collect::<Result<_, _>>()?;
+    let writer =
+        (!options.read_only).then(|| Writer::new(database, options.survive_power_loss)).transpose()?;
+    Ok((writer, connections.into_iter().map(Reader::new).collect::<Result<_, _>>()?))
+}
+
+/// Stops the readers, once they have answered what is in their queue.
+struct StopReaders {
+    queue: Sender<Read>,
+    count: usize,
+}
+
+impl Drop for StopReaders {
+    fn drop(&mut self) {
+        for _ in 0..self.count {
+            let _ = self.queue.send(None);
+        }
+    }
+}
+
+fn serve_reads(mut reader: Reader, queue: &Receiver<Read>) -> Reader {
+    while let Ok(Some(read)) = queue.recv() {
+        read(&mut reader);
+    }
+    reader
+}
+
+/// Serves until the database is closed or the last handle is dropped, and gives the writer back.
+fn serve_requests(writer: Option<Writer>, queue: Receiver<Request>) -> Option<Writer> {
+    let Some(mut writer) = writer else {
+        // Only `Close` is ever sent to a read-only database.
+        let _ = queue.recv();
+        return None;
+    };
+    let (mut group, mut replies, mut questions) = (Vec::new(), Vec::new(), Vec::new());
+    let mut closing = false;
+    while !closing && let Some(first) = handoff::receive(&queue) {
+        for request in iter::once(first).chain(queue.try_iter()).take(LARGEST_GROUP) {
+            match request {
+                Request::Write(write, reply) => {
+                    group.push(write);
+                    replies.push(reply);
+                }
+                Request::IsClaimed(thread, reply) => questions.push((thread, reply)),
+                Request::Close => closing = true,
+            }
+        }
+        for (reply, outcome) in replies.drain(..).zip(writer.write(&group)) {
+            if let Some(reply) = reply {
+                let _ = reply.send(outcome);
+            }
+        }
+        group.clear();
+        for (thread, reply) in questions.drain(..) {
+            let _ = reply.send(writer.is_claimed(&thread));
+        }
+    }
+    Some(writer)
+}

@@ -1,0 +1,72 @@
+//! Checks a checkpointer against the contract in [`graph_core::storage`].
+//!
+//! ```
+//! use graph_checkpoint::{Memory, suite};
+//!
+//! # #[tokio::main] async fn main() {
+//! let report = suite::run(|| async { Memory::new() }).await;
+//! assert!(report.passed(), "{report}");
+//! # }
+//! ```
+//!
+//! Two promises cannot be seen through the traits, so test them yourself: that no call blocks the runtime, and
+//! that a dead process's claim does not count.
+
+/// Lists a module's checks under the names of their functions.
+macro_rules! checks {
+    ($($check:ident),+ $(,)?) => {
+        pub(super) const CHECKS: &[super::Check] = &[$((stringify!($check), |subject| Box::pin($check(subject)))),+];
+    };
+}
+
+mod batches;
+mod claims;
+mod concurrency;
+mod ids;
+mod records;
+mod report;
+mod scans;
+mod support;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use graph_core::Checkpointer;
+
+pub use self::report::{Failure, Report};
+use self::support::{Flaw, Subject, Verdict};
+
+type Check = (&'static str, fn(Subject) -> BoxFuture<'static, Verdict>);
+
+const TOPICS: &[(&str, &[Check])] = &[
+    ("records", records::CHECKS),
+    ("scans", scans::CHECKS),
+    ("batches", batches::CHECKS),
+    ("ids", ids::CHECKS),
+    ("claims", claims::CHECKS),
+    ("concurrency", concurrency::CHECKS),
+];
+
+/// Only there to turn a deadlock into a failure.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Runs every check, one after another, each on a new and empty checkpointer from `fresh`.
+///
+/// A check also fails if the checkpointer panics, or keeps it waiting for two minutes. This needs a tokio
+/// runtime whose clock is running; one with several threads finds more races.
+pub async fn run<C: Checkpointer, F: Future<Output = C>>(mut fresh: impl FnMut() -> F) -> Report {
+    let mut report = Report::new();
+    for (topic, checks) in TOPICS {
+        for (name, check) in *checks {
+            let subject = Subject(Arc::new(fresh().await));
+            let verdict = match tokio::spawn(tokio::time::timeout(PATIENCE, check(subject))).await {
+                Ok(Ok(verdict)) => verdict,
+                Ok(Err(_)) => Err(Flaw(format!("did not finish in {PATIENCE:?}"))),
+                Err(panic) => Err(panic.into()),
+            };
+            report.record(format!("{topic}::{name}"), verdict);
+        }
+    }
+    report
+}

@@ -1,0 +1,7 @@
+//! The checkpointers, through their public API.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod broken;
+mod contract;
+#[cfg(feature = "sqlite")]
+mod sqlite;
