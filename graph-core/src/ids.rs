@@ -220,7 +220,8 @@ impl FromStr for CheckpointId {
 
     fn from_str(id: &str) -> Result<Self> {
         let (namespace, seq) = id.rsplit_once('/').unwrap_or(("", id));
-        let nested_well = !id.contains('/') || namespace.split('/').all(|part| Nesting::parse(part).is_some());
+        let nested_well =
+            !id.contains('/') || namespace.split('/').all(|part| Nesting::parse(part).is_some());
         match seq.parse() {
             Ok(seq) if nested_well => Ok(Self { namespace: namespace.into(), seq }),
             _ => Err(Error::new(

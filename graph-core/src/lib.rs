@@ -1,14 +1,85 @@
-//! Deepgraph's engine.
-#![allow(dead_code, unused_imports)]
+//! Deepgraph's engine: typed state graphs with reducers, interrupts and time travel.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use graph_core::{Context, END, List, NodeResult, START, State, StateGraph};
+//!
+//! #[derive(Clone, Default, State)]
+//! struct Collatz {
+//!     n: u64,
+//!     #[reducer(append)]
+//!     path: List<u64>,
+//! }
+//!
+//! async fn step(state: Arc<Collatz>, _: Context) -> NodeResult<CollatzUpdate> {
+//!     let n = if state.n % 2 == 0 { state.n / 2 } else { 3 * state.n + 1 };
+//!     Ok(Collatz::update().n(n).path([n]))
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> graph_core::Result<()> {
+//! let graph = StateGraph::new()
+//!     .node("step", step)
+//!     .edge(START, "step")
+//!     .branch("step", ["step", END], |state| if state.n > 1 { "step" } else { END })
+//!     .compile()?;
+//!
+//! let outcome = graph.run(Collatz::update().n(5)).await?;
+//! assert_eq!(outcome.state.path, [16, 8, 4, 2, 1]);
+//! # Ok(()) }
+//! ```
+//!
+//! | To | Start at |
+//! | --- | --- |
+//! | define a state | [`State`], [`reducer`], or [`Channels`] for one chosen at run time |
+//! | build a graph | [`StateGraph`], [`Node`], [`Command`], [`Target`] |
+//! | ask, journal, emit or nest from a node | [`Context`] |
+//! | run and watch it | [`Run`], [`event`] |
+//! | resume, rerun and fork | [`Thread`], [`Timeline`], or [`Archive`] without the graph's code |
+//! | write a checkpointer | [`storage`] |
 
+mod codec;
+mod command;
+mod context;
+#[doc(hidden)]
+pub mod derive_support;
+mod erased;
 mod error;
+pub mod event;
+mod graph;
 mod ids;
+mod node;
+mod record;
+pub mod reducer;
+mod route;
+mod run;
+mod state;
 pub mod storage;
+mod thread;
 mod usage;
 mod values;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use codec::Data;
+pub use command::{Command, NodeOutput};
+pub use context::{Context, Effect, IdempotencyKey, Interrupt, SavedUpdate};
+pub use deepgraph_derive::State;
 pub use error::{Error, ErrorKind, NodeError, NodeResult, Result};
+pub use graph::{Admission, Graph, StateGraph};
 pub use ids::{CheckpointId, InterruptId, Namespace, TaskId, ThreadId};
+pub use node::{Cache, Next, Node, Retry};
+pub use record::{CheckpointSource, OnBusy, WaitingJoin};
+pub use reducer::Reducer;
+pub use route::{BranchOutput, END, Goto, Route, START, Target};
+pub use run::{Cancel, Outcome, Run, RunStream};
+pub use state::{Channel, ChannelSpec, Channels, IntoWrite, State, Update};
 pub use storage::{Checkpointer, RunRecord, RunStart, Status, ThreadRecord};
+pub use thread::{Archive, CheckpointInfo, Edit, History, Snapshot, StoredValues, Thread, Timeline};
 pub use usage::Usage;
 pub use values::{List, Map, Text};
+
+/// A panic in a node is that node's error, and must not poison the run for the others.
+fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

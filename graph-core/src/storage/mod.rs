@@ -12,8 +12,8 @@ use std::sync::Arc;
 pub use async_trait::async_trait;
 
 pub use self::entry::{Entry, EntryKind, Scan, Shape};
-pub use self::records::{RunRecord, RunStart, Status, ThreadRecord};
 pub(crate) use self::records::now_ms;
+pub use self::records::{RunRecord, RunStart, Status, ThreadRecord};
 use crate::{Namespace, Result, ThreadId};
 
 /// Durable storage for threads. The crate `graph-checkpoint` has implementations, and a test suite for yours.

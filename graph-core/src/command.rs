@@ -1,0 +1,121 @@
+use std::fmt;
+use std::marker::PhantomData;
+
+use crate::state::Writes;
+use crate::{Goto, Route, Update};
+
+/// A node's whole result: an update, and where to go besides along its edges.
+#[must_use]
+pub struct Command<S> {
+    pub(crate) raw: RawCommand,
+    state: PhantomData<fn() -> S>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RawCommand {
+    pub writes: Writes,
+    pub goto: Vec<Goto>,
+    pub to_parent: bool,
+    pub skip_rest: bool,
+}
+
+impl RawCommand {
+    pub(crate) fn writing(writes: Writes) -> Self {
+        Self { writes, goto: Vec::new(), to_parent: false, skip_rest: false }
+    }
+
+    /// Folds a later result of the same task into this one. One for the parent graph stands alone.
+    pub(crate) fn absorb(&mut self, later: Self) {
+        if later.to_parent {
+            *self = later;
+        } else if !self.to_parent {
+            self.writes.append(later.writes);
+            self.goto.extend(later.goto);
+            self.skip_rest |= later.skip_rest;
+        }
+    }
+}
+
+impl<S> Command<S> {
+    /// A command that writes `update`.
+    pub fn new(update: impl Into<Update<S>>) -> Self {
+        RawCommand::writing(update.into().writes).into()
+    }
+
+    /// Ends the subgraph that this node is in. The update, to the parent's state `P`, and the command's
+    /// destinations, which are the parent's nodes, become the subgraph's only result.
+    pub fn to_parent<P>(update: impl Into<Update<P>>) -> Self {
+        RawCommand { to_parent: true, ..RawCommand::writing(update.into().writes) }.into()
+    }
+
+    /// Adds destinations. The node's edges and branches still fire.
+    pub fn goto(mut self, route: impl Route) -> Self {
+        route.add_to(&mut self.raw.goto);
+        self
+    }
+
+    /// Skips what is left of the task: its remaining hooks and, from a `before` hook, the node itself.
+    pub fn skip_rest(mut self) -> Self {
+        self.raw.skip_rest = true;
+        self
+    }
+
+    /// Adds the writes and destinations of `later` after its own.
+    pub fn and(mut self, later: impl NodeOutput<S>) -> Self {
+        self.raw.absorb(later.into_command().raw);
+        self
+    }
+
+    /// Reads or changes its update.
+    pub fn map_update(mut self, change: impl FnOnce(Update<S>) -> Update<S>) -> Self {
+        self.raw.writes = change(self.raw.writes.into()).writes;
+        self
+    }
+}
+
+impl<S> From<RawCommand> for Command<S> {
+    fn from(raw: RawCommand) -> Self {
+        Self { raw, state: PhantomData }
+    }
+}
+
+impl<S> Default for Command<S> {
+    fn default() -> Self {
+        RawCommand::default().into()
+    }
+}
+
+impl<S> fmt::Debug for Command<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.raw.fmt(f)
+    }
+}
+
+/// What a node or hook of a graph over `S` returns inside its `Ok`: an update, a [`Command`] or `()`.
+#[diagnostic::on_unimplemented(
+    message = "a node of a graph over `{S}` cannot return `{Self}`",
+    label = "this must return `NodeResult` of an update",
+    note = "return `Ok` of `{S}::update()`, of a `Command<{S}>`, or of `()`"
+)]
+pub trait NodeOutput<S> {
+    /// The same result as a command.
+    fn into_command(self) -> Command<S>;
+}
+
+impl<S> NodeOutput<S> for Command<S> {
+    fn into_command(self) -> Self {
+        self
+    }
+}
+
+impl<S> NodeOutput<S> for Update<S> {
+    fn into_command(self) -> Command<S> {
+        Command::new(self)
+    }
+}
+
+impl<S> NodeOutput<S> for () {
+    fn into_command(self) -> Command<S> {
+        Command::default()
+    }
+}

@@ -1,0 +1,199 @@
+//! What a node can do besides reading the state and returning an update.
+
+mod interrupt;
+mod journal;
+mod task;
+mod updates;
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+pub use self::interrupt::Interrupt;
+pub use self::journal::{Effect, IdempotencyKey};
+pub(crate) use self::task::{Task, TaskLog};
+pub use self::updates::SavedUpdate;
+use crate::event::{Custom, EventKind, Modes, Token};
+use crate::ids::{Nesting, escape};
+use crate::run::{ChildInput, run_child};
+use crate::state::owned;
+use crate::{Error, ErrorKind, Graph, Namespace, NodeResult, Result, State, TaskId, ThreadId, Usage};
+
+/// A task's link to its run: for questions, the journal, events, nested graphs and the values that the
+/// caller provided. It is cheap to clone.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) task: Arc<Task>,
+    scope: Option<Arc<Scope>>,
+}
+
+struct Scope {
+    /// In front of the keys of questions, journal entries and nested graphs. Ends with a colon.
+    prefix: String,
+    /// For work on another thread, which can be given up before the run is.
+    stop: Option<CancellationToken>,
+}
+
+impl Context {
+    pub(crate) fn new(task: Arc<Task>) -> Self {
+        Self { task, scope: None }
+    }
+
+    /// The name of the running node.
+    pub fn node(&self) -> &str {
+        &self.task.node().name
+    }
+
+    /// The number of the running step. The input is step 0 of a new thread.
+    pub fn step(&self) -> i64 {
+        self.task.step
+    }
+
+    /// The running task.
+    pub fn task_id(&self) -> TaskId {
+        self.task.id()
+    }
+
+    /// The graph instance that the task belongs to.
+    pub fn namespace(&self) -> &Namespace {
+        &self.task.lane.namespace
+    }
+
+    /// The run's thread; `None` if the run is not being saved.
+    pub fn thread_id(&self) -> Option<&ThreadId> {
+        self.task.lane.session.thread()
+    }
+
+    /// The value of type `T` that was given to [`Run::provide`](crate::Run::provide).
+    pub fn get<T: Any + Send + Sync>(&self) -> Result<&T> {
+        self.task
+            .lane
+            .session
+            .settings
+            .provided
+            .iter()
+            .rev()
+            .find_map(|value| value.downcast_ref())
+            .ok_or_else(|| {
+                let name = std::any::type_name::<T>();
+                Error::new(
+                    ErrorKind::Node,
+                    format!("the run was given no `{name}`; pass one with `.provide(..)`"),
+                )
+            })
+    }
+
+    /// A context whose questions, journal entries and nested graphs are counted apart, under `name`.
+    ///
+    /// Those are told apart by the order in which they occur, so give each concurrent part of a node its own.
+    #[must_use]
+    pub fn scoped(&self, name: &str) -> Self {
+        self.with_scope(format!("{}{}:", self.prefix(), escape(name)), self.stop().cloned())
+    }
+
+    /// Whether the run, or this attempt of a CPU-bound node, has been given up. Async work is simply dropped
+    /// and need not ask.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancellation().is_cancelled()
+    }
+
+    /// Waits until [`is_cancelled`](Context::is_cancelled), as work that a node spawned may want to.
+    pub async fn cancelled(&self) {
+        self.cancellation().cancelled().await;
+    }
+
+    /// Whether anyone listens to events of one of these modes.
+    pub fn is_streaming(&self, modes: Modes) -> bool {
+        self.task.lane.session.wants(modes)
+    }
+
+    /// Sends a custom event, and waits while the reader is behind.
+    pub async fn emit(&self, value: impl Serialize + Any + Send + Sync) {
+        let event = || EventKind::Custom(self.task.info(), Custom::new(value));
+        self.task.lane.emit(Modes::CUSTOM, event).await;
+    }
+
+    /// Sends a piece of streamed text, and waits while the reader is behind.
+    pub async fn emit_token(&self, token: Token) {
+        self.task.lane.emit(Modes::TOKENS, || EventKind::Token(self.task.info(), token)).await;
+    }
+
+    /// Adds to counters in the ledger of the whole run.
+    pub fn add_usage<'a>(&self, amounts: impl IntoIterator<Item = (&'a str, u64)>) {
+        self.task.lane.session.add_usage(amounts);
+    }
+
+    /// What the whole run has spent so far.
+    pub fn usage(&self) -> Usage {
+        self.task.lane.session.usage()
+    }
+
+    /// Runs a graph inside this task and gives its output.
+    ///
+    /// Its checkpoints, questions, events, usage and cancellation flow through this run. When the task starts
+    /// again after a pause, a retry or a crash, the graph goes on from where it was, and `input` is not used.
+    pub fn run<C: State>(
+        &self,
+        graph: &Graph<C>,
+        input: C::Update,
+    ) -> impl Future<Output = NodeResult<C>> + Send + use<C> {
+        self.run_as(graph.name(), graph, input)
+    }
+
+    /// As [`run`](Context::run), with `name` in the place of the graph's own in events and checkpoint ids.
+    pub fn run_as<C: State>(
+        &self,
+        name: &str,
+        graph: &Graph<C>,
+        input: C::Update,
+    ) -> impl Future<Output = NodeResult<C>> + Send + use<C> {
+        let (context, namespace, plan) = (self.clone(), self.child_namespace(name), graph.plan.clone());
+        async move {
+            let end = run_child(&context, namespace, plan, ChildInput::Apart(input.into().writes)).await?;
+            Ok(owned(end.into_output(&context)?)?)
+        }
+    }
+
+    pub(crate) fn child_namespace(&self, name: &str) -> Namespace {
+        let (name, prefix) = (escape(name), self.prefix());
+        let label = match self.task.log().occurrence(&format!("/{prefix}{name}")) {
+            0 if prefix.is_empty() => name,
+            occurrence => format!("{name}:{prefix}{occurrence}"),
+        };
+        self.namespace().child(Nesting { round: self.task.round, task: self.task.index, label: &label })
+    }
+
+    /// A context for another thread, and the token that tells it to stop.
+    pub(crate) fn detached(&self) -> (Self, CancellationToken) {
+        let stop = self.cancellation().child_token();
+        (self.with_scope(self.prefix().to_owned(), Some(stop.clone())), stop)
+    }
+
+    fn with_scope(&self, prefix: String, stop: Option<CancellationToken>) -> Self {
+        Self { task: self.task.clone(), scope: Some(Arc::new(Scope { prefix, stop })) }
+    }
+
+    fn prefix(&self) -> &str {
+        self.scope.as_ref().map_or("", |scope| &scope.prefix)
+    }
+
+    fn stop(&self) -> Option<&CancellationToken> {
+        self.scope.as_ref()?.stop.as_ref()
+    }
+
+    fn cancellation(&self) -> &CancellationToken {
+        self.stop().unwrap_or(&self.task.lane.session.ended)
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("node", &self.node())
+            .field("task", &self.task_id())
+            .finish_non_exhaustive()
+    }
+}

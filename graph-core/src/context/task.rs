@@ -1,0 +1,143 @@
+//! What the engine keeps about one running task.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+
+use crate::command::RawCommand;
+use crate::event::TaskInfo;
+use crate::graph::PlanNode;
+use crate::record::JournalEntry;
+use crate::run::Lane;
+use crate::state::{LiveState, StateRef, Writes};
+use crate::{Error, ErrorKind, Interrupt, Result, TaskId, lock};
+
+pub(crate) struct Task {
+    pub lane: Arc<Lane>,
+    pub round: u64,
+    pub step: i64,
+    pub index: u32,
+    pub node: u32,
+    /// Whether an earlier run may have started it.
+    pub resumed: bool,
+    ids_given: AtomicU32,
+    /// Most tasks never need one.
+    log: OnceLock<Box<Mutex<TaskLog>>>,
+}
+
+/// What a task has done through its context. The driver trusts this over the node's return value, so a node
+/// that swallows an error cannot swallow a pause.
+#[derive(Default)]
+pub(crate) struct TaskLog {
+    /// Entries that outlive an attempt.
+    pub kept: HashMap<String, JournalEntry>,
+    pub attempts_failed: u32,
+    /// Entries to save with the task.
+    pub recorded: Vec<JournalEntry>,
+    /// The keys of the journal entries and, behind a `#`, the answers that this attempt has used.
+    pub used: Vec<String>,
+    pub asked: Vec<Interrupt>,
+    pub has_asked: bool,
+    pub suspended: bool,
+    /// Why an answer was not accepted.
+    pub rejection: Option<String>,
+    /// A nested graph's command for this task's graph.
+    pub handoff: Option<RawCommand>,
+    occurrences: HashMap<String, u32>,
+}
+
+impl TaskLog {
+    /// How often `what` has occurred before in this attempt.
+    pub(super) fn occurrence(&mut self, what: &str) -> u32 {
+        let count = self.occurrences.entry(what.to_owned()).or_default();
+        *count += 1;
+        *count - 1
+    }
+
+    /// Takes back an occurrence that came to nothing, so that the next try stands in its place.
+    pub(super) fn retract(&mut self, what: &str, occurrence: u32) {
+        if let Some(count) = self.occurrences.get_mut(what).filter(|count| **count == occurrence + 1) {
+            *count = occurrence;
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.suspended || self.rejection.is_some() || self.handoff.is_some()
+    }
+}
+
+impl Task {
+    #[inline]
+    pub(crate) fn new(lane: Arc<Lane>, round: u64, step: i64, index: u32, node: u32, resumed: bool) -> Self {
+        Self { lane, round, step, index, node, resumed, ids_given: AtomicU32::new(0), log: OnceLock::new() }
+    }
+
+    pub(crate) fn node(&self) -> &PlanNode {
+        self.lane.plan.node(self.node)
+    }
+
+    pub(crate) fn id(&self) -> TaskId {
+        TaskId::new(&self.lane.namespace, self.round, self.index)
+    }
+
+    pub(crate) fn info(&self) -> TaskInfo {
+        TaskInfo { id: self.id(), node: self.node().name.clone(), step: self.step }
+    }
+
+    pub(crate) fn log(&self) -> MutexGuard<'_, TaskLog> {
+        lock(self.log.get_or_init(Box::default))
+    }
+
+    /// Empties the log, if the task ever had one.
+    #[inline]
+    pub(crate) fn take_log(&self) -> Option<Box<TaskLog>> {
+        self.log.get().map(|log| Box::new(std::mem::take(&mut *lock(log))))
+    }
+
+    pub(crate) fn restore(&self, journal: Vec<JournalEntry>) {
+        self.log().kept.extend(journal.into_iter().map(|entry| (entry.key.clone(), entry)));
+    }
+
+    fn peek(&self, test: impl FnOnce(&TaskLog) -> bool) -> bool {
+        self.log.get().is_some_and(|log| test(&lock(log)))
+    }
+
+    pub(crate) fn has_asked(&self) -> bool {
+        self.peek(|log| log.has_asked)
+    }
+
+    pub(crate) fn ensure_running(&self) -> Result<()> {
+        if self.peek(TaskLog::is_stopped) { Err(Error::suspended()) } else { Ok(()) }
+    }
+
+    pub(crate) fn can_retry(&self, error: &Error) -> bool {
+        error.kind() != ErrorKind::Suspended && !self.peek(TaskLog::is_stopped)
+    }
+
+    /// Prepares another attempt. What the failed one recorded is dropped: it may be why it failed.
+    pub(crate) fn start_over(&self) {
+        let log = &mut *self.log();
+        let kept = std::mem::take(&mut log.kept);
+        *log = TaskLog { kept, attempts_failed: log.attempts_failed + 1, ..TaskLog::default() };
+        self.ids_given.store(0, Ordering::Relaxed);
+    }
+
+    /// Binds the task's writes to their channels, and gives new list items their ids.
+    #[inline]
+    pub(crate) fn prepare(&self, writes: &mut Writes) -> Result<()> {
+        writes.resolve(&self.lane.plan.schema, self.index)?;
+        writes.identify(&mut || {
+            let position = self.ids_given.fetch_add(1, Ordering::Relaxed);
+            format!("{:032x}", self.lane.derive(self.step, self.index, &position.to_le_bytes()))
+        });
+        Ok(())
+    }
+
+    /// The state as the next hook sees it: with `writes` applied to a copy.
+    pub(crate) fn preview(&self, state: StateRef, writes: &mut Writes) -> Result<StateRef> {
+        self.prepare(writes)?;
+        let mut view = LiveState::new(state);
+        view.apply(&self.lane.plan.schema, writes.0.iter().cloned(), None).map_err(|(_, error)| error)?;
+        Ok(view.state)
+    }
+}

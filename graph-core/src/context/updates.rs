@@ -1,0 +1,45 @@
+//! For nodes that do several pieces of work, each with an update of its own.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Context;
+use crate::codec::Json;
+use crate::record::StoredWrite;
+use crate::state::{Writes, typed};
+use crate::{Error, Result, State, Update};
+
+/// An update in a form that the journal can keep. See [`Context::save_update`].
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct SavedUpdate(Vec<StoredWrite<Json>>);
+
+impl SavedUpdate {
+    /// Whether it writes nothing.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Context {
+    /// A copy of this graph's `state` with `update` applied. New list items in `update` get their ids, so they
+    /// keep them if the node returns it.
+    pub fn preview<S: State>(&self, state: Arc<S>, update: &mut Update<S>) -> Result<Arc<S>> {
+        if !(&*self.task.lane.plan.initial as &dyn std::any::Any).is::<S>() {
+            return Err(Error::wrong_type::<S>());
+        }
+        typed(self.task.preview(state, &mut update.writes)?)
+    }
+
+    /// Encodes an update to this graph, to be part of the result of [`once`](Context::once) or
+    /// [`record`](Context::record). Writes to unsaved channels are left out.
+    pub fn save_update<S>(&self, update: &Update<S>) -> Result<SavedUpdate> {
+        update.writes.to_stored(&self.task.lane.plan.schema).map(SavedUpdate)
+    }
+
+    /// Decodes what [`save_update`](Context::save_update) gave.
+    pub fn load_update<S>(&self, saved: &SavedUpdate) -> Result<Update<S>> {
+        Writes::from_stored(&saved.0, &self.task.lane.plan.schema).map(Update::from)
+    }
+}

@@ -1,0 +1,177 @@
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::admit::{self, AdmitFn};
+use super::plan::Router;
+use super::{Admission, Graph, compile};
+use crate::erased::cast;
+use crate::node::NodeSpec;
+use crate::{
+    BranchOutput, ChannelSpec, Channels, Context, Data, Node, NodeOutput, NodeResult, Result, State, Target,
+    Text,
+};
+
+/// A graph under construction. Mistakes are collected, and [`compile`](StateGraph::compile) reports them all.
+///
+/// A run proceeds in steps. A step's tasks run concurrently on one snapshot of the state; then their writes
+/// reach the reducers in task order, and their edges, branches and commands give the next step's tasks.
+#[must_use]
+pub struct StateGraph<S> {
+    draft: Draft,
+    state: PhantomData<fn(S)>,
+}
+
+#[derive(Default)]
+pub(super) struct Draft {
+    pub name: Option<Text>,
+    pub channels: Vec<ChannelSpec>,
+    pub nodes: Vec<NodeSpec>,
+    pub links: Vec<(Link, &'static Location<'static>)>,
+    pub admit: Vec<AdmitFn>,
+    pub keep_finished: bool,
+}
+
+/// Anything that refers to nodes by name.
+pub(super) enum Link {
+    Edge { from: String, to: String },
+    Join { from: Vec<String>, to: String },
+    Branch { from: String, targets: Vec<String>, router: Router },
+    Breakpoint { nodes: Vec<String>, before: bool },
+}
+
+impl<S: State> StateGraph<S> {
+    /// A graph with no nodes.
+    pub fn new() -> Self {
+        Self { draft: Draft { channels: S::fields(), ..Draft::default() }, state: PhantomData }
+    }
+
+    /// Names the graph, for its threads' records and for the events of its nested runs. The default is `graph`.
+    pub fn name(mut self, name: impl Into<Text>) -> Self {
+        self.draft.name = Some(name.into());
+        self
+    }
+
+    /// Adds a node: an async function of the state and a [`Context`] that returns an update or a command.
+    #[track_caller]
+    pub fn node<F, Fut, O>(self, name: impl AsRef<str>, node: F) -> Self
+    where
+        F: Fn(Arc<S>, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = NodeResult<O>> + Send + 'static,
+        O: NodeOutput<S>,
+    {
+        self.add_node(Node::new(name, node))
+    }
+
+    /// Adds a node that takes a payload first, and is reached through [`Target::send`].
+    #[track_caller]
+    pub fn worker<P, F, Fut, O>(self, target: &Target<P>, node: F) -> Self
+    where
+        P: Data,
+        F: Fn(P, Arc<S>, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = NodeResult<O>> + Send + 'static,
+        O: NodeOutput<S>,
+    {
+        self.add_node(Node::worker(target, node))
+    }
+
+    /// Adds a graph as a node, joined by the channels that both have. See [`Node::subgraph`].
+    #[track_caller]
+    pub fn subgraph<C: State>(self, name: impl AsRef<str>, child: &Graph<C>) -> Self {
+        self.add_node(Node::subgraph(name, child))
+    }
+
+    /// Adds a node with hooks or policies.
+    pub fn add_node(mut self, node: Node<S>) -> Self {
+        self.draft.nodes.push(node.spec);
+        self
+    }
+
+    /// Runs `to` in the step after `from`.
+    #[track_caller]
+    pub fn edge(self, from: impl AsRef<str>, to: impl AsRef<str>) -> Self {
+        self.link(Link::Edge { from: from.as_ref().into(), to: to.as_ref().into() })
+    }
+
+    /// Runs `to` once all of `from` have run, in however many steps.
+    #[track_caller]
+    pub fn join(self, from: impl IntoIterator<Item = impl AsRef<str>>, to: impl AsRef<str>) -> Self {
+        self.link(Link::Join { from: names(from), to: to.as_ref().into() })
+    }
+
+    /// After each task of `from`, asks `choose` where to go: to any of `targets`, by name or by send.
+    ///
+    /// `choose` sees the state as if that task had been the only one in its step.
+    #[track_caller]
+    pub fn branch<R: BranchOutput>(
+        self,
+        from: impl AsRef<str>,
+        targets: impl IntoIterator<Item = impl AsRef<str>>,
+        choose: impl Fn(&S) -> R + Send + Sync + 'static,
+    ) -> Self {
+        let router: Router = Box::new(move |state, chosen| Ok(choose(cast(state)?).try_add_to(chosen)?));
+        self.link(Link::Branch { from: from.as_ref().into(), targets: names(targets), router })
+    }
+
+    /// Pauses before a step in which one of these nodes would run.
+    #[track_caller]
+    pub fn interrupt_before(self, nodes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.link(Link::Breakpoint { nodes: names(nodes), before: true })
+    }
+
+    /// Pauses after a step in which one of these nodes ran.
+    #[track_caller]
+    pub fn interrupt_after(self, nodes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.link(Link::Breakpoint { nodes: names(nodes), before: false })
+    }
+
+    /// Lets `hook` rewrite or refuse input, edits and answers before anything is stored. Hooks run in the
+    /// order added; a refusal is an error of kind [`Refused`](crate::ErrorKind::Refused) and changes nothing.
+    pub fn admit(
+        mut self,
+        hook: impl Fn(Admission<'_, S>) -> NodeResult<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.draft.admit.push(admit::erase(hook));
+        self
+    }
+
+    /// When new input abandons an unfinished step, keeps the writes of the tasks that had finished. By
+    /// default the whole step is dropped.
+    pub fn keep_finished_on_new_input(mut self) -> Self {
+        self.draft.keep_finished = true;
+        self
+    }
+
+    /// Checks the graph and turns its names into indices. The error lists every mistake, with its line.
+    pub fn compile(self) -> Result<Graph<S>> {
+        Ok(Graph {
+            plan: Arc::new(compile::compile::<S>(self.draft)?),
+            checkpointer: None,
+            state: PhantomData,
+        })
+    }
+
+    #[track_caller]
+    fn link(mut self, link: Link) -> Self {
+        self.draft.links.push((link, Location::caller()));
+        self
+    }
+}
+
+impl StateGraph<Channels> {
+    /// Declares a channel. Declaring one again is fine if the two declarations agree.
+    pub fn channel(mut self, channel: impl Into<ChannelSpec>) -> Self {
+        self.draft.channels.push(channel.into());
+        self
+    }
+}
+
+impl<S: State> Default for StateGraph<S> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+fn names(names: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
+    names.into_iter().map(|name| name.as_ref().to_owned()).collect()
+}

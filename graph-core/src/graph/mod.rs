@@ -1,0 +1,78 @@
+//! Building a graph, compiling it, and drawing it.
+
+mod admit;
+mod builder;
+mod compile;
+mod draw;
+mod outline;
+mod plan;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+pub use self::admit::Admission;
+pub use self::builder::StateGraph;
+pub(crate) use self::outline::Outline;
+pub(crate) use self::plan::{Plan, PlanNode, START_NODE};
+use crate::run::Start;
+use crate::{Checkpointer, Run, State, Thread, ThreadId};
+
+/// A compiled graph. It is immutable and cheap to clone; all that belongs to a run lives elsewhere.
+pub struct Graph<S> {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) checkpointer: Option<Arc<dyn Checkpointer>>,
+    state: PhantomData<fn(S) -> S>,
+}
+
+impl<S: State> Graph<S> {
+    /// Saves every step of every run. A graph that runs inside another uses that one's checkpointer instead.
+    #[must_use]
+    pub fn with_checkpointer(self, checkpointer: impl Checkpointer) -> Self {
+        Self { checkpointer: Some(Arc::new(checkpointer)), ..self }
+    }
+
+    /// A run from the first state. With a checkpointer it is saved as a new thread, which its outcome names.
+    pub fn run(&self, input: S::Update) -> Run<S> {
+        let thread = self.checkpointer.as_ref().map(|_| ThreadId::generate());
+        Run::new(self, thread, Ok(Start::Input { writes: input.into().writes, at: None }))
+    }
+
+    /// A handle to a thread, which need not exist yet. Using it takes a checkpointer.
+    pub fn thread(&self, id: impl Into<ThreadId>) -> Thread<S> {
+        Thread::new(self, id.into())
+    }
+
+    /// The name given by [`StateGraph::name`].
+    pub fn name(&self) -> &str {
+        &self.plan.name
+    }
+
+    /// The nodes that no edge, join, branch or declared command leads to from the start. They are allowed,
+    /// since any command may name them.
+    pub fn unreachable_nodes(&self) -> Vec<&str> {
+        self.plan.outline.unreachable()
+    }
+
+    /// The graph as a Mermaid flowchart, subgraphs included.
+    pub fn to_mermaid(&self) -> String {
+        draw::mermaid(&self.plan.outline)
+    }
+
+    /// The graph in Graphviz's DOT language, subgraphs included.
+    pub fn to_dot(&self) -> String {
+        draw::dot(&self.plan.outline)
+    }
+}
+
+impl<S> Clone for Graph<S> {
+    fn clone(&self) -> Self {
+        Self { plan: self.plan.clone(), checkpointer: self.checkpointer.clone(), state: PhantomData }
+    }
+}
+
+impl<S> fmt::Debug for Graph<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Graph").field("name", &self.plan.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,103 @@
+use std::marker::PhantomData;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use lru::LruCache;
+use serde::Serialize;
+use tokio::time::Instant;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{Call, NodeFn, PayloadCodec};
+use crate::codec::{self, Json};
+use crate::command::RawCommand;
+use crate::state::typed;
+use crate::{Result, State, lock};
+
+/// Which inputs of a node count as the same, and for how long.
+///
+/// Results are kept in memory by the compiled graph, for all its threads: by default the 1,024 most recently
+/// used, for ever. Errors are not kept, nor are results that rest on the answer to a question.
+#[must_use]
+pub struct Cache<S> {
+    pub(super) policy: Policy,
+    state: PhantomData<fn(S)>,
+}
+
+type KeyFn = Arc<dyn Fn(&Call) -> Result<Json> + Send + Sync>;
+
+#[derive(Clone)]
+pub(super) struct Policy {
+    key: KeyFn,
+    capacity: usize,
+    lifetime: Option<Duration>,
+}
+
+impl<S: State> Cache<S> {
+    /// Two inputs are the same if `key` gives equal values and, for a worker, their payloads are equal.
+    pub fn by<K: Serialize>(key: impl Fn(&S) -> K + Send + Sync + 'static) -> Self {
+        let key: KeyFn = Arc::new(move |call| codec::encode_one_way(&key(&*typed(call.state.clone())?)));
+        Self { policy: Policy { key, capacity: 1024, lifetime: None }, state: PhantomData }
+    }
+
+    /// Forgets a result once it is this old.
+    pub fn lifetime(mut self, lifetime: Duration) -> Self {
+        self.policy.lifetime = Some(lifetime);
+        self
+    }
+
+    /// Keeps at most this many results.
+    pub fn capacity(mut self, results: usize) -> Self {
+        self.policy.capacity = results;
+        self
+    }
+}
+
+struct Results {
+    policy: Policy,
+    payload: Option<PayloadCodec>,
+    kept: Mutex<LruCache<u128, (Instant, RawCommand)>>,
+}
+
+impl Policy {
+    pub(super) fn wrap(&self, run: NodeFn, payload: Option<PayloadCodec>) -> NodeFn {
+        let Some(capacity) = NonZeroUsize::new(self.capacity) else { return run };
+        // `LruCache::new` would allocate the whole capacity up front.
+        let mut kept = LruCache::unbounded();
+        kept.resize(capacity);
+        let results = Arc::new(Results { policy: self.clone(), payload, kept: Mutex::new(kept) });
+        Arc::new(move |call| {
+            let (results, run) = (results.clone(), run.clone());
+            Box::pin(async move {
+                let key = results.key(&call)?;
+                if let Some(result) = results.get(key) {
+                    return Ok(result);
+                }
+                let task = call.context.task.clone();
+                let result = run(call).await?;
+                if !task.has_asked() {
+                    lock(&results.kept).put(key, (Instant::now(), result.clone()));
+                }
+                Ok(result)
+            })
+        })
+    }
+}
+
+impl Results {
+    fn key(&self, call: &Call) -> Result<u128> {
+        let mut hasher = Xxh3::new();
+        hasher.update((self.policy.key)(call)?.get().as_bytes());
+        if let Some((codec, payload)) = self.payload.as_ref().zip(call.payload.as_ref()) {
+            hasher.update(b"\0");
+            hasher.update(codec.encode(payload)?.get().as_bytes());
+        }
+        Ok(hasher.digest128())
+    }
+
+    fn get(&self, key: u128) -> Option<RawCommand> {
+        let mut kept = lock(&self.kept);
+        let (made, result) = kept.get(&key)?;
+        self.policy.lifetime.is_none_or(|lifetime| made.elapsed() < lifetime).then(|| result.clone())
+    }
+}

@@ -1,0 +1,228 @@
+//! A node with its hooks and policies. Each of those wraps the node's function, so the driver sees one call.
+
+mod blocking;
+mod cache;
+mod hooks;
+mod payload;
+mod retry;
+mod subgraph;
+
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+pub use self::cache::Cache;
+use self::hooks::Hooks;
+pub use self::hooks::Next;
+pub(crate) use self::payload::PayloadCodec;
+pub use self::retry::Retry;
+use crate::command::RawCommand;
+use crate::erased::Erased;
+use crate::graph::Plan;
+use crate::state::{StateRef, typed};
+use crate::{Context, Data, Error, ErrorKind, NodeOutput, NodeResult, Result, State, Target, Text};
+
+/// What a node's function is called with.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub state: StateRef,
+    pub payload: Option<Erased>,
+    pub context: Context,
+}
+
+pub(crate) type NodeFuture = BoxFuture<'static, Result<RawCommand>>;
+pub(crate) type NodeFn = Arc<dyn Fn(Call) -> NodeFuture + Send + Sync>;
+
+/// A node with options, for [`StateGraph::add_node`](crate::StateGraph::add_node).
+///
+/// Whatever the order of the calls, they nest as retry, timeout, hooks, cache, and the node itself.
+///
+/// ```
+/// # use std::{sync::Arc, time::Duration};
+/// # use graph_core::*;
+/// # #[derive(Clone, Default, State)] struct Page { url: Text, body: Text }
+/// # async fn fetch(_: Arc<Page>, _: Context) -> NodeResult<PageUpdate> { Ok(Page::update()) }
+/// let node = Node::new("fetch", fetch)
+///     .retry(Retry::attempts(3))
+///     .timeout(Duration::from_secs(10))
+///     .cache(Cache::by(|page: &Page| page.url.clone()))
+///     .after("trim", |page, _| async move { Ok(Page::update().body(page.body.trim())) });
+/// ```
+#[must_use]
+pub struct Node<S> {
+    pub(crate) spec: NodeSpec,
+    state: PhantomData<fn(S)>,
+}
+
+pub(crate) struct NodeSpec {
+    pub name: Text,
+    pub added_at: &'static Location<'static>,
+    pub payload: Option<PayloadCodec>,
+    pub needs_payload: bool,
+    pub defer: bool,
+    pub routes_to: Vec<String>,
+    /// The graph that it runs, for drawing.
+    pub child: Option<Arc<Plan>>,
+    /// Whether the child's channels are joined to the parent's by name.
+    pub shares_channels: bool,
+    pub hooks: Hooks,
+    body: NodeFn,
+    retry: Option<Retry>,
+    timeout: Option<Duration>,
+    cache: Option<cache::Policy>,
+    cpu_bound: bool,
+}
+
+impl<S: State> Node<S> {
+    /// A node that runs `node` on the state.
+    #[track_caller]
+    pub fn new<F, Fut, O>(name: impl AsRef<str>, node: F) -> Self
+    where
+        F: Fn(Arc<S>, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = NodeResult<O>> + Send + 'static,
+        O: NodeOutput<S>,
+    {
+        Self::with_body(name.as_ref(), erase(node))
+    }
+
+    /// A node that also takes a payload, and so is reached through [`Target::send`].
+    #[track_caller]
+    pub fn worker<P, F, Fut, O>(target: &Target<P>, node: F) -> Self
+    where
+        P: Data,
+        F: Fn(P, Arc<S>, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = NodeResult<O>> + Send + 'static,
+        O: NodeOutput<S>,
+    {
+        let body = move |call: Call| {
+            let payload = call.payload.ok_or_else(Error::wrong_type::<P>).and_then(Erased::take);
+            boxed(payload.and_then(|payload| Ok(node(payload, typed(call.state)?, call.context))))
+        };
+        let mut node = Self::with_body(target.name(), Arc::new(body));
+        (node.spec.payload, node.spec.needs_payload) = (Some(PayloadCodec::of::<P>()), true);
+        node
+    }
+
+    #[track_caller]
+    fn with_body(name: &str, body: NodeFn) -> Self {
+        let spec = NodeSpec {
+            name: name.into(),
+            added_at: Location::caller(),
+            payload: None,
+            needs_payload: false,
+            defer: false,
+            routes_to: Vec::new(),
+            child: None,
+            shares_channels: false,
+            hooks: Hooks::default(),
+            body,
+            retry: None,
+            timeout: None,
+            cache: None,
+            cpu_bound: false,
+        };
+        Self { spec, state: PhantomData }
+    }
+
+    /// Lets edges reach a [worker](Node::worker) too: it then takes the payload that `make` gives.
+    pub fn default_payload<P: Data>(mut self, make: impl Fn(&S) -> P + Send + Sync + 'static) -> Self {
+        let body = self.spec.body;
+        self.spec.needs_payload = false;
+        self.spec.body = Arc::new(move |mut call| {
+            if call.payload.is_none() {
+                call.payload = typed::<S>(call.state.clone()).ok().map(|state| Erased::new(make(&state)));
+            }
+            body(call)
+        });
+        self
+    }
+
+    /// Holds the node back, once it is triggered, until a step schedules nothing else. Sends ignore this.
+    pub fn defer(mut self) -> Self {
+        self.spec.defer = true;
+        self
+    }
+
+    /// Declares where its commands go, so that `compile` checks those names and drawings show them.
+    pub fn routes_to(mut self, nodes: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.spec.routes_to.extend(nodes.into_iter().map(|node| node.as_ref().to_owned()));
+        self
+    }
+
+    /// Runs the node again, hooks included, when it fails. Answers and `once` results are kept.
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.spec.retry = Some(retry);
+        self
+    }
+
+    /// Fails an attempt that takes longer than `limit`, with [`ErrorKind::Timeout`].
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.spec.timeout = Some(limit);
+        self
+    }
+
+    /// Reuses the node's result for an input that it has seen. Its hooks still run.
+    pub fn cache(mut self, cache: Cache<S>) -> Self {
+        self.spec.cache = Some(cache.policy);
+        self
+    }
+
+    /// Runs the node on a thread of its own, where it may compute or block without holding up other tasks.
+    ///
+    /// A thread cannot be stopped from outside, so long work should check [`Context::is_cancelled`].
+    pub fn cpu_bound(mut self) -> Self {
+        self.spec.cpu_bound = true;
+        self
+    }
+}
+
+impl NodeSpec {
+    /// The node's function inside its hooks and policies.
+    pub(crate) fn assemble(&self) -> NodeFn {
+        let mut run = self.body.clone();
+        if self.cpu_bound {
+            run = blocking::wrap(run);
+        }
+        if let Some(policy) = &self.cache {
+            run = policy.wrap(run, self.payload.clone());
+        }
+        run = self.hooks.wrap(run);
+        if let Some(limit) = self.timeout {
+            run = with_timeout(run, limit);
+        }
+        match &self.retry {
+            Some(retry) => retry.clone().wrap(run),
+            None => run,
+        }
+    }
+}
+
+fn with_timeout(run: NodeFn, limit: Duration) -> NodeFn {
+    let late = move |_| Err(Error::new(ErrorKind::Timeout, format!("it ran past its timeout of {limit:?}")));
+    Arc::new(move |call| {
+        Box::pin(tokio::time::timeout(limit, run(call)).map(move |timed| timed.unwrap_or_else(late)))
+    })
+}
+
+fn erase<S, F, Fut, O>(node: F) -> NodeFn
+where
+    S: State,
+    F: Fn(Arc<S>, Context) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output = NodeResult<O>> + Send + 'static,
+    O: NodeOutput<S>,
+{
+    Arc::new(move |call| boxed(typed(call.state).map(|state| node(state, call.context))))
+}
+
+fn boxed<S, O: NodeOutput<S>>(
+    started: Result<impl Future<Output = NodeResult<O>> + Send + 'static>,
+) -> NodeFuture {
+    match started {
+        Ok(running) => Box::pin(running.map(|result| Ok(result?.into_command().raw))),
+        Err(error) => Box::pin(std::future::ready(Err(error))),
+    }
+}

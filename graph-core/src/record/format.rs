@@ -1,0 +1,235 @@
+//! The JSON bodies of entries. `docs/storage.md` describes them; a change here is a change of format.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::Deserializer;
+use serde::{Deserialize, Serialize};
+
+use crate::codec::Json;
+use crate::storage::{Entry, EntryKind};
+use crate::{CheckpointId, Error, ErrorKind, Interrupt, InterruptId, Result, Text};
+
+/// What made a checkpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CheckpointSource {
+    /// A run's input arrived. The values are those from before it.
+    Input,
+    /// A step finished.
+    Loop,
+    /// An edit stood in for a node.
+    Update,
+    /// An earlier checkpoint was copied, with or without edits, to go on from there.
+    Fork,
+}
+
+impl fmt::Display for CheckpointSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Input => "input",
+            Self::Loop => "loop",
+            Self::Update => "update",
+            Self::Fork => "fork",
+        })
+    }
+}
+
+/// A join that some of its sources have reached. If a run ends with one, a source was routed around.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WaitingJoin {
+    /// The node that it leads to.
+    pub target: Text,
+    /// The sources that have run.
+    pub arrived: Vec<Text>,
+    /// The sources that it waits for.
+    pub missing: Vec<Text>,
+}
+
+/// A checkpoint's body. Readers parse only the part that they need.
+#[derive(Serialize)]
+pub(crate) struct Checkpoint<'a> {
+    #[serde(flatten)]
+    pub header: &'a Header,
+    #[serde(flatten)]
+    pub delta: &'a Delta<Json>,
+    /// What a step's only task recorded. Parallel tasks have notes for that.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub journal: &'a [JournalEntry],
+}
+
+/// Where a checkpoint stands, and what runs next.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub step: i64,
+    pub source: CheckpointSource,
+    /// `None` for an edit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<u64>,
+    pub time: u64,
+    /// How many parents lie between it and a snapshot; 0 if it is one.
+    pub depth: usize,
+    /// The nodes of the last step.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ran: Vec<Text>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub next: Vec<StoredTask>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub joins: Vec<WaitingJoin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held: Vec<Text>,
+    /// In a nested graph's first checkpoint: the journal entries and answers that its task had used by then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preceded_by: Vec<String>,
+}
+
+/// A checkpoint's values, as changes to its parent's or whole.
+#[derive(Serialize, Deserialize)]
+#[serde(bound(deserialize = "J: Deserialize<'de>"))]
+pub(crate) struct Delta<J> {
+    /// The digest of the graph's shape: in each snapshot, and wherever it changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<Text>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change<J>>,
+    /// A snapshot: all values, `changes` included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub values: Option<BTreeMap<Text, J>>,
+    /// Channels that the snapshot leaves out because the enclosing graph's checkpoint has their values.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inherits: Vec<Text>,
+    /// A subgraph's writes for its parent: this step's, or in a snapshot all so far.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outbox: Vec<StoredWrite<Json>>,
+}
+
+impl<J> Default for Delta<J> {
+    fn default() -> Self {
+        Self { shape: None, changes: Vec::new(), values: None, inherits: Vec::new(), outbox: Vec::new() }
+    }
+}
+
+/// One thing that a reducer did.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Change<J> {
+    /// An index into the parent checkpoint's `next`; `None` where no task caused it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<u32>,
+    pub channel: Text,
+    pub op: Op<J>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Op<J> {
+    Set(J),
+    Append(Vec<J>),
+    Replace(usize, J),
+    Delete(usize),
+    Put(Text, J),
+    Remove(Text),
+}
+
+/// A write that has not met its reducer yet.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct StoredWrite<J> {
+    pub channel: Text,
+    pub value: J,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overwrite: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct StoredTask {
+    pub node: Text,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
+    pub payload: Option<Json>,
+}
+
+fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(deserializer).map(Some)
+}
+
+/// The result of one `once` or `record`.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct JournalEntry {
+    /// Its scope, name and occurrence.
+    pub key: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
+    pub result: Json,
+}
+
+/// Progress in an unfinished step.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Note {
+    /// The entry that opened the step.
+    pub round: u64,
+    pub event: NoteEvent,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum NoteEvent {
+    /// A task's result: it does not run again.
+    Finished {
+        task: u32,
+        writes: Vec<StoredWrite<Json>>,
+        /// The targets of its command and its branches.
+        routes: Vec<StoredTask>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        journal: Vec<JournalEntry>,
+    },
+    /// A task paused or failed. `asked` is all that it now waits for, at any depth.
+    Stopped {
+        task: u32,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        asked: Vec<Interrupt>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        journal: Vec<JournalEntry>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+    Once {
+        task: u32,
+        entry: JournalEntry,
+    },
+    /// Answers for any depth. Only the root graph has these.
+    Answers(BTreeMap<InterruptId, Json>),
+    /// The step starts over, in a round that this note opens.
+    Restart,
+}
+
+impl Checkpoint<'_> {
+    pub(crate) fn to_entry(&self, seq: u64, parent: Option<u64>) -> Result<Entry> {
+        entry(seq, EntryKind::Checkpoint { parent }, self)
+    }
+}
+
+impl Note {
+    pub(crate) fn to_entry(&self, seq: u64) -> Result<Entry> {
+        entry(seq, EntryKind::Note, self)
+    }
+}
+
+fn entry(seq: u64, kind: EntryKind, body: &impl Serialize) -> Result<Entry> {
+    if seq > Entry::MAX_SEQ {
+        let full = format!("the thread is full at {seq} entries; fork it to a new thread and go on there");
+        return Err(Error::new(ErrorKind::Storage, full));
+    }
+    let body =
+        serde_json::to_string(body).map_err(|error| Error::new(ErrorKind::Encode, error.to_string()))?;
+    Ok(Entry::new(seq, kind, body))
+}
+
+pub(super) fn parse<'a, T: Deserialize<'a>>(id: &CheckpointId, entry: &'a Entry) -> Result<T> {
+    serde_json::from_str(&entry.body)
+        .map_err(|error| damaged(&CheckpointId::new(&id.namespace, entry.seq), error))
+}
+
+pub(super) fn damaged(id: &CheckpointId, why: impl fmt::Display) -> Error {
+    let remedy = "go on from an earlier checkpoint, or restore the database from a copy";
+    Error::new(ErrorKind::Damaged, format!("the stored entry {id} is damaged ({why}); {remedy}"))
+}

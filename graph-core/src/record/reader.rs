@@ -1,0 +1,229 @@
+//! Finding checkpoints, and the entries that their values depend on.
+
+use futures::future::BoxFuture;
+use serde::Deserialize;
+
+use super::format::{Header, damaged, parse};
+use super::progress::Progress;
+use crate::storage::{Entry, EntryKind, Scan};
+use crate::{
+    CheckpointId, CheckpointInfo, Checkpointer, Error, ErrorKind, Namespace, Result, Text, ThreadId,
+};
+
+const PAGE: usize = 256;
+
+/// A checkpoint and its parents back to a snapshot, newest first.
+pub(crate) struct Lineage {
+    pub id: CheckpointId,
+    pub entries: Vec<Entry>,
+    /// Where the snapshot's inherited values are.
+    pub enclosing: Option<Box<Lineage>>,
+}
+
+impl Lineage {
+    /// The bytes written since the snapshot.
+    pub(crate) fn weight(&self) -> usize {
+        self.entries.iter().rev().skip(1).map(|entry| entry.body.len()).sum()
+    }
+}
+
+/// A checkpoint, ready to be read or carried on from.
+pub(crate) struct Loaded {
+    pub id: CheckpointId,
+    pub parent: Option<u64>,
+    pub header: Header,
+    pub lineage: Lineage,
+    /// Empty unless it was loaded as the newest checkpoint.
+    pub progress: Progress,
+}
+
+impl Loaded {
+    pub(crate) fn info(&self) -> CheckpointInfo {
+        CheckpointInfo::new(self.id.clone(), self.parent, &self.header)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reader<'a> {
+    pub store: &'a dyn Checkpointer,
+    pub thread: &'a ThreadId,
+}
+
+impl Reader<'_> {
+    /// The newest checkpoint with the progress of its step, and the first unused entry number.
+    pub(crate) async fn head(self, namespace: &Namespace) -> Result<Option<(Loaded, u64)>> {
+        let Some(last) = self.scan(Scan::new(namespace).limit(1)).await?.pop() else { return Ok(None) };
+        let end = last.seq;
+        if last.kind != EntryKind::Note {
+            return Ok(Some((self.load(namespace, last).await?, end + 1)));
+        }
+        let mut loaded = self.opening(namespace, end).await?;
+        let notes = self.scan(Scan::new(namespace).range(loaded.id.seq + 1..=end)).await?;
+        for note in notes.iter().rev() {
+            loaded.progress.add(note.seq, parse(&loaded.id, note)?);
+        }
+        Ok(Some((loaded, end + 1)))
+    }
+
+    pub(crate) async fn require_head(self, namespace: &Namespace) -> Result<(Loaded, u64)> {
+        self.head(namespace).await?.ok_or_else(|| self.nothing_in(namespace))
+    }
+
+    /// The first unused entry number.
+    pub(crate) async fn end(self, namespace: &Namespace) -> Result<u64> {
+        // Not verified, so that a branch can start from before a damaged entry.
+        let last = self.store.entries(self.thread, Scan::new(namespace).limit(1)).await?;
+        Ok(last.first().map_or(0, |entry| entry.seq + 1))
+    }
+
+    pub(crate) async fn at(self, id: &CheckpointId) -> Result<Loaded> {
+        let entry = self.checkpoint(id).await?;
+        self.load(&id.namespace, entry).await
+    }
+
+    pub(super) async fn header(self, id: &CheckpointId) -> Result<Header> {
+        parse(id, &self.checkpoint(id).await?)
+    }
+
+    /// The checkpoint before a step, given the entry that opened the step.
+    pub(crate) async fn opening(self, namespace: &Namespace, round: u64) -> Result<Loaded> {
+        let found = self.scan(Scan::new(namespace).range(0..=round).checkpoints().limit(1)).await?.pop();
+        let missing = || damaged(&CheckpointId::new(namespace, round), "its checkpoint is missing");
+        self.load(namespace, found.ok_or_else(missing)?).await
+    }
+
+    /// The progress of a step that may lie far back: its notes end at the next checkpoint or restart.
+    pub(super) async fn progress(self, namespace: &Namespace, round: u64) -> Result<Progress> {
+        let (id, mut progress) = (CheckpointId::new(namespace, round), Progress::new(round));
+        for first in (round + 1..self.end(namespace).await?).step_by(PAGE) {
+            for entry in
+                self.scan(Scan::new(namespace).range(first..=first + PAGE as u64 - 1)).await?.iter().rev()
+            {
+                if entry.kind != EntryKind::Note {
+                    return Ok(progress);
+                }
+                let note: super::Note = parse(&id, entry)?;
+                if matches!(note.event, super::NoteEvent::Restart) {
+                    return Ok(progress);
+                }
+                progress.add(entry.seq, note);
+            }
+        }
+        Ok(progress)
+    }
+
+    /// Up to `limit` checkpoints numbered below `before`, newest first.
+    pub(crate) async fn history(
+        self,
+        namespace: &Namespace,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<CheckpointInfo>> {
+        let (mut found, mut before) = (Vec::new(), before);
+        while found.len() < limit && before > 0 {
+            let size = PAGE.min(limit - found.len());
+            let page =
+                self.scan(Scan::new(namespace).range(0..=before - 1).checkpoints().limit(size)).await?;
+            before = page.last().filter(|_| page.len() == size).map_or(0, |oldest| oldest.seq);
+            for entry in &page {
+                let id = CheckpointId::new(namespace, entry.seq);
+                let header = parse(&id, entry)?;
+                found.push(CheckpointInfo::new(id, parent_of(entry), &header));
+            }
+        }
+        if found.is_empty() && self.end(namespace).await? == 0 {
+            return Err(self.nothing_in(namespace));
+        }
+        Ok(found)
+    }
+
+    async fn checkpoint(self, id: &CheckpointId) -> Result<Entry> {
+        match self.scan(Scan::new(&id.namespace).range(id.seq..=id.seq).checkpoints()).await?.pop() {
+            Some(entry) => Ok(entry),
+            None if self.end(&Namespace::root()).await? == 0 => Err(self.nothing_in(&Namespace::root())),
+            None => Err(Error::new(
+                ErrorKind::UnknownCheckpoint,
+                format!("thread `{}` has no checkpoint `{id}`; take an id from its history", self.thread),
+            )),
+        }
+    }
+
+    /// Boxed, because a nested graph's values can lead to its parent's.
+    fn load<'b>(self, namespace: &'b Namespace, entry: Entry) -> BoxFuture<'b, Result<Loaded>>
+    where
+        Self: 'b,
+    {
+        Box::pin(async move {
+            let id = CheckpointId::new(namespace, entry.seq);
+            let (parent, header): (_, Header) = (parent_of(&entry), parse(&id, &entry)?);
+            let entries = self.back_to_snapshot(&id, entry, header.depth).await?;
+            let enclosing = match (namespace.split(), entries.last()) {
+                (Some((outer, level)), Some(snapshot))
+                    if !parse::<Inherits>(&id, snapshot)?.inherits.is_empty() =>
+                {
+                    Some(Box::new(self.opening(&outer, level.round).await?.lineage))
+                }
+                _ => None,
+            };
+            let lineage = Lineage { id: id.clone(), entries, enclosing };
+            Ok(Loaded { progress: Progress::new(id.seq), id, parent, header, lineage })
+        })
+    }
+
+    /// One read where history is a straight line, and another wherever the line jumps over a branch.
+    async fn back_to_snapshot(self, id: &CheckpointId, entry: Entry, depth: usize) -> Result<Vec<Entry>> {
+        let broken = || damaged(id, "a checkpoint before it is missing");
+        let mut wanted = parent_of(&entry);
+        let mut entries = vec![entry];
+        while entries.len() <= depth {
+            let (from, had) = (wanted.ok_or_else(broken)?, entries.len());
+            let scan = Scan::new(&id.namespace).range(0..=from).checkpoints().limit(depth - had + 1);
+            for entry in self.store.entries(self.thread, scan).await? {
+                if Some(entry.seq) == wanted {
+                    verify(&id.namespace, &entry)?;
+                    wanted = parent_of(&entry);
+                    entries.push(entry);
+                }
+            }
+            if entries.len() == had {
+                return Err(broken());
+            }
+        }
+        Ok(entries)
+    }
+
+    async fn scan(self, scan: Scan) -> Result<Vec<Entry>> {
+        let namespace = scan.namespace.clone();
+        let entries = self.store.entries(self.thread, scan).await?;
+        entries.iter().try_for_each(|entry| verify(&namespace, entry))?;
+        Ok(entries)
+    }
+
+    pub(crate) fn nothing_in(self, namespace: &Namespace) -> Error {
+        let thread = self.thread;
+        if namespace.is_root() {
+            let why = format!("there is no thread `{thread}`; check the id, or start it with a run");
+            return Error::new(ErrorKind::UnknownThread, why);
+        }
+        let why =
+            format!("thread `{thread}` has no nested graph `{namespace}`; take one from its namespaces");
+        Error::new(ErrorKind::UnknownCheckpoint, why)
+    }
+}
+
+#[derive(Deserialize)]
+struct Inherits {
+    #[serde(default)]
+    inherits: Vec<Text>,
+}
+
+fn parent_of(entry: &Entry) -> Option<u64> {
+    if let EntryKind::Checkpoint { parent } = entry.kind { parent } else { None }
+}
+
+fn verify(namespace: &Namespace, entry: &Entry) -> Result<()> {
+    if entry.is_intact() {
+        return Ok(());
+    }
+    Err(damaged(&CheckpointId::new(namespace, entry.seq), "its checksum does not match"))
+}

@@ -1,0 +1,186 @@
+//! A thread's one writer.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::Reader;
+use crate::storage::{Batch, Claim, now_ms};
+use crate::{
+    Checkpointer, Error, ErrorKind, Result, RunRecord, RunStart, Status, ThreadId, ThreadRecord, Usage, lock,
+};
+
+/// What to do when another writer holds the thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnBusy {
+    /// Fail with [`ErrorKind::Busy`].
+    #[default]
+    Refuse,
+    /// Wait until the thread is free. Several waiters get it in no particular order.
+    Wait,
+    /// Take the thread. The other writer fails at its next save, with [`ErrorKind::Superseded`].
+    TakeOver,
+}
+
+/// Holds the claim on a thread, and keeps its thread and run records in step with what is saved.
+///
+/// The records go out with the first commit, so a run that is refused before that changes nothing.
+pub(crate) struct Recorder {
+    store: Arc<dyn Checkpointer>,
+    pub thread: ThreadId,
+    /// Whether the thread was there before the claim.
+    pub existed: bool,
+    books: Mutex<Books>,
+}
+
+struct Books {
+    claim: Option<Arc<dyn Claim>>,
+    thread: ThreadRecord,
+    run: Option<RunRecord>,
+    opened: bool,
+    usage_changed: bool,
+    /// What waits for the end of the run, when saving only at exit.
+    deferred: Option<Batch>,
+    /// After a lost commit, later ones would refer to entries that are not there.
+    lost: Option<(ErrorKind, String)>,
+}
+
+/// Gives the thread up when a run or edit ends in any way, even if a leaked context still holds the recorder.
+pub(crate) struct ClaimGuard(pub Arc<Recorder>);
+
+impl Drop for ClaimGuard {
+    fn drop(&mut self) {
+        let claim = lock(&self.0.books).claim.take();
+        drop(claim);
+    }
+}
+
+impl Recorder {
+    pub(crate) async fn claim(
+        store: &Arc<dyn Checkpointer>,
+        thread: &ThreadId,
+        on_busy: OnBusy,
+    ) -> Result<ClaimGuard> {
+        let mut pause = Duration::from_millis(2);
+        let claim = loop {
+            match store.claim(thread, on_busy == OnBusy::TakeOver).await {
+                Err(error) if error.kind() == ErrorKind::Busy && on_busy == OnBusy::Wait => {
+                    tokio::time::sleep(pause).await;
+                    pause = (pause * 2).min(Duration::from_millis(100));
+                }
+                other => break other?,
+            }
+        };
+        let record = store.thread(thread).await?;
+        let existed = record.is_some();
+        let books = Books {
+            claim: Some(claim.into()),
+            thread: record.unwrap_or_else(|| ThreadRecord::new(thread, "")),
+            run: None,
+            opened: false,
+            usage_changed: false,
+            deferred: None,
+            lost: None,
+        };
+        let recorder =
+            Self { store: store.clone(), thread: thread.clone(), existed, books: Mutex::new(books) };
+        Ok(ClaimGuard(Arc::new(recorder)))
+    }
+
+    /// Claims a thread that a fork is about to make.
+    pub(crate) async fn claim_new(store: &Arc<dyn Checkpointer>, thread: &ThreadId) -> Result<ClaimGuard> {
+        let guard = Self::claim(store, thread, OnBusy::Refuse).await?;
+        if guard.0.existed {
+            let taken = format!("thread `{thread}` exists already; fork to an id that is not in use");
+            return Err(Error::new(ErrorKind::ThreadExists, taken));
+        }
+        Ok(guard)
+    }
+
+    pub(crate) fn reader(&self) -> Reader<'_> {
+        Reader { store: &*self.store, thread: &self.thread }
+    }
+
+    pub(crate) fn with_thread_record<T>(&self, access: impl FnOnce(&mut ThreadRecord) -> T) -> T {
+        access(&mut lock(&self.books).thread)
+    }
+
+    pub(crate) fn save_only_at_exit(&self) {
+        lock(&self.books).deferred = Some(Batch::default());
+    }
+
+    pub(crate) fn begin_run(&self, start: RunStart) {
+        let books = &mut *lock(&self.books);
+        let run = RunRecord::new(books.thread.runs + 1, start);
+        (books.thread.runs, books.thread.status, books.thread.updated_ms) =
+            (run.number, run.status, run.started_ms);
+        books.run = Some(run);
+    }
+
+    pub(crate) fn run_number(&self) -> Option<u64> {
+        lock(&self.books).run.as_ref().map(|run| run.number)
+    }
+
+    /// The usage goes out with the next commit, so a crash keeps the cost of all work that it keeps.
+    pub(crate) fn set_usage(&self, usage: &Usage) {
+        let books = &mut *lock(&self.books);
+        books.run.iter_mut().for_each(|run| run.usage.clone_from(usage));
+        books.usage_changed = true;
+    }
+
+    pub(crate) async fn commit(&self, batch: Batch) -> Result<()> {
+        if let Some(deferred) = &mut lock(&self.books).deferred {
+            deferred.entries.extend(batch.entries);
+            deferred.shapes.extend(batch.shapes);
+            return Ok(());
+        }
+        self.commit_now(batch).await
+    }
+
+    /// Commits even when saving only at exit. Once it returns, reads see all that was recorded before it.
+    pub(crate) async fn commit_now(&self, mut batch: Batch) -> Result<()> {
+        let claim = {
+            let books = &mut *lock(&self.books);
+            if let Some((kind, message)) = books.lost.as_ref().filter(|_| !batch.release) {
+                return Err(Error::new(*kind, message));
+            }
+            if let Some(deferred) = &mut books.deferred {
+                batch.entries.splice(..0, deferred.entries.drain(..));
+                batch.shapes.append(&mut deferred.shapes);
+            }
+            if !books.opened || batch.release {
+                batch.thread = Some(books.thread.clone());
+            }
+            if batch.thread.is_some() || books.usage_changed {
+                batch.run = books.run.clone();
+            }
+            (books.opened, books.usage_changed) = (true, false);
+            books.claim.clone()
+        };
+        let ended = || Error::new(ErrorKind::Cancelled, "the run has ended, so nothing more can be saved");
+        let result = claim.ok_or_else(ended)?.commit(batch).await;
+        if let Err(error) = &result {
+            lock(&self.books).lost.get_or_insert_with(|| (error.kind(), error.to_string()));
+        }
+        result
+    }
+
+    /// Saves a last batch with the final status, and gives the thread up.
+    pub(crate) async fn finish(&self, mut batch: Batch, status: Status, error: Option<&Error>) -> Result<()> {
+        {
+            let (books, now) = (&mut *lock(&self.books), now_ms());
+            (books.thread.status, books.thread.updated_ms) = (status, now);
+            if let Some(run) = &mut books.run {
+                (run.status, run.ended_ms, run.error) = (status, Some(now), error.map(Error::to_string));
+            }
+        }
+        batch.release = true;
+        self.commit_now(batch).await
+    }
+
+    /// Whether anything has been recorded, so that there is a run to give a final status.
+    pub(crate) fn has_recorded(&self) -> bool {
+        let books = lock(&self.books);
+        books.opened || books.deferred.as_ref().is_some_and(|batch| !batch.entries.is_empty())
+    }
+}

@@ -1,0 +1,156 @@
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+
+use super::{OpLog, Reducer};
+use crate::record::Op;
+use crate::{Data, List, NodeError, NodeResult, Text, codec};
+
+/// A list whose items have ids: a write appends new ones, replaces known ones in place, and removes.
+///
+/// An item without an id gets one, derived from its thread, its task and its position, so it is the same
+/// however often the run is stopped and resumed.
+pub struct ById<T, Marker = ()>(PhantomData<fn(Marker) -> T>);
+
+/// An item of a [`ById`] list.
+///
+/// To implement it for another crate's type, give a type of your own as `Marker`, here and in [`ById`].
+#[diagnostic::on_unimplemented(
+    message = "`by_id` needs items with ids, and `{Self}` has none",
+    note = "implement `graph_core::reducer::Identified` for it"
+)]
+pub trait Identified<Marker = ()> {
+    /// Its id, if it has one yet.
+    fn id(&self) -> Option<&str>;
+
+    /// Gives it an id. Called only when it has none.
+    fn set_id(&mut self, id: String);
+}
+
+/// One change to a [`ById`] channel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ListEdit<T> {
+    /// Replaces the item with the same id in place, or else appends.
+    Put(T),
+    /// Removes the item with this id. An unknown id is an error.
+    Remove(Text),
+    /// Removes every item.
+    Clear,
+}
+
+/// A write to a [`ById`] channel: changes, taken in order. An item, or several, convert into it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ListEdits<T>(pub Vec<ListEdit<T>>);
+
+impl<T> ListEdits<T> {
+    /// No changes yet.
+    pub fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// Replaces the item with the same id in place, or else appends.
+    #[must_use]
+    pub fn put(self, item: T) -> Self {
+        self.with(ListEdit::Put(item))
+    }
+
+    /// Removes the item with this id. An unknown id is an error.
+    #[must_use]
+    pub fn remove(self, id: impl Into<Text>) -> Self {
+        self.with(ListEdit::Remove(id.into()))
+    }
+
+    /// Removes every item.
+    #[must_use]
+    pub fn clear(self) -> Self {
+        self.with(ListEdit::Clear)
+    }
+
+    /// The items that it puts.
+    pub fn items(&self) -> impl DoubleEndedIterator<Item = &T> {
+        self.0.iter().filter_map(|edit| if let ListEdit::Put(item) = edit { Some(item) } else { None })
+    }
+
+    fn with(mut self, edit: ListEdit<T>) -> Self {
+        self.0.push(edit);
+        self
+    }
+}
+
+impl<T> Default for ListEdits<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> FromIterator<T> for ListEdits<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self(items.into_iter().map(ListEdit::Put).collect())
+    }
+}
+
+impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> {
+    type Value = List<T>;
+    type Write = ListEdits<T>;
+
+    const NAME: &'static str = "by_id";
+
+    fn reduce(list: &mut List<T>, edits: ListEdits<T>) -> NodeResult<()> {
+        Self::reduce_logged(list, edits, &mut OpLog::new(false))
+    }
+
+    fn combine(earlier: &mut ListEdits<T>, later: ListEdits<T>) -> Option<ListEdits<T>> {
+        earlier.0.extend(later.0);
+        None
+    }
+
+    fn reduce_logged(list: &mut List<T>, edits: ListEdits<T>, log: &mut OpLog) -> NodeResult<()> {
+        for edit in edits.0 {
+            match edit {
+                ListEdit::Put(item) => {
+                    let json = log.is_saving().then(|| codec::encode(&item)).transpose()?;
+                    match (list.put(item, T::id), json) {
+                        (Some(index), Some(json)) => log.push(|| Ok(Op::Replace(index, json)))?,
+                        (None, Some(json)) => log.push(|| Ok(Op::Append(vec![json])))?,
+                        (_, None) => {}
+                    }
+                }
+                ListEdit::Remove(id) => {
+                    let unknown = || NodeError::msg(format!("cannot remove `{id}`: no item has that id"));
+                    let index = list.position_of(&id, T::id).ok_or_else(unknown)?;
+                    list.remove(index);
+                    log.push(|| Ok(Op::Delete(index)))?;
+                }
+                ListEdit::Clear => {
+                    *list = List::new();
+                    log.replaced();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn identify_write(edits: &mut ListEdits<T>, next_id: &mut dyn FnMut() -> String) {
+        for edit in &mut edits.0 {
+            if let ListEdit::Put(item) = edit {
+                identify(item, next_id);
+            }
+        }
+    }
+
+    fn identify_value(list: &mut List<T>, next_id: &mut dyn FnMut() -> String) {
+        if list.iter().any(|item| item.id().is_none()) {
+            let mut items = list.to_vec();
+            items.iter_mut().for_each(|item| identify(item, next_id));
+            *list = items.into();
+        }
+    }
+}
+
+fn identify<Marker>(item: &mut impl Identified<Marker>, next_id: &mut dyn FnMut() -> String) {
+    if item.id().is_none() {
+        item.set_id(next_id());
+    }
+}

@@ -1,0 +1,32 @@
+use crate::Result;
+use crate::codec::Json;
+use crate::record::Op;
+
+/// What a reducer did with one write.
+pub struct OpLog {
+    /// `None` when nothing is being saved, so that nothing is encoded.
+    pub(crate) ops: Option<Vec<Op<Json>>>,
+    /// The ops do not tell the new value: it must be stored whole.
+    pub(crate) replaced: bool,
+}
+
+impl OpLog {
+    pub(crate) fn new(saving: bool) -> Self {
+        Self { ops: saving.then(Vec::new), replaced: false }
+    }
+
+    pub(crate) fn replaced(&mut self) {
+        self.replaced = true;
+    }
+
+    pub(crate) fn is_saving(&self) -> bool {
+        self.ops.is_some()
+    }
+
+    pub(crate) fn push(&mut self, op: impl FnOnce() -> Result<Op<Json>>) -> Result<()> {
+        if let Some(ops) = &mut self.ops {
+            ops.push(op()?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+
+use super::{OpLog, Reducer};
+use crate::record::Op;
+use crate::{Data, Map, NodeResult, Text, codec};
+
+/// A write puts and removes keys of a map, and leaves the others alone.
+pub struct Merge<V>(PhantomData<fn() -> V>);
+
+/// One change to a [`Merge`] channel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MapEdit<V> {
+    /// Sets a key.
+    Put(Text, V),
+    /// Removes a key, if it is there.
+    Remove(Text),
+}
+
+/// A write to a [`Merge`] channel: changes, taken in order. Pairs of key and value convert into it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct MapEdits<V>(pub Vec<MapEdit<V>>);
+
+impl<V> MapEdits<V> {
+    /// No changes yet.
+    pub fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// Sets a key.
+    #[must_use]
+    pub fn put(mut self, key: impl Into<Text>, value: V) -> Self {
+        self.0.push(MapEdit::Put(key.into(), value));
+        self
+    }
+
+    /// Removes a key, if it is there.
+    #[must_use]
+    pub fn remove(mut self, key: impl Into<Text>) -> Self {
+        self.0.push(MapEdit::Remove(key.into()));
+        self
+    }
+}
+
+impl<V> Default for MapEdits<V> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K: Into<Text>, V> FromIterator<(K, V)> for MapEdits<V> {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
+        entries.into_iter().fold(Self::new(), |edits, (key, value)| edits.put(key, value))
+    }
+}
+
+impl<V: Data> Reducer for Merge<V> {
+    type Value = Map<V>;
+    type Write = MapEdits<V>;
+
+    const NAME: &'static str = "merge";
+
+    fn reduce(map: &mut Map<V>, edits: MapEdits<V>) -> NodeResult<()> {
+        Self::reduce_logged(map, edits, &mut OpLog::new(false))
+    }
+
+    fn combine(earlier: &mut MapEdits<V>, later: MapEdits<V>) -> Option<MapEdits<V>> {
+        earlier.0.extend(later.0);
+        None
+    }
+
+    fn reduce_logged(map: &mut Map<V>, edits: MapEdits<V>, log: &mut OpLog) -> NodeResult<()> {
+        for edit in edits.0 {
+            match edit {
+                MapEdit::Put(key, value) => {
+                    log.push(|| Ok(Op::Put(key.clone(), codec::encode(&value)?)))?;
+                    map.insert(key, value);
+                }
+                MapEdit::Remove(key) => {
+                    if map.remove(&key).is_some() {
+                        log.push(|| Ok(Op::Remove(key)))?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! How writes to a channel become its value.
+//!
+//! | Reducer | `#[reducer(..)]` | Value | A write |
+//! | --- | --- | --- | --- |
+//! | [`Last`] | (none) | `T` | replaces it; two tasks writing in one step is an error |
+//! | [`KeepLast`] | `keep_last` | `T` | replaces it; the last task wins |
+//! | [`Ephemeral`] | `ephemeral` | `T` | as `Last`, for one step; then it is back to its default |
+//! | [`Append`] | `append` | [`List<T>`](crate::List) | adds items |
+//! | [`Sum`] | `sum` | a number | adds to it |
+//! | [`Merge`] | `merge` | [`Map<V>`](crate::Map) | puts and removes keys |
+//! | [`ById`] | `by_id` | [`List<T>`](crate::List) | appends, replaces and removes by id |
+//! | your own | `with = Type` | any | see [`Reducer`] |
+
+mod append;
+mod by_id;
+mod log;
+mod merge;
+mod replace;
+mod sum;
+
+pub use self::append::Append;
+pub use self::by_id::{ById, Identified, ListEdit, ListEdits};
+pub(crate) use self::log::OpLog;
+pub use self::merge::{MapEdit, MapEdits, Merge};
+pub use self::replace::{Ephemeral, KeepLast, Last};
+pub use self::sum::{Number, Sum};
+use crate::{Data, NodeResult};
+
+/// A rule for folding writes into a channel's value. A step's writes arrive in task order.
+///
+/// Checkpoints store what a reducer did, not what it was given, so changing one never changes the past.
+/// For a reducer of your own that is its whole value, once for each step that writes it.
+///
+/// ```
+/// use graph_core::{NodeResult, Reducer, State};
+///
+/// struct Highest;
+///
+/// impl Reducer for Highest {
+///     type Value = u32;
+///     type Write = u32;
+///
+///     fn reduce(value: &mut u32, write: u32) -> NodeResult<()> {
+///         *value = write.max(*value);
+///         Ok(())
+///     }
+/// }
+///
+/// #[derive(Clone, Default, State)]
+/// struct Auction {
+///     #[reducer(with = Highest)]
+///     bid: u32,
+/// }
+/// ```
+pub trait Reducer: 'static {
+    /// What the channel holds.
+    type Value: Data;
+    /// What a node writes to it.
+    type Write: Data;
+
+    /// Folds one write into the value. An error fails the step as an invalid update.
+    fn reduce(value: &mut Self::Value, write: Self::Write) -> NodeResult<()>;
+
+    /// Joins two writes of one task into `earlier`, or gives `later` back to be applied after it.
+    fn combine(earlier: &mut Self::Write, later: Self::Write) -> Option<Self::Write> {
+        let _ = earlier;
+        Some(later)
+    }
+
+    #[doc(hidden)]
+    const NAME: &'static str = "custom";
+    #[doc(hidden)]
+    const ONE_WRITER: bool = false;
+    #[doc(hidden)]
+    const EPHEMERAL: bool = false;
+
+    #[doc(hidden)]
+    fn reduce_logged(value: &mut Self::Value, write: Self::Write, log: &mut OpLog) -> NodeResult<()> {
+        log.replaced();
+        Self::reduce(value, write)
+    }
+
+    #[doc(hidden)]
+    fn identify_write(_: &mut Self::Write, _next_id: &mut dyn FnMut() -> String) {}
+
+    #[doc(hidden)]
+    fn identify_value(_: &mut Self::Value, _next_id: &mut dyn FnMut() -> String) {}
+}

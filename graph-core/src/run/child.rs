@@ -1,0 +1,162 @@
+//! A graph that runs inside a task.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::Driver;
+use super::driver::{End, Outbox};
+use super::session::Lane;
+use crate::command::RawCommand;
+use crate::context::Task;
+use crate::graph::Plan;
+use crate::state::{StateRef, Write, Writes, make_mut};
+use crate::storage::Batch;
+use crate::{Context, Error, ErrorKind, Namespace, Result};
+
+/// Nested graphs are polled on one stack, so a graph that runs itself must be stopped before that overflows.
+const MAX_DEPTH: usize = 24;
+
+pub(crate) enum ChildInput {
+    /// The parent's state, whose channels the child shares by name.
+    Shared(StateRef),
+    /// Input from a send. The child still writes to the channels that it shares.
+    Sent(Writes),
+    /// Input for a child that shares nothing.
+    Apart(Writes),
+}
+
+pub(crate) struct ChildEnd {
+    driver: Driver,
+    handoff: Option<RawCommand>,
+}
+
+impl ChildEnd {
+    /// The result of a subgraph node.
+    pub(crate) fn into_command(self) -> RawCommand {
+        let own_writes =
+            || RawCommand::writing(self.driver.outbox.map(|outbox| outbox.writes).unwrap_or_default());
+        self.handoff.unwrap_or_else(own_writes)
+    }
+
+    /// The child's output. If it ended with a command for its parent, that becomes the task's result instead.
+    pub(crate) fn into_output(self, context: &Context) -> Result<StateRef> {
+        if let Some(command) = self.handoff {
+            context.task.log().handoff = Some(command);
+            return Err(Error::suspended());
+        }
+        let plan = &self.driver.lane.plan;
+        self.driver.live.into_output(&plan.schema, &*plan.initial)
+    }
+}
+
+/// Runs the child to its end. If it pauses or fails, its pending questions become the task's.
+pub(crate) fn run_child(
+    context: &Context,
+    namespace: Namespace,
+    plan: Arc<Plan>,
+    input: ChildInput,
+) -> BoxFuture<'_, Result<ChildEnd>> {
+    Box::pin(async move {
+        let task = &*context.task;
+        if namespace.levels().count() > MAX_DEPTH {
+            let why =
+                format!("graphs are nested more than {MAX_DEPTH} deep; use a loop instead of recursion");
+            return Err(Error::new(ErrorKind::RecursionLimit, why));
+        }
+        let mut driver = Box::pin(open(task, namespace, plan, input)).await?;
+        let end = driver.run().await;
+
+        let mut log = task.log();
+        // The child may have used answers in an earlier run, which this one has not seen.
+        log.has_asked |= task.resumed;
+        let handoff = match end {
+            Ok(End::Done) => None,
+            Ok(End::Handoff(command)) => Some(*command),
+            Ok(End::Paused) => {
+                log.asked.append(&mut driver.unfinished.asked);
+                log.suspended = true;
+                return Err(Error::suspended());
+            }
+            Err(error) => {
+                log.asked.append(&mut driver.unfinished.asked);
+                if error.kind() == ErrorKind::InvalidAnswer {
+                    log.rejection = Some(error.message().to_owned());
+                }
+                return Err(error);
+            }
+        };
+        Ok(ChildEnd { driver, handoff })
+    })
+}
+
+async fn open(task: &Task, namespace: Namespace, plan: Arc<Plan>, input: ChildInput) -> Result<Driver> {
+    let (session, retried) = (&task.lane.session, task.log().attempts_failed > 0);
+    let mut head = None;
+    if let Some(recorder) = session.recorder.as_ref().filter(|_| task.resumed || retried) {
+        if retried {
+            // The last attempt may have been dropped with a commit under way.
+            recorder.commit_now(Batch::default()).await?;
+        }
+        head = recorder.reader().head(&namespace).await?;
+    }
+    let label = namespace.split().map_or("", |(_, level)| level.label);
+    let seed = task.lane.derive(task.step, task.index, label.as_bytes());
+    let lane = Lane::new(session.clone(), plan, namespace, seed, head.as_ref().map_or(0, |(_, end)| *end));
+    let is_new = head.is_none();
+    let mut driver = match head {
+        Some((loaded, _)) => Driver::restore(lane, loaded, true)?,
+        None => Driver::new(lane),
+    };
+
+    let outbox = driver.outbox.take().unwrap_or_default();
+    if !matches!(input, ChildInput::Apart(_)) {
+        let channels = driver.lane.plan.schema.channels.iter();
+        let parent = &task.lane.plan.schema;
+        let shared: Vec<_> =
+            channels.map(|spec| spec.options.output && parent.find(&spec.name).is_some()).collect();
+        let writes = outbox.writes.0.into_iter().filter(|write| shared[write.channel as usize]).collect();
+        driver.outbox = Some(Outbox { shared, writes: Writes(writes) });
+    }
+    let input = match input {
+        ChildInput::Shared(state) => inherit(&mut driver, task, &state, is_new)?,
+        ChildInput::Sent(mut writes) | ChildInput::Apart(mut writes) => {
+            if is_new {
+                driver.lane.plan.admit_input(&mut writes)?;
+            }
+            writes
+        }
+    };
+    if is_new {
+        driver.trail.iter_mut().for_each(|trail| trail.preceded_by.clone_from(&task.log().used));
+        driver.accept(input).await?;
+    }
+    Ok(driver)
+}
+
+/// Gives the child the values of the channels that it shares; to a resumed one, only those that it does not
+/// save. Returns what has to come in as input instead.
+fn inherit(child: &mut Driver, task: &Task, parent_state: &StateRef, is_new: bool) -> Result<Writes> {
+    let (schema, mut input) = (child.lane.plan.schema.clone(), Writes::default());
+    let wanted = schema
+        .channels
+        .iter()
+        .enumerate()
+        .filter(|(_, spec)| spec.options.input && (is_new || !spec.options.saved));
+    for (index, spec) in wanted {
+        let Some((outer_index, outer)) = task.lane.plan.schema.find(&spec.name) else { continue };
+        let value = outer.ops.get(parent_state.channel(outer_index)?)?;
+        if spec.ops.traits().ephemeral {
+            // Written by the input step, it lasts into the first real one.
+            input.push(Write::to(index, spec, value, true));
+            continue;
+        }
+        spec.ops.set(make_mut(&mut child.live.state)?.channel_mut(index)?, value)?;
+        // A resumed parent may have a channel that its checkpoint lacks, so only a fresh step is referred to.
+        let is_in_checkpoint = outer.options.saved && task.node().sees_snapshot && !task.resumed;
+        if let Some(trail) = child.trail.as_mut().filter(|_| is_in_checkpoint && spec.options.saved) {
+            trail.inherits.push(spec.name.as_ref().into());
+        }
+    }
+    Ok(input)
+}

@@ -1,0 +1,26 @@
+//! Running a graph.
+//!
+//! A [`Run`] opens a `Session`, which all graphs nested in it share. Each graph instance has a `Lane` and a
+//! `Driver`; the driver loops over steps, asks the `Schedule` what runs next, and saves through its `Trail`.
+
+mod child;
+mod driver;
+mod outcome;
+mod parallel;
+mod request;
+mod restore;
+mod root;
+mod schedule;
+mod session;
+mod step;
+mod stream;
+mod task;
+mod trail;
+
+pub(crate) use self::child::{ChildInput, run_child};
+pub(crate) use self::driver::Driver;
+pub use self::outcome::Outcome;
+pub use self::request::{Cancel, Run};
+pub(crate) use self::root::{Answers, Start};
+pub(crate) use self::session::{Lane, Session, Settings};
+pub use self::stream::RunStream;

@@ -1,0 +1,188 @@
+//! A step of several tasks. They run concurrently on the driver's own task, which spawns nothing: dropping the
+//! run drops them all.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context as Waking, Poll, ready};
+
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+
+use super::Driver;
+use super::driver::End;
+use super::schedule::Planned;
+use super::session::Lane;
+use super::task::{Report, Stop, judge};
+use crate::command::RawCommand;
+use crate::context::Task;
+use crate::event::Modes;
+use crate::graph::Plan;
+use crate::record::NoteEvent;
+use crate::state::{Write, Writes};
+use crate::{Error, ErrorKind, Result};
+
+/// The results so far, in the order in which the tasks ended.
+#[derive(Default)]
+struct Results {
+    writes: Vec<Write>,
+    stops: Vec<(u32, Stop)>,
+    /// Polled beside the tasks, so that a slow disk or reader holds none of them up.
+    reports: FuturesUnordered<BoxFuture<'static, Result<()>>>,
+}
+
+impl Driver {
+    pub(super) async fn take_parallel_step(&mut self, lane: &Lane) -> Result<Option<End>> {
+        let plan = &*lane.plan;
+        let mut results = Results { writes: self.saved_writes()?, ..Results::default() };
+        results.writes.reserve(self.schedule.tasks.len());
+        for (&task, saved) in self.progress.iter().flat_map(|progress| &progress.tasks) {
+            for route in saved.result.iter().flat_map(|(_, routes)| routes) {
+                self.routing.chosen.push(Planned::from_stored(route, task, plan)?);
+            }
+        }
+        self.run_tasks(lane, &mut results).await?;
+
+        let Results { mut writes, mut stops, .. } = results;
+        if !writes.is_sorted_by_key(|write| write.task) {
+            writes.sort_by_key(|write| write.task);
+        }
+        if !stops.is_empty() {
+            stops.sort_by_key(|(task, _)| *task);
+            let is_finished = |task: &u32| stops.binary_search_by_key(task, |(stopped, _)| *stopped).is_err();
+            self.unfinished.finished = (0..self.schedule.tasks.len() as u32).filter(is_finished).collect();
+            self.unfinished.writes = writes;
+            let stops = stops.into_iter().map(|(task, stop)| (self.node_of(task), stop)).collect();
+            return self.stopped(stops).map(Some);
+        }
+
+        let wrote = !writes.is_empty();
+        self.settle_conflicts(&mut writes)?;
+        self.expire(plan)?;
+        self.apply(plan, writes, true).map_err(|(task, error)| self.blame(self.node_of(task), error))?;
+        let ran = &mut self.schedule.ran;
+        ran.clear();
+        ran.extend(self.schedule.tasks.chunk_by(|a, b| a.node == b.node).map(|same| same[0].node));
+        ran.sort_unstable();
+        ran.dedup();
+        self.routing.chosen.sort_by_key(|to| to.sender);
+        self.schedule.advance(plan, &mut self.routing.chosen);
+        self.progress = None;
+        self.commit(None, wrote).await?;
+        Ok(None)
+    }
+
+    async fn run_tasks(&mut self, lane: &Lane, results: &mut Results) -> Result<()> {
+        let (count, limit) = (self.schedule.tasks.len() as u32, lane.session.settings.concurrency.max(1));
+        let (mut waiting, mut started) = (FuturesUnordered::new(), 0);
+        poll_fn(|waking: &mut Waking<'_>| {
+            loop {
+                while !results.reports.is_empty()
+                    && let Poll::Ready(Some(delivered)) = results.reports.poll_next_unpin(waking)
+                {
+                    delivered?;
+                }
+                if started < count && waiting.len() < limit {
+                    ready!(tokio::task::coop::poll_proceed(waking)).made_progress();
+                    let index = started;
+                    started += 1;
+                    if self.progress.as_ref().is_some_and(|progress| progress.is_finished(index)) {
+                        continue;
+                    }
+                    let planned = &mut self.schedule.tasks[index as usize];
+                    let (node, payload) = (planned.node, planned.payload.take());
+                    let mut running = self.start(index, node, payload);
+                    // Many tasks are done at their first poll, and never need a place in the set.
+                    match running.poll(waking) {
+                        Poll::Ready(returned) => self.collect(lane, running.end(), returned, results),
+                        Poll::Pending => waiting.push(async move {
+                            let returned = poll_fn(|waking| running.poll(waking)).await;
+                            (running.end(), returned)
+                        }),
+                    }
+                    continue;
+                }
+                match ready!(waiting.poll_next_unpin(waking)) {
+                    Some((task, returned)) => self.collect(lane, task, returned, results),
+                    None if results.reports.is_empty() => return Poll::Ready(Ok(())),
+                    None => return Poll::Pending,
+                }
+            }
+        })
+        .await
+    }
+
+    #[inline]
+    fn collect(&mut self, lane: &Lane, task: Arc<Task>, returned: Result<RawCommand>, results: &mut Results) {
+        let (first_route, mut journal) = (self.routing.chosen.len(), Vec::new());
+        let finished = judge(&task, returned, &mut journal).and_then(|command| {
+            let mut writes = self.route(&lane.plan, &task, command).map_err(Stop::failed)?;
+            if self.trail.is_some() || lane.session.wants(Modes::UPDATES | Modes::TASKS) {
+                let mut report = Report::finished(task.clone(), &writes);
+                if self.trail.is_some() {
+                    let routes = self.routing.chosen[first_route..].iter().map(|to| to.to_stored(&lane.plan));
+                    let routes = routes.collect::<Result<_>>().map_err(Stop::failed)?;
+                    let writes = writes.to_stored(&lane.plan.schema).map_err(Stop::failed)?;
+                    report.note = Some(NoteEvent::Finished { task: task.index, writes, routes, journal });
+                }
+                results.reports.push(Box::pin(report.deliver()));
+            }
+            results.writes.append(&mut writes.0);
+            Ok(())
+        });
+        if let Err(mut stop) = finished {
+            self.routing.chosen.truncate(first_route);
+            let index = task.index;
+            results.reports.push(Box::pin(stop.report(task).deliver()));
+            results.stops.push((index, *stop));
+        }
+    }
+
+    /// Follows a task's command and branches. A branch sees the state as if the task were alone in its step.
+    #[inline]
+    fn route(&mut self, plan: &Plan, task: &Task, command: RawCommand) -> Result<Writes> {
+        let mut writes = command.writes;
+        task.prepare(&mut writes)?;
+        self.routing.follow_command(plan, task.index, command.goto)?;
+        if !plan.node(task.node).branches.is_empty() {
+            let mut view = self.live.clone();
+            view.expire(&plan.schema, &*plan.initial, None)?;
+            view.apply(&plan.schema, writes.0.iter().cloned(), None).map_err(|(_, error)| error)?;
+            self.routing.follow_branches(plan, task.node, task.index, &*view.state)?;
+        }
+        Ok(writes)
+    }
+
+    /// Refuses writes that cannot share a step, and drops those that another task's overwrite discards.
+    pub(super) fn settle_conflicts(&self, writes: &mut Vec<Write>) -> Result<()> {
+        let channels = &self.lane.plan.schema.channels;
+        let one_writer: Vec<_> = channels.iter().map(|spec| spec.ops.traits().one_writer).collect();
+        let mut owners = vec![None; channels.len()];
+        for write in writes.iter().filter(|write| write.overwrite || one_writer[write.channel as usize]) {
+            let channel = write.channel as usize;
+            let first = *owners[channel].get_or_insert(write.task);
+            if first != write.task {
+                let [first, second] =
+                    [first, write.task].map(|task| &self.lane.plan.node(self.node_of(task)).name);
+                let (verb, remedy) = if one_writer[channel] {
+                    ("wrote", "give it a reducer such as `append` or `keep_last`, or let one node write it")
+                } else {
+                    ("overwrote", "let one node overwrite it")
+                };
+                let (name, step) = (&write.name, self.step + 1);
+                let why =
+                    format!("`{first}` and `{second}` both {verb} channel `{name}` in step {step}; {remedy}");
+                return Err(Error::new(ErrorKind::InvalidUpdate, why));
+            }
+        }
+        if owners.iter().any(Option::is_some) {
+            writes.retain(|write| owners[write.channel as usize].is_none_or(|owner| owner == write.task));
+        }
+        Ok(())
+    }
+
+    /// The start stands in for a task whose step was dropped unread.
+    fn node_of(&self, task: u32) -> u32 {
+        self.schedule.tasks.get(task as usize).map_or(crate::graph::START_NODE, |planned| planned.node)
+    }
+}

@@ -1,0 +1,113 @@
+use std::any::Any;
+use std::marker::PhantomData;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::root::{Request, Start};
+use super::{Outcome, RunStream};
+use crate::event::Modes;
+use crate::state::owned;
+use crate::{Graph, OnBusy, Result, State, ThreadId};
+
+/// How many events wait for a reader before the run waits for it.
+const EVENT_BUFFER: usize = 64;
+
+/// A run that has not started. Set its options, then `.await` it or [`stream`](Run::stream) it.
+///
+/// Dropping the future or the stream cancels the run. What was saved stays, and the thread can be resumed.
+#[must_use = "a run does nothing until it is awaited or streamed"]
+pub struct Run<S> {
+    request: Request,
+    start: Result<Start>,
+    state: PhantomData<fn() -> S>,
+}
+
+impl<S: State> Run<S> {
+    pub(crate) fn new(graph: &Graph<S>, thread: Option<ThreadId>, start: Result<Start>) -> Self {
+        Self {
+            request: Request::new(graph.plan.clone(), graph.checkpointer.clone(), thread),
+            start,
+            state: PhantomData,
+        }
+    }
+
+    /// Fails the run once this many steps have run, even if none is left; the default is 10,000. The steps are
+    /// saved. Each nested graph counts its own against the same number.
+    pub fn recursion_limit(mut self, steps: u64) -> Self {
+        self.request.settings.recursion_limit = steps;
+        self
+    }
+
+    /// Runs at most this many tasks of a step at once, and at least one. Each nested graph counts its own.
+    pub fn concurrency(mut self, tasks: usize) -> Self {
+        self.request.settings.concurrency = tasks;
+        self
+    }
+
+    /// Gives every task, at any depth, a value that [`Context::get`](crate::Context::get) finds by its type: a
+    /// client, a user's identity, a key. It is never saved, so a resumed run needs it again.
+    pub fn provide(mut self, value: impl Any + Send + Sync) -> Self {
+        self.request.settings.provided.push(Box::new(value));
+        self
+    }
+
+    /// Sets a label in the thread's record.
+    pub fn thread_metadata(mut self, key: impl Into<String>, value: impl Into<serde_json::Value>) -> Self {
+        self.request.metadata.push((key.into(), value.into()));
+        self
+    }
+
+    /// What to do if another run holds the thread. The default is to refuse.
+    pub fn on_busy(mut self, on_busy: OnBusy) -> Self {
+        self.request.on_busy = on_busy;
+        self
+    }
+
+    /// Keeps the run's checkpoints in memory and commits them together when it ends, pauses, fails or is
+    /// cancelled by a [`Cancel`]. A crash, or dropping the run, loses them.
+    pub fn save_only_at_exit(mut self) -> Self {
+        self.request.save_only_at_exit = true;
+        self
+    }
+
+    /// Ends the run with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled) when `cancel` fires.
+    pub fn cancel_on(mut self, cancel: &Cancel) -> Self {
+        self.request.cancel = Some(cancel.0.clone());
+        self
+    }
+
+    /// Runs it as a stream of the events of these modes, from this graph and all nested in it.
+    pub fn stream(mut self, modes: Modes) -> RunStream<S> {
+        let (sender, receiver) = mpsc::channel(EVENT_BUFFER);
+        (self.request.settings.modes, self.request.settings.events) = (modes, Some(sender));
+        RunStream::new(self.into_future(), receiver)
+    }
+}
+
+impl<S: State> IntoFuture for Run<S> {
+    type Output = Result<Outcome<S>>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.request.execute(self.start).map(|outcome| outcome?.try_map(owned)).boxed()
+    }
+}
+
+/// Cancels runs from elsewhere. See [`Run::cancel_on`]. Its clones are one signal.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(CancellationToken);
+
+impl Cancel {
+    /// A signal that has not fired.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Drops the running tasks at every depth. Results that were saved stay, and the thread can be resumed.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}

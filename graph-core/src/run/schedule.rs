@@ -1,0 +1,221 @@
+//! Deciding what runs next. Nothing here waits or does I/O.
+
+use std::collections::BTreeSet;
+
+use crate::erased::Erased;
+use crate::error::listed;
+use crate::graph::{Plan, START_NODE};
+use crate::record::{Header, StoredTask};
+use crate::state::AnyState;
+use crate::{END, Error, ErrorKind, Goto, Result, Text, WaitingJoin};
+
+/// A task to be, or a destination that a finished task chose.
+pub(super) struct Planned {
+    pub node: u32,
+    /// For a destination, the task that chose it.
+    pub sender: u32,
+    pub payload: Option<Erased>,
+}
+
+impl Planned {
+    pub(super) fn to_stored(&self, plan: &Plan) -> Result<StoredTask> {
+        let node = plan.node(self.node);
+        let payload =
+            node.payload.as_ref().zip(self.payload.as_ref()).map(|(codec, payload)| codec.encode(payload));
+        let payload = payload
+            .transpose()
+            .map_err(|error| error.during(format_args!("the payload for `{}`", node.name)))?;
+        Ok(StoredTask { node: node.name.clone(), payload })
+    }
+
+    pub(super) fn from_stored(stored: &StoredTask, sender: u32, plan: &Plan) -> Result<Self> {
+        let (node, name) = (plan.require_stored(&stored.node)?, &stored.node);
+        let payload = match (&plan.node(node).payload, &stored.payload) {
+            (Some(codec), Some(json)) => Some(codec.decode(json)),
+            (_, None) if !plan.node(node).needs_payload => None,
+            _ => Some(Err(Error::new(ErrorKind::Incompatible, "whether the node takes one has changed"))),
+        };
+        let payload = payload
+            .transpose()
+            .map_err(|error| error.during(format_args!("the saved payload for `{name}`")))?;
+        Ok(Self { node, sender, payload })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Schedule {
+    /// The next step's tasks, in task order.
+    pub tasks: Vec<Planned>,
+    /// The nodes of the last step.
+    pub ran: Vec<u32>,
+    /// For each join, which of its sources have run.
+    arrivals: Vec<Vec<bool>>,
+    held: BTreeSet<u32>,
+    triggered: Vec<u32>,
+}
+
+impl Schedule {
+    pub(super) fn new(plan: &Plan) -> Self {
+        Self {
+            arrivals: plan.joins.iter().map(|join| vec![false; join.sources.len()]).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// With `keep_tasks` off, the checkpoint's tasks are dropped unread, so their nodes need not exist any more.
+    pub(super) fn restore(plan: &Plan, header: &Header, keep_tasks: bool) -> Result<Self> {
+        let mut schedule = Self::new(plan);
+        for stored in header.next.iter().filter(|_| keep_tasks) {
+            schedule.tasks.push(Planned::from_stored(stored, 0, plan)?);
+        }
+        schedule.held = header.held.iter().map(|name| plan.require_stored(name)).collect::<Result<_>>()?;
+        schedule.ran = header.ran.iter().filter_map(|name| plan.find(name)).collect();
+        for (join, arrivals) in plan.joins.iter().zip(&mut schedule.arrivals) {
+            let names = || join.sources.iter().map(|&source| &plan.node(source).name);
+            let is_it = |stored: &&WaitingJoin| {
+                stored.target == plan.node(join.target).name
+                    && stored.arrived.iter().chain(&stored.missing).collect::<BTreeSet<_>>()
+                        == names().collect()
+            };
+            if let Some(stored) = header.joins.iter().find(is_it) {
+                *arrivals = names().map(|name| stored.arrived.contains(name)).collect();
+            }
+        }
+        Ok(schedule)
+    }
+
+    /// Plans the step after one in which the nodes in `self.ran` ran and chose `chosen`, which is in task order.
+    #[inline]
+    pub(super) fn advance(&mut self, plan: &Plan, chosen: &mut Vec<Planned>) {
+        let Self { tasks, ran, arrivals, held, triggered } = self;
+        for &node in ran.iter() {
+            let node = plan.node(node);
+            triggered.extend_from_slice(&node.edges);
+            node.joins.iter().for_each(|&(join, place)| arrivals[join][place] = true);
+        }
+        chosen.retain(|to| {
+            to.payload.is_some() || {
+                triggered.push(to.node);
+                false
+            }
+        });
+        let is_full = |arrivals: &[bool]| arrivals.iter().all(|&arrived| arrived);
+        triggered.extend(
+            plan.joins.iter().zip(&*arrivals).filter(|(_, seen)| is_full(seen)).map(|(join, _)| join.target),
+        );
+        triggered.retain(|&node| {
+            !plan.node(node).defer || {
+                held.insert(node);
+                false
+            }
+        });
+        if triggered.is_empty() && chosen.is_empty() {
+            triggered.extend(std::mem::take(held));
+        }
+        // Emptied as its target is scheduled, so that an arrival in that step counts for the next round.
+        for (join, seen) in plan.joins.iter().zip(arrivals) {
+            if is_full(seen) && !held.contains(&join.target) {
+                seen.fill(false);
+            }
+        }
+        triggered.sort_unstable();
+        triggered.dedup();
+
+        tasks.clear();
+        if triggered.is_empty() {
+            return std::mem::swap(tasks, chosen);
+        }
+        tasks.extend(triggered.drain(..).map(|node| Planned { node, sender: 0, payload: None }));
+        tasks.append(chosen);
+    }
+
+    pub(super) fn names(plan: &Plan, nodes: impl IntoIterator<Item = u32>) -> Vec<Text> {
+        nodes.into_iter().map(|node| plan.node(node).name.clone()).collect()
+    }
+
+    pub(super) fn held(&self, plan: &Plan) -> Vec<Text> {
+        Self::names(plan, self.held.iter().copied())
+    }
+
+    /// The joins that a source has reached. One that waits only for its deferred target misses none.
+    pub(super) fn joins(&self, plan: &Plan) -> Vec<WaitingJoin> {
+        let started = plan.joins.iter().zip(&self.arrivals).filter(|(_, seen)| seen.contains(&true));
+        let describe = started.map(|(join, seen)| {
+            let those = |arrived| join.sources.iter().zip(seen).filter(move |(_, seen)| **seen == arrived);
+            let [arrived, missing] =
+                [true, false].map(|arrived| Self::names(plan, those(arrived).map(|(at, _)| *at)));
+            WaitingJoin { target: plan.node(join.target).name.clone(), arrived, missing }
+        });
+        describe.collect()
+    }
+}
+
+/// Turns the destinations that tasks name into nodes.
+#[derive(Default)]
+pub(super) struct Routing {
+    /// The destinations of the step's finished tasks.
+    pub chosen: Vec<Planned>,
+    named: Vec<Goto>,
+}
+
+impl Routing {
+    #[inline]
+    pub(super) fn follow_command(&mut self, plan: &Plan, sender: u32, goto: Vec<Goto>) -> Result<()> {
+        for Goto { node: name, payload } in goto.into_iter().filter(|to| to.node != END) {
+            let node = plan.find(&name).filter(|&node| node != START_NODE);
+            let node = node.ok_or_else(|| plan.no_such_node(&name, ErrorKind::InvalidRoute))?;
+            self.chosen.push(checked(plan, Planned { node, sender, payload })?);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn follow_branches(
+        &mut self,
+        plan: &Plan,
+        node: u32,
+        sender: u32,
+        state: &dyn AnyState,
+    ) -> Result<()> {
+        for branch in &plan.node(node).branches {
+            self.named.clear();
+            crate::error::contain_panic(|| (branch.router)(state, &mut self.named))?;
+            self.chosen.reserve(self.named.len());
+            for Goto { node: name, payload } in self.named.drain(..) {
+                match branch.targets.iter().find(|(target, _)| *target == *name) {
+                    Some(&(_, Some(node))) => {
+                        self.chosen.push(checked(plan, Planned { node, sender, payload })?)
+                    }
+                    _ if name == END => {}
+                    _ => {
+                        let targets = listed(branch.targets.iter().map(|(target, _)| target));
+                        let why =
+                            format!("its branch chose `{name}`, which is not among its targets: {targets}");
+                        return Err(Error::new(ErrorKind::InvalidRoute, why));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn checked(plan: &Plan, to: Planned) -> Result<Planned> {
+    let node = plan.node(to.node);
+    let fits = match (&node.payload, &to.payload) {
+        (_, None) => !node.needs_payload,
+        (Some(codec), Some(payload)) => codec.type_id == payload.as_any().type_id(),
+        (None, Some(_)) => false,
+    };
+    if fits {
+        return Ok(to);
+    }
+    let why = match &node.payload {
+        Some(codec) => {
+            format!("`{}` takes a `{}`; reach it with `send` on its own `Target`", node.name, codec.type_name)
+        }
+        None => format!("`{}` takes no payload; go to it by name, or add it as a worker", node.name),
+    };
+    Err(Error::new(ErrorKind::InvalidRoute, why))
+}

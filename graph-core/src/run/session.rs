@@ -1,0 +1,149 @@
+//! What the tasks of a run share.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use serde_json::value::RawValue;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use crate::codec::Json;
+use crate::event::{Event, EventKind, Modes};
+use crate::graph::Plan;
+use crate::record::{Note, NoteEvent, Recorder};
+use crate::storage::Batch;
+use crate::{InterruptId, Namespace, Result, ThreadId, Usage, lock};
+
+pub(crate) struct Settings {
+    pub recursion_limit: u64,
+    pub concurrency: usize,
+    pub provided: Vec<Box<dyn Any + Send + Sync>>,
+    pub modes: Modes,
+    pub events: Option<mpsc::Sender<Event>>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            recursion_limit: 10_000,
+            concurrency: usize::MAX,
+            provided: Vec::new(),
+            modes: Modes::default(),
+            events: None,
+        }
+    }
+}
+
+/// One run, with all the graphs nested in it.
+pub(crate) struct Session {
+    pub settings: Settings,
+    pub recorder: Option<Arc<Recorder>>,
+    /// Fires when the run ends, in whatever way.
+    pub ended: CancellationToken,
+    /// Tells this thread from any other, even one of the same id in another database.
+    pub nonce: u64,
+    /// Ids are unique in a thread, so one map serves all depths and all steps.
+    pub answers: OnceLock<BTreeMap<InterruptId, Json>>,
+    usage: Mutex<Usage>,
+}
+
+impl Session {
+    pub(crate) fn new(settings: Settings, recorder: Option<Arc<Recorder>>) -> Arc<Self> {
+        let nonce = match &recorder {
+            Some(recorder) => xxh3_64(
+                recorder
+                    .with_thread_record(|thread| format!("{} {}", thread.created_ms, thread.id))
+                    .as_bytes(),
+            ),
+            None => uuid::Uuid::now_v7().as_u64_pair().1,
+        };
+        let ended = CancellationToken::new();
+        Arc::new(Self { settings, recorder, ended, nonce, answers: OnceLock::new(), usage: Mutex::default() })
+    }
+
+    pub(crate) fn thread(&self) -> Option<&ThreadId> {
+        self.recorder.as_ref().map(|recorder| &recorder.thread)
+    }
+
+    #[inline]
+    pub(crate) fn wants(&self, modes: Modes) -> bool {
+        self.settings.modes.intersects(modes)
+    }
+
+    pub(crate) fn answer(&self, id: &InterruptId) -> Option<&RawValue> {
+        self.answers.get()?.get(id).map(|json| &**json)
+    }
+
+    pub(crate) fn add_usage<'a>(&self, amounts: impl IntoIterator<Item = (&'a str, u64)>) {
+        let mut usage = lock(&self.usage);
+        amounts.into_iter().for_each(|(counter, amount)| usage.add(counter, amount));
+        if let Some(recorder) = &self.recorder {
+            recorder.set_usage(&usage);
+        }
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        lock(&self.usage).clone()
+    }
+}
+
+/// One instance of a graph in a run.
+pub(crate) struct Lane {
+    pub session: Arc<Session>,
+    pub plan: Arc<Plan>,
+    pub namespace: Namespace,
+    seed: u128,
+    next_seq: AtomicU64,
+}
+
+impl Lane {
+    pub(crate) fn new(
+        session: Arc<Session>,
+        plan: Arc<Plan>,
+        namespace: Namespace,
+        seed: u128,
+        next_seq: u64,
+    ) -> Arc<Self> {
+        Arc::new(Self { session, plan, namespace, seed, next_seq: next_seq.into() })
+    }
+
+    /// A lane that no task is running: the root graph's, or one that is being read or edited.
+    pub(crate) fn outermost(
+        session: Arc<Session>,
+        plan: Arc<Plan>,
+        namespace: Namespace,
+        next_seq: u64,
+    ) -> Arc<Self> {
+        // Without a thread, a list may well be passed on to another run, whose new ids must differ.
+        let owner = session.thread().map_or_else(|| session.nonce.to_string(), ThreadId::to_string);
+        let seed = xxh3_128(format!("{namespace} {owner}").as_bytes());
+        Self::new(session, plan, namespace, seed, next_seq)
+    }
+
+    /// A number that is particular to `what` in one task. It rests on the step and not on entry numbers,
+    /// which depend on where the run was stopped.
+    pub(crate) fn derive(&self, step: i64, task: u32, what: &[u8]) -> u128 {
+        xxh3_128(&[&self.seed.to_le_bytes()[..], &step.to_le_bytes(), &task.to_le_bytes(), what].concat())
+    }
+
+    pub(crate) fn take_seq(&self) -> u64 {
+        self.next_seq.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub(crate) async fn emit(&self, mode: Modes, kind: impl FnOnce() -> EventKind) {
+        if let Some(events) = self.session.settings.events.as_ref().filter(|_| self.session.wants(mode)) {
+            // A reader that has gone wants no more events, which is no reason to fail.
+            let _ = events.send(Event { source: self.namespace.clone(), kind: kind() }).await;
+        }
+    }
+
+    /// Saves progress in the step that `round` opened, if the run is being saved.
+    pub(crate) async fn note(&self, round: u64, event: NoteEvent) -> Result<()> {
+        let Some(recorder) = &self.session.recorder else { return Ok(()) };
+        let entry = Note { round, event }.to_entry(self.take_seq())?;
+        recorder.commit(Batch { entries: vec![(self.namespace.clone(), entry)], ..Batch::default() }).await
+    }
+}

@@ -1,0 +1,174 @@
+//! One task: starting it, judging how it ended, and reporting that.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::task::{Context as Waking, Poll};
+
+use tracing::Instrument;
+
+use super::Driver;
+use crate::command::RawCommand;
+use crate::context::{Task, TaskLog};
+use crate::erased::Erased;
+use crate::event::{EventKind, Modes, TaskEnd, Written};
+use crate::graph::START_NODE;
+use crate::node::{Call, NodeFuture};
+use crate::record::{JournalEntry, NoteEvent};
+use crate::state::Writes;
+use crate::{Context, Error, ErrorKind, Interrupt, Result};
+
+pub(super) struct Running {
+    pub task: Arc<Task>,
+    future: NodeFuture,
+}
+
+/// A task that ended without a result.
+pub(super) struct Stop {
+    pub reason: StopReason,
+    pub asked: Vec<Interrupt>,
+    journal: Vec<JournalEntry>,
+}
+
+/// In the order in which they outrank each other in a step.
+pub(super) enum StopReason {
+    Failed(Error),
+    Handoff(Box<RawCommand>),
+    Paused,
+}
+
+impl Driver {
+    #[inline]
+    pub(super) fn start(&mut self, index: u32, node: u32, payload: Option<Erased>) -> Running {
+        let task = Arc::new(Task::new(
+            self.lane.clone(),
+            self.round,
+            self.step + 1,
+            index,
+            node,
+            self.progress.is_some(),
+        ));
+        if let Some(earlier) = self.progress.as_mut().and_then(|progress| progress.tasks.remove(&index)) {
+            task.restore(earlier.journal);
+        }
+        let call = Call { state: self.live.state.clone(), payload, context: Context::new(task.clone()) };
+        let node = self.lane.plan.node(node);
+        let span = tracing::debug_span!("task", node = %node.name, id = %task.id());
+        let future = if span.is_disabled() && !self.lane.session.wants(Modes::TASKS) {
+            catch_unwind(AssertUnwindSafe(|| (node.run)(call)))
+                .unwrap_or_else(|panic| Box::pin(std::future::ready(Err(Error::panicked(&*panic)))))
+        } else {
+            Box::pin(observed(call).instrument(span))
+        };
+        Running { task, future }
+    }
+}
+
+async fn observed(call: Call) -> Result<RawCommand> {
+    let task = call.context.task.clone();
+    if task.node != START_NODE {
+        task.lane.emit(Modes::TASKS, || EventKind::TaskStarted(task.info())).await;
+    }
+    (task.node().run)(call).await
+}
+
+impl Running {
+    #[inline]
+    pub(super) fn poll(&mut self, waking: &mut Waking<'_>) -> Poll<Result<RawCommand>> {
+        catch_unwind(AssertUnwindSafe(|| self.future.as_mut().poll(waking)))
+            .unwrap_or_else(|panic| Poll::Ready(Err(Error::panicked(&*panic))))
+    }
+
+    /// Drops the future, and with it the task's hold on the state, which can then be changed in place.
+    #[inline]
+    pub(super) fn end(self) -> Arc<Task> {
+        self.task
+    }
+}
+
+/// The task's result, with what it recorded added to `journal`; or why it has none.
+#[inline]
+pub(super) fn judge(
+    task: &Task,
+    returned: Result<RawCommand>,
+    journal: &mut Vec<JournalEntry>,
+) -> Result<RawCommand, Box<Stop>> {
+    match (returned, task.take_log()) {
+        (Ok(command), None) if !command.to_parent => Ok(command),
+        (returned, log) => judge_by_log(task, returned, log.unwrap_or_default(), journal),
+    }
+}
+
+fn judge_by_log(
+    task: &Task,
+    returned: Result<RawCommand>,
+    mut log: Box<TaskLog>,
+    journal: &mut Vec<JournalEntry>,
+) -> Result<RawCommand, Box<Stop>> {
+    let reason = match (log.rejection.take(), log.handoff.take().map_or(returned, Ok)) {
+        (Some(why), _) => StopReason::Failed(Error::new(ErrorKind::InvalidAnswer, why)),
+        (_, Err(error)) if error.kind() != ErrorKind::Suspended => StopReason::Failed(error),
+        (_, Ok(command)) if !log.suspended && !command.to_parent => {
+            journal.append(&mut log.recorded);
+            return Ok(command);
+        }
+        (_, Ok(_)) if !log.suspended && task.lane.namespace.is_root() => StopReason::Failed(Error::new(
+            ErrorKind::InvalidRoute,
+            "its command is for the parent graph, and there is none",
+        )),
+        (_, Ok(command)) if !log.suspended => {
+            StopReason::Handoff(Box::new(RawCommand { to_parent: false, ..command }))
+        }
+        _ => StopReason::Paused,
+    };
+    // A question must come back as it was asked, so what led to it is kept. What led to a failure is not.
+    let journal = if matches!(reason, StopReason::Paused) { log.recorded } else { Vec::new() };
+    Err(Box::new(Stop { reason, asked: log.asked, journal }))
+}
+
+impl Stop {
+    pub(super) fn failed(error: Error) -> Box<Self> {
+        Box::new(Self { reason: StopReason::Failed(error), asked: Vec::new(), journal: Vec::new() })
+    }
+
+    pub(super) fn report(&mut self, task: Arc<Task>) -> Report {
+        let (end, error) = match &self.reason {
+            StopReason::Failed(error) => (TaskEnd::Failed(error.to_string()), Some(error.to_string())),
+            StopReason::Handoff(_) => (TaskEnd::Finished, None),
+            StopReason::Paused => (TaskEnd::Paused, None),
+        };
+        let journal = std::mem::take(&mut self.journal);
+        let note = NoteEvent::Stopped { task: task.index, asked: self.asked.clone(), journal, error };
+        Report { task, note: Some(note), end, written: None }
+    }
+}
+
+/// What is saved and sent when a task ends.
+pub(super) struct Report {
+    task: Arc<Task>,
+    pub note: Option<NoteEvent>,
+    end: TaskEnd,
+    written: Option<Writes>,
+}
+
+impl Report {
+    pub(super) fn finished(task: Arc<Task>, writes: &Writes) -> Self {
+        let written = task.lane.session.wants(Modes::UPDATES).then(|| writes.clone());
+        Self { task, note: None, end: TaskEnd::Finished, written }
+    }
+
+    /// Saves first, so that a reader never sees a result which a crash could take back.
+    pub(super) async fn deliver(self) -> Result<()> {
+        let Self { task, note, end, written } = self;
+        if let Some(note) = note {
+            task.lane.note(task.round, note).await?;
+        }
+        if task.node != START_NODE {
+            if let Some(writes) = written {
+                let written = Written { writes, schema: task.lane.plan.schema.clone() };
+                task.lane.emit(Modes::UPDATES, || EventKind::Update(task.info(), written)).await;
+            }
+            task.lane.emit(Modes::TASKS, || EventKind::TaskEnded(task.info(), end)).await;
+        }
+        Ok(())
+    }
+}

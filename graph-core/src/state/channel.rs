@@ -1,0 +1,129 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::ops::{self, ChannelOps};
+use crate::Reducer;
+use crate::erased::Erased;
+
+/// A typed key to a channel: its name, its [`Reducer`] and where it is visible.
+///
+/// ```
+/// use graph_core::reducer::{Append, Sum};
+/// use graph_core::{Channel, Text};
+///
+/// const NOTES: Channel<Append<Text>> = Channel::new("notes");
+/// const CALLS: Channel<Sum<u32>> = Channel::new("calls").private();
+/// ```
+pub struct Channel<R> {
+    pub(crate) name: Cow<'static, str>,
+    options: Options,
+    reducer: PhantomData<fn() -> R>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Options {
+    pub input: bool,
+    pub output: bool,
+    pub saved: bool,
+    pub kind: Option<&'static str>,
+}
+
+impl<R> Channel<R> {
+    /// A key with a fixed name.
+    pub const fn new(name: &'static str) -> Self {
+        Self::with_name(Cow::Borrowed(name))
+    }
+
+    /// A key whose name is known only at run time.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self::with_name(Cow::Owned(name.into()))
+    }
+
+    const fn with_name(name: Cow<'static, str>) -> Self {
+        let options = Options { input: true, output: true, saved: true, kind: None };
+        Self { name, options, reducer: PhantomData }
+    }
+
+    /// Leaves the channel out of the input: a run's input may not write it, and as a subgraph's channel it
+    /// does not take its parent's value.
+    #[must_use]
+    pub const fn no_input(mut self) -> Self {
+        self.options.input = false;
+        self
+    }
+
+    /// Leaves the channel out of the output: a run's outcome has its default, its JSON form omits it, and as
+    /// a subgraph's channel it writes nothing to its parent. Checkpoints still hold it.
+    #[must_use]
+    pub const fn no_output(mut self) -> Self {
+        self.options.output = false;
+        self
+    }
+
+    /// Leaves the channel out of both the input and the output.
+    #[must_use]
+    pub const fn private(self) -> Self {
+        self.no_input().no_output()
+    }
+
+    /// Keeps the channel out of checkpoints, so each run starts with its default.
+    #[must_use]
+    pub const fn unsaved(mut self) -> Self {
+        self.options.saved = false;
+        self
+    }
+
+    /// Stores a tag, such as `messages/1`, by which tools without the graph's code can tell what it holds.
+    #[must_use]
+    pub const fn kind(mut self, tag: &'static str) -> Self {
+        self.options.kind = Some(tag);
+        self
+    }
+
+    /// The channel's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl<R: Reducer> Channel<R> {
+    /// For the derive, whose first values come from the struct.
+    #[doc(hidden)]
+    pub fn field_spec(&self) -> ChannelSpec {
+        ChannelSpec { name: self.name.clone(), ops: ops::of::<R>(), options: self.options, first_value: None }
+    }
+}
+
+impl<R> Clone for Channel<R> {
+    fn clone(&self) -> Self {
+        Self { name: self.name.clone(), options: self.options, reducer: PhantomData }
+    }
+}
+
+impl<R> fmt::Debug for Channel<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Channel").field(&self.name).finish()
+    }
+}
+
+/// The declaration of a channel of any type, for lists of them. A `&Channel` converts into it.
+#[derive(Clone)]
+pub struct ChannelSpec {
+    pub(crate) name: Cow<'static, str>,
+    pub(crate) ops: &'static dyn ChannelOps,
+    pub(crate) options: Options,
+    pub(crate) first_value: Option<fn() -> Erased>,
+}
+
+impl<R: Reducer<Value: Default>> From<&Channel<R>> for ChannelSpec {
+    fn from(channel: &Channel<R>) -> Self {
+        Self { first_value: Some(|| Erased::new(R::Value::default())), ..channel.field_spec() }
+    }
+}
+
+impl fmt::Debug for ChannelSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.name, self.ops.traits().type_name)
+    }
+}

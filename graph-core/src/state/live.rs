@@ -1,0 +1,136 @@
+//! Applying a step's writes to the state.
+
+use std::collections::BTreeMap;
+
+use super::{AnyState, Schema, StateRef, Write, make_mut};
+use crate::codec::Json;
+use crate::error::contain_panic;
+use crate::record::{Change, Op};
+use crate::reducer::OpLog;
+use crate::{Error, ErrorKind, Result};
+
+/// The state of a running graph.
+#[derive(Clone)]
+pub(crate) struct LiveState {
+    pub state: StateRef,
+    /// The ephemeral channels that may hold a value.
+    lit: Vec<u32>,
+}
+
+impl LiveState {
+    pub(crate) fn new(state: StateRef) -> Self {
+        Self { state, lit: Vec::new() }
+    }
+
+    /// A loaded state, whose ephemeral channels may all be set.
+    pub(crate) fn restored(state: StateRef, schema: &Schema) -> Self {
+        let channels = (0..).zip(&schema.channels);
+        Self {
+            state,
+            lit: channels.filter(|(_, spec)| spec.ops.traits().ephemeral).map(|(at, _)| at).collect(),
+        }
+    }
+
+    /// Resets the ephemeral channels, as each step does before its writes.
+    #[inline]
+    pub(crate) fn expire(
+        &mut self,
+        schema: &Schema,
+        initial: &dyn AnyState,
+        mut log: Option<&mut ChangeLog>,
+    ) -> Result<()> {
+        while let Some(channel) = self.lit.pop() {
+            let (index, spec) = (channel as usize, &schema.channels[channel as usize]);
+            spec.ops.set(
+                make_mut(&mut self.state)?.channel_mut(index)?,
+                spec.ops.get(initial.channel(index)?)?,
+            )?;
+            if let Some(log) = log.as_deref_mut().filter(|_| spec.options.saved) {
+                log.replaced.insert(channel, None);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the reducers over resolved writes. An error names the task whose write caused it, and leaves the
+    /// state half changed.
+    pub(crate) fn apply(
+        &mut self,
+        schema: &Schema,
+        writes: impl IntoIterator<Item = Write>,
+        mut log: Option<&mut ChangeLog>,
+    ) -> Result<(), (u32, Error)> {
+        let mut writes = writes.into_iter().peekable();
+        let Some(first) = writes.peek() else { return Ok(()) };
+        let state = make_mut(&mut self.state).map_err(|error| (first.task, error))?;
+        for Write { ops, given, overwrite, channel, task, .. } in writes {
+            let spec = &schema.channels[channel as usize];
+            let log = log.as_deref_mut().filter(|_| spec.options.saved);
+            let mut done = OpLog::new(log.is_some());
+            contain_panic(|| {
+                let slot = state.channel_mut(channel as usize)?;
+                if overwrite {
+                    done.replaced();
+                    return ops.set(slot, given);
+                }
+                ops.reduce(slot, given, &mut done)
+            })
+            .map_err(|error| match error.kind() {
+                ErrorKind::Node => (task, spec.blame(error).with_kind(ErrorKind::InvalidUpdate)),
+                _ => (task, spec.blame(error)),
+            })?;
+            if ops.traits().ephemeral {
+                self.lit.push(channel);
+            }
+            if let Some(log) = log {
+                log.add(channel, task, done);
+            }
+        }
+        Ok(())
+    }
+
+    /// The state with the channels that are left out of the output at their defaults.
+    pub(crate) fn into_output(mut self, schema: &Schema, initial: &dyn AnyState) -> Result<StateRef> {
+        for (index, spec) in schema.channels.iter().enumerate().filter(|(_, spec)| !spec.options.output) {
+            spec.ops.set(
+                make_mut(&mut self.state)?.channel_mut(index)?,
+                spec.ops.get(initial.channel(index)?)?,
+            )?;
+        }
+        Ok(self.state)
+    }
+}
+
+/// What the reducers have done since the last checkpoint.
+#[derive(Default)]
+pub(crate) struct ChangeLog {
+    ops: Vec<(u32, u32, Op<Json>)>,
+    /// Channels to store whole, each with the last task that wrote it. They are encoded once, at the end.
+    replaced: BTreeMap<u32, Option<u32>>,
+}
+
+impl ChangeLog {
+    fn add(&mut self, channel: u32, task: u32, done: OpLog) {
+        if done.replaced || self.replaced.contains_key(&channel) {
+            self.replaced.insert(channel, Some(task));
+        } else {
+            self.ops.extend(done.ops.into_iter().flatten().map(|op| (channel, task, op)));
+        }
+    }
+
+    pub(crate) fn take(&mut self, schema: &Schema, state: &dyn AnyState) -> Result<Vec<Change<Json>>> {
+        let Self { ops, replaced } = std::mem::take(self);
+        let change = |channel: u32, task, op| Change {
+            task,
+            channel: schema.channels[channel as usize].name.as_ref().into(),
+            op,
+        };
+        let edits = ops.into_iter().filter(|(channel, ..)| !replaced.contains_key(channel));
+        let mut changes: Vec<_> = edits.map(|(channel, task, op)| change(channel, Some(task), op)).collect();
+        for (&channel, &task) in &replaced {
+            let value = schema.channels[channel as usize].encode(state, channel as usize)?;
+            changes.push(change(channel, task, Op::Set(value)));
+        }
+        Ok(changes)
+    }
+}

@@ -1,0 +1,108 @@
+//! A reducer with its types erased.
+
+use std::any::{Any, TypeId};
+use std::marker::PhantomData;
+
+use serde_json::value::RawValue;
+
+use crate::codec::{self, Json};
+use crate::erased::{Erased, cast, cast_mut};
+use crate::record::StoredValue;
+use crate::reducer::OpLog;
+use crate::{Reducer, Result};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Traits {
+    pub name: &'static str,
+    pub type_name: &'static str,
+    pub one_writer: bool,
+    pub ephemeral: bool,
+}
+
+pub(crate) trait ChannelOps: Send + Sync {
+    fn traits(&self) -> Traits;
+    fn reducer_type(&self) -> TypeId;
+    /// Equal for two channels that can take each other's values and writes.
+    fn data_types(&self) -> TypeId;
+
+    fn reduce(&self, slot: &mut dyn Any, write: Erased, log: &mut OpLog) -> Result<()>;
+    fn combine(&self, earlier: &mut Erased, later: Erased) -> Option<Erased>;
+    /// Fills in the missing ids of a write, or of an overwrite's value.
+    fn identify(&self, given: &mut Erased, overwrite: bool, next_id: &mut dyn FnMut() -> String);
+
+    fn get(&self, slot: &dyn Any) -> Result<Erased>;
+    fn set(&self, slot: &mut dyn Any, value: Erased) -> Result<()>;
+
+    fn encode_value(&self, slot: &dyn Any) -> Result<Json>;
+    fn encode_write(&self, write: &dyn Any) -> Result<Json>;
+    fn decode_value(&self, stored: &StoredValue<'_>) -> Result<Erased>;
+    fn decode_write(&self, json: &RawValue) -> Result<Erased>;
+}
+
+pub(crate) fn of<R: Reducer>() -> &'static dyn ChannelOps {
+    &Ops::<R>(PhantomData)
+}
+
+struct Ops<R>(PhantomData<fn() -> R>);
+
+impl<R: Reducer> ChannelOps for Ops<R> {
+    fn traits(&self) -> Traits {
+        let type_name = std::any::type_name::<R>();
+        Traits { name: R::NAME, type_name, one_writer: R::ONE_WRITER, ephemeral: R::EPHEMERAL }
+    }
+
+    fn reducer_type(&self) -> TypeId {
+        TypeId::of::<R>()
+    }
+
+    fn data_types(&self) -> TypeId {
+        TypeId::of::<(R::Value, R::Write)>()
+    }
+
+    fn reduce(&self, slot: &mut dyn Any, write: Erased, log: &mut OpLog) -> Result<()> {
+        Ok(R::reduce_logged(cast_mut(slot)?, write.take()?, log)?)
+    }
+
+    fn combine(&self, earlier: &mut Erased, later: Erased) -> Option<Erased> {
+        match earlier.as_any_mut().downcast_mut() {
+            Some(earlier) if later.as_any().is::<R::Write>() => {
+                R::combine(earlier, later.take().ok()?).map(Erased::new)
+            }
+            _ => Some(later),
+        }
+    }
+
+    fn identify(&self, given: &mut Erased, overwrite: bool, next_id: &mut dyn FnMut() -> String) {
+        let given = given.as_any_mut();
+        if overwrite {
+            given.downcast_mut().into_iter().for_each(|value| R::identify_value(value, next_id));
+        } else {
+            given.downcast_mut().into_iter().for_each(|write| R::identify_write(write, next_id));
+        }
+    }
+
+    fn get(&self, slot: &dyn Any) -> Result<Erased> {
+        cast::<R::Value>(slot).cloned().map(Erased::new)
+    }
+
+    fn set(&self, slot: &mut dyn Any, value: Erased) -> Result<()> {
+        *cast_mut::<R::Value>(slot)? = value.take()?;
+        Ok(())
+    }
+
+    fn encode_value(&self, slot: &dyn Any) -> Result<Json> {
+        codec::encode(cast::<R::Value>(slot)?)
+    }
+
+    fn encode_write(&self, write: &dyn Any) -> Result<Json> {
+        codec::encode(cast::<R::Write>(write)?)
+    }
+
+    fn decode_value(&self, stored: &StoredValue<'_>) -> Result<Erased> {
+        stored.decode::<R::Value>().map(Erased::new)
+    }
+
+    fn decode_write(&self, json: &RawValue) -> Result<Erased> {
+        codec::decode::<R::Write>(json).map(Erased::new)
+    }
+}

@@ -1,0 +1,80 @@
+use std::collections::BTreeMap;
+
+use super::{AnyState, ChannelSpec};
+use crate::codec::{self, Json};
+use crate::{Error, ErrorKind, Result, Text};
+
+/// A graph's channels. A channel's place in it is its index.
+pub struct Schema {
+    pub(crate) channels: Vec<ChannelSpec>,
+}
+
+impl Schema {
+    /// Keeps the first declaration of each name, and describes later ones that disagree with it.
+    pub(crate) fn new(declared: Vec<ChannelSpec>, mistakes: &mut Vec<String>) -> Self {
+        let mut schema = Self { channels: Vec::new() };
+        for spec in declared {
+            match schema.find(&spec.name) {
+                None => schema.channels.push(spec),
+                Some((_, first)) if first.ops.reducer_type() != spec.ops.reducer_type() => {
+                    let (first, second) = (first.ops.traits().type_name, spec.ops.traits().type_name);
+                    mistakes
+                        .push(format!("channel `{}` is declared as `{first}` and as `{second}`", spec.name));
+                }
+                Some((_, first)) if first.options != spec.options => {
+                    mistakes
+                        .push(format!("channel `{}` is declared twice, with different options", spec.name));
+                }
+                Some(_) => {}
+            }
+        }
+        schema
+    }
+
+    /// A scan, since comparing a few short names is quicker than hashing one.
+    pub(crate) fn find(&self, name: &str) -> Option<(usize, &ChannelSpec)> {
+        self.channels.iter().enumerate().find(|(_, spec)| spec.name == name)
+    }
+
+    pub(crate) fn require(&self, name: &str) -> Result<(usize, &ChannelSpec)> {
+        self.find(name).ok_or_else(|| {
+            let known = crate::error::listed(self.channels.iter().map(|spec| &spec.name));
+            Error::new(ErrorKind::InvalidUpdate, format!("the graph has no channel `{name}`; it has {known}"))
+        })
+    }
+
+    /// The channel that a stored value belongs to.
+    pub(crate) fn require_stored(&self, name: &str) -> Result<(usize, &ChannelSpec)> {
+        self.require(name).map_err(|error| {
+            error.with_kind(ErrorKind::Incompatible).during("the thread was saved by a different graph")
+        })
+    }
+
+    pub(crate) fn encode(
+        &self,
+        state: &dyn AnyState,
+        wanted: impl Fn(&ChannelSpec) -> bool,
+    ) -> Result<BTreeMap<Text, Json>> {
+        let channels = self.channels.iter().enumerate().filter(|(_, spec)| wanted(spec));
+        channels.map(|(index, spec)| Ok((spec.name.as_ref().into(), spec.encode(state, index)?))).collect()
+    }
+
+    /// The output channels as a JSON object.
+    pub(crate) fn output_json(&self, state: &dyn AnyState) -> Result<serde_json::Value> {
+        let values = self.encode(state, |spec| spec.options.output)?;
+        values
+            .into_iter()
+            .map(|(name, json)| Ok((name, codec::decode::<serde_json::Value>(&json)?)))
+            .collect()
+    }
+}
+
+impl ChannelSpec {
+    pub(crate) fn encode(&self, state: &dyn AnyState, index: usize) -> Result<Json> {
+        self.ops.encode_value(state.channel(index)?).map_err(|error| self.blame(error))
+    }
+
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        error.during(format_args!("channel `{}`", self.name))
+    }
+}

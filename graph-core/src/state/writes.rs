@@ -1,0 +1,134 @@
+//! Writes of any type, on their way from a node to the reducers.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use super::ops::{self, ChannelOps};
+use super::{Channel, ChannelSpec, Schema};
+use crate::codec::Json;
+use crate::erased::Erased;
+use crate::record::{StoredValue, StoredWrite};
+use crate::{Error, ErrorKind, Reducer, Result};
+
+#[derive(Clone)]
+pub(crate) struct Write {
+    pub name: Cow<'static, str>,
+    pub ops: &'static dyn ChannelOps,
+    /// The reducer's write, or for an overwrite the channel's value.
+    pub given: Erased,
+    pub overwrite: bool,
+    /// Both are set by [`Writes::resolve`].
+    pub channel: u32,
+    pub task: u32,
+}
+
+impl Write {
+    pub(super) fn new<R: Reducer>(channel: &Channel<R>, given: Erased, overwrite: bool) -> Self {
+        Self { name: channel.name.clone(), ops: ops::of::<R>(), given, overwrite, channel: 0, task: 0 }
+    }
+
+    pub(crate) fn to(index: usize, spec: &ChannelSpec, given: Erased, overwrite: bool) -> Self {
+        Self { name: spec.name.clone(), ops: spec.ops, given, overwrite, channel: index as u32, task: 0 }
+    }
+
+    pub(crate) fn encode(&self) -> Result<Json> {
+        let given = self.given.as_any();
+        let json = if self.overwrite { self.ops.encode_value(given) } else { self.ops.encode_write(given) };
+        json.map_err(|error| error.during(format_args!("channel `{}`", self.name)))
+    }
+}
+
+/// The writes of one task, in order, joined where their reducer can.
+#[derive(Clone, Default)]
+pub(crate) struct Writes(pub Vec<Write>);
+
+impl Writes {
+    #[inline]
+    pub(crate) fn push(&mut self, write: Write) {
+        if self.0.is_empty() { self.0.push(write) } else { self.fold_in(write) }
+    }
+
+    fn fold_in(&mut self, mut write: Write) {
+        if write.overwrite {
+            self.0.retain(|earlier| earlier.name != write.name);
+        } else if let Some(earlier) = self.0.iter_mut().rfind(|earlier| earlier.name == write.name)
+            && !earlier.overwrite
+            && earlier.ops.data_types() == write.ops.data_types()
+        {
+            let Some(apart) = earlier.ops.combine(&mut earlier.given, write.given) else { return };
+            write.given = apart;
+        }
+        self.0.push(write);
+    }
+
+    pub(crate) fn append(&mut self, later: Self) {
+        later.0.into_iter().for_each(|write| self.push(write));
+    }
+
+    pub(crate) fn last_to(&self, name: &str) -> Option<&Erased> {
+        self.0.iter().rfind(|write| write.name == name && !write.overwrite).map(|write| &write.given)
+    }
+
+    pub(super) fn last_to_mut(&mut self, name: &str) -> Option<&mut Erased> {
+        self.0.iter_mut().rfind(|write| write.name == name && !write.overwrite).map(|write| &mut write.given)
+    }
+
+    /// Binds each write to its channel in `schema`, and to the task that made it.
+    pub(crate) fn resolve(&mut self, schema: &Schema, task: u32) -> Result<()> {
+        for write in &mut self.0 {
+            let (index, spec) = schema.require(&write.name)?;
+            if spec.ops.data_types() != write.ops.data_types() {
+                let (declared, used) = (spec.ops.traits().type_name, write.ops.traits().type_name);
+                let why = format!("it is declared as `{declared}` but written as `{used}`");
+                return Err(spec.blame(Error::new(ErrorKind::InvalidUpdate, why)));
+            }
+            (write.ops, write.channel, write.task) = (spec.ops, index as u32, task);
+        }
+        Ok(())
+    }
+
+    /// Gives list items that lack an id one.
+    pub(crate) fn identify(&mut self, next_id: &mut dyn FnMut() -> String) {
+        self.0.iter_mut().for_each(|write| write.ops.identify(&mut write.given, write.overwrite, next_id));
+    }
+
+    /// The stored form, which leaves unsaved channels out.
+    pub(crate) fn to_stored(&self, schema: &Schema) -> Result<Vec<StoredWrite<Json>>> {
+        let mut stored = Vec::new();
+        for write in &self.0 {
+            if schema.require(&write.name)?.1.options.saved {
+                let channel = write.name.as_ref().into();
+                stored.push(StoredWrite { channel, value: write.encode()?, overwrite: write.overwrite });
+            }
+        }
+        Ok(stored)
+    }
+
+    pub(crate) fn from_stored(stored: &[StoredWrite<Json>], schema: &Schema) -> Result<Self> {
+        let mut writes = Self::default();
+        for StoredWrite { channel, value, overwrite } in stored {
+            let (index, spec) = schema.require_stored(channel)?;
+            let given = if *overwrite {
+                spec.ops.decode_value(&StoredValue::Whole(value))
+            } else {
+                spec.ops.decode_write(value)
+            };
+            writes.push(Write::to(index, spec, given.map_err(|error| spec.blame(error))?, *overwrite));
+        }
+        Ok(writes)
+    }
+}
+
+impl fmt::Debug for Writes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut map = f.debug_map();
+        for write in &self.0 {
+            match write.encode() {
+                Ok(json) if write.overwrite => map.entry(&write.name, &format_args!("overwrite {json}")),
+                Ok(json) => map.entry(&write.name, &format_args!("{json}")),
+                Err(error) => map.entry(&write.name, &error),
+            };
+        }
+        map.finish()
+    }
+}

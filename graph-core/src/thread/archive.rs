@@ -1,0 +1,221 @@
+//! Any graph's threads, without its code.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{CheckpointInfo, History, Snapshot};
+use crate::codec::{self, Json};
+use crate::error::listed;
+use crate::graph::Outline;
+use crate::record::{
+    Change, Checkpoint, ClaimGuard, Delta, Destination, Header, Loaded, Op, Reader, Recorder, StoredWrite,
+    transplant,
+};
+use crate::{
+    CheckpointId, Checkpointer, Error, ErrorKind, Namespace, Result, RunRecord, Status, Text, ThreadId,
+    ThreadRecord,
+};
+
+/// Reads and forks the threads in a checkpointer as plain JSON, whatever graphs wrote them.
+#[derive(Clone)]
+pub struct Archive(pub(super) Arc<dyn Checkpointer>);
+
+/// A checkpoint's channels, as they are stored.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct StoredValues {
+    /// Each saved channel's value.
+    pub values: BTreeMap<Text, Value>,
+    /// The [kind tags](crate::Channel::kind) of the channels that have one.
+    pub kinds: BTreeMap<Text, Text>,
+    /// Writes that have not met the reducers yet, in task order: the input, or the results of an unfinished
+    /// step. Each is a node, a channel and what was written.
+    pub pending: Vec<(Text, Text, Value)>,
+}
+
+impl Archive {
+    /// A view of all that the checkpointer holds.
+    pub fn new(checkpointer: impl Checkpointer) -> Self {
+        Self(Arc::new(checkpointer))
+    }
+
+    /// Up to `limit` threads whose id comes after `after`, in order of id.
+    pub async fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>> {
+        let mut threads = self.0.threads(after, limit).await?;
+        for record in &mut threads {
+            self.check_writer(record).await?;
+        }
+        Ok(threads)
+    }
+
+    /// A thread's record; `None` if it does not exist.
+    pub async fn thread(&self, thread: &ThreadId) -> Result<Option<ThreadRecord>> {
+        let Some(mut record) = self.0.thread(thread).await? else { return Ok(None) };
+        self.check_writer(&mut record).await?;
+        Ok(Some(record))
+    }
+
+    /// A thread's runs, oldest first.
+    pub async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>> {
+        let live = self
+            .thread(thread)
+            .await?
+            .filter(|record| record.status == Status::Running)
+            .map(|record| record.runs);
+        let mut runs = self.0.runs(thread).await?;
+        let dead = runs
+            .iter_mut()
+            .filter(|run| run.status == Status::Running && live.is_none_or(|live| run.number < live));
+        dead.for_each(|run| run.status = Status::Abandoned);
+        Ok(runs)
+    }
+
+    /// The nested graphs that a thread's tasks have run, on all branches, in the order in which they started.
+    pub async fn nested(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {
+        Ok(self.0.namespaces(thread).await?.into_iter().filter(|namespace| !namespace.is_root()).collect())
+    }
+
+    /// The checkpoints of one graph in a thread, newest first.
+    pub fn history(&self, thread: &ThreadId, namespace: &Namespace) -> History {
+        History::new(Ok(self.clone()), thread, namespace)
+    }
+
+    /// The root graph's newest checkpoint, with its pending writes and questions.
+    pub async fn state(&self, thread: &ThreadId) -> Result<Snapshot<StoredValues>> {
+        self.snapshot(&self.reader(thread).require_head(&Namespace::root()).await?.0).await
+    }
+
+    /// A checkpoint, at any depth, exactly as it was saved.
+    pub async fn state_at(
+        &self,
+        thread: &ThreadId,
+        checkpoint: &CheckpointId,
+    ) -> Result<Snapshot<StoredValues>> {
+        self.snapshot(&self.reader(thread).at(checkpoint).await?).await
+    }
+
+    /// Copies a checkpoint, at any depth, to the new thread `to`, with the channels in `set` given those values.
+    ///
+    /// No reducer or `admit` hook runs, and only the names in `set` can be checked: a value of the wrong type
+    /// shows when the graph loads the new thread.
+    pub async fn fork(
+        &self,
+        thread: &ThreadId,
+        checkpoint: &CheckpointId,
+        to: &ThreadId,
+        set: impl IntoIterator<Item = (String, Value)>,
+    ) -> Result<CheckpointInfo> {
+        let set: Vec<(Text, Json)> = set
+            .into_iter()
+            .map(|(name, value)| Ok((name.into(), codec::encode(&value)?)))
+            .collect::<Result<_>>()?;
+        let claim = claim_destination(self, thread, checkpoint, to).await?;
+        let (mut batch, copy) =
+            transplant(self.reader(thread), checkpoint, Destination::NewThread, None).await?;
+        let mut newest = copy.info();
+        if !set.is_empty() {
+            let (values, mut delta) = (copy.lineage.rebuild()?.values, Delta::default());
+            for (channel, value) in set {
+                if !values.contains_key(&channel) {
+                    let why = format!(
+                        "the checkpoint has no channel `{channel}`; it has {}",
+                        listed(values.keys())
+                    );
+                    return Err(Error::new(ErrorKind::InvalidUpdate, why));
+                }
+                if !checkpoint.namespace.is_root() {
+                    delta.outbox.push(StoredWrite {
+                        channel: channel.clone(),
+                        value: value.clone(),
+                        overwrite: true,
+                    });
+                }
+                delta.changes.push(Change { task: None, channel, op: Op::Set(value) });
+            }
+            let header = Header {
+                step: copy.header.step + 1,
+                depth: 1,
+                preceded_by: Vec::new(),
+                ..copy.header.clone()
+            };
+            let (id, parent) = (CheckpointId::new(&copy.id.namespace, copy.id.seq + 1), Some(copy.id.seq));
+            let entry =
+                Checkpoint { header: &header, delta: &delta, journal: &[] }.to_entry(id.seq, parent)?;
+            batch.entries.push((id.namespace.clone(), entry));
+            newest = CheckpointInfo::new(id, parent, &header);
+        }
+        claim.0.finish(batch, status_before(&newest), None).await?;
+        Ok(newest)
+    }
+
+    pub(super) fn reader<'a>(&'a self, thread: &'a ThreadId) -> Reader<'a> {
+        Reader { store: &*self.0, thread }
+    }
+
+    async fn check_writer(&self, record: &mut ThreadRecord) -> Result<()> {
+        if record.status == Status::Running && !self.0.is_claimed(&record.id).await? {
+            // The run may have ended between the two reads.
+            match self.0.thread(&record.id).await? {
+                Some(newer) if newer != *record => *record = newer,
+                _ => record.status = Status::Abandoned,
+            }
+        }
+        Ok(())
+    }
+
+    async fn snapshot(&self, loaded: &Loaded) -> Result<Snapshot<StoredValues>> {
+        let (rebuilt, mut stored) = (loaded.lineage.rebuild()?, StoredValues::default());
+        for (name, value) in &rebuilt.values {
+            stored.values.insert(name.clone(), value.decode()?);
+        }
+        if let Some(digest) = &rebuilt.shape
+            && let Some(shape) = self.0.shape(digest).await?
+        {
+            let outline: Outline = serde_json::from_str(&shape.body).map_err(|error| {
+                Error::new(ErrorKind::Damaged, format!("the stored graph shape is damaged: {error}"))
+            })?;
+            stored.kinds = outline
+                .channels
+                .into_iter()
+                .filter_map(|channel| Some((channel.name, channel.kind?)))
+                .collect();
+        }
+        for (index, task) in (0..).zip(&loaded.header.next) {
+            let result = loaded.progress.tasks.get(&index).and_then(|task| task.result.as_ref());
+            let writes: Vec<StoredWrite<Json>> = match (result, &task.payload) {
+                (Some((writes, _)), _) => writes.clone(),
+                (None, Some(input)) if task.node == crate::START => codec::decode(input)?,
+                _ => continue,
+            };
+            for write in writes {
+                stored.pending.push((task.node.clone(), write.channel, codec::decode(&write.value)?));
+            }
+        }
+        Ok(Snapshot::of(loaded).with(stored))
+    }
+}
+
+/// Claims the thread that a fork makes, and gives it the original's graph name and labels.
+pub(super) async fn claim_destination(
+    archive: &Archive,
+    thread: &ThreadId,
+    checkpoint: &CheckpointId,
+    to: &ThreadId,
+) -> Result<ClaimGuard> {
+    let original = archive.0.thread(thread).await?;
+    let original = original.ok_or_else(|| archive.reader(thread).nothing_in(&Namespace::root()))?;
+    let claim = Recorder::claim_new(&archive.0, to).await?;
+    claim.0.with_thread_record(|record| {
+        (record.graph, record.metadata) = (original.graph, original.metadata);
+        record.forked_from = Some((thread.clone(), checkpoint.clone()));
+    });
+    Ok(claim)
+}
+
+/// The status of a thread whose newest checkpoint is an edit.
+pub(super) fn status_before(edit: &CheckpointInfo) -> Status {
+    if edit.next.is_empty() && edit.id.namespace.is_root() { Status::Done } else { Status::Paused }
+}

@@ -1,0 +1,202 @@
+//! Updates and forks.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::archive::{claim_destination, status_before};
+use super::{Archive, Snapshot, Timeline};
+use crate::graph::Plan;
+use crate::record::{Destination, Loaded, Note, NoteEvent, Reader, transplant};
+use crate::run::{Driver, Lane, Session, Settings};
+use crate::state::{StateRef, Writes, owned};
+use crate::storage::Batch;
+use crate::{
+    CheckpointId, CheckpointInfo, CheckpointSource, Error, ErrorKind, Namespace, OnBusy, Result, State,
+    ThreadId,
+};
+
+/// An update or a fork that has not been saved. Set its options, then `.await` it for the new checkpoint.
+///
+/// It runs no node, and it is saved whole or not at all.
+#[must_use = "an edit does nothing until it is awaited"]
+pub struct Edit<S> {
+    timeline: Timeline<S>,
+    options: Options,
+}
+
+struct Options {
+    writes: Writes,
+    at: Option<CheckpointId>,
+    /// Whether it stands in for a node, and so decides anew what runs next.
+    routes: bool,
+    node: Option<String>,
+    new_thread: Option<ThreadId>,
+    on_busy: OnBusy,
+}
+
+impl<S: State> Edit<S> {
+    pub(super) fn new(
+        timeline: &Timeline<S>,
+        update: S::Update,
+        at: Option<CheckpointId>,
+        routes: bool,
+    ) -> Self {
+        let writes = update.into().writes;
+        let options =
+            Options { writes, at, routes, node: None, new_thread: None, on_busy: OnBusy::default() };
+        Self { timeline: timeline.clone(), options }
+    }
+
+    /// Acts as a step in which only `node` ran and wrote the update: its edges, joins and branches give what
+    /// runs next, in the place of what was to.
+    pub fn as_node(mut self, node: impl Into<String>) -> Self {
+        (self.options.node, self.options.routes) = (Some(node.into()), true);
+        self
+    }
+
+    /// Edits this checkpoint instead of the newest, as a new branch.
+    pub fn at(mut self, checkpoint: &CheckpointId) -> Self {
+        self.options.at = Some(checkpoint.clone());
+        self
+    }
+
+    /// Makes a new thread instead of a branch. It starts with a copy of the checkpoint, and its record names
+    /// the original, whose thread is only read.
+    pub fn to_thread(mut self, thread: impl Into<ThreadId>) -> Self {
+        self.options.new_thread = Some(thread.into());
+        self
+    }
+
+    /// What to do if a run holds the thread. The default is to refuse.
+    pub fn on_busy(mut self, on_busy: OnBusy) -> Self {
+        self.options.on_busy = on_busy;
+        self
+    }
+}
+
+impl<S: State> IntoFuture for Edit<S> {
+    type Output = Result<Snapshot<S>>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { timeline, options } = self;
+        Box::pin(async move {
+            options.at.iter().try_for_each(|at| timeline.ensure_own(at))?;
+            let (archive, plan) = (timeline.archive()?, timeline.graph.plan.clone());
+            let (outline, state) =
+                options.save(&archive, &timeline.thread, &timeline.namespace, plan).await?;
+            Ok(outline.with(owned(state)?))
+        })
+    }
+}
+
+/// Where an edit goes: after `base`, as entry `seq` of its namespace, together with `batch`.
+struct Site {
+    base: Option<Loaded>,
+    seq: u64,
+    batch: Batch,
+    /// `batch` holds a copy of the checkpoint, which is all that a fork without writes needs.
+    copied: bool,
+}
+
+impl Options {
+    async fn save(
+        mut self,
+        archive: &Archive,
+        thread: &ThreadId,
+        namespace: &Namespace,
+        plan: Arc<Plan>,
+    ) -> Result<(Snapshot<()>, StateRef)> {
+        plan.admit_edit(&mut self.writes)?;
+        let node = self.node.as_ref().map(|name| plan.require(name, ErrorKind::InvalidUpdate)).transpose()?;
+        let source = archive.reader(thread);
+        let claim = match &self.new_thread {
+            Some(new) => {
+                let at = match self.at.take() {
+                    Some(at) => at,
+                    None => source.require_head(namespace).await?.0.id,
+                };
+                claim_destination(archive, thread, self.at.insert(at), new).await?
+            }
+            None => crate::record::Recorder::claim(&archive.0, thread, self.on_busy).await?,
+        };
+        let Site { base, seq, mut batch, copied } = self.site(source, namespace).await?;
+
+        let namespace = base.as_ref().map_or(namespace, |base| &base.id.namespace).clone();
+        let session = Session::new(Settings::default(), Some(claim.0.clone()));
+        let lane = Lane::outermost(session, plan.clone(), namespace.clone(), seq);
+        let mut saved: Option<CheckpointInfo> = base.as_ref().map(Loaded::info);
+        let mut driver = match base {
+            Some(base) => Driver::restore(lane, base, !self.routes)?,
+            None => Driver::new(lane),
+        };
+        let node = if self.routes { Some(node.map_or_else(|| driver.last_node(), Ok)?) } else { None };
+        if self.routes || !self.writes.0.is_empty() || !copied {
+            driver.apply_saved_results()?;
+            driver.edit(self.writes, node)?;
+            let source = if self.routes { CheckpointSource::Update } else { CheckpointSource::Fork };
+            saved = driver.checkpoint(source, &mut batch)?;
+        }
+        let checkpoint = saved.ok_or_else(super::no_checkpointer)?;
+
+        if namespace.is_root() {
+            claim.0.with_thread_record(|record| record.graph = plan.name.to_string());
+        }
+        claim.0.finish(batch, status_before(&checkpoint), None).await?;
+        let (next, waiting_joins) = (checkpoint.next.clone(), driver.waiting_joins());
+        let outline = Snapshot {
+            checkpoint,
+            state: (),
+            next,
+            interrupts: Vec::new(),
+            failures: Vec::new(),
+            waiting_joins,
+        };
+        Ok((outline, driver.into_state()))
+    }
+
+    async fn site(&self, source: Reader<'_>, namespace: &Namespace) -> Result<Site> {
+        let in_place = |base, seq, batch| Ok(Site { base, seq, batch, copied: false });
+        let Some(at) = &self.at else {
+            if namespace.is_root() {
+                let (base, seq) = source.head(namespace).await?.unzip();
+                return in_place(base, seq.unwrap_or(0), Batch::default());
+            }
+            let (base, seq) = source.require_head(namespace).await?;
+            return in_place(Some(base), seq, withdraw_questions(source, namespace).await?);
+        };
+        let end = source.end(&Namespace::root()).await?;
+        let destination = match self.new_thread {
+            Some(_) => Destination::NewThread,
+            None if namespace.is_root() => {
+                return in_place(Some(source.at(at).await?), end, Batch::default());
+            }
+            None => Destination::Branch(end),
+        };
+        let (batch, copy) = transplant(source, at, destination, None).await?;
+        Ok(Site { seq: copy.id.seq + 1, base: Some(copy), batch, copied: true })
+    }
+}
+
+/// Checks that a nested graph is still under way, and takes its questions off each enclosing graph's list.
+async fn withdraw_questions(source: Reader<'_>, nested: &Namespace) -> Result<Batch> {
+    let (mut batch, mut outer) = (Batch::default(), Namespace::root());
+    for level in nested.levels() {
+        let (mut head, end) = source.require_head(&outer).await?;
+        if head.progress.round != level.round || head.progress.is_finished(level.task) {
+            let why = format!(
+                "the nested graph `{nested}` is in the thread's past; fork one of its checkpoints instead"
+            );
+            return Err(Error::new(ErrorKind::InvalidUpdate, why));
+        }
+        let mut asked = head.progress.tasks.remove(&level.task).unwrap_or_default().asked;
+        asked.retain(|question| {
+            !question.id.is_inside(nested) && !head.progress.answers.contains_key(&question.id)
+        });
+        let event = NoteEvent::Stopped { task: level.task, asked, journal: Vec::new(), error: None };
+        batch.entries.push((outer.clone(), Note { round: level.round, event }.to_entry(end)?));
+        outer = outer.child(level);
+    }
+    Ok(batch)
+}

@@ -1,0 +1,125 @@
+//! Threads: running them, reading their past, and editing it.
+
+mod archive;
+mod edit;
+mod history;
+mod snapshot;
+mod timeline;
+
+use std::ops::Deref;
+
+use serde::Serialize;
+
+pub use self::archive::{Archive, StoredValues};
+pub use self::edit::Edit;
+pub use self::history::History;
+pub use self::snapshot::{CheckpointInfo, Snapshot};
+pub use self::timeline::Timeline;
+use crate::run::{Answers, Start};
+use crate::{
+    CheckpointId, Error, ErrorKind, Graph, InterruptId, Namespace, Result, Run, RunRecord, State, ThreadId,
+    ThreadRecord, codec,
+};
+
+/// A conversation with a graph: its state carries over from run to run, and every step of it is kept.
+///
+/// It dereferences to the [`Timeline`] of its root graph, which has `state`, `history`, `update` and `fork`.
+pub struct Thread<S>(Timeline<S>);
+
+impl<S: State> Thread<S> {
+    pub(crate) fn new(graph: &Graph<S>, id: ThreadId) -> Self {
+        Self(Timeline { graph: graph.clone(), thread: id, namespace: Namespace::root() })
+    }
+
+    /// Its id.
+    pub fn id(&self) -> &ThreadId {
+        &self.thread
+    }
+
+    /// Runs the graph from its start, on the newest state with `input` written to it. An unfinished step and
+    /// its questions are dropped.
+    pub fn run(&self, input: S::Update) -> Run<S> {
+        self.start(Ok(Start::Input { writes: input.into().writes, at: None }))
+    }
+
+    /// As [`run`](Thread::run), on the state of an earlier checkpoint, as a new branch.
+    pub fn run_from(&self, checkpoint: &CheckpointId, input: S::Update) -> Run<S> {
+        self.start(Ok(Start::Input { writes: input.into().writes, at: Some(checkpoint.clone()) }))
+    }
+
+    /// Goes on from the newest checkpoint: after a breakpoint, a failure, a crash, an update or a fork. Tasks
+    /// that had finished do not run again, and unanswered questions are asked again.
+    pub fn resume(&self) -> Run<S> {
+        self.start(Ok(Start::Resume(Answers::ById(Vec::new()))))
+    }
+
+    /// Answers the one pending question and goes on.
+    pub fn answer(&self, answer: impl Serialize) -> Run<S> {
+        self.start(codec::encode_one_way(&answer).map(|json| Start::Resume(Answers::Bare(json))))
+    }
+
+    /// Answers some or all of the pending questions by id and goes on. The others stay pending.
+    pub fn answer_each(
+        &self,
+        answers: impl IntoIterator<Item = (impl Into<InterruptId>, impl Serialize)>,
+    ) -> Run<S> {
+        let encoded =
+            answers.into_iter().map(|(id, answer)| Ok((id.into(), codec::encode_one_way(&answer)?)));
+        self.start(encoded.collect::<Result<_>>().map(|answers| Start::Resume(Answers::ById(answers))))
+    }
+
+    /// Runs again from a checkpoint, as a new branch: LangGraph's replay. Its tasks all run anew, and ask their
+    /// questions anew. The checkpoint may be one of a nested graph.
+    pub fn rerun(&self, checkpoint: &CheckpointId) -> Run<S> {
+        self.start(Ok(Start::Rerun(checkpoint.clone())))
+    }
+
+    /// Its status, labels and times; `None` if it does not exist.
+    pub async fn record(&self) -> Result<Option<ThreadRecord>> {
+        self.archive()?.thread(&self.thread).await
+    }
+
+    /// Its runs, oldest first.
+    pub async fn runs(&self) -> Result<Vec<RunRecord>> {
+        self.archive()?.runs(&self.thread).await
+    }
+
+    /// The nested graphs that its tasks have run, on all branches, in the order in which they started.
+    pub async fn nested(&self) -> Result<Vec<Namespace>> {
+        self.archive()?.nested(&self.thread).await
+    }
+
+    /// The timeline of one of its [`nested`](Thread::nested) graphs, which is an instance of `graph`.
+    ///
+    /// After an update or a fork there, [`resume`](Thread::resume) this thread to go on from it.
+    pub fn inside<C: State>(&self, graph: &Graph<C>, namespace: &Namespace) -> Timeline<C> {
+        let mut graph = graph.clone();
+        graph.checkpointer.clone_from(&self.graph.checkpointer);
+        Timeline { graph, thread: self.thread.clone(), namespace: namespace.clone() }
+    }
+
+    fn start(&self, start: Result<Start>) -> Run<S> {
+        Run::new(&self.graph, Some(self.thread.clone()), start)
+    }
+}
+
+impl<S> Deref for Thread<S> {
+    type Target = Timeline<S>;
+
+    fn deref(&self) -> &Timeline<S> {
+        &self.0
+    }
+}
+
+impl<S> Clone for Thread<S> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+pub(crate) fn no_checkpointer() -> Error {
+    Error::new(
+        ErrorKind::NoCheckpointer,
+        "a thread needs a checkpointer; give the graph one with `with_checkpointer`",
+    )
+}

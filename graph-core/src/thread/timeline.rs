@@ -1,0 +1,76 @@
+use super::{Archive, Edit, History, Snapshot, no_checkpointer};
+use crate::record::Loaded;
+use crate::run::{Driver, Lane, Session, Settings};
+use crate::state::owned;
+use crate::{CheckpointId, Error, ErrorKind, Graph, Namespace, Result, State, ThreadId};
+
+/// The checkpoints of one graph in a thread: its root graph, or one [`inside`](crate::Thread::inside) it.
+///
+/// Reading needs no claim on the thread, so it works while a run goes on. On a thread that does not exist it
+/// fails with [`ErrorKind::UnknownThread`].
+pub struct Timeline<S> {
+    pub(super) graph: Graph<S>,
+    pub(super) thread: ThreadId,
+    pub(super) namespace: Namespace,
+}
+
+impl<S: State> Timeline<S> {
+    /// The newest checkpoint, with what has happened since: the writes of finished tasks, and pending questions.
+    pub async fn state(&self) -> Result<Snapshot<S>> {
+        self.snapshot(self.archive()?.reader(&self.thread).require_head(&self.namespace).await?.0)
+    }
+
+    /// A checkpoint exactly as it was saved.
+    pub async fn state_at(&self, checkpoint: &CheckpointId) -> Result<Snapshot<S>> {
+        self.ensure_own(checkpoint)?;
+        self.snapshot(self.archive()?.reader(&self.thread).at(checkpoint).await?)
+    }
+
+    /// The checkpoints on all branches, newest first.
+    pub fn history(&self) -> History {
+        History::new(self.archive(), &self.thread, &self.namespace)
+    }
+
+    /// Writes `update` as if the last node had returned it: the reducers apply, and that node's edges and
+    /// branches decide anew what runs next. Pending questions are dropped. This is LangGraph's `update_state`.
+    pub fn update(&self, update: S::Update) -> Edit<S> {
+        Edit::new(self, update, None, true)
+    }
+
+    /// Starts a branch from an earlier checkpoint, with `update` written through the reducers. What was to run
+    /// next stays so, unless you name a node to route [`as`](Edit::as_node). The original is untouched.
+    ///
+    /// The branch becomes the thread's newest checkpoint, which `resume` goes on from.
+    pub fn fork(&self, checkpoint: &CheckpointId, update: S::Update) -> Edit<S> {
+        Edit::new(self, update, Some(checkpoint.clone()), false)
+    }
+
+    pub(super) fn archive(&self) -> Result<Archive> {
+        self.graph.checkpointer.clone().map(Archive).ok_or_else(no_checkpointer)
+    }
+
+    pub(super) fn ensure_own(&self, checkpoint: &CheckpointId) -> Result<()> {
+        if checkpoint.namespace == self.namespace {
+            return Ok(());
+        }
+        let why = format!(
+            "checkpoint `{checkpoint}` belongs to another graph of the thread; reach it with `inside`"
+        );
+        Err(Error::new(ErrorKind::UnknownCheckpoint, why))
+    }
+
+    fn snapshot(&self, loaded: Loaded) -> Result<Snapshot<S>> {
+        let outline = Snapshot::of(&loaded);
+        let session = Session::new(Settings::default(), None);
+        let lane = Lane::outermost(session, self.graph.plan.clone(), self.namespace.clone(), 0);
+        let mut driver = Driver::restore(lane, loaded, false)?;
+        driver.apply_saved_results()?;
+        Ok(outline.with(owned(driver.into_state())?))
+    }
+}
+
+impl<S> Clone for Timeline<S> {
+    fn clone(&self) -> Self {
+        Self { graph: self.graph.clone(), thread: self.thread.clone(), namespace: self.namespace.clone() }
+    }
+}
