@@ -1,0 +1,4 @@
+//! Tests that span crates.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod conformance;

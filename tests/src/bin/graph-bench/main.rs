@@ -1,0 +1,50 @@
+//! This project's side of the benchmark. See `tests/bench/README.md` for the workloads.
+
+mod graphs;
+
+use std::time::Instant;
+
+use deepgraph_tests::Fallible;
+use serde_json::json;
+
+/// High enough for any size of workload.
+const RECURSION_LIMIT: u64 = 10_000_000;
+
+/// The seconds that a workload took, and the value that shows it was done.
+type Measured = Fallible<(f64, u64)>;
+
+#[tokio::main]
+async fn main() -> Fallible<()> {
+    let usage = "usage: graph-bench loop|fanout|durable-loop|chat|reopen N DB_FILE";
+    let [_, workload, n, db] =
+        <[String; 4]>::try_from(std::env::args().collect::<Vec<_>>()).map_err(|_| usage)?;
+    let n = n.parse().map_err(|_| usage)?;
+    let (seconds, check) = match workload.as_str() {
+        "loop" => graphs::counting(n, None).await?,
+        "durable-loop" => graphs::counting(n, Some(&db)).await?,
+        "fanout" => graphs::fanout(n).await?,
+        "chat" => graphs::chat(n, &db).await?,
+        "reopen" => graphs::reopen(n, &db).await?,
+        _ => return Err(usage.into()),
+    };
+    println!("{}", json!({ "seconds": seconds, "check": check }));
+    Ok(())
+}
+
+async fn timed(work: impl Future<Output = Fallible<u64>>) -> Measured {
+    let start = Instant::now();
+    let check = work.await?;
+    Ok((start.elapsed().as_secs_f64(), check))
+}
+
+/// 1,024 characters that barely compress: the same as the peer's.
+fn text(seed: u64) -> String {
+    const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    let next =
+        |x: &u64| Some(x.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407));
+    std::iter::successors(Some(seed), next)
+        .skip(1)
+        .take(1024)
+        .map(|x| char::from(ALPHABET[(x >> 58) as usize]))
+        .collect()
+}

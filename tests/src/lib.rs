@@ -1,0 +1,6 @@
+//! What the test programs and the cross-crate tests share.
+
+pub mod conformance;
+
+/// The result of a test program's fallible step.
+pub type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
