@@ -1,4 +1,4 @@
-//! Checkpointers for Deepgraph: where a graph keeps its threads.
+//! Checkpointers for Deepgraph: where a graph keeps its threads. Each is also a [`graph_core::Store`].
 //!
 //! | Item | Cargo feature | Use |
 //! | --- | --- | --- |

@@ -33,3 +33,14 @@ pub(crate) fn validate(thread: &ThreadId, batch: &Batch) -> Result<()> {
     };
     Err(Error::new(ErrorKind::Storage, message))
 }
+
+/// An item's value as JSON text. serde_json writes nesting that it will not read, so this reads it back.
+pub(crate) fn encode_item(value: &serde_json::Value) -> Result<String> {
+    let json = value.to_string();
+    match serde_json::from_str::<serde_json::Value>(&json) {
+        Ok(_) => Ok(json),
+        Err(cause) => {
+            Err(Error::new(ErrorKind::Encode, format!("the item would not load again ({cause}); flatten it")))
+        }
+    }
+}

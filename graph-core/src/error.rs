@@ -56,13 +56,17 @@ pub enum ErrorKind {
     Superseded,
     /// A thread was used on a graph without a checkpointer.
     NoCheckpointer,
+    /// A node asked for the store, and the graph has none.
+    NoStore,
+    /// A search has a filter that cannot be applied.
+    InvalidFilter,
     /// A value could not be loaded back equal, so it was not saved.
     Encode,
     /// What is stored does not fit this graph or this version of the library.
     Incompatible,
     /// What is stored is damaged.
     Damaged,
-    /// The checkpointer could not read or write.
+    /// The checkpointer or store could not read or write.
     Storage,
 }
 

@@ -36,6 +36,7 @@
 //! | ask, journal, emit or nest from a node | [`Context`] |
 //! | run and watch it | [`Run`], [`event`] |
 //! | resume, rerun and fork | [`Thread`], [`Timeline`], or [`Archive`] without the graph's code |
+//! | share items between threads | [`store`] |
 //! | write a checkpointer | [`storage`] |
 
 mod codec;
@@ -55,6 +56,7 @@ mod route;
 mod run;
 mod state;
 pub mod storage;
+pub mod store;
 mod thread;
 mod usage;
 mod values;
@@ -75,6 +77,7 @@ pub use route::{BranchOutput, END, Goto, Route, START, Target};
 pub use run::{Cancel, Outcome, Run, RunStream};
 pub use state::{Channel, ChannelSpec, Channels, IntoWrite, State, Update};
 pub use storage::{Checkpointer, RunRecord, RunStart, Status, ThreadRecord};
+pub use store::Store;
 pub use thread::{Archive, CheckpointInfo, Edit, History, Snapshot, StoredValues, Thread, Timeline};
 pub use usage::Usage;
 pub use values::{List, Map, Text};

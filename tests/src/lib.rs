@@ -1,6 +1,8 @@
 //! What the test programs and the cross-crate tests share.
 
 pub mod conformance;
+#[cfg(doctest)]
+mod manual;
 
 /// The result of a test program's fallible step.
 pub type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;

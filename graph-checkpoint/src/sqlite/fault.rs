@@ -58,7 +58,7 @@ impl Fault {
                 error(Storage, "its file system cannot keep a write-ahead log", "use a local disk")
             }
             Self::OpenedReadOnly => {
-                error(Storage, "it was opened read-only", "open it for writing to change a thread")
+                error(Storage, "it was opened read-only", "open it for writing to change a thread or an item")
             }
             Self::Closed => error(Storage, "it has been closed", "open it again"),
             Self::Damaged(cause) => {

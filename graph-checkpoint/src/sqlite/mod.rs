@@ -12,6 +12,7 @@ mod reader;
 mod schema;
 mod serve;
 mod statements;
+mod store;
 mod workers;
 mod writer;
 
@@ -26,7 +27,7 @@ pub use self::builder::SqliteBuilder;
 use self::workers::Workers;
 use self::writer::{Change, Ticket};
 
-/// Keeps threads in a SQLite file. Clones share its connections.
+/// Keeps threads and a store's items in a SQLite file. Clones share its connections.
 ///
 /// Any number of checkpointers, in any number of processes on one machine, can use the same file. It must be
 /// on a local disk. A commit that has returned survives the death of the process, and with

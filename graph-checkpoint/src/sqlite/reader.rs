@@ -2,7 +2,7 @@
 
 use graph_core::storage::{Entry, EntryKind, Scan, Shape};
 use graph_core::{Namespace, RunRecord, ThreadId, ThreadRecord};
-use rusqlite::{Params, Row};
+use rusqlite::{CachedStatement, Params, Row};
 use serde::de::DeserializeOwned;
 
 use super::connect::Database;
@@ -83,8 +83,12 @@ impl Reader {
         }
     }
 
+    pub(super) fn prepare(&self, statement: &str) -> Result<CachedStatement<'_>, Fault> {
+        Ok(self.database.prepare_cached(statement)?)
+    }
+
     // The limit is not in the SQL, where binding a new one would make SQLite prepare the statement again.
-    fn rows<T>(
+    pub(super) fn rows<T>(
         &self,
         statement: &str,
         params: impl Params,

@@ -11,6 +11,7 @@
 //! | `entries` | entry | `key`, which is `lane << 32` plus its number; `checkpoint`, 0 for a note; `parent`; `checksum`; `body` |
 //! | `shapes` | graph shape | `digest`, `body` |
 //! | `claims` | thread with a writer | `thread`; `owner`, which names a lock file; `epoch`, which tells that owner's claims apart |
+//! | `items` | item of the store | `version`; `namespace`, each label followed by U+0001; `key`; `created`, `updated`; `value` |
 //!
 //! `entries` has no index and nothing points at a thread's newest entry. So a step inserts one row and usually
 //! changes one page, and a scan is one range of rowids:
@@ -44,6 +45,10 @@ CREATE TABLE entries (
 );
 CREATE TABLE shapes (digest TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE claims (thread TEXT PRIMARY KEY, owner INTEGER NOT NULL, epoch INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE items (
+        version INTEGER PRIMARY KEY AUTOINCREMENT, namespace TEXT NOT NULL, key TEXT NOT NULL,
+        created INTEGER NOT NULL, updated INTEGER NOT NULL, value TEXT NOT NULL, UNIQUE (namespace, key)
+    );
 ";
 
 /// Whether the database has our tables, or else is blank. Any other file is an error. Writes nothing.

@@ -3,7 +3,7 @@
 use std::{iter, thread};
 
 use crossbeam_channel::{Receiver, Sender};
-use graph_core::ThreadId;
+
 use tokio::sync::oneshot;
 
 use super::connect::Database;
@@ -23,7 +23,8 @@ pub(super) type Read = Option<Box<dyn FnOnce(&mut Reader) + Send>>;
 
 pub(super) enum Request {
     Write(Write, Option<Reply<()>>),
-    IsClaimed(ThreadId, Reply<bool>),
+    /// Runs alone, after the writes that were sent before it.
+    Job(Box<dyn FnOnce(&Writer) + Send>),
     Close,
 }
 
@@ -92,7 +93,7 @@ fn serve_requests(writer: Option<Writer>, queue: Receiver<Request>) -> Option<Wr
         let _ = queue.recv();
         return None;
     };
-    let (mut group, mut replies, mut questions) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut group, mut replies, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
     let mut closing = false;
     while !closing && let Some(first) = handoff::receive(&queue) {
         for request in iter::once(first).chain(queue.try_iter()).take(LARGEST_GROUP) {
@@ -101,7 +102,7 @@ fn serve_requests(writer: Option<Writer>, queue: Receiver<Request>) -> Option<Wr
                     group.push(write);
                     replies.push(reply);
                 }
-                Request::IsClaimed(thread, reply) => questions.push((thread, reply)),
+                Request::Job(job) => jobs.push(job),
                 Request::Close => closing = true,
             }
         }
@@ -111,9 +112,7 @@ fn serve_requests(writer: Option<Writer>, queue: Receiver<Request>) -> Option<Wr
             }
         }
         group.clear();
-        for (thread, reply) in questions.drain(..) {
-            let _ = reply.send(writer.is_claimed(&thread));
-        }
+        jobs.drain(..).for_each(|job| job(&writer));
     }
     Some(writer)
 }

@@ -29,8 +29,21 @@ pub(super) const LANE: &str = "SELECT lane FROM lanes WHERE thread = ?1 AND name
 pub(super) const ADD_LANE: &str = "INSERT INTO lanes (thread, namespace) VALUES (?1, ?2)";
 pub(super) const ADD_ENTRY: &str = "INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
 
+pub(super) const ITEM: &str = "SELECT namespace, key, version, created, updated, value FROM items
+    WHERE namespace = ?1 AND key = ?2";
+// No UTF-8 text has the byte FF, so these ranges are prefixes, with no pattern syntax to escape.
+pub(super) const ITEMS: &str = "SELECT namespace, key, version, created, updated, value FROM items
+    WHERE namespace BETWEEN ?1 AND ?1 || x'ff' AND key BETWEEN ?2 AND ?2 || x'ff' ORDER BY namespace, key";
+pub(super) const ITEM_NAMESPACES: &str =
+    "SELECT DISTINCT namespace FROM items WHERE namespace BETWEEN ?1 AND ?1 || x'ff' ORDER BY namespace";
+pub(super) const ITEM_VERSION: &str = "SELECT version, created FROM items WHERE namespace = ?1 AND key = ?2";
+// Each put makes a new row, and `AUTOINCREMENT` never gives a row's number out twice.
+pub(super) const PUT_ITEM: &str = "REPLACE INTO items SELECT NULL, ?1, ?2, coalesce(?3, now), now, ?4
+    FROM (SELECT CAST(round(unixepoch('subsec') * 1000) AS INTEGER) AS now)";
+pub(super) const DELETE_ITEM: &str = "DELETE FROM items WHERE namespace = ?1 AND key = ?2";
+
 /// Between them these name every column, so preparing them finds a schema that was tampered with.
-pub(super) const READS: [&str; 7] = [HOLDER, THREAD, THREADS, RUNS, NAMESPACES, SHAPE, ENTRIES];
+pub(super) const READS: [&str; 8] = [HOLDER, THREAD, THREADS, RUNS, NAMESPACES, SHAPE, ENTRIES, ITEM];
 
 /// Runs a statement that returns no rows, and counts the rows that it changed.
 pub(super) fn execute(connection: &Connection, sql: &str, params: impl Params) -> rusqlite::Result<usize> {

@@ -6,13 +6,14 @@ use std::thread;
 
 use crossbeam_channel::{Sender, unbounded};
 use graph_core::{Result, ThreadId};
+use rusqlite::Connection;
 use tokio::sync::{Mutex, oneshot};
 
 use super::fault::Fault;
 use super::owner::OwnerId;
 use super::reader::Reader;
 use super::serve::{self, Read, Reply, Request};
-use super::writer::{Change, Outcome, Ticket};
+use super::writer::{Change, Outcome, Ticket, Writer};
 use super::{SqliteBuilder, handoff};
 
 /// The callers' end of the queues. These are unbounded, so that dropping a claim never waits; every other
@@ -72,10 +73,27 @@ impl Workers {
             None => Ok(false),
             // The claim's release may still be in the queue, so ask from behind it.
             ours if ours == self.owner => {
-                self.ask(&self.requests, |reply| Request::IsClaimed(thread.clone(), reply)).await
+                let id = thread.clone();
+                self.on_writer(move |writer| writer.is_claimed(&id)).await
             }
             Some(_) => Ok(true),
         }
+    }
+
+    /// Runs `work` in a write transaction of its own.
+    pub(super) async fn transaction<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T> {
+        self.on_writer(|writer| writer.transaction(work)).await
+    }
+
+    async fn on_writer<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Writer) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T> {
+        self.owner.ok_or_else(|| Fault::OpenedReadOnly.at(&self.path))?;
+        self.ask(&self.requests, |reply| Request::Job(Box::new(|writer| drop(reply.send(job(writer)))))).await
     }
 
     /// Runs `read` on a reader's thread. In a blank database, the answer is the default.

@@ -1,4 +1,4 @@
-//! Checks a checkpointer against the contract in [`graph_core::storage`].
+//! Checks a checkpointer against the contract in [`graph_core::storage`], and a store against [`graph_core::store`].
 //!
 //! ```
 //! use graph_checkpoint::{Memory, suite};
@@ -15,7 +15,7 @@
 /// Lists a module's checks under the names of their functions.
 macro_rules! checks {
     ($($check:ident),+ $(,)?) => {
-        pub(super) const CHECKS: &[super::Check] = &[$((stringify!($check), |subject| Box::pin($check(subject)))),+];
+        pub(super) const CHECKS: &[super::Check<Subject>] = &[$((stringify!($check), |subject| Box::pin($check(subject)))),+];
     };
 }
 
@@ -26,20 +26,21 @@ mod ids;
 mod records;
 mod report;
 mod scans;
+mod store;
 mod support;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use graph_core::Checkpointer;
+use graph_core::{Checkpointer, Store};
 
 pub use self::report::{Failure, Report};
 use self::support::{Flaw, Subject, Verdict};
 
-type Check = (&'static str, fn(Subject) -> BoxFuture<'static, Verdict>);
+type Check<S> = (&'static str, fn(S) -> BoxFuture<'static, Verdict>);
 
-const TOPICS: &[(&str, &[Check])] = &[
+const TOPICS: &[(&str, &[Check<Subject>])] = &[
     ("records", records::CHECKS),
     ("scans", scans::CHECKS),
     ("batches", batches::CHECKS),
@@ -59,14 +60,24 @@ pub async fn run<C: Checkpointer, F: Future<Output = C>>(mut fresh: impl FnMut()
     let mut report = Report::new();
     for (topic, checks) in TOPICS {
         for (name, check) in *checks {
-            let subject = Subject(Arc::new(fresh().await));
-            let verdict = match tokio::spawn(tokio::time::timeout(PATIENCE, check(subject))).await {
-                Ok(Ok(verdict)) => verdict,
-                Ok(Err(_)) => Err(Flaw(format!("did not finish in {PATIENCE:?}"))),
-                Err(panic) => Err(panic.into()),
-            };
-            report.record(format!("{topic}::{name}"), verdict);
+            report.record(format!("{topic}::{name}"), judge(check(Subject(Arc::new(fresh().await)))).await);
         }
     }
     report
+}
+
+/// As [`run`], for a [`Store`].
+pub async fn run_store<S: Store, F: Future<Output = S>>(mut fresh: impl FnMut() -> F) -> Report {
+    let mut report = Report::new();
+    for (name, check) in store::CHECKS {
+        report.record(format!("store::{name}"), judge(check(Arc::new(fresh().await))).await);
+    }
+    report
+}
+
+async fn judge(check: BoxFuture<'static, Verdict>) -> Verdict {
+    match tokio::spawn(tokio::time::timeout(PATIENCE, check)).await? {
+        Ok(verdict) => verdict,
+        Err(_) => Err(Flaw(format!("did not finish in {PATIENCE:?}"))),
+    }
 }

@@ -21,6 +21,8 @@ async fn memory_keeps_the_contract() {
     let report = suite::run(|| async { Memory::new() }).await;
     assert!(report.passed(), "{report}");
     refuses_malformed_batches(Memory::new()).await;
+    let report = suite::run_store(|| async { Memory::new() }).await;
+    assert!(report.passed(), "{report}");
 }
 
 #[cfg(feature = "sqlite")]
@@ -34,4 +36,6 @@ async fn sqlite_keeps_the_contract() {
     let report = suite::run(fresh).await;
     assert!(report.passed(), "{report}");
     refuses_malformed_batches(fresh().await).await;
+    let report = suite::run_store(fresh).await;
+    assert!(report.passed(), "{report}");
 }

@@ -18,9 +18,9 @@ pub(crate) use self::task::{Task, TaskLog};
 pub use self::updates::SavedUpdate;
 use crate::event::{Custom, EventKind, Modes, Token};
 use crate::ids::{Nesting, escape};
-use crate::run::{ChildInput, run_child};
+use crate::run::{Child, ChildInput, run_child};
 use crate::state::owned;
-use crate::{Error, ErrorKind, Graph, Namespace, NodeResult, Result, State, TaskId, ThreadId, Usage};
+use crate::{Error, ErrorKind, Graph, Namespace, NodeResult, Result, State, Store, TaskId, ThreadId, Usage};
 
 /// A task's link to its run: for questions, the journal, events, nested graphs and the values that the
 /// caller provided. It is cheap to clone.
@@ -84,6 +84,13 @@ impl Context {
                     format!("the run was given no `{name}`; pass one with `.provide(..)`"),
                 )
             })
+    }
+
+    /// The store of the outermost graph around this node that [has one](Graph::with_store).
+    pub fn store(&self) -> Result<&Arc<dyn Store>> {
+        let missing =
+            || Error::new(ErrorKind::NoStore, "the graph has no store; give it one with `with_store`");
+        self.task.lane.store.as_ref().ok_or_else(missing)
     }
 
     /// A context whose questions, journal entries and nested graphs are counted apart, under `name`.
@@ -150,9 +157,9 @@ impl Context {
         graph: &Graph<C>,
         input: C::Update,
     ) -> impl Future<Output = NodeResult<C>> + Send + use<C> {
-        let (context, namespace, plan) = (self.clone(), self.child_namespace(name), graph.plan.clone());
+        let (context, namespace, child) = (self.clone(), self.child_namespace(name), Child::from(graph));
         async move {
-            let end = run_child(&context, namespace, plan, ChildInput::Apart(input.into().writes)).await?;
+            let end = run_child(&context, namespace, child, ChildInput::Apart(input.into().writes)).await?;
             Ok(owned(end.into_output(&context)?)?)
         }
     }

@@ -147,6 +147,7 @@ impl<S: State> StateGraph<S> {
         Ok(Graph {
             plan: Arc::new(compile::compile::<S>(self.draft)?),
             checkpointer: None,
+            store: None,
             state: PhantomData,
         })
     }

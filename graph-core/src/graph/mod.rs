@@ -16,12 +16,13 @@ pub use self::builder::StateGraph;
 pub(crate) use self::outline::Outline;
 pub(crate) use self::plan::{Plan, PlanNode, START_NODE};
 use crate::run::Start;
-use crate::{Checkpointer, Run, State, Thread, ThreadId};
+use crate::{Checkpointer, Run, State, Store, Thread, ThreadId};
 
 /// A compiled graph. It is immutable and cheap to clone; all that belongs to a run lives elsewhere.
 pub struct Graph<S> {
     pub(crate) plan: Arc<Plan>,
     pub(crate) checkpointer: Option<Arc<dyn Checkpointer>>,
+    pub(crate) store: Option<Arc<dyn Store>>,
     state: PhantomData<fn(S) -> S>,
 }
 
@@ -30,6 +31,12 @@ impl<S: State> Graph<S> {
     #[must_use]
     pub fn with_checkpointer(self, checkpointer: impl Checkpointer) -> Self {
         Self { checkpointer: Some(Arc::new(checkpointer)), ..self }
+    }
+
+    /// Gives its nodes a [`Store`]. Inside another graph it uses that one's instead, if that one has a store.
+    #[must_use]
+    pub fn with_store(self, store: impl Store) -> Self {
+        Self { store: Some(Arc::new(store)), ..self }
     }
 
     /// A run from the first state. With a checkpointer it is saved as a new thread, which its outcome names.
@@ -67,7 +74,12 @@ impl<S: State> Graph<S> {
 
 impl<S> Clone for Graph<S> {
     fn clone(&self) -> Self {
-        Self { plan: self.plan.clone(), checkpointer: self.checkpointer.clone(), state: PhantomData }
+        Self {
+            plan: self.plan.clone(),
+            checkpointer: self.checkpointer.clone(),
+            store: self.store.clone(),
+            state: PhantomData,
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::{Call, Node, PayloadCodec};
-use crate::run::{ChildInput, run_child};
+use crate::run::{Child, ChildInput, run_child};
 use crate::{Graph, NodeOutput, State};
 
 impl<S: State> Node<S> {
@@ -12,16 +12,16 @@ impl<S: State> Node<S> {
     /// `Target` of the child's update type, gives the child its input instead.
     #[track_caller]
     pub fn subgraph<C: State>(name: impl AsRef<str>, child: &Graph<C>) -> Self {
-        let plan = child.plan.clone();
+        let nested = Child::from(child);
         let body = move |Call { state, payload, context }| -> super::NodeFuture {
-            let plan = plan.clone();
+            let nested = nested.clone();
             Box::pin(async move {
                 let input = match payload {
                     Some(payload) => ChildInput::Sent(payload.take::<C::Update>()?.into().writes),
                     None => ChildInput::Shared(state),
                 };
                 let name = context.task.node().name.clone();
-                Ok(run_child(&context, context.child_namespace(&name), plan, input).await?.into_command())
+                Ok(run_child(&context, context.child_namespace(&name), nested, input).await?.into_command())
             })
         };
         let mut node = Self::with_body(name.as_ref(), Arc::new(body));

@@ -12,10 +12,23 @@ use crate::context::Task;
 use crate::graph::Plan;
 use crate::state::{StateRef, Write, Writes, make_mut};
 use crate::storage::Batch;
-use crate::{Context, Error, ErrorKind, Namespace, Result};
+use crate::{Context, Error, ErrorKind, Graph, Namespace, Result, Store};
 
 /// Nested graphs are polled on one stack, so a graph that runs itself must be stopped before that overflows.
 const MAX_DEPTH: usize = 24;
+
+/// What a graph brings along when it runs inside another.
+#[derive(Clone)]
+pub(crate) struct Child {
+    plan: Arc<Plan>,
+    store: Option<Arc<dyn Store>>,
+}
+
+impl<S> From<&Graph<S>> for Child {
+    fn from(graph: &Graph<S>) -> Self {
+        Self { plan: graph.plan.clone(), store: graph.store.clone() }
+    }
+}
 
 pub(crate) enum ChildInput {
     /// The parent's state, whose channels the child shares by name.
@@ -54,7 +67,7 @@ impl ChildEnd {
 pub(crate) fn run_child(
     context: &Context,
     namespace: Namespace,
-    plan: Arc<Plan>,
+    child: Child,
     input: ChildInput,
 ) -> BoxFuture<'_, Result<ChildEnd>> {
     Box::pin(async move {
@@ -64,7 +77,7 @@ pub(crate) fn run_child(
                 format!("graphs are nested more than {MAX_DEPTH} deep; use a loop instead of recursion");
             return Err(Error::new(ErrorKind::RecursionLimit, why));
         }
-        let mut driver = Box::pin(open(task, namespace, plan, input)).await?;
+        let mut driver = Box::pin(open(task, namespace, child, input)).await?;
         let end = driver.run().await;
 
         let mut log = task.log();
@@ -90,7 +103,7 @@ pub(crate) fn run_child(
     })
 }
 
-async fn open(task: &Task, namespace: Namespace, plan: Arc<Plan>, input: ChildInput) -> Result<Driver> {
+async fn open(task: &Task, namespace: Namespace, child: Child, input: ChildInput) -> Result<Driver> {
     let (session, retried) = (&task.lane.session, task.log().attempts_failed > 0);
     let mut head = None;
     if let Some(recorder) = session.recorder.as_ref().filter(|_| task.resumed || retried) {
@@ -102,7 +115,15 @@ async fn open(task: &Task, namespace: Namespace, plan: Arc<Plan>, input: ChildIn
     }
     let label = namespace.split().map_or("", |(_, level)| level.label);
     let seed = task.lane.derive(task.step, task.index, label.as_bytes());
-    let lane = Lane::new(session.clone(), plan, namespace, seed, head.as_ref().map_or(0, |(_, end)| *end));
+    let store = task.lane.store.clone().or(child.store);
+    let lane = Lane::new(
+        session.clone(),
+        child.plan,
+        namespace,
+        store,
+        seed,
+        head.as_ref().map_or(0, |(_, end)| *end),
+    );
     let is_new = head.is_none();
     let mut driver = match head {
         Some((loaded, _)) => Driver::restore(lane, loaded, true)?,

@@ -27,11 +27,9 @@ pub struct Run<S> {
 
 impl<S: State> Run<S> {
     pub(crate) fn new(graph: &Graph<S>, thread: Option<ThreadId>, start: Result<Start>) -> Self {
-        Self {
-            request: Request::new(graph.plan.clone(), graph.checkpointer.clone(), thread),
-            start,
-            state: PhantomData,
-        }
+        let mut request = Request::new(graph.plan.clone(), graph.checkpointer.clone(), thread);
+        request.settings.store.clone_from(&graph.store);
+        Self { request, start, state: PhantomData }
     }
 
     /// Fails the run once this many steps have run, even if none is left; the default is 10,000. The steps are

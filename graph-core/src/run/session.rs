@@ -15,12 +15,13 @@ use crate::event::{Event, EventKind, Modes};
 use crate::graph::Plan;
 use crate::record::{Note, NoteEvent, Recorder};
 use crate::storage::Batch;
-use crate::{InterruptId, Namespace, Result, ThreadId, Usage, lock};
+use crate::{InterruptId, Namespace, Result, Store, ThreadId, Usage, lock};
 
 pub(crate) struct Settings {
     pub recursion_limit: u64,
     pub concurrency: usize,
     pub provided: Vec<Box<dyn Any + Send + Sync>>,
+    pub store: Option<Arc<dyn Store>>,
     pub modes: Modes,
     pub events: Option<mpsc::Sender<Event>>,
 }
@@ -31,6 +32,7 @@ impl Default for Settings {
             recursion_limit: 10_000,
             concurrency: usize::MAX,
             provided: Vec::new(),
+            store: None,
             modes: Modes::default(),
             events: None,
         }
@@ -95,6 +97,7 @@ pub(crate) struct Lane {
     pub session: Arc<Session>,
     pub plan: Arc<Plan>,
     pub namespace: Namespace,
+    pub store: Option<Arc<dyn Store>>,
     seed: u128,
     next_seq: AtomicU64,
 }
@@ -104,10 +107,11 @@ impl Lane {
         session: Arc<Session>,
         plan: Arc<Plan>,
         namespace: Namespace,
+        store: Option<Arc<dyn Store>>,
         seed: u128,
         next_seq: u64,
     ) -> Arc<Self> {
-        Arc::new(Self { session, plan, namespace, seed, next_seq: next_seq.into() })
+        Arc::new(Self { session, plan, namespace, store, seed, next_seq: next_seq.into() })
     }
 
     /// A lane that no task is running: the root graph's, or one that is being read or edited.
@@ -120,7 +124,8 @@ impl Lane {
         // Without a thread, a list may well be passed on to another run, whose new ids must differ.
         let owner = session.thread().map_or_else(|| session.nonce.to_string(), ThreadId::to_string);
         let seed = xxh3_128(format!("{namespace} {owner}").as_bytes());
-        Self::new(session, plan, namespace, seed, next_seq)
+        let store = session.settings.store.clone();
+        Self::new(session, plan, namespace, store, seed, next_seq)
     }
 
     /// A number that is particular to `what` in one task. It rests on the step and not on entry numbers,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use graph_core::storage::{Batch, EntryKind};
 use graph_core::{Error, ErrorKind, Namespace, ThreadId, ThreadRecord};
-use rusqlite::OptionalExtension as _;
+use rusqlite::{Connection, OptionalExtension as _};
 use serde::Serialize;
 
 use super::connect::Database;
@@ -117,6 +117,17 @@ impl Writer {
             }
         }
         outcomes
+    }
+
+    /// Runs work that needs no claim, such as a change to the store.
+    pub(super) fn transaction<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        execute(&self.database, sql::BEGIN, [])?;
+        let committed =
+            work(&self.database).and_then(|done| Ok(execute(&self.database, sql::COMMIT, []).map(|_| done)?));
+        committed.inspect_err(|_| drop(execute(&self.database, sql::ROLLBACK, [])))
     }
 
     fn transact(&mut self, group: &[Write]) -> Result<Vec<Outcome>, Fault> {

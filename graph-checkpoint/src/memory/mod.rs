@@ -1,5 +1,7 @@
 //! The checkpointer that keeps everything in the process.
 
+mod store;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,7 +13,7 @@ use graph_core::{Checkpointer, Namespace, Result, RunRecord, Text, ThreadId, Thr
 
 use crate::rules;
 
-/// Keeps threads in memory, until its last clone is dropped. Clones share the threads.
+/// Keeps threads and a store's items in memory, until its last clone is dropped. Clones share them.
 ///
 /// ```
 /// use graph_checkpoint::Memory;
@@ -32,6 +34,7 @@ struct Data {
     /// One lock, so that a batch's shapes appear together.
     shapes: RwLock<HashMap<Text, Shape>>,
     next_epoch: AtomicU64,
+    items: RwLock<store::Items>,
 }
 
 #[derive(Default)]

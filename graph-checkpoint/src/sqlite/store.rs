@@ -1,0 +1,100 @@
+//! The store's items, in the same file as the threads.
+
+use graph_core::storage::async_trait;
+use graph_core::store::{Expect, Item, Listing, Search};
+use graph_core::{Result, Store};
+use rusqlite::{Connection, OptionalExtension as _, Row};
+use serde_json::Value;
+
+use super::fault::Fault;
+use super::{Sqlite, statements as sql};
+use crate::rules;
+
+/// Ends each label. It sorts below all that a label can hold, so stored namespaces sort label by label.
+const LABEL_END: char = '\u{1}';
+/// The characters that would upset that, with stand-ins that sort as they do.
+const ESCAPES: [(&str, &str); 3] = [("\u{2}", "\u{2}c"), ("\u{1}", "\u{2}b"), ("\0", "\u{2}a")];
+
+fn join(labels: &[impl AsRef<str>]) -> String {
+    let escape = |label: &str| {
+        ESCAPES.iter().fold(label.to_owned(), |label, (plain, code)| label.replace(plain, code))
+    };
+    labels
+        .iter()
+        .fold(String::new(), |joined, label| format!("{joined}{}{LABEL_END}", escape(label.as_ref())))
+}
+
+fn split(namespace: &str) -> Vec<String> {
+    let unescape = |label: &str| {
+        ESCAPES.iter().rfold(label.to_owned(), |label, (plain, code)| label.replace(code, plain))
+    };
+    namespace.split_terminator(LABEL_END).map(unescape).collect()
+}
+
+fn item(row: &Row<'_>) -> Result<Item, Fault> {
+    let (namespace, key, version, created, updated, json): (String, String, i64, i64, i64, String) =
+        row.try_into()?;
+    let value = serde_json::from_str(&json)
+        .map_err(|error| Fault::Damaged(format!("the item {key:?} cannot be read: {error}").into()))?;
+    let mut item = Item::new(&split(&namespace), key, value, version.cast_unsigned());
+    (item.created_ms, item.updated_ms) = (created.cast_unsigned(), updated.cast_unsigned());
+    Ok(item)
+}
+
+fn write(
+    database: &Connection,
+    place: (&str, &str),
+    json: Option<&str>,
+    expect: Expect,
+) -> Result<bool, Fault> {
+    let old: Option<(i64, i64)> =
+        database.prepare_cached(sql::ITEM_VERSION)?.query_row(place, |row| row.try_into()).optional()?;
+    if !expect.holds(old.map(|(version, _)| version.cast_unsigned())) {
+        return Ok(false);
+    }
+    match json {
+        Some(json) => {
+            sql::execute(database, sql::PUT_ITEM, (place.0, place.1, old.map(|(_, created)| created), json))?
+        }
+        None => sql::execute(database, sql::DELETE_ITEM, place)?,
+    };
+    Ok(true)
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    async fn get(&self, namespace: &[&str], key: &str) -> Result<Option<Item>> {
+        let place = (join(namespace), key.to_owned());
+        self.0.read(move |reader| Ok(reader.rows(sql::ITEM, place, 1, item)?.pop())).await
+    }
+
+    async fn write(
+        &self,
+        namespace: &[&str],
+        key: &str,
+        value: Option<Value>,
+        expect: Expect,
+    ) -> Result<bool> {
+        let json = value.as_ref().map(rules::encode_item).transpose()?;
+        let (namespace, key) = (join(namespace), key.to_owned());
+        self.0.transaction(move |database| write(database, (&namespace, &key), json.as_deref(), expect)).await
+    }
+
+    async fn search(&self, search: Search) -> Result<Vec<Item>> {
+        let found = self.0.read(move |reader| {
+            let (labels, key) = search.prefixes();
+            search.select(reader.prepare(sql::ITEMS)?.query_and_then((join(labels), key), item)?)
+        });
+        found.await
+    }
+
+    async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>> {
+        let labels = |row: &Row<'_>| Ok(split(&row.get::<_, String>(0)?));
+        let found = self.0.read(move |reader| {
+            listing.select(
+                reader.prepare(sql::ITEM_NAMESPACES)?.query_and_then([join(listing.prefix())], labels)?,
+            )
+        });
+        found.await
+    }
+}

@@ -1,0 +1,109 @@
+//! Items that outlive a thread: JSON values by namespace and key, shared by all threads.
+//!
+//! A namespace is a list of labels, such as `["users", "ada"]`. Any text is a label or a key, and always
+//! matches literally. Items are not part of any checkpoint, so a fork or a rerun does not rewind them.
+//!
+//! ```
+//! use graph_core::store::{Comparison, Search};
+//! use graph_core::{Context, NodeResult};
+//! use serde_json::json;
+//!
+//! async fn remember(context: Context) -> NodeResult<usize> {
+//!     let store = context.store()?;
+//!     store.put(&["users", "ada"], "tea", json!({ "stars": 5 })).await?;
+//!     let liked = Search::under(&["users"]).filter(&["stars"], Comparison::AtLeast, 4);
+//!     Ok(store.search(liked).await?.len())
+//! }
+//! ```
+
+mod filter;
+mod item;
+mod query;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+pub use self::filter::Comparison;
+pub use self::item::{Expect, Item};
+pub use self::query::{Listing, Search};
+use crate::Result;
+
+/// Storage for [items](self). The crate `graph-checkpoint` has implementations, and a test suite for yours.
+///
+/// No method may block the async runtime, and a read sees every write that has returned.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// The item, if there is one.
+    async fn get(&self, namespace: &[&str], key: &str) -> Result<Option<Item>>;
+
+    /// Sets the item, or deletes it if `value` is `None`, provided that `expect` holds; and says whether it
+    /// did hold. The test and the write are one atomic step.
+    ///
+    /// A value that would not load again fails with [`Encode`](crate::ErrorKind::Encode).
+    async fn write(
+        &self,
+        namespace: &[&str],
+        key: &str,
+        value: Option<Value>,
+        expect: Expect,
+    ) -> Result<bool>;
+
+    /// The items that `search` selects, ordered by namespace (label by label) and then by key, bytewise.
+    async fn search(&self, search: Search) -> Result<Vec<Item>>;
+
+    /// The namespaces that hold an item and that `listing` selects, in the same order.
+    async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>>;
+
+    /// Creates or replaces the item.
+    async fn put(&self, namespace: &[&str], key: &str, value: Value) -> Result<()> {
+        self.write(namespace, key, Some(value), Expect::Anything).await.map(drop)
+    }
+
+    /// Puts the item only if it still has the [`version`](Item::version) that was read or, for `None`, is still
+    /// absent. `false` means that another writer came first and nothing changed: read it again and retry.
+    async fn compare_and_put(
+        &self,
+        namespace: &[&str],
+        key: &str,
+        version: Option<u64>,
+        value: Value,
+    ) -> Result<bool> {
+        self.write(namespace, key, Some(value), version.map_or(Expect::Absent, Expect::Version)).await
+    }
+
+    /// Deletes the item, if there is one.
+    async fn delete(&self, namespace: &[&str], key: &str) -> Result<()> {
+        self.write(namespace, key, None, Expect::Anything).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl<S: Store + ?Sized> Store for Arc<S> {
+    async fn get(&self, namespace: &[&str], key: &str) -> Result<Option<Item>> {
+        (**self).get(namespace, key).await
+    }
+
+    async fn write(
+        &self,
+        namespace: &[&str],
+        key: &str,
+        value: Option<Value>,
+        expect: Expect,
+    ) -> Result<bool> {
+        (**self).write(namespace, key, value, expect).await
+    }
+
+    async fn search(&self, search: Search) -> Result<Vec<Item>> {
+        (**self).search(search).await
+    }
+
+    async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>> {
+        (**self).list_namespaces(listing).await
+    }
+}
+
+fn owned(labels: &[impl AsRef<str>]) -> Vec<String> {
+    labels.iter().map(|label| label.as_ref().to_owned()).collect()
+}
