@@ -1,5 +1,47 @@
 //! Deep agents, as middleware on the Deepgraph engine.
+//!
+//! An [`Agent`] is an ordinary graph, so it has the engine's threads, streams, pauses and forks. All else is
+//! [`Middleware`]: channels, tools and hooks.
+//!
+//! ```
+//! use deep_harness::{Agent, Tool, ToolContext};
+//! use deep_models::{Message, ScriptedModel, ToolCall};
+//! use graph_core::NodeResult;
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Place {
+//!     /// The city's name.
+//!     city: String,
+//! }
+//!
+//! async fn weather(place: Place, _: ToolContext) -> NodeResult<String> {
+//!     Ok(format!("Sunny in {}", place.city))
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let call = ToolCall::new("1", "weather", serde_json::json!({ "city": "Oslo" }));
+//! let model = ScriptedModel::new([Message::assistant("").with_tool_call(call), Message::assistant("It is sunny.")]);
+//!
+//! let agent = Agent::builder(model).tool(Tool::new("weather", "Gets the weather in a city.", weather)).build()?;
+//! let outcome = agent.run(Agent::input("How is it in Oslo?")).await?;
+//! assert_eq!(Agent::answer(&outcome.state).as_deref(), Some("It is sunny."));
+//! # Ok(()) }
+//! ```
 
+mod agent;
+mod approval;
+mod error;
 mod messages;
+pub mod middleware;
+mod model;
+mod tool;
 
+pub use agent::{Agent, AgentBuilder};
+pub use approval::{ActionRequest, ApprovalRequest, ApprovalResponse, ApprovalRule, Decision, DecisionKind};
+pub use approval::{EditedAction, ReviewConfig};
+pub use async_trait::async_trait;
+pub use error::BuildError;
 pub use messages::{MESSAGES, MessageId, Messages, conversation};
+pub use middleware::Middleware;
+pub use model::call_model;
+pub use tool::{Tool, ToolContext, ToolError, ToolEvent, ToolOutput};

@@ -13,6 +13,17 @@ pub enum Admission<'a, S> {
     Answer(&'a Interrupt, &'a mut serde_json::Value),
 }
 
+impl<S> Admission<'_, S> {
+    /// The same admission for a shorter time, to pass it to several functions in turn.
+    pub fn reborrow(&mut self) -> Admission<'_, S> {
+        match self {
+            Self::Input(update) => Admission::Input(update),
+            Self::Edit(update) => Admission::Edit(update),
+            Self::Answer(question, answer) => Admission::Answer(question, answer),
+        }
+    }
+}
+
 pub(crate) enum RawAdmission<'a> {
     Input(&'a mut Writes),
     Edit(&'a mut Writes),

@@ -1,0 +1,209 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use deep_models::ChatModel;
+use graph_core::{ChannelSpec, Checkpointer};
+
+use super::{Agent, Parts, graph};
+use crate::error::listed;
+use crate::{ApprovalRule, BuildError, Middleware, Tool};
+
+/// Sets up an [`Agent`].
+#[derive(Clone)]
+#[must_use]
+pub struct AgentBuilder {
+    model: Arc<dyn ChatModel>,
+    name: String,
+    prompts: Vec<String>,
+    tools: Vec<Tool>,
+    middleware: Vec<Arc<dyn Middleware>>,
+    channels: Vec<ChannelSpec>,
+    rules: Vec<ApprovalRule>,
+    fatal_codes: Vec<String>,
+    hidden_tools: Vec<String>,
+    descriptions: BTreeMap<String, String>,
+    checkpointer: Option<Arc<dyn Checkpointer>>,
+    nested: bool,
+}
+
+impl AgentBuilder {
+    pub(super) fn new(model: Arc<dyn ChatModel>) -> Self {
+        Self {
+            model,
+            name: "agent".to_owned(),
+            prompts: Vec::new(),
+            tools: Vec::new(),
+            middleware: Vec::new(),
+            channels: Vec::new(),
+            rules: Vec::new(),
+            fatal_codes: Vec::new(),
+            hidden_tools: Vec::new(),
+            descriptions: BTreeMap::new(),
+            checkpointer: None,
+            nested: false,
+        }
+    }
+
+    /// Names its graph. The default is `agent`.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Adds a paragraph to the system prompt. Each middleware's instructions come after these.
+    pub fn system_prompt(mut self, prompt: impl Into<String>) -> Self {
+        self.prompts.push(prompt.into());
+        self
+    }
+
+    /// Adds a tool.
+    pub fn tool(self, tool: Tool) -> Self {
+        self.tools([tool])
+    }
+
+    /// Adds tools.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
+        self.tools.extend(tools);
+        self
+    }
+
+    /// Leaves out a tool, such as one that a middleware adds. A name that no tool has is ignored.
+    pub fn without_tool(mut self, name: impl Into<String>) -> Self {
+        self.hidden_tools.push(name.into());
+        self
+    }
+
+    /// Replaces what the model is told about a tool. A name that no tool has is ignored.
+    pub fn describe_tool(mut self, name: impl Into<String>, description: impl Into<String>) -> Self {
+        self.descriptions.insert(name.into(), description.into());
+        self
+    }
+
+    /// Adds a middleware, inside those added so far.
+    pub fn middleware(self, middleware: impl Middleware) -> Self {
+        self.shared_middleware(Arc::new(middleware))
+    }
+
+    /// Adds a middleware that other agents use too.
+    pub fn shared_middleware(mut self, middleware: Arc<dyn Middleware>) -> Self {
+        self.middleware.push(middleware);
+        self
+    }
+
+    /// Adds a channel to the state, for tools to read and write.
+    pub fn channel(mut self, channel: impl Into<ChannelSpec>) -> Self {
+        self.channels.push(channel.into());
+        self
+    }
+
+    /// Makes calls wait for a person's approval: all calls of a tool by name, or as an [`ApprovalRule`] says.
+    pub fn interrupt_on(mut self, rule: impl Into<ApprovalRule>) -> Self {
+        self.rules.push(rule.into());
+        self
+    }
+
+    /// Fails the run when a call fails with this [code](crate::ToolError), instead of telling the model.
+    pub fn end_run_on(mut self, code: impl Into<String>) -> Self {
+        self.fatal_codes.push(code.into());
+        self
+    }
+
+    /// Saves its threads.
+    pub fn checkpointer(self, checkpointer: impl Checkpointer) -> Self {
+        Self { checkpointer: Some(Arc::new(checkpointer)), ..self }
+    }
+
+    /// Says that it will run inside another graph, whose checkpointer then serves its approvals.
+    pub fn nested(self) -> Self {
+        Self { nested: true, ..self }
+    }
+
+    /// Checks the settings and compiles the graph.
+    pub fn build(self) -> Result<Agent, BuildError> {
+        let (mut mistakes, mut names) = (Vec::new(), BTreeSet::new());
+        for middleware in &self.middleware {
+            if !names.insert(middleware.name()) {
+                mistakes
+                    .push(format!("two middleware are named `{}`; give one another name", middleware.name()));
+            }
+            mistakes.extend(middleware.validate().err().iter().flat_map(BuildError::mistakes).cloned());
+        }
+        let tools = self.gather_tools(&mut mistakes);
+        let rules = self.gather_rules(&tools, &mut mistakes);
+        BuildError::unless_empty(mistakes)?;
+
+        let instructions = self.middleware.iter().filter_map(|middleware| middleware.instructions());
+        let paragraphs: Vec<_> =
+            self.prompts.into_iter().chain(instructions).filter(|text| !text.trim().is_empty()).collect();
+        let parts = Parts {
+            model: self.model,
+            system: (!paragraphs.is_empty()).then(|| paragraphs.join("\n\n").into()),
+            specs: tools.iter().map(|tool| tool.spec().clone()).collect(),
+            tools: tools.into_iter().map(|tool| (tool.name().to_owned(), tool)).collect(),
+            middleware: self.middleware,
+            rules,
+            fatal_codes: self.fatal_codes,
+        };
+        let graph = graph::compile(self.name, self.channels, &Arc::new(parts))?;
+        Ok(Agent {
+            graph: self.checkpointer.into_iter().fold(graph, |graph, saver| graph.with_checkpointer(saver)),
+        })
+    }
+
+    /// The middleware's tools, then the user's.
+    fn gather_tools(&self, mistakes: &mut Vec<String>) -> Vec<Tool> {
+        let of_middleware = self.middleware.iter().flat_map(|middleware| {
+            middleware
+                .tools()
+                .into_iter()
+                .map(|tool| (tool, format!("the middleware `{}`", middleware.name())))
+        });
+        let all = of_middleware.chain(self.tools.iter().map(|tool| (tool.clone(), "the agent".to_owned())));
+        let (mut tools, mut owners) = (Vec::new(), BTreeMap::new());
+        for (tool, owner) in
+            all.filter(|(tool, _)| !self.hidden_tools.iter().any(|hidden| hidden == tool.name()))
+        {
+            let name = tool.name().to_owned();
+            // The strictest of the providers' rules.
+            if !(1..=64).contains(&name.len())
+                || !name.bytes().all(|c| c.is_ascii_alphanumeric() || b"_-".contains(&c))
+            {
+                mistakes.push(format!(
+                    "the tool name `{name}` must be 1 to 64 ASCII letters, digits, `_` or `-`"
+                ));
+            }
+            if let Some(first) = owners.insert(name.clone(), owner.clone()) {
+                mistakes
+                    .push(format!("the tool `{name}` is added by {first} and again by {owner}; rename one"));
+            }
+            tools.push(self.descriptions.get(&name).into_iter().fold(tool, Tool::with_description));
+        }
+        tools
+    }
+
+    fn gather_rules(&self, tools: &[Tool], mistakes: &mut Vec<String>) -> Vec<ApprovalRule> {
+        let has_tool = |rule: &ApprovalRule| tools.iter().any(|tool| tool.name() == rule.tool());
+        for rule in &self.rules {
+            let name = rule.tool();
+            if !has_tool(rule) {
+                let known = listed(tools.iter().map(Tool::name));
+                mistakes
+                    .push(format!("`interrupt_on` names the unknown tool `{name}`; the tools are {known}"));
+            } else if rule.allowed.is_empty() {
+                mistakes
+                    .push(format!("the approval rule for `{name}` allows no decision; allow at least one"));
+            }
+        }
+        let of_middleware =
+            self.middleware.iter().flat_map(|middleware| middleware.approval_rules()).filter(has_tool);
+        let rules: Vec<_> = self.rules.iter().cloned().chain(of_middleware).collect();
+        let can_resume = self.checkpointer.is_some() || self.nested;
+        if !can_resume
+            && (!rules.is_empty() || self.middleware.iter().any(|middleware| middleware.needs_checkpointer()))
+        {
+            let remedy =
+                "give the agent one with `checkpointer`, or call `nested` if it runs inside another graph";
+            mistakes.push(format!("approval needs a checkpointer to resume from; {remedy}"));
+        }
+        rules
+    }
+}

@@ -1,0 +1,102 @@
+//! The innermost step of a tool call, past every wrapper: the last checks, the journal, and the tool.
+
+use std::panic::AssertUnwindSafe;
+
+use deep_models::Block;
+use futures::FutureExt;
+use graph_core::{Effect, NodeError, NodeResult, SavedUpdate};
+use serde::{Deserialize, Serialize};
+
+use crate::approval::{call_digest, review_for};
+use crate::error::listed;
+use crate::middleware::{NextTool, ToolRequest};
+use crate::{Tool, ToolContext, ToolError, ToolOutput};
+
+/// How a call ended, as the journal keeps it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Recorded {
+    Output {
+        content: Vec<Block>,
+        #[serde(default, skip_serializing_if = "SavedUpdate::is_empty")]
+        update: SavedUpdate,
+    },
+    Error(ToolError),
+}
+
+pub(crate) async fn execute(
+    next: &NextTool,
+    ToolRequest { call, substitute, state }: ToolRequest,
+) -> NodeResult<ToolOutput> {
+    let NextTool { parts, context, .. } = next;
+    let refuse = |code, message: String| NodeError::from(ToolError::new(message).with_code(code));
+    let Some(tool) = substitute.as_ref().or_else(|| parts.tools.get(call.name())) else {
+        let (name, known) = (call.name(), listed(parts.tools.keys()));
+        return Err(refuse(
+            ToolError::UNKNOWN_TOOL,
+            format!("There is no tool `{name}`. The tools are: {known}."),
+        ));
+    };
+    call.arguments().map_err(|invalid| refuse(ToolError::INVALID_ARGUMENTS, invalid.to_string()))?;
+
+    let digest = call_digest(&call);
+    // A substitute is judged under its own name too, or it could stand in for a guarded tool unasked.
+    let alias = (tool.name() != call.name()).then(|| call.clone().with_name(tool.name()));
+    let approved = next.approved.as_deref() == Some(&digest);
+    for unapproved in alias.iter().chain((!approved).then_some(&call)) {
+        if review_for(&parts.rules, unapproved, &state, context).await?.is_some() {
+            let name = unapproved.name();
+            return Err(refuse(
+                ToolError::REJECTED,
+                format!("This call of `{name}` needs approval and does not have it, so it did not run."),
+            ));
+        }
+    }
+
+    let given = ToolContext { context: context.clone(), state, call, approved: approved && alias.is_none() };
+    if !tool.journalled {
+        return run_guarded(tool, given).await;
+    }
+    // The live result keeps what the journal cannot: the error's type, and writes to unsaved channels.
+    let mut live = None;
+    let work = |_| async {
+        let (recorded, result) = match run_guarded(tool, given).await {
+            Ok(output) => {
+                let update = context.save_update(&output.update)?;
+                (Recorded::Output { content: output.content.clone(), update }, Ok(output))
+            }
+            Err(error) => match ToolError::of(&error).filter(|failure| !parts.ends_run(failure)) {
+                Some(failure) => (Recorded::Error(failure), Err(error)),
+                None => return Err(error),
+            },
+        };
+        live = Some(result);
+        Ok(recorded)
+    };
+    let effect = Effect::new("tool").request(&digest);
+    let recorded = if next.more_follow {
+        context.once(effect, work).await?
+    } else {
+        context.record(effect, work).await?
+    };
+    match (live, recorded) {
+        (Some(result), _) => result,
+        (None, Recorded::Output { content, update }) => {
+            Ok(ToolOutput { content, update: context.load_update(&update)? })
+        }
+        (None, Recorded::Error(failure)) => Err(failure.into()),
+    }
+}
+
+async fn run_guarded(tool: &Tool, context: ToolContext) -> NodeResult<ToolOutput> {
+    let call = context.call.clone();
+    let running = AssertUnwindSafe(async { (tool.handler)(call.sendable_arguments(), context).await });
+    running.catch_unwind().await.unwrap_or_else(|panic| {
+        let text = panic
+            .downcast_ref::<&str>()
+            .copied()
+            .or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+        Err(ToolError::new(format!("The tool `{}` crashed: {}", tool.name(), text.unwrap_or("no message")))
+            .into())
+    })
+}

@@ -1,0 +1,159 @@
+//! Wiring the nodes together.
+
+use std::sync::Arc;
+
+use deep_models::{ChatRequest, Role};
+use graph_core::{
+    Admission, ChannelSpec, Channels, Command, Context, END, Goto, Graph, Node, NodeError, NodeResult,
+    Result, START, StateGraph, Update,
+};
+
+use super::pairing::{self, Scope, Turn};
+use super::phase::JUMP;
+use super::review::{self, DISPATCH};
+use super::tool_task::{self, TOOL, TOOL_NODE};
+use super::{Parts, Phase};
+use crate::middleware::{Jump, ModelCall, NextModel};
+use crate::{MESSAGES, conversation};
+
+const BEGIN: &str = "start";
+const MODEL: &str = "model";
+const REVIEW: &str = "review";
+/// `review` without its hooks, for a jump to the tools. It exists only where a middleware declares that jump.
+const APPROVE: &str = "approve";
+const FINISH: &str = "finish";
+
+pub(super) fn compile(
+    name: String,
+    channels: Vec<ChannelSpec>,
+    parts: &Arc<Parts>,
+) -> Result<Graph<Channels>> {
+    let middleware = &parts.middleware;
+    let own = [(&MESSAGES).into(), (&JUMP).into(), (&DISPATCH).into()];
+    let channels =
+        own.into_iter().chain(middleware.iter().flat_map(|middleware| middleware.channels())).chain(channels);
+    let mut jumps: Vec<_> = middleware.iter().flat_map(|middleware| middleware.jumps()).collect();
+    let returns_directly = parts.tools.values().any(|tool| tool.returns_directly);
+    jumps.extend(returns_directly.then_some(Jump::End));
+    let or_jumps = |usual: &[&'static str]| {
+        let mut targets: Vec<_> =
+            usual.iter().copied().chain(jumps.iter().map(|jump| target(*jump))).collect();
+        targets.sort_unstable();
+        targets.dedup();
+        targets
+    };
+    let pass = |name| Node::new(name, |_, _| async { Ok(()) });
+    let paired = |node: Node<Channels>, scope| {
+        node.before("(pairing)", move |state, _| async move { pairing::repair(&state, scope) })
+    };
+    let reviewing = |name| Node::new(name, with_parts(parts, review::review));
+
+    let mut model = paired(Node::new(MODEL, with_parts(parts, ask_model)), Scope::LastTurn);
+    if returns_directly {
+        model = model.before("(return directly)", with_parts(parts, end_if_returned));
+    }
+
+    let (admitting, tools) = (parts.clone(), parts.clone());
+    let mut graph = channels
+        .fold(StateGraph::new(), StateGraph::channel)
+        .name(name)
+        .keep_finished_on_new_input()
+        .admit(move |admission| admit(&admitting, admission))
+        .add_node(Phase::BeforeAgent.attach(paired(pass(BEGIN), Scope::Everything), middleware))
+        .add_node(Phase::BeforeModel.attach(model, middleware))
+        .add_node(Phase::AfterModel.attach(reviewing(REVIEW), middleware))
+        .worker(&TOOL, move |batch, state, context| tool_task::run(tools.clone(), batch, state, context))
+        .add_node(Phase::AfterAgent.attach(paired(pass(FINISH), Scope::LastTurn), middleware))
+        .edge(START, BEGIN)
+        .edge(TOOL_NODE, MODEL)
+        .branch(BEGIN, or_jumps(&[MODEL]), |state| jump(state).map(|jump| jump.map_or(MODEL, target)))
+        .branch(MODEL, or_jumps(&[REVIEW]), |state| jump(state).map(|jump| jump.map_or(REVIEW, target)))
+        .branch(REVIEW, or_jumps(&[TOOL_NODE, MODEL, FINISH]), after_review)
+        .branch(FINISH, or_jumps(&[END]).into_iter().filter(|to| *to != FINISH), |state| {
+            jump(state).map(|jump| jump.filter(|jump| *jump != Jump::End).map_or(END, target))
+        });
+    if jumps.contains(&Jump::Tools) {
+        graph = graph.add_node(reviewing(APPROVE)).branch(APPROVE, [TOOL_NODE, MODEL, FINISH], after_review);
+    }
+    graph.compile()
+}
+
+fn with_parts<Fut>(
+    parts: &Arc<Parts>,
+    node: fn(Arc<Parts>, Arc<Channels>, Context) -> Fut,
+) -> impl Fn(Arc<Channels>, Context) -> Fut + use<Fut> {
+    let parts = parts.clone();
+    move |state, context| node(parts.clone(), state, context)
+}
+
+fn target(jump: Jump) -> &'static str {
+    match jump {
+        Jump::Model => MODEL,
+        Jump::Tools => APPROVE,
+        Jump::End => FINISH,
+    }
+}
+
+fn jump(state: &Channels) -> Result<Option<Jump>> {
+    state.get(&JUMP).copied()
+}
+
+async fn ask_model(
+    parts: Arc<Parts>,
+    state: Arc<Channels>,
+    context: Context,
+) -> NodeResult<Update<Channels>> {
+    let mut request = ChatRequest::new(conversation(state.get(&MESSAGES)?)).with_tools(parts.specs.clone());
+    request.system.clone_from(&parts.system);
+    let call = ModelCall { model: parts.model.clone(), request, state };
+    let reply = NextModel { parts, position: 0, context }.call(call).await?;
+    if reply.message.role() != Role::Assistant {
+        return Err(NodeError::msg(format!(
+            "a reply must be an assistant message, not a {} one",
+            reply.message.role()
+        )));
+    }
+    Ok(reply.update.write(&MESSAGES, pairing::with_distinct_call_ids(reply.message)))
+}
+
+fn after_review(state: &Channels) -> Result<Vec<Goto>> {
+    if let Some(jump) = jump(state)? {
+        return Ok(vec![target(jump).into()]);
+    }
+    let Some(turn) = Turn::last(state.get(&MESSAGES)?).filter(|turn| !turn.calls().is_empty()) else {
+        return Ok(vec![FINISH.into()]);
+    };
+    let sends: Vec<_> = state.get(&DISPATCH)?.unanswered(&turn).map(|batch| TOOL.send(batch)).collect();
+    Ok(if sends.is_empty() { vec![MODEL.into()] } else { sends })
+}
+
+/// This is decided here and not after the tools, where each task sees only its own results.
+async fn end_if_returned(
+    parts: Arc<Parts>,
+    state: Arc<Channels>,
+    _: Context,
+) -> NodeResult<Command<Channels>> {
+    let messages = state.get(&MESSAGES)?;
+    let is_final = |turn: Turn<'_>| {
+        turn.calls().iter().all(|call| {
+            parts.tools.get(call.name()).is_some_and(|tool| tool.returns_directly)
+                && turn.result(call).is_some_and(|result| result.error_code().is_none())
+        })
+    };
+    if messages.last().is_some_and(|last| last.role() == Role::Tool)
+        && Turn::last(messages).is_some_and(is_final)
+    {
+        return Ok(Command::new(Update::new().write(&JUMP, Jump::End)).skip_rest());
+    }
+    Ok(Command::default())
+}
+
+fn admit(parts: &Parts, mut admission: Admission<'_, Channels>) -> NodeResult<()> {
+    for middleware in &parts.middleware {
+        middleware.admit(admission.reborrow())?;
+    }
+    match admission {
+        Admission::Answer(question, answer) => review::admit_answer(parts, question, answer),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,84 @@
+//! The agent loop, as a graph of a fixed handful of nodes.
+//!
+//! ```text
+//! start -> model -> review -> tool (a task for each call) -> model -> ... -> finish
+//! ```
+//!
+//! Middleware hooks are node hooks on these, so a turn takes three steps however much middleware there is.
+
+mod builder;
+mod execute;
+mod graph;
+mod pairing;
+mod phase;
+mod review;
+mod tool_task;
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use deep_models::{ChatModel, Message, Role, ToolSpec};
+use graph_core::{Channels, Graph, Update};
+
+pub use self::builder::AgentBuilder;
+pub(crate) use self::execute::execute;
+pub(crate) use self::phase::Phase;
+use crate::{ApprovalRule, MESSAGES, Middleware, Tool};
+
+/// A model in a loop with tools. It dereferences to its compiled [`Graph`], which runs it.
+#[derive(Clone, Debug)]
+pub struct Agent {
+    graph: Graph<Channels>,
+}
+
+impl Agent {
+    /// A plain agent: it has only the prompt, tools and middleware that you give it.
+    pub fn builder(model: impl ChatModel + 'static) -> AgentBuilder {
+        AgentBuilder::new(Arc::new(model))
+    }
+
+    /// The input for a run: one user message.
+    pub fn input(prompt: impl Into<String>) -> Update<Channels> {
+        Update::new().write(&MESSAGES, Message::user(prompt))
+    }
+
+    /// What the agent last said since the user's last message: its final text, or the results of tools that
+    /// [return directly](Tool::return_directly).
+    pub fn answer(state: &Channels) -> Option<String> {
+        let newest_first = || state.get(&MESSAGES).into_iter().flat_map(|messages| messages.iter().rev());
+        let is_result = |message: &&Message| message.role() == Role::Tool;
+        let mut results: Vec<_> = newest_first().take_while(is_result).collect();
+        if !results.is_empty() && results.iter().all(|result| result.error_code().is_none()) {
+            results.reverse();
+            return Some(results.iter().map(|result| result.text()).collect::<Vec<_>>().join("\n"));
+        }
+        let since_user = newest_first().take_while(|message| message.role() != Role::User);
+        let mut said = since_user.filter(|message| message.role() == Role::Assistant).map(Message::text);
+        said.find(|text| !text.trim().is_empty()).map(Into::into)
+    }
+
+    /// The compiled graph, to add a store to or to use as a node of another.
+    pub fn into_graph(self) -> Graph<Channels> {
+        self.graph
+    }
+}
+
+impl Deref for Agent {
+    type Target = Graph<Channels>;
+
+    fn deref(&self) -> &Graph<Channels> {
+        &self.graph
+    }
+}
+
+/// What an agent's nodes share.
+pub(crate) struct Parts {
+    pub middleware: Vec<Arc<dyn Middleware>>,
+    model: Arc<dyn ChatModel>,
+    system: Option<Arc<str>>,
+    tools: BTreeMap<String, Tool>,
+    specs: Arc<[ToolSpec]>,
+    rules: Vec<ApprovalRule>,
+    fatal_codes: Vec<String>,
+}

@@ -1,0 +1,90 @@
+//! The task that runs one batch of calls through the tool wrappers.
+
+use std::sync::Arc;
+
+use deep_models::{Block, Message, ToolCall};
+use graph_core::event::Modes;
+use graph_core::{Channels, Context, NodeResult, Target, Update};
+
+use super::Parts;
+use super::pairing::Turn;
+use super::review::Batch;
+use crate::middleware::{NextTool, ToolRequest};
+use crate::{MESSAGES, ToolError, ToolEvent};
+
+pub(super) const TOOL_NODE: &str = "tool";
+pub(super) const TOOL: Target<Batch> = Target::new(TOOL_NODE);
+
+pub(super) async fn run(
+    parts: Arc<Parts>,
+    batch: Batch,
+    mut state: Arc<Channels>,
+    context: Context,
+) -> NodeResult<Update<Channels>> {
+    let Some(reply) = Turn::last(state.get(&MESSAGES)?).map(|turn| turn.reply.clone()) else {
+        return Ok(Update::new());
+    };
+    let (mut total, listening) = (Update::new(), context.is_streaming(Modes::CUSTOM));
+    for (position, cleared) in batch.iter().enumerate() {
+        // A fork may have edited the call away.
+        let Some(original) = reply.tool_calls().get(cleared.call) else { continue };
+        let (call, more_follow) = (cleared.resolve(original), position + 1 < batch.len());
+        if listening {
+            context.emit(ToolEvent::Started { call: call.clone() }).await;
+        }
+        let next = NextTool {
+            parts: parts.clone(),
+            position: 0,
+            context: if batch.len() == 1 {
+                context.clone()
+            } else {
+                context.scoped(&cleared.call.to_string())
+            },
+            approved: cleared.approved.as_deref().map(Arc::from),
+            more_follow,
+        };
+        let (mut result, update) =
+            match next.call(ToolRequest { call: call.clone(), substitute: None, state: state.clone() }).await
+            {
+                Ok(output) => output.into_result(call.id()),
+                Err(error) => match ToolError::of(&error) {
+                    Some(failure) if parts.ends_run(&failure) => {
+                        let message = format!("`{}` failed with {}: {failure}", call.name(), failure.code());
+                        return Err(ToolError::new(message).with_code(failure.code()).ending_run().into());
+                    }
+                    Some(failure) => (error_result(&call, &failure), Update::new()),
+                    None => return Err(error),
+                },
+            };
+        if cleared.edited.is_some() {
+            let note = format!(
+                "The user edited this call. What ran was `{}` with {}\n\n",
+                call.name(),
+                call.sendable_arguments()
+            );
+            let blocks: Vec<_> =
+                [Block::Text(note)].into_iter().chain(result.blocks().iter().cloned()).collect();
+            result = result.with_blocks(blocks);
+        }
+        let result = result.with_tool_name(call.name());
+        if listening {
+            context.emit(ToolEvent::Finished { call, result: result.clone() }).await;
+        }
+        let mut update = Update::new().write(&MESSAGES, result).and(update);
+        if more_follow {
+            state = context.preview(state, &mut update)?;
+        }
+        total = total.and(update);
+    }
+    Ok(total)
+}
+
+pub(super) fn error_result(call: &ToolCall, error: &ToolError) -> Message {
+    Message::tool_error(call.id(), error.code(), format!("Error: {error}")).with_tool_name(call.name())
+}
+
+impl Parts {
+    pub(super) fn ends_run(&self, error: &ToolError) -> bool {
+        error.ends_run() || self.fatal_codes.iter().any(|code| code == error.code())
+    }
+}

@@ -1,0 +1,119 @@
+//! The [`Middleware`] trait, and the built-in middleware, each of which uses only the public API.
+
+mod flow;
+mod from_fn;
+mod subagents;
+mod todos;
+mod wrap;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use graph_core::{Admission, ChannelSpec, Channels, Context, NodeResult};
+
+pub use self::flow::{Flow, Jump};
+pub use self::from_fn::{
+    FnMiddleware, after_agent, after_model, before_agent, before_model, wrap_model_call, wrap_tool_call,
+};
+pub use self::subagents::{SubAgent, SubAgents};
+pub use self::todos::{TODOS, Todo, TodoStatus, Todos};
+pub use self::wrap::{ModelCall, ModelReply, NextModel, NextTool, ToolRequest};
+use crate::{ApprovalRule, BuildError, Tool, ToolOutput};
+
+/// One concern of an agent: channels, tools and hooks. Only the name is required.
+///
+/// Middleware nests in the order in which it is added. The `before` hooks run first to last, the `after` hooks
+/// last to first, and the first wrapper is outermost. A hook sees the writes of the hooks before it.
+///
+/// Hooks can run again, after a pause or a crash, so put outside work through the context's `once` or `record`.
+/// For a single hook, a closure will do: see [`before_model`] and its kin.
+#[async_trait]
+#[allow(unused_variables)]
+pub trait Middleware: Send + Sync + 'static {
+    /// Unique in an agent. It keys the hooks' questions and journal entries, so keep it stable.
+    fn name(&self) -> &str;
+
+    /// The channels that it adds to the agent's state.
+    fn channels(&self) -> Vec<ChannelSpec> {
+        Vec::new()
+    }
+
+    /// The tools that it adds.
+    fn tools(&self) -> Vec<Tool> {
+        Vec::new()
+    }
+
+    /// Fixed text for the system prompt, after the agent's own. Add text that varies in `wrap_model_call`.
+    fn instructions(&self) -> Option<String> {
+        None
+    }
+
+    /// Calls that need a person's approval.
+    fn approval_rules(&self) -> Vec<ApprovalRule> {
+        Vec::new()
+    }
+
+    /// Where its hooks may jump. A jump that is not declared fails the run.
+    fn jumps(&self) -> Vec<Jump> {
+        Vec::new()
+    }
+
+    /// Whether it can pause a run, so that building the agent without a checkpointer is a mistake.
+    fn needs_checkpointer(&self) -> bool {
+        false
+    }
+
+    /// Checks its own settings when the agent is built.
+    fn validate(&self) -> Result<(), BuildError> {
+        Ok(())
+    }
+
+    /// Rewrites or refuses input, edits and answers before anything is stored.
+    fn admit(&self, admission: Admission<'_, Channels>) -> NodeResult<()> {
+        Ok(())
+    }
+
+    /// Runs once for each new input, and not on a resume.
+    async fn before_agent(&self, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
+        Ok(Flow::proceed())
+    }
+
+    /// Runs before each model call.
+    async fn before_model(&self, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
+        Ok(Flow::proceed())
+    }
+
+    /// Runs in the place of each model call. It may change the call, and make it any number of times.
+    async fn wrap_model_call(
+        &self,
+        call: ModelCall,
+        context: &Context,
+        next: NextModel,
+    ) -> NodeResult<ModelReply> {
+        next.call(call).await
+    }
+
+    /// Runs after each reply is saved, and before its calls are approved and run. A call that a hook answers,
+    /// by adding its result, does not run.
+    async fn after_model(&self, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
+        Ok(Flow::proceed())
+    }
+
+    /// Runs in the place of each tool call. It may change the call, and make it any number of times.
+    ///
+    /// An error from `next` is the tool's own: [`find`](graph_core::Error::find) gives it by type. If
+    /// [`ToolError::of`](crate::ToolError::of) gives `None` for it, it is a pause, and must be returned.
+    async fn wrap_tool_call(
+        &self,
+        request: ToolRequest,
+        context: &Context,
+        next: NextTool,
+    ) -> NodeResult<ToolOutput> {
+        next.call(request).await
+    }
+
+    /// Runs when the agent is about to end, after a jump to the end too.
+    async fn after_agent(&self, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
+        Ok(Flow::proceed())
+    }
+}

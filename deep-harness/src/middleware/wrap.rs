@@ -1,0 +1,112 @@
+//! What the two wrapping hooks are given.
+
+use std::sync::Arc;
+
+use deep_models::{ChatModel, ChatRequest, Message, ToolCall};
+use graph_core::{Channels, Context, NodeResult, Update};
+
+use crate::agent::{Parts, execute};
+use crate::{Tool, ToolOutput, call_model};
+
+/// A model call that is about to be made. Changes to it hold for this call only.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ModelCall {
+    /// The model to ask.
+    pub model: Arc<dyn ChatModel>,
+    /// What to ask it.
+    pub request: ChatRequest,
+    /// The agent's state, for reading.
+    pub state: Arc<Channels>,
+}
+
+impl ModelCall {
+    /// Adds a paragraph at the end of the system prompt.
+    #[must_use]
+    pub fn with_instructions(mut self, text: &str) -> Self {
+        self.request.system = Some(match &self.request.system {
+            Some(system) => format!("{system}\n\n{text}").into(),
+            None => text.into(),
+        });
+        self
+    }
+}
+
+/// The result of a model call. A `Message` converts into it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[must_use]
+pub struct ModelReply {
+    /// The assistant's message.
+    pub message: Message,
+    /// Writes to the agent's channels, applied before the message is added.
+    pub update: Update<Channels>,
+}
+
+impl ModelReply {
+    /// Adds writes to the agent's channels.
+    pub fn with_update(mut self, update: Update<Channels>) -> Self {
+        self.update = self.update.and(update);
+        self
+    }
+}
+
+impl From<Message> for ModelReply {
+    fn from(message: Message) -> Self {
+        Self { message, update: Update::new() }
+    }
+}
+
+/// The wrappers inside this one, and the model.
+#[derive(Clone)]
+pub struct NextModel {
+    pub(crate) parts: Arc<Parts>,
+    pub(crate) position: usize,
+    pub(crate) context: Context,
+}
+
+impl NextModel {
+    /// Makes the call.
+    pub async fn call(&self, call: ModelCall) -> NodeResult<ModelReply> {
+        let Some(middleware) = self.parts.middleware.get(self.position) else {
+            return call_model(&self.context, &*call.model, &call.request).await.map(ModelReply::from);
+        };
+        let next = Self { position: self.position + 1, ..self.clone() };
+        middleware.wrap_model_call(call, &self.context.scoped(middleware.name()), next).await
+    }
+}
+
+/// A tool call that is about to be made.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ToolRequest {
+    /// The call. If it needs approval once changed, it is refused: nobody approved that.
+    pub call: ToolCall,
+    /// A tool to run in the place of the agent's tool of that name, or where it has none.
+    pub substitute: Option<Tool>,
+    /// The state that the tool sees.
+    pub state: Arc<Channels>,
+}
+
+/// The wrappers inside this one, and the tool.
+#[derive(Clone)]
+pub struct NextTool {
+    pub(crate) parts: Arc<Parts>,
+    pub(crate) position: usize,
+    pub(crate) context: Context,
+    /// The digest of the call that a person approved.
+    pub(crate) approved: Option<Arc<str>>,
+    /// Whether a later call of the same task could stop it before this one's result is saved.
+    pub(crate) more_follow: bool,
+}
+
+impl NextTool {
+    /// Makes the call.
+    pub async fn call(&self, request: ToolRequest) -> NodeResult<ToolOutput> {
+        let Some(middleware) = self.parts.middleware.get(self.position) else {
+            return Box::pin(execute(self, request)).await;
+        };
+        let next = Self { position: self.position + 1, ..self.clone() };
+        middleware.wrap_tool_call(request, &self.context.scoped(middleware.name()), next).await
+    }
+}

@@ -1,0 +1,66 @@
+use graph_core::{ErrorKind, NodeError};
+use serde::{Deserialize, Serialize};
+
+/// A tool's failure, with a stable code. Any other error from a tool counts as one with [`Self::TOOL_ERROR`].
+///
+/// The model reads the message, so say what it can do about it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct ToolError {
+    code: String,
+    message: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    ends_run: bool,
+}
+
+impl ToolError {
+    /// The tool failed or panicked.
+    pub const TOOL_ERROR: &str = "TOOL_ERROR";
+    /// The agent has no tool of that name.
+    pub const UNKNOWN_TOOL: &str = "UNKNOWN_TOOL";
+    /// The arguments are broken, cut off, or do not fit the tool.
+    pub const INVALID_ARGUMENTS: &str = "INVALID_ARGUMENTS";
+    /// A rule forbids the call.
+    pub const PERMISSION_DENIED: &str = "PERMISSION_DENIED";
+    /// The call needed approval and did not get it.
+    pub const REJECTED: &str = "REJECTED";
+    /// The conversation moved on before the call had a result.
+    pub const ABANDONED: &str = "ABANDONED";
+
+    /// A failure with the code [`Self::TOOL_ERROR`].
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { code: Self::TOOL_ERROR.to_owned(), message: message.into(), ends_run: false }
+    }
+
+    /// Sets the code: one of the constants, or your own.
+    #[must_use]
+    pub fn with_code(self, code: impl Into<String>) -> Self {
+        Self { code: code.into(), ..self }
+    }
+
+    /// Fails the run instead of becoming a result. A resumed run makes the call again.
+    #[must_use]
+    pub fn ending_run(self) -> Self {
+        Self { ends_run: true, ..self }
+    }
+
+    /// The code.
+    pub fn code(&self) -> &str {
+        &self.code
+    }
+
+    /// Whether it fails the run.
+    pub fn ends_run(&self) -> bool {
+        self.ends_run
+    }
+
+    /// The failure that an error from a tool stands for. `None` if it is a pause or a fault of the run itself,
+    /// which a tool wrapper must pass on.
+    pub fn of(error: &NodeError) -> Option<Self> {
+        use ErrorKind::{Cancelled, Damaged, InvalidAnswer, Storage, Superseded, Suspended};
+        if matches!(error.kind(), Suspended | InvalidAnswer | Cancelled | Storage | Superseded | Damaged) {
+            return None;
+        }
+        Some(error.find::<Self>().cloned().unwrap_or_else(|| Self::new(error.to_string())))
+    }
+}

@@ -1,0 +1,133 @@
+//! Tools: what a model can call.
+
+mod context;
+mod error;
+mod event;
+mod output;
+
+use std::fmt;
+use std::sync::Arc;
+
+use deep_models::ToolSpec;
+use futures::future::BoxFuture;
+use graph_core::NodeResult;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use self::context::ToolContext;
+pub use self::error::ToolError;
+pub use self::event::ToolEvent;
+pub use self::output::ToolOutput;
+
+type Handler = dyn Fn(&Value, ToolContext) -> BoxFuture<'static, NodeResult<ToolOutput>> + Send + Sync;
+type Resources = dyn Fn(&Value) -> Vec<String> + Send + Sync;
+
+/// An async function that a model can call. It is cheap to clone.
+///
+/// An error or a panic in it becomes an error result for the model, and the run goes on; see [`ToolError`].
+#[derive(Clone)]
+#[must_use]
+pub struct Tool {
+    spec: ToolSpec,
+    pub(crate) handler: Arc<Handler>,
+    resources: Option<Arc<Resources>>,
+    pub(crate) returns_directly: bool,
+    pub(crate) journalled: bool,
+}
+
+impl Tool {
+    /// A tool whose arguments are the fields of `A`. Their schema is derived, with doc comments as descriptions.
+    pub fn new<A, F, Fut, O>(name: impl Into<String>, description: impl Into<String>, tool: F) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        F: Fn(A, ToolContext) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = NodeResult<O>> + Send + 'static,
+        O: Into<ToolOutput>,
+    {
+        let mut schema = schemars::schema_for!(A);
+        // These name and describe the Rust type, which means nothing to a model.
+        ["$schema", "title", "description"].into_iter().for_each(|key| drop(schema.remove(key)));
+        Self::from_spec(ToolSpec::new(name, description, schema.into()), tool)
+    }
+
+    /// A tool with a schema that is known only at run time. `A` may be a `serde_json::Value`.
+    pub fn from_spec<A, F, Fut, O>(spec: ToolSpec, tool: F) -> Self
+    where
+        A: DeserializeOwned,
+        F: Fn(A, ToolContext) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = NodeResult<O>> + Send + 'static,
+        O: Into<ToolOutput>,
+    {
+        let handler = move |arguments: &Value, context| -> BoxFuture<'static, _> {
+            let started = parse(arguments).map(|arguments| tool(arguments, context));
+            Box::pin(async move { started?.await.map(Into::into) })
+        };
+        Self { spec, handler: Arc::new(handler), resources: None, returns_directly: false, journalled: true }
+    }
+
+    /// Names what a call touches, such as a file's path.
+    ///
+    /// A turn's calls run concurrently, but those that share a key run one after another, in call order, each
+    /// seeing the state that the last left. A key also covers those below it: `/a` is shared with `/a/b`.
+    pub fn resources(mut self, keys: impl Fn(&Value) -> Vec<String> + Send + Sync + 'static) -> Self {
+        self.resources = Some(Arc::new(keys));
+        self
+    }
+
+    /// Ends the run with the tool's result, when a turn calls only such tools and all succeed.
+    pub fn return_directly(mut self) -> Self {
+        self.returns_directly = true;
+        self
+    }
+
+    /// Keeps the result out of the journal, for a tool whose outside work all goes through its context.
+    pub fn without_journal(mut self) -> Self {
+        self.journalled = false;
+        self
+    }
+
+    /// Replaces what the model is told about the tool.
+    pub fn with_description(mut self, description: impl Into<String>) -> Self {
+        self.spec = ToolSpec::new(self.spec.name(), description, self.spec.schema().clone());
+        self
+    }
+
+    /// The name that the model calls it by.
+    pub fn name(&self) -> &str {
+        self.spec.name()
+    }
+
+    /// What the model is told about it.
+    pub fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    pub(crate) fn resource_keys(&self, arguments: &Value) -> Vec<String> {
+        self.resources.as_ref().map(|keys| keys(arguments)).unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Tool").field(&self.name()).finish()
+    }
+}
+
+fn parse<A: DeserializeOwned>(arguments: &Value) -> Result<A, ToolError> {
+    serde_path_to_error::deserialize(arguments).map_err(|error| {
+        // serde quotes the value that it did not expect, which can be a whole file.
+        let why = error.inner().to_string();
+        let why = match (why.floor_char_boundary(200), why.ceil_char_boundary(why.len().saturating_sub(200)))
+        {
+            (head, tail) if head < tail => format!("{} ... {}", &why[..head], &why[tail..]),
+            _ => why,
+        };
+        let place = match error.path().iter().len() {
+            0 => "The arguments are".to_owned(),
+            _ => format!("The argument `{}` is", error.path()),
+        };
+        ToolError::new(format!("{place} not valid: {why}. Correct that and call the tool again."))
+            .with_code(ToolError::INVALID_ARGUMENTS)
+    })
+}
