@@ -1,0 +1,41 @@
+use graph_core::{Text, ThreadId};
+use serde_json::{Map, Value};
+
+use super::show::snapshot;
+use crate::database::{Access, Database};
+use crate::exit::{Exit, Failure, Result};
+use crate::{args, kinds, terminal};
+
+pub(crate) async fn fork(args: args::Fork) -> Result<Exit> {
+    let set: Map<String, Value> =
+        serde_json::from_str(args.set.as_deref().unwrap_or("{}")).map_err(|error| {
+            Failure::usage(format!(
+                r#"--set is not a JSON object ({error}); give it as '{{"channel": value}}'"#
+            ))
+        })?;
+    let to = args.to.map_or_else(ThreadId::generate, ThreadId::from);
+    Database::with(&args.target.place, Access::Write, async |database| {
+        let from = database.thread(args.target.thread.as_deref()).await?.id;
+        let source = snapshot(database, &from, args.at.as_ref()).await?;
+        for (channel, value) in &set {
+            kinds::check(source.state.kinds.get(channel.as_str()).map(Text::as_str), value).map_err(
+                |why| {
+                    let remedy = "`deepgraph show --json` prints the form that it takes";
+                    Failure::usage(format!(
+                        "--set gives `{channel}` a value that does not fit it ({why}); {remedy}"
+                    ))
+                },
+            )?;
+        }
+        let at = source.checkpoint.id;
+        database.archive.fork(&from, &at, &to, set).await?;
+        terminal::note("A fork rewinds the saved state only. Files on disk are not rewound.");
+        if args.json {
+            terminal::print_json(&database.thread(Some(to.as_str())).await?)
+        } else {
+            terminal::print(format_args!("Forked {from} at {at} to the thread {to}"))
+        }
+    })
+    .await?;
+    Ok(Exit::Done)
+}

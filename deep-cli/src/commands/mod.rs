@@ -1,0 +1,11 @@
+//! One module a command.
+
+mod fork;
+mod history;
+mod show;
+mod threads;
+
+pub(crate) use self::fork::fork;
+pub(crate) use self::history::history;
+pub(crate) use self::show::show;
+pub(crate) use self::threads::threads;

@@ -1,0 +1,117 @@
+use graph_core::{CheckpointId, Snapshot, StoredValues, Text, ThreadId, ThreadRecord, Usage};
+use serde_json::{Value, json};
+
+use super::history::nodes;
+use crate::database::{Access, Database};
+use crate::exit::{Exit, Result};
+use crate::terminal::{self, brief, indented, joined, time};
+use crate::{args, kinds};
+
+pub(crate) async fn show(args: args::Show) -> Result<Exit> {
+    Database::with(&args.target.place, Access::Read, async |database| {
+        let thread = database.thread(args.target.thread.as_deref()).await?;
+        let snapshot = snapshot(database, &thread.id, args.at.as_ref()).await?;
+        let runs = database.archive.runs(&thread.id).await?;
+        let mut usage: Usage = runs.iter().map(|run| &run.usage).sum();
+        for counter in ["input_tokens", "output_tokens", "total_tokens"] {
+            usage.add(counter, 0);
+        }
+        let report = Report { thread, snapshot, usage };
+        if args.json { terminal::print_json(&report.json()?) } else { terminal::print(report.text()?) }
+    })
+    .await?;
+    Ok(Exit::Done)
+}
+
+/// The checkpoint `at`, or else the newest.
+pub(super) async fn snapshot(
+    database: &Database,
+    thread: &ThreadId,
+    at: Option<&CheckpointId>,
+) -> Result<Snapshot<StoredValues>> {
+    Ok(match at {
+        Some(checkpoint) => database.archive.state_at(thread, checkpoint).await?,
+        None => database.archive.state(thread).await?,
+    })
+}
+
+struct Report {
+    thread: ThreadRecord,
+    snapshot: Snapshot<StoredValues>,
+    usage: Usage,
+}
+
+impl Report {
+    fn json(&self) -> Result<Value> {
+        let Snapshot { checkpoint, state, next, interrupts, failures, .. } = &self.snapshot;
+        let pending = state.pending.iter();
+        let pending =
+            pending.map(|(node, channel, value)| json!({ "node": node, "channel": channel, "value": value }));
+        let failures = failures.iter().map(|(node, error)| json!({ "node": node, "error": error }));
+        let mut questions = Vec::new();
+        for asked in interrupts {
+            let question: Value = asked.question()?;
+            questions.push(
+                json!({ "id": asked.id, "source": asked.source, "node": asked.node, "question": question }),
+            );
+        }
+        Ok(json!({
+            "thread": self.thread.id,
+            "graph": self.thread.graph,
+            "status": self.thread.status,
+            "checkpoint": checkpoint,
+            "values": state.values,
+            "kinds": state.kinds,
+            "next": next,
+            "pending": pending.collect::<Value>(),
+            "questions": questions,
+            "failures": failures.collect::<Value>(),
+            "usage": self.usage,
+        }))
+    }
+
+    fn text(&self) -> Result<String> {
+        let ThreadRecord { id, graph, status, .. } = &self.thread;
+        let Snapshot { checkpoint, state, next, interrupts, failures, .. } = &self.snapshot;
+        let mut lines = vec![
+            format!("Thread:     {id} ({graph}, {status})"),
+            format!("Checkpoint: {} (step {}, {})", checkpoint.id, checkpoint.step, time(checkpoint.time_ms)),
+            format!("Next:       {}", nodes(next)),
+            format!(
+                "Usage:      {}",
+                joined(self.usage.iter().map(|(name, count)| format!("{name} {count}")))
+            ),
+        ];
+        let mut section = |title: &str, body: Vec<String>| {
+            if !body.is_empty() {
+                lines.push(format!("\n{title}:\n{}", indented(&body.join("\n"), 1)));
+            }
+        };
+        let (empty, filled): (Vec<_>, Vec<_>) = state.values.iter().partition(|(_, value)| is_empty(value));
+        for (channel, value) in filled {
+            section(channel, vec![kinds::render(state.kinds.get(channel).map(Text::as_str), value)]);
+        }
+        if !empty.is_empty() {
+            section("Empty channels", vec![joined(empty.iter().map(|(channel, _)| channel))]);
+        }
+        let write = |(node, channel, value): &(Text, Text, Value)| {
+            format!("{node} -> {channel}: {}", brief(&value.to_string(), 200))
+        };
+        section("Pending writes", state.pending.iter().map(write).collect());
+        let questions =
+            interrupts.iter().map(|asked| Ok(format!("{}: {}", asked.id, asked.question::<Value>()?)));
+        section("Questions", questions.collect::<Result<_>>()?);
+        section("Failures", failures.iter().map(|(node, error)| format!("{node}: {error}")).collect());
+        Ok(lines.join("\n"))
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(entries) => entries.is_empty(),
+        Value::Bool(_) | Value::Number(_) => false,
+    }
+}

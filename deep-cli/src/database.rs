@@ -1,0 +1,115 @@
+//! Finding and opening the database, and a thread in it.
+
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use graph_checkpoint::{Sqlite, SqliteBuilder};
+use graph_core::{Archive, ThreadRecord};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::args::Place;
+use crate::exit::{Failure, Result};
+
+impl Place {
+    /// The workspace, absolute and with links resolved.
+    pub(crate) fn workspace(&self) -> Result<PathBuf> {
+        let unusable = |why: &dyn std::fmt::Display| {
+            let path = &self.workspace;
+            Failure::usage(format!("workspace {path:?}: {why}; give --workspace a folder that exists"))
+        };
+        let folder = self.workspace.canonicalize().map_err(|error| unusable(&error))?;
+        if folder.is_dir() { Ok(folder) } else { Err(unusable(&"it is not a folder")) }
+    }
+
+    pub(crate) fn database(&self) -> Result<PathBuf> {
+        match &self.db {
+            Some(path) => Ok(path.clone()),
+            None => Ok(data_folder()?.join(database_name(&self.workspace()?))),
+        }
+    }
+
+    /// Whether this is the default database, and no run has made it yet.
+    pub(crate) fn is_unused(&self) -> Result<bool> {
+        Ok(self.db.is_none() && !self.database()?.exists())
+    }
+}
+
+/// Where the default databases are.
+fn data_folder() -> Result<PathBuf> {
+    let folders = etcetera::choose_base_strategy()
+        .map_err(|error| Failure::usage(format!("{error}; set HOME, or name a database with --db")))?;
+    Ok(folders.data_dir().join("deepgraph"))
+}
+
+/// The name is for people, and the hash keeps folders of one name apart.
+fn database_name(workspace: &Path) -> String {
+    let name = workspace.file_name().unwrap_or_default().to_string_lossy();
+    let name: String = name.chars().filter(|c| c.is_alphanumeric() || "-_".contains(*c)).take(40).collect();
+    format!("{name}-{:016x}.db", xxh3_64(workspace.as_os_str().as_encoded_bytes()))
+}
+
+/// What a command may do to the database.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
+/// An open database.
+pub(crate) struct Database {
+    pub archive: Archive,
+    path: PathBuf,
+}
+
+impl Database {
+    /// Lends the database to `work`, then closes it, so that it is one file again.
+    pub(crate) async fn with<T>(
+        place: &Place,
+        access: Access,
+        work: impl AsyncFnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
+        let path = place.database()?;
+        if place.is_unused()? {
+            return Err(Failure::usage(format!(
+                "the workspace {:?} has no threads; start one with `deepgraph run`, or name a database with --db",
+                place.workspace()?
+            )));
+        }
+        let options: SqliteBuilder =
+            Sqlite::builder(&path).read_only(access == Access::Read).must_exist(true);
+        let sqlite = options.open().await.map_err(Failure::usage)?;
+        let result = work(&Self { archive: Archive::new(sqlite.clone()), path }).await;
+        let closed = sqlite.close().await;
+        result.and_then(|value| Ok(closed.map(|()| value)?))
+    }
+
+    /// Every thread, the most recently used last.
+    pub(crate) async fn threads(&self) -> Result<Vec<ThreadRecord>> {
+        const PAGE: usize = 1000;
+        let mut threads: Vec<ThreadRecord> = Vec::new();
+        loop {
+            let page = self.archive.threads(threads.last().map(|last| &last.id), PAGE).await?;
+            let is_last = page.len() < PAGE;
+            threads.extend(page);
+            if is_last {
+                threads.sort_by_key(|thread| thread.updated_ms);
+                return Ok(threads);
+            }
+        }
+    }
+
+    /// The thread with this id, or else the most recent one.
+    pub(crate) async fn thread(&self, id: Option<&str>) -> Result<ThreadRecord> {
+        let path = &self.path;
+        match id {
+            Some(id) => self.archive.thread(&id.into()).await?.ok_or_else(|| {
+                Failure::usage(format!(
+                    "there is no thread `{id}` in {path:?}; `deepgraph threads` lists them"
+                ))
+            }),
+            None => self.threads().await?.pop().ok_or_else(|| {
+                Failure::usage(format!("there are no threads in {path:?}; start one with `deepgraph run`"))
+            }),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The channels whose form is known from their kind tag, whichever graph wrote them.
+
+use std::collections::BTreeSet;
+
+use deep_harness::middleware::{Todo, TodoStatus};
+use deep_models::{Message, ToolCall};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::terminal::{brief, indented};
+
+pub(crate) const MESSAGES: &str = "messages/1";
+const TODOS: &str = "todos/1";
+const FILES: &str = "files/1";
+
+/// How much is shown of a tool's arguments or result, or of a value of no known kind.
+const PREVIEW: usize = 200;
+
+/// A channel's value for people. One that does not fit its kind is shown as JSON.
+pub(crate) fn render(kind: Option<&str>, value: &Value) -> String {
+    let lines: Option<Vec<String>> = match kind {
+        Some(MESSAGES) => parse::<Vec<_>>(value).ok().map(|messages| messages.iter().map(message).collect()),
+        Some(TODOS) => parse::<Vec<_>>(value).ok().map(|todos| todos.iter().map(todo).collect()),
+        Some(FILES) => value.as_object().map(|files| files.keys().cloned().collect()),
+        _ => None,
+    };
+    match (lines, value) {
+        (Some(lines), _) if !lines.is_empty() => lines.join("\n"),
+        (_, Value::String(text)) if !text.is_empty() => text.clone(),
+        _ => brief(&value.to_string(), 10 * PREVIEW),
+    }
+}
+
+/// Checks that the graph could load this as the channel's value.
+pub(crate) fn check(kind: Option<&str>, value: &Value) -> Result<(), String> {
+    match kind {
+        Some(MESSAGES) => {
+            let (messages, mut seen) = (parse::<Vec<Message>>(value)?, BTreeSet::new());
+            let repeated = messages.iter().filter_map(Message::id).find(|id| !seen.insert(*id));
+            repeated.map_or(Ok(()), |id| Err(format!("two messages have the id `{id}`")))
+        }
+        Some(TODOS) => parse::<Vec<Todo>>(value).map(drop),
+        _ => Ok(()),
+    }
+}
+
+fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+}
+
+fn message(message: &Message) -> String {
+    let (role, text) = (message.role(), message.text());
+    let mut lines = Vec::new();
+    if let Some(call) = message.tool_call_id() {
+        let failure = message.error_code().map(|code| format!(" [{code}]")).unwrap_or_default();
+        lines.push(format!(
+            "{role} {}{failure}: {}",
+            message.tool_name().unwrap_or(call),
+            brief(&text, PREVIEW)
+        ));
+    } else {
+        lines.push(format!("{role}: {}", indented(&text, 1).trim_start()).trim_end().to_owned());
+    }
+    let images = message.blocks().iter().filter_map(|block| block.as_image());
+    lines.extend(images.map(|_| "  (an image)".to_owned()));
+    lines.extend(message.tool_calls().iter().map(|call| format!("  > {}", tool_call(call))));
+    lines.join("\n")
+}
+
+/// A call on one line.
+pub(crate) fn tool_call(call: &ToolCall) -> String {
+    let arguments = call.arguments().map_or_else(|invalid| invalid.raw().to_owned(), Value::to_string);
+    brief(&format!("{} {arguments}", call.name()), PREVIEW)
+}
+
+fn todo(todo: &Todo) -> String {
+    let mark = match todo.status {
+        TodoStatus::Pending => ' ',
+        TodoStatus::InProgress => '>',
+        TodoStatus::Completed => 'x',
+    };
+    format!("[{mark}] {}", todo.content)
+}

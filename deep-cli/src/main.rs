@@ -1,0 +1,40 @@
+//! The `deepgraph` program. `docs/command-line.md` is its manual.
+
+mod args;
+mod commands;
+mod database;
+mod exit;
+mod kinds;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Args, Command};
+use crate::exit::{Exit, Failure, Result};
+
+fn main() -> ExitCode {
+    let exit = execute(Args::parse().command).unwrap_or_else(|failure| {
+        terminal::note(format_args!("error: {}", failure.message));
+        failure.exit
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn execute(command: Command) -> Result<Exit> {
+    // An agent mostly waits, and storage and file work have threads of their own.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::failed(format!("cannot start: {error}")))?;
+    let result = runtime.block_on(async {
+        match command {
+            Command::Threads(args) => commands::threads(args).await,
+            Command::History(args) => commands::history(args).await,
+            Command::Show(args) => commands::show(args).await,
+            Command::Fork(args) => commands::fork(args).await,
+        }
+    });
+    // A cancelled tool may still hold a thread.
+    runtime.shutdown_background();
+    result
+}
