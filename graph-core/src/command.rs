@@ -20,6 +20,7 @@ pub(crate) struct RawCommand {
 }
 
 impl RawCommand {
+    #[inline]
     pub(crate) fn writing(writes: Writes) -> Self {
         Self { writes, goto: Vec::new(), to_parent: false, skip_rest: false }
     }

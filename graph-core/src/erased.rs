@@ -20,14 +20,17 @@ impl Erased {
         Self(Box::new(value))
     }
 
+    #[inline]
     pub(crate) fn as_any(&self) -> &dyn Any {
         &*self.0
     }
 
+    #[inline]
     pub(crate) fn as_any_mut(&mut self) -> &mut dyn Any {
         &mut *self.0
     }
 
+    #[inline]
     pub(crate) fn take<T: Any>(self) -> Result<T> {
         let any: Box<dyn Any> = self.0;
         any.downcast().map(|value| *value).map_err(|_| Error::wrong_type::<T>())
@@ -40,10 +43,12 @@ impl Clone for Erased {
     }
 }
 
+#[inline]
 pub(crate) fn cast<T: Any>(value: &dyn Any) -> Result<&T> {
     value.downcast_ref().ok_or_else(Error::wrong_type::<T>)
 }
 
+#[inline]
 pub(crate) fn cast_mut<T: Any>(value: &mut dyn Any) -> Result<&mut T> {
     value.downcast_mut().ok_or_else(Error::wrong_type::<T>)
 }

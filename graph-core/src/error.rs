@@ -130,6 +130,7 @@ impl Error {
         })
     }
 
+    #[cold]
     pub(crate) fn panicked(payload: &(dyn Any + Send)) -> Self {
         let text = payload.downcast_ref::<&str>().copied();
         let text = text.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
@@ -141,6 +142,7 @@ impl Error {
     }
 
     /// For a downcast that the typed API has already ruled out.
+    #[cold]
     pub(crate) fn wrong_type<T>() -> Self {
         let wanted = std::any::type_name::<T>();
         Self::new(ErrorKind::InvalidUpdate, format!("a value is not of the declared type `{wanted}`"))
@@ -200,6 +202,7 @@ pub(crate) fn listed(names: impl IntoIterator<Item = impl fmt::Display>) -> Stri
 }
 
 /// Runs user code that is not inside a task, turning a panic into an error.
+#[inline]
 pub(crate) fn contain_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
         .unwrap_or_else(|payload| Err(Error::panicked(&*payload)))

@@ -72,6 +72,15 @@ impl Task {
         Self { lane, round, step, index, node, resumed, ids_given: AtomicU32::new(0), log: OnceLock::new() }
     }
 
+    /// Makes it a new task of the same lane.
+    #[inline]
+    pub(crate) fn reassign(&mut self, round: u64, step: i64, index: u32, node: u32, resumed: bool) {
+        (self.round, self.step, self.index, self.node, self.resumed) = (round, step, index, node, resumed);
+        *self.ids_given.get_mut() = 0;
+        self.log.take();
+    }
+
+    #[inline]
     pub(crate) fn node(&self) -> &PlanNode {
         self.lane.plan.node(self.node)
     }
@@ -126,7 +135,7 @@ impl Task {
     #[inline]
     pub(crate) fn prepare(&self, writes: &mut Writes) -> Result<()> {
         writes.resolve(&self.lane.plan.schema, self.index)?;
-        writes.identify(&mut || {
+        writes.identify(&self.lane.plan.schema, &mut || {
             let position = self.ids_given.fetch_add(1, Ordering::Relaxed);
             format!("{:032x}", self.lane.derive(self.step, self.index, &position.to_le_bytes()))
         });
@@ -137,7 +146,7 @@ impl Task {
     pub(crate) fn preview(&self, state: StateRef, writes: &mut Writes) -> Result<StateRef> {
         self.prepare(writes)?;
         let mut view = LiveState::new(state);
-        view.apply(&self.lane.plan.schema, writes.0.iter().cloned(), None).map_err(|(_, error)| error)?;
+        view.apply(&self.lane.plan.schema, writes.0.clone(), None).map_err(|(_, error)| error)?;
         Ok(view.state)
     }
 }

@@ -118,8 +118,7 @@ impl Linker {
                 && (inner.options.input || inner.options.output)
                 && outer.ops.data_types() != inner.ops.data_types()
             {
-                let (channel, outer, inner) =
-                    (&inner.name, outer.ops.traits().type_name, inner.ops.traits().type_name);
+                let (channel, outer, inner) = (&inner.name, outer.traits.type_name, inner.traits.type_name);
                 self.mistake(
                     format_args!("channel `{channel}` is `{outer}` here but `{inner}` in subgraph `{name}`"),
                     at,

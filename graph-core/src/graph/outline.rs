@@ -56,7 +56,7 @@ impl Outline {
     pub(super) fn new(name: &Text, schema: &Schema, draft: &Draft) -> Self {
         let channels = schema.channels.iter().map(|spec| OutlineChannel {
             name: spec.name.as_ref().into(),
-            reducer: spec.ops.traits().name.into(),
+            reducer: spec.traits.name.into(),
             kind: spec.options.kind.map(Text::from),
             input: spec.options.input,
             output: spec.options.output,

@@ -96,6 +96,7 @@ impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> 
     type Write = ListEdits<T>;
 
     const NAME: &'static str = "by_id";
+    const HAS_IDS: bool = true;
 
     fn reduce(list: &mut List<T>, edits: ListEdits<T>) -> NodeResult<()> {
         Self::reduce_logged(list, edits, &mut OpLog::new(false))

@@ -11,10 +11,12 @@ pub struct OpLog {
 }
 
 impl OpLog {
+    #[inline]
     pub(crate) fn new(saving: bool) -> Self {
         Self { ops: saving.then(Vec::new), replaced: false }
     }
 
+    #[inline]
     pub(crate) fn replaced(&mut self) {
         self.replaced = true;
     }

@@ -73,6 +73,8 @@ pub trait Reducer: 'static {
     const ONE_WRITER: bool = false;
     #[doc(hidden)]
     const EPHEMERAL: bool = false;
+    #[doc(hidden)]
+    const HAS_IDS: bool = false;
 
     #[doc(hidden)]
     fn reduce_logged(value: &mut Self::Value, write: Self::Write, log: &mut OpLog) -> NodeResult<()> {

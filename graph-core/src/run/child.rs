@@ -167,7 +167,7 @@ fn inherit(child: &mut Driver, task: &Task, parent_state: &StateRef, is_new: boo
     for (index, spec) in wanted {
         let Some((outer_index, outer)) = task.lane.plan.schema.find(&spec.name) else { continue };
         let value = outer.ops.get(parent_state.channel(outer_index)?)?;
-        if spec.ops.traits().ephemeral {
+        if spec.traits.ephemeral {
             // Written by the input step, it lasts into the first real one.
             input.push(Write::to(index, spec, value, true));
             continue;

@@ -8,6 +8,7 @@ use super::schedule::{Planned, Routing, Schedule};
 use super::session::Lane;
 use super::trail::Trail;
 use crate::command::RawCommand;
+use crate::context::Task;
 use crate::event::{EventKind, Modes, Values};
 use crate::graph::START_NODE;
 use crate::record::Progress;
@@ -31,6 +32,8 @@ pub(crate) struct Driver {
     pub(super) outbox: Option<Outbox>,
     /// What the last step left behind, if it did not finish.
     pub(super) unfinished: Unfinished,
+    /// A finished task, whose allocation the next can take over.
+    pub(super) spare: Option<Arc<Task>>,
 }
 
 /// A subgraph's own writes to the channels that it shares with its parent.
@@ -70,6 +73,7 @@ impl Driver {
             trail: lane.session.recorder.as_ref().map(|_| Box::default()),
             outbox: None,
             unfinished: Unfinished::default(),
+            spare: None,
             lane,
         }
     }

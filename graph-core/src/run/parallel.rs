@@ -130,12 +130,14 @@ impl Driver {
             results.writes.append(&mut writes.0);
             Ok(())
         });
-        if let Err(mut stop) = finished {
-            self.routing.chosen.truncate(first_route);
-            let index = task.index;
-            results.reports.push(Box::pin(stop.report(task).deliver()));
-            results.stops.push((index, *stop));
-        }
+        let Err(mut stop) = finished else {
+            self.spare = Some(task);
+            return;
+        };
+        self.routing.chosen.truncate(first_route);
+        let index = task.index;
+        results.reports.push(Box::pin(stop.report(task).deliver()));
+        results.stops.push((index, *stop));
     }
 
     /// Follows a task's command and branches. A branch sees the state as if the task were alone in its step.
@@ -147,7 +149,7 @@ impl Driver {
         if !plan.node(task.node).branches.is_empty() {
             let mut view = self.live.clone();
             view.expire(&plan.schema, &*plan.initial, None)?;
-            view.apply(&plan.schema, writes.0.iter().cloned(), None).map_err(|(_, error)| error)?;
+            view.apply(&plan.schema, writes.0.clone(), None).map_err(|(_, error)| error)?;
             self.routing.follow_branches(plan, task.node, task.index, &*view.state)?;
         }
         Ok(writes)
@@ -156,7 +158,7 @@ impl Driver {
     /// Refuses writes that cannot share a step, and drops those that another task's overwrite discards.
     pub(super) fn settle_conflicts(&self, writes: &mut Vec<Write>) -> Result<()> {
         let channels = &self.lane.plan.schema.channels;
-        let one_writer: Vec<_> = channels.iter().map(|spec| spec.ops.traits().one_writer).collect();
+        let one_writer: Vec<_> = channels.iter().map(|spec| spec.traits.one_writer).collect();
         let mut owners = vec![None; channels.len()];
         for write in writes.iter().filter(|write| write.overwrite || one_writer[write.channel as usize]) {
             let channel = write.channel as usize;

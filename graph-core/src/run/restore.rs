@@ -73,7 +73,7 @@ impl Driver {
         if self.settle_conflicts(&mut writes).is_err() {
             return Ok(());
         }
-        if self.live.clone().apply(&plan.schema, writes.iter().cloned(), None).is_ok() {
+        if self.live.clone().apply(&plan.schema, writes.clone(), None).is_ok() {
             self.expire(&plan)?;
             self.apply(&plan, writes, true).map_err(|(_, error)| error)?;
         }

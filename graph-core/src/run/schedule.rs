@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::erased::Erased;
 use crate::error::listed;
-use crate::graph::{Plan, START_NODE};
+use crate::graph::{Plan, PlanNode, START_NODE};
 use crate::record::{Header, StoredTask};
 use crate::state::AnyState;
 use crate::{END, Error, ErrorKind, Goto, Result, Text, WaitingJoin};
@@ -87,6 +87,22 @@ impl Schedule {
     /// Plans the step after one in which the nodes in `self.ran` ran and chose `chosen`, which is in task order.
     #[inline]
     pub(super) fn advance(&mut self, plan: &Plan, chosen: &mut Vec<Planned>) {
+        // A plain chain or loop: one node leads to one other, so there is nothing to join, hold or sort.
+        if let [last] = self.ran[..]
+            && let PlanNode { edges, joins, .. } = plan.node(last)
+            && let ([next], []) | ([], [Planned { node: next, payload: None, .. }]) =
+                (&edges[..], &chosen[..])
+            && joins.is_empty()
+            && !plan.node(*next).defer
+        {
+            self.tasks.clear();
+            self.tasks.push(Planned { node: *next, sender: 0, payload: None });
+            return chosen.clear();
+        }
+        self.advance_in_general(plan, chosen);
+    }
+
+    fn advance_in_general(&mut self, plan: &Plan, chosen: &mut Vec<Planned>) {
         let Self { tasks, ran, arrivals, held, triggered } = self;
         for &node in ran.iter() {
             let node = plan.node(node);
@@ -161,6 +177,9 @@ pub(super) struct Routing {
 impl Routing {
     #[inline]
     pub(super) fn follow_command(&mut self, plan: &Plan, sender: u32, goto: Vec<Goto>) -> Result<()> {
+        if goto.is_empty() {
+            return Ok(());
+        }
         for Goto { node: name, payload } in goto.into_iter().filter(|to| to.node != END) {
             let node = plan.find(&name).filter(|&node| node != START_NODE);
             let node = node.ok_or_else(|| plan.no_such_node(&name, ErrorKind::InvalidRoute))?;
@@ -208,14 +227,16 @@ fn checked(plan: &Plan, to: Planned) -> Result<Planned> {
         (Some(codec), Some(payload)) => codec.type_id == payload.as_any().type_id(),
         (None, Some(_)) => false,
     };
-    if fits {
-        return Ok(to);
-    }
+    if fits { Ok(to) } else { Err(wrong_payload(node)) }
+}
+
+#[cold]
+fn wrong_payload(node: &PlanNode) -> Error {
     let why = match &node.payload {
         Some(codec) => {
             format!("`{}` takes a `{}`; reach it with `send` on its own `Target`", node.name, codec.type_name)
         }
         None => format!("`{}` takes no payload; go to it by name, or add it as a worker", node.name),
     };
-    Err(Error::new(ErrorKind::InvalidRoute, why))
+    Error::new(ErrorKind::InvalidRoute, why)
 }

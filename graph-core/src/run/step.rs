@@ -50,6 +50,7 @@ impl Driver {
         } else {
             (self.step, self.round) = (self.step + 1, self.round + 1);
         }
+        self.spare = Some(task);
         Ok(None)
     }
 
@@ -63,7 +64,9 @@ impl Driver {
         self.schedule.ran.clear();
         self.schedule.ran.push(node);
         self.schedule.advance(plan, &mut self.routing.chosen);
-        self.progress = None;
+        if self.progress.is_some() {
+            self.progress = None;
+        }
         Ok(())
     }
 

@@ -39,14 +39,13 @@ pub(super) enum StopReason {
 impl Driver {
     #[inline]
     pub(super) fn start(&mut self, index: u32, node: u32, payload: Option<Erased>) -> Running {
-        let task = Arc::new(Task::new(
-            self.lane.clone(),
-            self.round,
-            self.step + 1,
-            index,
-            node,
-            self.progress.is_some(),
-        ));
+        let (round, step, resumed) = (self.round, self.step + 1, self.progress.is_some());
+        let reused = self.spare.take().and_then(|mut spare| {
+            Arc::get_mut(&mut spare)?.reassign(round, step, index, node, resumed);
+            Some(spare)
+        });
+        let task = reused
+            .unwrap_or_else(|| Arc::new(Task::new(self.lane.clone(), round, step, index, node, resumed)));
         if let Some(earlier) = self.progress.as_mut().and_then(|progress| progress.tasks.remove(&index)) {
             task.restore(earlier.journal);
         }

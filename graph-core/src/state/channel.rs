@@ -2,7 +2,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::ops::{self, ChannelOps};
+use super::ops::{self, ChannelOps, Traits};
 use crate::Reducer;
 use crate::erased::Erased;
 
@@ -91,7 +91,14 @@ impl<R: Reducer> Channel<R> {
     /// For the derive, whose first values come from the struct.
     #[doc(hidden)]
     pub fn field_spec(&self) -> ChannelSpec {
-        ChannelSpec { name: self.name.clone(), ops: ops::of::<R>(), options: self.options, first_value: None }
+        let ops = ops::of::<R>();
+        ChannelSpec {
+            name: self.name.clone(),
+            ops,
+            traits: ops.traits(),
+            options: self.options,
+            first_value: None,
+        }
     }
 }
 
@@ -112,6 +119,7 @@ impl<R> fmt::Debug for Channel<R> {
 pub struct ChannelSpec {
     pub(crate) name: Cow<'static, str>,
     pub(crate) ops: &'static dyn ChannelOps,
+    pub(crate) traits: Traits,
     pub(crate) options: Options,
     pub(crate) first_value: Option<fn() -> Erased>,
 }
@@ -124,6 +132,6 @@ impl<R: Reducer<Value: Default>> From<&Channel<R>> for ChannelSpec {
 
 impl fmt::Debug for ChannelSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.name, self.ops.traits().type_name)
+        write!(f, "{}: {}", self.name, self.traits.type_name)
     }
 }

@@ -25,10 +25,7 @@ impl LiveState {
     /// A loaded state, whose ephemeral channels may all be set.
     pub(crate) fn restored(state: StateRef, schema: &Schema) -> Self {
         let channels = (0..).zip(&schema.channels);
-        Self {
-            state,
-            lit: channels.filter(|(_, spec)| spec.ops.traits().ephemeral).map(|(at, _)| at).collect(),
-        }
+        Self { state, lit: channels.filter(|(_, spec)| spec.traits.ephemeral).map(|(at, _)| at).collect() }
     }
 
     /// Resets the ephemeral channels, as each step does before its writes.
@@ -54,14 +51,14 @@ impl LiveState {
 
     /// Runs the reducers over resolved writes. An error names the task whose write caused it, and leaves the
     /// state half changed.
+    #[inline]
     pub(crate) fn apply(
         &mut self,
         schema: &Schema,
-        writes: impl IntoIterator<Item = Write>,
+        writes: Vec<Write>,
         mut log: Option<&mut ChangeLog>,
     ) -> Result<(), (u32, Error)> {
-        let mut writes = writes.into_iter().peekable();
-        let Some(first) = writes.peek() else { return Ok(()) };
+        let Some(first) = writes.first() else { return Ok(()) };
         let state = make_mut(&mut self.state).map_err(|error| (first.task, error))?;
         for Write { ops, given, overwrite, channel, task, .. } in writes {
             let spec = &schema.channels[channel as usize];
@@ -79,7 +76,7 @@ impl LiveState {
                 ErrorKind::Node => (task, spec.blame(error).with_kind(ErrorKind::InvalidUpdate)),
                 _ => (task, spec.blame(error)),
             })?;
-            if ops.traits().ephemeral {
+            if spec.traits.ephemeral {
                 self.lit.push(channel);
             }
             if let Some(log) = log {

@@ -88,6 +88,7 @@ impl<S: State> AnyState for S {
 }
 
 /// The state for changing: in place if nobody else holds it, or else a copy.
+#[inline]
 pub(crate) fn make_mut(state: &mut StateRef) -> Result<&mut dyn AnyState> {
     if Arc::strong_count(state) > 1 || Arc::weak_count(state) > 0 {
         *state = state.duplicate();
@@ -95,6 +96,7 @@ pub(crate) fn make_mut(state: &mut StateRef) -> Result<&mut dyn AnyState> {
     Arc::get_mut(state).ok_or_else(Error::wrong_type::<StateRef>)
 }
 
+#[inline]
 pub(crate) fn typed<S: State>(state: StateRef) -> Result<Arc<S>> {
     let any: Arc<dyn Any + Send + Sync> = state;
     any.downcast().map_err(|_| Error::wrong_type::<S>())

@@ -17,6 +17,7 @@ pub(crate) struct Traits {
     pub type_name: &'static str,
     pub one_writer: bool,
     pub ephemeral: bool,
+    pub has_ids: bool,
 }
 
 pub(crate) trait ChannelOps: Send + Sync {
@@ -48,7 +49,13 @@ struct Ops<R>(PhantomData<fn() -> R>);
 impl<R: Reducer> ChannelOps for Ops<R> {
     fn traits(&self) -> Traits {
         let type_name = std::any::type_name::<R>();
-        Traits { name: R::NAME, type_name, one_writer: R::ONE_WRITER, ephemeral: R::EPHEMERAL }
+        Traits {
+            name: R::NAME,
+            type_name,
+            one_writer: R::ONE_WRITER,
+            ephemeral: R::EPHEMERAL,
+            has_ids: R::HAS_IDS,
+        }
     }
 
     fn reducer_type(&self) -> TypeId {

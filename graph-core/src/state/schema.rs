@@ -17,7 +17,7 @@ impl Schema {
             match schema.find(&spec.name) {
                 None => schema.channels.push(spec),
                 Some((_, first)) if first.ops.reducer_type() != spec.ops.reducer_type() => {
-                    let (first, second) = (first.ops.traits().type_name, spec.ops.traits().type_name);
+                    let (first, second) = (first.traits.type_name, spec.traits.type_name);
                     mistakes
                         .push(format!("channel `{}` is declared as `{first}` and as `{second}`", spec.name));
                 }
@@ -32,15 +32,20 @@ impl Schema {
     }
 
     /// A scan, since comparing a few short names is quicker than hashing one.
+    #[inline]
     pub(crate) fn find(&self, name: &str) -> Option<(usize, &ChannelSpec)> {
-        self.channels.iter().enumerate().find(|(_, spec)| spec.name == name)
+        self.channels.iter().enumerate().find(|(_, spec)| same_name(&spec.name, name))
     }
 
+    #[inline]
     pub(crate) fn require(&self, name: &str) -> Result<(usize, &ChannelSpec)> {
-        self.find(name).ok_or_else(|| {
-            let known = crate::error::listed(self.channels.iter().map(|spec| &spec.name));
-            Error::new(ErrorKind::InvalidUpdate, format!("the graph has no channel `{name}`; it has {known}"))
-        })
+        self.find(name).ok_or_else(|| self.no_such_channel(name))
+    }
+
+    #[cold]
+    fn no_such_channel(&self, name: &str) -> Error {
+        let known = crate::error::listed(self.channels.iter().map(|spec| &spec.name));
+        Error::new(ErrorKind::InvalidUpdate, format!("the graph has no channel `{name}`; it has {known}"))
     }
 
     /// The channel that a stored value belongs to.
@@ -74,7 +79,14 @@ impl ChannelSpec {
         self.ops.encode_value(state.channel(index)?).map_err(|error| self.blame(error))
     }
 
+    #[cold]
     pub(crate) fn blame(&self, error: Error) -> Error {
         error.during(format_args!("channel `{}`", self.name))
     }
+}
+
+/// Names are mostly the very same constant, which need not be read.
+#[inline]
+fn same_name(a: &str, b: &str) -> bool {
+    std::ptr::eq(a, b) || a == b
 }

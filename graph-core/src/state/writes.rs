@@ -31,6 +31,13 @@ impl Write {
         Self { name: spec.name.clone(), ops: spec.ops, given, overwrite, channel: index as u32, task: 0 }
     }
 
+    #[cold]
+    fn misfit(&self, spec: &ChannelSpec) -> Error {
+        let (declared, used) = (spec.traits.type_name, self.ops.traits().type_name);
+        let why = format!("it is declared as `{declared}` but written as `{used}`");
+        spec.blame(Error::new(ErrorKind::InvalidUpdate, why))
+    }
+
     pub(crate) fn encode(&self) -> Result<Json> {
         let given = self.given.as_any();
         let json = if self.overwrite { self.ops.encode_value(given) } else { self.ops.encode_write(given) };
@@ -45,7 +52,7 @@ pub(crate) struct Writes(pub Vec<Write>);
 impl Writes {
     #[inline]
     pub(crate) fn push(&mut self, write: Write) {
-        if self.0.is_empty() { self.0.push(write) } else { self.fold_in(write) }
+        if self.0.capacity() == 0 { self.0 = vec![write] } else { self.fold_in(write) }
     }
 
     fn fold_in(&mut self, mut write: Write) {
@@ -74,22 +81,25 @@ impl Writes {
     }
 
     /// Binds each write to its channel in `schema`, and to the task that made it.
+    #[inline]
     pub(crate) fn resolve(&mut self, schema: &Schema, task: u32) -> Result<()> {
         for write in &mut self.0 {
             let (index, spec) = schema.require(&write.name)?;
             if spec.ops.data_types() != write.ops.data_types() {
-                let (declared, used) = (spec.ops.traits().type_name, write.ops.traits().type_name);
-                let why = format!("it is declared as `{declared}` but written as `{used}`");
-                return Err(spec.blame(Error::new(ErrorKind::InvalidUpdate, why)));
+                return Err(write.misfit(spec));
             }
             (write.ops, write.channel, write.task) = (spec.ops, index as u32, task);
         }
         Ok(())
     }
 
-    /// Gives list items that lack an id one.
-    pub(crate) fn identify(&mut self, next_id: &mut dyn FnMut() -> String) {
-        self.0.iter_mut().for_each(|write| write.ops.identify(&mut write.given, write.overwrite, next_id));
+    /// Gives the list items of resolved writes that lack an id one.
+    #[inline]
+    pub(crate) fn identify(&mut self, schema: &Schema, next_id: &mut dyn FnMut() -> String) {
+        for write in self.0.iter_mut().filter(|write| schema.channels[write.channel as usize].traits.has_ids)
+        {
+            write.ops.identify(&mut write.given, write.overwrite, next_id);
+        }
     }
 
     /// The stored form, which leaves unsaved channels out.
