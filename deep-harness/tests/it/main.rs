@@ -1,0 +1,8 @@
+//! The harness through its public API.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod approval;
+mod hooks;
+mod mounted;
+mod stage;
+mod tools;
