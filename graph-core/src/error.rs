@@ -4,6 +4,8 @@ use std::any::Any;
 use std::error::Error as StdError;
 use std::fmt;
 
+use futures::FutureExt;
+
 use crate::ThreadId;
 
 type Cause = Box<dyn StdError + Send + Sync>;
@@ -28,7 +30,7 @@ pub enum ErrorKind {
     RecursionLimit,
     /// A node or hook returned an error.
     Node,
-    /// A node, hook, branch or reducer panicked.
+    /// A node, hook, branch or reducer panicked, or a value's own code did.
     Panic,
     /// A node ran past its timeout.
     Timeout,
@@ -206,6 +208,12 @@ pub(crate) fn listed(names: impl IntoIterator<Item = impl fmt::Display>) -> Stri
 pub(crate) fn contain_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
         .unwrap_or_else(|payload| Err(Error::panicked(&*payload)))
+}
+
+/// Turns a panic of `work` into its error.
+pub(crate) fn contained<T>(work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+    let caught = std::panic::AssertUnwindSafe(work).catch_unwind();
+    caught.map(|ended| ended.unwrap_or_else(|payload| Err(Error::panicked(&*payload))))
 }
 
 /// The error of a node, hook or reducer. `?` converts any [`std::error::Error`] into it.

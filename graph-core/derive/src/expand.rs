@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Ident};
+use syn::{Attribute, Data, DeriveInput, Ident};
 
 use crate::field::Field;
 
@@ -17,6 +17,11 @@ pub(crate) fn state(input: &DeriveInput) -> syn::Result<TokenStream> {
     if !input.generics.params.is_empty() {
         let why = "a derived state cannot be generic; use `Channels` for channels whose types vary";
         return Err(syn::Error::new_spanned(&input.generics, why));
+    }
+    let is_ours =
+        |attribute: &&Attribute| ["reducer", "channel"].iter().any(|name| attribute.path().is_ident(name));
+    if let Some(misplaced) = input.attrs.iter().find(is_ours) {
+        return Err(syn::Error::new_spanned(misplaced, "this attribute goes on a field, not on the struct"));
     }
     let fields = data.fields.iter().map(Field::parse).collect::<syn::Result<Vec<_>>>()?;
     let update = format_ident!("{}Update", input.ident);

@@ -126,12 +126,19 @@ impl Context {
         }
 
         let identity = format!("{:x} {} {key}", task.lane.session.nonce, task.id());
-        let result = work(IdempotencyKey(xxh3_128(identity.as_bytes()))).await;
-        let value = result.inspect_err(|_| task.log().retract(&counted, occurrence))?;
+        let mut inner = task.log().failed_tries.remove(&key).unwrap_or_default();
+        let result = task
+            .tallied(&mut inner, async { work(IdempotencyKey(xxh3_128(identity.as_bytes()))).await })
+            .await;
+        let value = result.inspect_err(|_| {
+            let mut log = task.log();
+            log.retract(&counted, occurrence);
+            log.failed_tries.insert(key.clone(), std::mem::take(&mut inner));
+        })?;
         if saved == Saved::WithTask && task.lane.session.recorder.is_none() {
             return Ok(value);
         }
-        let entry = JournalEntry { key, request, result: codec::encode(&value).map_err(blame)? };
+        let entry = JournalEntry { key, request, inner, result: codec::encode(&value).map_err(blame)? };
         task.log().used.push(entry.key.clone());
         if saved == Saved::WithTask {
             task.log().recorded.push(entry);
@@ -147,6 +154,9 @@ impl Context {
         match log.kept.get(key).cloned() {
             Some(entry) if entry.request == *request => {
                 log.used.push(key.to_owned());
+                for (what, times) in &entry.inner {
+                    log.count(what, *times);
+                }
                 Ok(Some(entry))
             }
             // Neither the old result nor a second side effect is safe.

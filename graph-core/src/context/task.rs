@@ -1,13 +1,16 @@
 //! What the engine keeps about one running task.
 
 use std::collections::HashMap;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::thread::{self, ThreadId};
 
 use crate::command::RawCommand;
 use crate::event::TaskInfo;
 use crate::graph::PlanNode;
-use crate::record::JournalEntry;
+use crate::record::{JournalEntry, Tally};
 use crate::run::Lane;
 use crate::state::{LiveState, StateRef, Writes};
 use crate::{Error, ErrorKind, Interrupt, Result, TaskId, lock};
@@ -44,20 +47,38 @@ pub(crate) struct TaskLog {
     /// A nested graph's command for this task's graph.
     pub handoff: Option<RawCommand>,
     occurrences: HashMap<String, u32>,
+    /// One for each piece of journalled work that is being polled just now, and on which thread.
+    tallies: Vec<(ThreadId, Tally)>,
+    /// By key, what the failed tries of journalled work have counted.
+    pub(super) failed_tries: HashMap<String, Tally>,
 }
 
 impl TaskLog {
     /// How often `what` has occurred before in this attempt.
     pub(super) fn occurrence(&mut self, what: &str) -> u32 {
+        self.count(what, 1)
+    }
+
+    /// Adds occurrences, and gives the number before them.
+    pub(super) fn count(&mut self, what: &str, more: u32) -> u32 {
+        for tally in self.open_tallies() {
+            *tally.entry(what.to_owned()).or_default() += more;
+        }
         let count = self.occurrences.entry(what.to_owned()).or_default();
-        *count += 1;
-        *count - 1
+        std::mem::replace(count, count.saturating_add(more))
+    }
+
+    fn open_tallies(&mut self) -> impl Iterator<Item = &mut Tally> {
+        self.tallies.iter_mut().filter(|(on, _)| *on == thread::current().id()).map(|(_, tally)| tally)
     }
 
     /// Takes back an occurrence that came to nothing, so that the next try stands in its place.
     pub(super) fn retract(&mut self, what: &str, occurrence: u32) {
         if let Some(count) = self.occurrences.get_mut(what).filter(|count| **count == occurrence + 1) {
             *count = occurrence;
+            self.open_tallies()
+                .filter_map(|tally| tally.get_mut(what))
+                .for_each(|count| *count = count.saturating_sub(1));
         }
     }
 
@@ -105,6 +126,22 @@ impl Task {
 
     pub(crate) fn restore(&self, journal: Vec<JournalEntry>) {
         self.log().kept.extend(journal.into_iter().map(|entry| (entry.key.clone(), entry)));
+    }
+
+    /// Awaits `work`, and adds to `tally` what occurs in it but not what occurs beside it.
+    pub(super) async fn tallied<T>(&self, tally: &mut Tally, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|waking| {
+            let here = thread::current().id();
+            self.log().tallies.push((here, std::mem::take(tally)));
+            let polled = work.as_mut().poll(waking);
+            let open = &mut self.log().tallies;
+            if let Some(ours) = open.iter().rposition(|(on, _)| *on == here) {
+                *tally = open.remove(ours).1;
+            }
+            polled
+        })
+        .await
     }
 
     fn peek(&self, test: impl FnOnce(&TaskLog) -> bool) -> bool {

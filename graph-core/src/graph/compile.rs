@@ -73,6 +73,7 @@ fn unlinked(name: &str, run: NodeFn) -> PlanNode {
     PlanNode {
         name: name.into(),
         run,
+        child: None,
         payload: None,
         needs_payload: false,
         defer: false,
@@ -107,6 +108,15 @@ impl Linker {
         if self.nodes.last().is_some_and(|last| last.name == *name) {
             return self.mistake(format_args!("node `{name}` is added twice"), at);
         }
+        if let Some(made) = &spec.default_payload
+            && spec.payload.as_ref().is_none_or(|taken| taken.type_id != made.type_id)
+        {
+            let made = made.type_name;
+            self.mistake(
+                format_args!("the default payload of `{name}` is a `{made}`, which it does not take"),
+                at,
+            );
+        }
         let mut hooks = BTreeSet::new();
         for hook in spec.hooks.names().filter(|hook| !hooks.insert(*hook)) {
             self.mistake(format_args!("node `{name}` has two hooks named `{hook}`"), at);
@@ -126,6 +136,7 @@ impl Linker {
             }
         }
         self.nodes.push(PlanNode {
+            child: spec.child.clone(),
             payload: spec.payload.clone(),
             needs_payload: spec.needs_payload,
             defer: spec.defer,

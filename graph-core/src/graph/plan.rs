@@ -35,6 +35,8 @@ pub(crate) struct Plan {
 pub(crate) struct PlanNode {
     pub name: Text,
     pub run: NodeFn,
+    /// The graph that it runs, if it is a subgraph.
+    pub child: Option<Arc<Plan>>,
     pub payload: Option<PayloadCodec>,
     pub needs_payload: bool,
     pub defer: bool,

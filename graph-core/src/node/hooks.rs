@@ -1,7 +1,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Call, Node, NodeFn, NodeFuture, boxed, erase};
+use super::{Call, Node, NodeFn, NodeFuture, boxed, call_contained, erase};
 use crate::command::RawCommand;
 use crate::erased::Erased;
 use crate::state::typed;
@@ -69,8 +69,10 @@ pub struct Next<S> {
 impl<S: State> Next<S> {
     /// Runs it on `state`, which may be a changed copy. The result counts only if the hook returns it.
     pub async fn run(&self, state: Arc<S>) -> NodeResult<Command<S>> {
+        // A hook that swallowed its pause must not run the node as if it had its answer.
+        self.context.task.ensure_running()?;
         let call = Call { state, payload: self.payload.clone(), context: self.context.clone() };
-        Ok((self.inner)(call).await?.into())
+        Ok(call_contained(&self.inner, call).await?.into())
     }
 }
 

@@ -22,6 +22,7 @@ pub(crate) use self::payload::PayloadCodec;
 pub use self::retry::Retry;
 use crate::command::RawCommand;
 use crate::erased::Erased;
+use crate::error::{contain_panic, contained};
 use crate::graph::Plan;
 use crate::state::{StateRef, typed};
 use crate::{Context, Data, Error, ErrorKind, NodeOutput, NodeResult, Result, State, Target, Text};
@@ -63,6 +64,8 @@ pub(crate) struct NodeSpec {
     pub added_at: &'static Location<'static>,
     pub payload: Option<PayloadCodec>,
     pub needs_payload: bool,
+    /// The type that `default_payload` makes.
+    pub default_payload: Option<PayloadCodec>,
     pub defer: bool,
     pub routes_to: Vec<String>,
     /// The graph that it runs, for drawing.
@@ -114,6 +117,7 @@ impl<S: State> Node<S> {
             added_at: Location::caller(),
             payload: None,
             needs_payload: false,
+            default_payload: None,
             defer: false,
             routes_to: Vec::new(),
             child: None,
@@ -131,7 +135,7 @@ impl<S: State> Node<S> {
     /// Lets edges reach a [worker](Node::worker) too: it then takes the payload that `make` gives.
     pub fn default_payload<P: Data>(mut self, make: impl Fn(&S) -> P + Send + Sync + 'static) -> Self {
         let body = self.spec.body;
-        self.spec.needs_payload = false;
+        (self.spec.needs_payload, self.spec.default_payload) = (false, Some(PayloadCodec::of::<P>()));
         self.spec.body = Arc::new(move |mut call| {
             if call.payload.is_none() {
                 call.payload = typed::<S>(call.state.clone()).ok().map(|state| Erased::new(make(&state)));
@@ -199,6 +203,11 @@ impl NodeSpec {
             None => run,
         }
     }
+}
+
+/// Calls `run` so that the wrapper around it sees a panic as the node's error.
+async fn call_contained(run: &NodeFn, call: Call) -> Result<RawCommand> {
+    contained(contain_panic(|| Ok(run(call)))?).await
 }
 
 fn with_timeout(run: NodeFn, limit: Duration) -> NodeFn {

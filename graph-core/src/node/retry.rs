@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::NodeFn;
+use super::{NodeFn, call_contained};
 use crate::{Error, ErrorKind};
 
 /// How often, and after what waits, a failing node runs again.
@@ -69,7 +69,7 @@ impl Retry {
             Box::pin(async move {
                 let (policy, run) = &*shared;
                 for attempt in 1..policy.attempts {
-                    match run(call.clone()).await {
+                    match call_contained(run, call.clone()).await {
                         Err(error) if call.context.task.can_retry(&error) && (policy.when)(&error) => {
                             tracing::warn!(attempt, %error, "retrying a node");
                         }

@@ -21,7 +21,9 @@ impl<S: State> Node<S> {
                     None => ChildInput::Shared(state),
                 };
                 let name = context.task.node().name.clone();
-                Ok(run_child(&context, context.child_namespace(&name), nested, input).await?.into_command())
+                run_child(&context, context.child_namespace(&name), nested, input)
+                    .await?
+                    .into_command(&context)
             })
         };
         let mut node = Self::with_body(name.as_ref(), Arc::new(body));

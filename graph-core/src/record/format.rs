@@ -160,7 +160,14 @@ pub(crate) struct JournalEntry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
     pub result: Json,
+    /// What occurred inside the work. A recall skips the work and so counts these instead, or the task's
+    /// later questions, entries and nested graphs would be taken for them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub inner: Tally,
 }
+
+/// How often each of a task's questions, journal names and nested graphs occurred.
+pub(crate) type Tally = BTreeMap<String, u32>;
 
 /// Progress in an unfinished step.
 #[derive(Serialize, Deserialize)]

@@ -11,7 +11,7 @@ mod transplant;
 
 pub(crate) use self::fold::StoredValue;
 pub(crate) use self::format::{
-    Change, Checkpoint, Delta, Header, JournalEntry, Note, NoteEvent, Op, StoredTask, StoredWrite,
+    Change, Checkpoint, Delta, Header, JournalEntry, Note, NoteEvent, Op, StoredTask, StoredWrite, Tally,
 };
 pub use self::format::{CheckpointSource, WaitingJoin};
 pub(crate) use self::progress::Progress;

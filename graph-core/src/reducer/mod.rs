@@ -70,6 +70,8 @@ pub trait Reducer: 'static {
     #[doc(hidden)]
     const NAME: &'static str = "custom";
     #[doc(hidden)]
+    const REPLACES: bool = false;
+    #[doc(hidden)]
     const ONE_WRITER: bool = false;
     #[doc(hidden)]
     const EPHEMERAL: bool = false;

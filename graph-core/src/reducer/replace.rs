@@ -13,6 +13,7 @@ macro_rules! replacing_reducer {
             type Write = T;
 
             const NAME: &'static str = $tag;
+            const REPLACES: bool = true;
             const ONE_WRITER: bool = $one_writer;
             const EPHEMERAL: bool = $ephemeral;
 

@@ -1,6 +1,7 @@
 //! A graph that runs inside a task.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::future::BoxFuture;
 
@@ -46,10 +47,21 @@ pub(crate) struct ChildEnd {
 
 impl ChildEnd {
     /// The result of a subgraph node.
-    pub(crate) fn into_command(self) -> RawCommand {
-        let own_writes =
-            || RawCommand::writing(self.driver.outbox.map(|outbox| outbox.writes).unwrap_or_default());
-        self.handoff.unwrap_or_else(own_writes)
+    pub(crate) fn into_command(self, context: &Context) -> Result<RawCommand> {
+        if let Some(command) = self.handoff {
+            return Ok(command);
+        }
+        let (parent, mut writes) = (&context.task.lane.plan.schema, Writes::default());
+        for mut write in self.driver.outbox.into_iter().flat_map(|outbox| outbox.writes.0) {
+            let outer = parent.require(&write.name)?.1.ops;
+            // A channel that replaces its value would take an increment, say, for the whole.
+            if outer.traits().replaces && !write.ops.traits().replaces {
+                write.given = write.ops.get(self.driver.live.state.channel(write.channel as usize)?)?;
+                (write.ops, write.overwrite) = (outer, false);
+            }
+            writes.push(write);
+        }
+        Ok(RawCommand::writing(writes))
     }
 
     /// The child's output. If it ended with a command for its parent, that becomes the task's result instead.
@@ -173,8 +185,8 @@ fn inherit(child: &mut Driver, task: &Task, parent_state: &StateRef, is_new: boo
             continue;
         }
         spec.ops.set(make_mut(&mut child.live.state)?.channel_mut(index)?, value)?;
-        // A resumed parent may have a channel that its checkpoint lacks, so only a fresh step is referred to.
-        let is_in_checkpoint = outer.options.saved && task.node().sees_snapshot && !task.resumed;
+        let may_be_new = task.resumed && task.lane.resumed_incomplete.load(Ordering::Relaxed);
+        let is_in_checkpoint = outer.options.saved && task.node().sees_snapshot && !may_be_new;
         if let Some(trail) = child.trail.as_mut().filter(|_| is_in_checkpoint && spec.options.saved) {
             trail.inherits.push(spec.name.as_ref().into());
         }

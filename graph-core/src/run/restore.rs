@@ -1,18 +1,22 @@
 //! Bringing a checkpoint back to life, and editing it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use futures::future::BoxFuture;
 
 use super::Driver;
 use super::driver::Outbox;
-use super::schedule::Schedule;
+use super::schedule::{Planned, Schedule};
 use super::session::Lane;
 use super::trail::Trail;
 use crate::command::RawCommand;
 use crate::context::Task;
 use crate::error::listed;
 use crate::graph::START_NODE;
-use crate::record::Loaded;
-use crate::state::{LiveState, StateRef, Write, Writes, make_mut};
+use crate::ids::{Nesting, escape};
+use crate::record::{Loaded, Reader};
+use crate::state::{LiveState, NO_TASK, StateRef, Write, Writes, make_mut};
 use crate::{Error, ErrorKind, Result, WaitingJoin};
 
 impl Driver {
@@ -36,6 +40,7 @@ impl Driver {
             shape_is_stored: rebuilt.shape.as_ref() == Some(&plan.shape.digest),
             ..Trail::default()
         };
+        lane.resumed_incomplete.store(trail.needs_snapshot, Ordering::Relaxed);
         // An edit cannot tell which channels the parent shares, so it keeps all; the parent takes its own.
         let outbox = (!lane.namespace.is_root()).then(|| {
             let shared = plan.schema.channels.iter().map(|spec| spec.options.output).collect();
@@ -50,6 +55,33 @@ impl Driver {
             outbox: outbox.transpose()?,
             progress: Some(loaded.progress),
             ..Self::new(lane)
+        })
+    }
+
+    /// Finds out whether the rest of the coming step fits the graph, its subgraphs under way included, so that
+    /// a resume that cannot succeed changes nothing.
+    pub(super) fn check_unfinished<'a>(&'a self, reader: Reader<'a>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let lane = &*self.lane;
+            for (task, planned) in (0..).zip(&self.schedule.tasks) {
+                let saved =
+                    self.progress.as_ref().and_then(|progress| progress.tasks.get(&task)?.result.as_ref());
+                if let Some((_, routes)) = saved {
+                    routes
+                        .iter()
+                        .try_for_each(|route| Planned::from_stored(route, task, &lane.plan).map(drop))?;
+                    continue;
+                }
+                let node = lane.plan.node(planned.node);
+                let Some(child) = &node.child else { continue };
+                let namespace =
+                    lane.namespace.child(Nesting { round: self.round, task, label: &escape(&node.name) });
+                let Some((loaded, end)) = reader.head(&namespace).await? else { continue };
+                let lane = Lane::outermost(lane.session.clone(), child.clone(), namespace, end);
+                let checked = async { Self::restore(lane, loaded, true)?.check_unfinished(reader).await };
+                checked.await.map_err(|error| self.blame(planned.node, error))?;
+            }
+            Ok(())
         })
     }
 
@@ -116,9 +148,9 @@ impl Driver {
     pub(crate) fn edit(&mut self, mut writes: Writes, node: Option<u32>) -> Result<()> {
         let plan = self.lane.plan.clone();
         // No real task has this index, so new items cannot take the ids of the saved results' items.
-        Task::new(self.lane.clone(), self.round, self.step + 1, u32::MAX, START_NODE, false)
+        Task::new(self.lane.clone(), self.round, self.step + 1, NO_TASK, START_NODE, false)
             .prepare(&mut writes)?;
-        writes.resolve(&plan.schema, 0)?;
+
         match node {
             Some(node) => self.finish_alone(&plan, node, RawCommand::writing(writes)),
             None => self.apply(&plan, writes.0, true).map_err(|(_, error)| error),

@@ -11,7 +11,7 @@ use tracing::Instrument;
 use super::driver::End;
 use super::{Driver, Lane, Outcome, Session, Settings};
 use crate::codec::{self, Json};
-use crate::error::listed;
+use crate::error::{contained, listed};
 use crate::graph::Plan;
 use crate::record::{ClaimGuard, Destination, Loaded, Note, NoteEvent, Progress, Recorder, transplant};
 use crate::state::{StateRef, Writes};
@@ -85,7 +85,7 @@ impl Request {
             let end = driver.run().await?;
             driver.into_outcome(&end)
         };
-        let result = unless_cancelled(cancel.as_ref(), running).await;
+        let result = unless_cancelled(cancel.as_ref(), contained(running)).await;
         session.ended.cancel();
 
         let Some(recorder) = session.recorder.as_ref().filter(|recorder| recorder.has_recorded()) else {
@@ -168,6 +168,7 @@ async fn open(session: Arc<Session>, plan: Arc<Plan>, start: Start) -> Result<Dr
             known.extend(answers.clone());
             session.answers.get_or_init(|| known);
             let driver = Driver::restore(lane(end), loaded, true)?;
+            driver.check_unfinished(reader).await?;
             recorder.begin_run(RunStart::Resume(answers.keys().cloned().collect()));
             let mut batch = Batch::default();
             if !answers.is_empty() {

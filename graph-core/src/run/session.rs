@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::value::RawValue;
@@ -98,6 +98,8 @@ pub(crate) struct Lane {
     pub plan: Arc<Plan>,
     pub namespace: Namespace,
     pub store: Option<Arc<dyn Store>>,
+    /// Set if the checkpoint that it was resumed from lacks a channel of the graph.
+    pub resumed_incomplete: AtomicBool,
     seed: u128,
     next_seq: AtomicU64,
 }
@@ -111,7 +113,15 @@ impl Lane {
         seed: u128,
         next_seq: u64,
     ) -> Arc<Self> {
-        Arc::new(Self { session, plan, namespace, store, seed, next_seq: next_seq.into() })
+        Arc::new(Self {
+            session,
+            plan,
+            namespace,
+            store,
+            resumed_incomplete: false.into(),
+            seed,
+            next_seq: next_seq.into(),
+        })
     }
 
     /// A lane that no task is running: the root graph's, or one that is being read or edited.

@@ -99,12 +99,15 @@ impl Driver {
 
     /// Saves a finished step, then tells of it.
     pub(super) async fn commit(&mut self, lone: Option<Report>, wrote: bool) -> Result<()> {
-        let saved = self.save(CheckpointSource::Loop).await.map_err(|error| match self.schedule.ran[..] {
-            [node] if error.kind() == ErrorKind::Encode => {
-                error.in_node(&self.lane.plan.node(node).name, self.step)
+        let saved = match (self.save(CheckpointSource::Loop).await, &self.schedule.ran[..]) {
+            (Err(error), &[node]) if error.kind() == ErrorKind::Encode => {
+                if let Some(report) = lone {
+                    Box::pin(report.into_failure(&error).deliver()).await?;
+                }
+                return Err(error.in_node(&self.lane.plan.node(node).name, self.step));
             }
-            _ => error,
-        })?;
+            (saved, _) => saved?,
+        };
         if let Some(report) = lone {
             report.deliver().await?;
         }

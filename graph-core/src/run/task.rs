@@ -155,6 +155,11 @@ impl Report {
         Self { task, note: None, end: TaskEnd::Finished, written }
     }
 
+    /// For a result that turned out not to be savable.
+    pub(super) fn into_failure(self, error: &Error) -> Self {
+        Stop::failed(Error::new(error.kind(), error.message())).report(self.task)
+    }
+
     /// Saves first, so that a reader never sees a result which a crash could take back.
     pub(super) async fn deliver(self) -> Result<()> {
         let Self { task, note, end, written } = self;

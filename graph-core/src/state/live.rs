@@ -9,6 +9,9 @@ use crate::record::{Change, Op};
 use crate::reducer::OpLog;
 use crate::{Error, ErrorKind, Result};
 
+/// The task that the writes of an edit belong to.
+pub(crate) const NO_TASK: u32 = u32::MAX;
+
 /// The state of a running graph.
 #[derive(Clone)]
 pub(crate) struct LiveState {
@@ -101,15 +104,16 @@ impl LiveState {
 /// What the reducers have done since the last checkpoint.
 #[derive(Default)]
 pub(crate) struct ChangeLog {
-    ops: Vec<(u32, u32, Op<Json>)>,
+    ops: Vec<(u32, Option<u32>, Op<Json>)>,
     /// Channels to store whole, each with the last task that wrote it. They are encoded once, at the end.
     replaced: BTreeMap<u32, Option<u32>>,
 }
 
 impl ChangeLog {
     fn add(&mut self, channel: u32, task: u32, done: OpLog) {
+        let task = (task != NO_TASK).then_some(task);
         if done.replaced || self.replaced.contains_key(&channel) {
-            self.replaced.insert(channel, Some(task));
+            self.replaced.insert(channel, task);
         } else {
             self.ops.extend(done.ops.into_iter().flatten().map(|op| (channel, task, op)));
         }
@@ -123,7 +127,7 @@ impl ChangeLog {
             op,
         };
         let edits = ops.into_iter().filter(|(channel, ..)| !replaced.contains_key(channel));
-        let mut changes: Vec<_> = edits.map(|(channel, task, op)| change(channel, Some(task), op)).collect();
+        let mut changes: Vec<_> = edits.map(|(channel, task, op)| change(channel, task, op)).collect();
         for (&channel, &task) in &replaced {
             let value = schema.channels[channel as usize].encode(state, channel as usize)?;
             changes.push(change(channel, task, Op::Set(value)));

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use self::channel::{Channel, ChannelSpec};
 pub use self::into_write::IntoWrite;
-pub(crate) use self::live::{ChangeLog, LiveState};
+pub(crate) use self::live::{ChangeLog, LiveState, NO_TASK};
 pub use self::open::Channels;
 pub use self::schema::Schema;
 pub use self::update::Update;

@@ -15,6 +15,7 @@ use crate::{Reducer, Result};
 pub(crate) struct Traits {
     pub name: &'static str,
     pub type_name: &'static str,
+    pub replaces: bool,
     pub one_writer: bool,
     pub ephemeral: bool,
     pub has_ids: bool,
@@ -52,6 +53,7 @@ impl<R: Reducer> ChannelOps for Ops<R> {
         Traits {
             name: R::NAME,
             type_name,
+            replaces: R::REPLACES,
             one_writer: R::ONE_WRITER,
             ephemeral: R::EPHEMERAL,
             has_ids: R::HAS_IDS,

@@ -6,6 +6,7 @@ use futures::future::BoxFuture;
 
 use super::archive::{claim_destination, status_before};
 use super::{Archive, Snapshot, Timeline};
+use crate::error::contained;
 use crate::graph::Plan;
 use crate::record::{Destination, Loaded, Note, NoteEvent, Reader, transplant};
 use crate::run::{Driver, Lane, Session, Settings};
@@ -85,7 +86,7 @@ impl<S: State> IntoFuture for Edit<S> {
             options.at.iter().try_for_each(|at| timeline.ensure_own(at))?;
             let (archive, plan) = (timeline.archive()?, timeline.graph.plan.clone());
             let (outline, state) =
-                options.save(&archive, &timeline.thread, &timeline.namespace, plan).await?;
+                contained(options.save(&archive, &timeline.thread, &timeline.namespace, plan)).await?;
             Ok(outline.with(owned(state)?))
         })
     }

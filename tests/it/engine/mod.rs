@@ -1,0 +1,24 @@
+//! The engine, through its public API.
+
+mod admit;
+mod archive;
+mod cancellation;
+mod channels;
+mod compile;
+mod drawings;
+mod events;
+mod forks;
+mod hooks;
+mod interrupts;
+mod journal;
+mod panics;
+mod policies;
+mod properties;
+mod routing;
+mod spans;
+mod storage;
+mod store;
+mod subgraphs;
+mod support;
+mod upgrades;
+mod writers;
