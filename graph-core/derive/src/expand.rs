@@ -131,13 +131,15 @@ fn setters(state: &Ident, field: &Field<'_>) -> TokenStream {
     let Field { ident, visibility, ty, .. } = field;
     let (key, name, reducer) = (field.key(), field.name(), field.reducer());
     let doc = format!("Writes to `{name}`.");
+    // A reducer that does not fit is reported once, at its field; this bound keeps the setters from repeating it.
+    let fits = quote!(for<'checked_later> #reducer: ::graph_core::Reducer<Value = #ty>);
     let write = quote! {
         #[doc = #doc]
         #[inline]
         #visibility fn #ident(
             self,
             write: impl ::graph_core::IntoWrite<<#reducer as ::graph_core::Reducer>::Write>,
-        ) -> Self {
+        ) -> Self where #fits {
             Self(self.0.write(&#state::#key, write))
         }
     };
@@ -151,7 +153,7 @@ fn setters(state: &Ident, field: &Field<'_>) -> TokenStream {
         #write
 
         #[doc = #doc]
-        #visibility fn #overwrite(self, value: impl ::graph_core::IntoWrite<#ty>) -> Self {
+        #visibility fn #overwrite(self, value: impl ::graph_core::IntoWrite<#ty>) -> Self where #fits {
             Self(self.0.overwrite(&#state::#key, value))
         }
     }

@@ -54,7 +54,9 @@ impl<'a> Field<'a> {
     fn read_reducer(&mut self, meta: &ParseNestedMeta<'_>) -> syn::Result<()> {
         let (ty, span) = (self.ty, self.ty.span());
         let item = quote_spanned!(span=> <#ty as ::graph_core::derive_support::ListField>::Item);
-        let reducer = match word(meta).as_str() {
+        let word = word(meta);
+        refuse_std_collection(&word, ty)?;
+        let reducer = match word.as_str() {
             "last" => quote_spanned!(span=> ::graph_core::reducer::Last<#ty>),
             "keep_last" => quote_spanned!(span=> ::graph_core::reducer::KeepLast<#ty>),
             "ephemeral" => quote_spanned!(span=> ::graph_core::reducer::Ephemeral<#ty>),
@@ -95,6 +97,24 @@ impl<'a> Field<'a> {
         });
         Ok(())
     }
+}
+
+/// The trait bounds would refuse these too, but with an error at each use of the field's type.
+fn refuse_std_collection(reducer: &str, ty: &Type) -> syn::Result<()> {
+    let wanted = match reducer {
+        "append" | "by_id" => "List",
+        "merge" => "Map",
+        _ => return Ok(()),
+    };
+    let Type::Path(given) = ty else { return Ok(()) };
+    let given = given.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
+    if !["Vec", "VecDeque", "HashMap", "BTreeMap"].contains(&given.as_str()) {
+        return Ok(());
+    }
+    let why = format!(
+        "`{reducer}` needs a `graph_core::{wanted}`, not a `{given}`, so that a step never copies it"
+    );
+    Err(syn::Error::new_spanned(ty, why))
 }
 
 fn word(meta: &ParseNestedMeta<'_>) -> String {
