@@ -8,8 +8,8 @@ use super::{Admission, Graph, compile};
 use crate::erased::cast;
 use crate::node::NodeSpec;
 use crate::{
-    BranchOutput, ChannelSpec, Channels, Context, Data, Node, NodeOutput, NodeResult, Result, State, Target,
-    Text,
+    BranchOutput, ChannelSpec, Channels, Context, Data, Node, NodeOutput, NodeResult, Result, START, State,
+    Target, Text,
 };
 
 /// A graph under construction. Mistakes are collected, and [`compile`](StateGraph::compile) reports them all.
@@ -38,6 +38,16 @@ pub(super) enum Link {
     Join { from: Vec<String>, to: String },
     Branch { from: String, targets: Vec<String>, router: Router },
     Breakpoint { nodes: Vec<String>, before: bool },
+}
+
+impl Link {
+    pub(super) fn leaves_start(&self) -> bool {
+        match self {
+            Self::Edge { from, .. } | Self::Branch { from, .. } => from == START,
+            Self::Join { from, .. } => from.iter().any(|from| from == START),
+            Self::Breakpoint { .. } => false,
+        }
+    }
 }
 
 impl<S: State> StateGraph<S> {

@@ -29,7 +29,7 @@ pub(super) fn compile<S: State>(mut draft: Draft) -> Result<Plan> {
             linker.target(target, format_args!("a command of `{}`", spec.name), spec.added_at);
         }
     }
-    if !outline.has_entry() {
+    if !draft.links.iter().any(|(link, _)| link.leaves_start()) {
         linker.mistakes.push("nothing leaves START; add an edge or a branch from it".to_owned());
     }
     draft.links.into_iter().for_each(|(link, at)| linker.add_link(link, at));

@@ -86,10 +86,6 @@ impl Outline {
         Self { name: name.clone(), channels: channels.collect(), nodes: nodes.collect(), edges }
     }
 
-    pub(super) fn has_entry(&self) -> bool {
-        self.edges.iter().any(|edge| edge.from == START)
-    }
-
     pub(super) fn unreachable(&self) -> Vec<&str> {
         let graph: DiGraphMap<&str, ()> = self.edges.iter().map(|edge| (&*edge.from, &*edge.to)).collect();
         let reached: std::collections::HashSet<_> = Dfs::new(&graph, START).iter(&graph).collect();

@@ -72,3 +72,8 @@ fn two_declarations_of_a_channel_must_agree() {
 fn unreachable_nodes_are_listed_but_allowed() {
     assert_eq!(interview().node("island", logs).compile().unwrap().unreachable_nodes(), ["island"]);
 }
+
+#[test]
+fn a_branch_without_targets_is_an_entry() {
+    assert!(StateGraph::<Doc>::new().branch(START, [""; 0], |_| END).compile().is_ok());
+}
