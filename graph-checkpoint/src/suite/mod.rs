@@ -22,6 +22,7 @@ macro_rules! checks {
 mod batches;
 mod claims;
 mod concurrency;
+mod graphs;
 mod ids;
 mod records;
 mod report;
@@ -47,6 +48,7 @@ const TOPICS: &[(&str, &[Check<Subject>])] = &[
     ("ids", ids::CHECKS),
     ("claims", claims::CHECKS),
     ("concurrency", concurrency::CHECKS),
+    ("graphs", graphs::CHECKS),
 ];
 
 /// Only there to turn a deadlock into a failure.
