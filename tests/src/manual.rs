@@ -1,2 +1,11 @@
 //! The manual's pages, so that their Rust code is compiled and run as doctests. Each page is a module with
 //! `#[doc = include_str!("../../docs/PAGE.md")]`; mark a block that is not Rust with its language.
+
+#[doc = include_str!("../../docs/graphs.md")]
+mod graphs {}
+
+#[doc = include_str!("../../docs/storage.md")]
+mod storage {}
+
+#[doc = include_str!("../../docs/time-travel.md")]
+mod time_travel {}
