@@ -30,6 +30,7 @@
 
 mod agent;
 mod approval;
+pub mod backend;
 mod error;
 mod messages;
 pub mod middleware;

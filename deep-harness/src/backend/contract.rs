@@ -1,0 +1,167 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use graph_core::ChannelSpec;
+use tokio::sync::Mutex;
+
+use super::BackendErrorKind::{NotDirectory, NotFound, NotText, Unsupported};
+use super::page::as_text;
+use super::search::{grep_files, walk};
+use super::{BackendError, BackendResult, Edit, Entry, Execution, FileMatches, Found, Grep, Page, Scope};
+use super::{Search, VirtualPath, Window, stripe};
+
+/// The largest file that is ever held in memory whole, as an edit needs it to be: 32 MiB.
+pub const MAX_FILE_BYTES: u64 = 32 << 20;
+
+/// A tree of files. Four methods are required: `ls`, `download`, `upload` and `delete`. The rest have defaults
+/// that are built on those. The feature `suite` has checks for an implementation.
+///
+/// No method may block the async runtime, or wait for ever on what it finds, such as a pipe.
+#[async_trait]
+#[allow(unused_variables)]
+pub trait Backend: Send + Sync + 'static {
+    /// The entries of a folder, sorted by path. For anything but a folder, that one entry.
+    async fn ls(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<Found<Entry>>;
+
+    /// A file's bytes, or [`BackendError::too_large`] if there are more than `max_bytes`.
+    async fn download(&self, scope: &Scope, path: &VirtualPath, max_bytes: u64) -> BackendResult<Vec<u8>>;
+
+    /// Creates or replaces a file, and creates the folders around it.
+    async fn upload(&self, scope: &Scope, path: &VirtualPath, bytes: Vec<u8>) -> BackendResult<()>;
+
+    /// Removes a file, a whole folder, or a link and not what it leads to. It refuses the root.
+    async fn delete(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<()>;
+
+    /// Whether a file or a folder is there.
+    async fn exists(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<bool> {
+        match self.ls(scope, path).await {
+            Err(error) if matches!(error.kind(), NotFound | NotDirectory) => Ok(false),
+            listed => listed.map(|_| true),
+        }
+    }
+
+    /// Some lines of a text file. The default handles files up to [`MAX_FILE_BYTES`].
+    async fn read(&self, scope: &Scope, path: &VirtualPath, window: Window) -> BackendResult<Page> {
+        let bytes = self.download(scope, path, MAX_FILE_BYTES).await?;
+        window.read(&bytes[..]).map_err(|error| error.at(path))
+    }
+
+    /// A whole text file of at most `max_bytes`, with its line endings and any byte order mark.
+    async fn read_text(&self, scope: &Scope, path: &VirtualPath, max_bytes: u64) -> BackendResult<String> {
+        let bytes = self.download(scope, path, max_bytes).await?;
+        as_text(&bytes).map(str::to_owned).ok_or_else(|| NotText.at(path))
+    }
+
+    /// As [`upload`](Backend::upload), for text.
+    async fn write(&self, scope: &Scope, path: &VirtualPath, text: &str) -> BackendResult<()> {
+        self.upload(scope, path, text.into()).await
+    }
+
+    /// Replaces text in a file, and says how many times. Of concurrent edits, none may be lost.
+    ///
+    /// The default makes the edits of this process take turns. If there are other writers, override it.
+    async fn edit(&self, scope: &Scope, path: &VirtualPath, edit: &Edit) -> BackendResult<usize> {
+        static TURNS: [Mutex<()>; 64] = [const { Mutex::const_new(()) }; 64];
+        let _turn = stripe(&TURNS, path.as_str().as_bytes()).lock().await;
+        let bytes = self.download(scope, path, MAX_FILE_BYTES).await?;
+        let (text, count) = edit.apply(&bytes).map_err(|error| error.at(path))?;
+        self.upload(scope, path, text.into()).await.map(|()| count)
+    }
+
+    /// The regular files that `search` [selects](Search::selects). Links below its root are left out, and not
+    /// followed: permissions rely on that.
+    async fn glob(&self, scope: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {
+        walk(self, scope, search).await
+    }
+
+    /// The matches in the files that [`glob`](Backend::glob) gives. The search's limit counts lines if those
+    /// are wanted, and else files. A binary file is skipped, unless it is the root, which is an error.
+    async fn grep(&self, scope: &Scope, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
+        grep_files(self, scope, search, grep).await
+    }
+
+    /// The path with every link in it followed, whether or not anything is there yet. A backend that has links
+    /// must override this, or they get round permissions.
+    async fn resolve(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<VirtualPath> {
+        Ok(path.clone())
+    }
+
+    /// Whether it has [`execute`](Backend::execute).
+    fn can_execute(&self) -> bool {
+        false
+    }
+
+    /// Runs a shell command in the root. One that fails or times out is still an `Ok`.
+    async fn execute(&self, scope: &Scope, command: &str, timeout: Duration) -> BackendResult<Execution> {
+        Err(BackendError::new(Unsupported, "This backend cannot run commands."))
+    }
+
+    /// The channels that it needs in the agent's state. A middleware that uses it declares them as its own.
+    fn channels(&self) -> Vec<ChannelSpec> {
+        Vec::new()
+    }
+}
+
+#[async_trait]
+impl<B: Backend + ?Sized> Backend for Arc<B> {
+    async fn ls(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<Found<Entry>> {
+        B::ls(self, scope, path).await
+    }
+
+    async fn download(&self, scope: &Scope, path: &VirtualPath, max_bytes: u64) -> BackendResult<Vec<u8>> {
+        B::download(self, scope, path, max_bytes).await
+    }
+
+    async fn upload(&self, scope: &Scope, path: &VirtualPath, bytes: Vec<u8>) -> BackendResult<()> {
+        B::upload(self, scope, path, bytes).await
+    }
+
+    async fn delete(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<()> {
+        B::delete(self, scope, path).await
+    }
+
+    async fn exists(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<bool> {
+        B::exists(self, scope, path).await
+    }
+
+    async fn read(&self, scope: &Scope, path: &VirtualPath, window: Window) -> BackendResult<Page> {
+        B::read(self, scope, path, window).await
+    }
+
+    async fn read_text(&self, scope: &Scope, path: &VirtualPath, max_bytes: u64) -> BackendResult<String> {
+        B::read_text(self, scope, path, max_bytes).await
+    }
+
+    async fn write(&self, scope: &Scope, path: &VirtualPath, text: &str) -> BackendResult<()> {
+        B::write(self, scope, path, text).await
+    }
+
+    async fn edit(&self, scope: &Scope, path: &VirtualPath, edit: &Edit) -> BackendResult<usize> {
+        B::edit(self, scope, path, edit).await
+    }
+
+    async fn glob(&self, scope: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {
+        B::glob(self, scope, search).await
+    }
+
+    async fn grep(&self, scope: &Scope, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
+        B::grep(self, scope, search, grep).await
+    }
+
+    async fn resolve(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<VirtualPath> {
+        B::resolve(self, scope, path).await
+    }
+
+    fn can_execute(&self) -> bool {
+        B::can_execute(self)
+    }
+
+    async fn execute(&self, scope: &Scope, command: &str, timeout: Duration) -> BackendResult<Execution> {
+        B::execute(self, scope, command, timeout).await
+    }
+
+    fn channels(&self) -> Vec<ChannelSpec> {
+        B::channels(self)
+    }
+}

@@ -1,0 +1,129 @@
+//! The backend on real files.
+
+mod change;
+mod jail;
+mod read;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use self::jail::{Hidden, Jail};
+use super::BackendErrorKind::Other;
+use super::{Backend, BackendError, BackendResult, Edit, Entry, FileMatches, Found, Grep, Page, Scope};
+use super::{Search, VirtualPath, Window};
+
+/// Keeps files in a real folder, which is its `/`. No path and no link leads out of that.
+///
+/// A write replaces its file in one step and keeps its permissions. Changes to a file from this process take
+/// turns, so no edit is lost. Forks do not rewind these files.
+///
+/// ```
+/// use deep_harness::backend::DiskBackend;
+///
+/// # let folder = tempfile::tempdir()?; let workspace = folder.path();
+/// let backend = DiskBackend::new(workspace)?.hide_with_side_files(workspace.join("threads.db"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct DiskBackend(Arc<Jail>);
+
+impl DiskBackend {
+    /// Opens a folder, which must exist. For the whole machine, open `/`.
+    pub fn new(root: impl AsRef<Path>) -> BackendResult<Self> {
+        let root = root.as_ref();
+        let jail = Jail::open(root).map_err(|error| {
+            let problem = format!("cannot open the folder {}: {error}", root.display());
+            BackendError::new(BackendError::from(error).kind(), problem)
+        })?;
+        Ok(Self(Arc::new(jail)))
+    }
+
+    /// Lets links lead out of the root. Whatever they lead to can then be read and changed.
+    pub fn allow_links_outside(mut self) -> Self {
+        Arc::make_mut(&mut self.0).confined = false;
+        self
+    }
+
+    /// Keeps a real file or folder, which need not exist yet, from every operation. It is not listed, searched,
+    /// read or written, by its name or through a link, and a folder that holds it cannot be deleted.
+    pub fn hide(self, path: impl AsRef<Path>) -> Self {
+        self.hiding(path.as_ref(), false)
+    }
+
+    /// As [`hide`](Self::hide), and also for the names beside it that add `-` or `.` and more, as a
+    /// database's `-wal` and lock files do.
+    pub fn hide_with_side_files(self, path: impl AsRef<Path>) -> Self {
+        self.hiding(path.as_ref(), true)
+    }
+
+    /// The real folder, with any links in its path followed.
+    pub fn root(&self) -> &Path {
+        &self.0.root
+    }
+
+    fn hiding(mut self, path: &Path, side_files: bool) -> Self {
+        Arc::make_mut(&mut self.0).hidden.extend(Hidden::both_ends(path, side_files));
+        self
+    }
+
+    /// Does blocking work off the async runtime.
+    async fn run<T: Send + 'static>(
+        &self,
+        path: &VirtualPath,
+        work: impl FnOnce(&Jail, &VirtualPath) -> BackendResult<T> + Send + 'static,
+    ) -> BackendResult<T> {
+        let (jail, subject) = (self.0.clone(), path.clone());
+        let done = tokio::task::spawn_blocking(move || work(&jail, &subject)).await;
+        done.unwrap_or_else(|lost| Err(BackendError::new(Other, lost.to_string())))
+            .map_err(|error| error.at(path))
+    }
+}
+
+#[async_trait]
+impl Backend for DiskBackend {
+    async fn ls(&self, _: &Scope, path: &VirtualPath) -> BackendResult<Found<Entry>> {
+        self.run(path, read::ls).await
+    }
+
+    async fn download(&self, _: &Scope, path: &VirtualPath, max_bytes: u64) -> BackendResult<Vec<u8>> {
+        self.run(path, move |jail, path| read::whole(&jail.locate(path)?, max_bytes)).await
+    }
+
+    async fn upload(&self, _: &Scope, path: &VirtualPath, bytes: Vec<u8>) -> BackendResult<()> {
+        self.run(path, move |jail, path| change::write(&jail.locate(path)?, &bytes)).await
+    }
+
+    async fn delete(&self, _: &Scope, path: &VirtualPath) -> BackendResult<()> {
+        self.run(path, change::delete).await
+    }
+
+    async fn exists(&self, _: &Scope, path: &VirtualPath) -> BackendResult<bool> {
+        self.run(path, |jail, path| Ok(jail.locate(path).is_ok_and(|place| place.metadata().is_ok()))).await
+    }
+
+    async fn read(&self, _: &Scope, path: &VirtualPath, window: Window) -> BackendResult<Page> {
+        self.run(path, move |jail, path| window.read(read::open(&jail.locate(path)?)?)).await
+    }
+
+    async fn edit(&self, _: &Scope, path: &VirtualPath, edit: &Edit) -> BackendResult<usize> {
+        let edit = edit.clone();
+        self.run(path, move |jail, path| change::edit(&jail.locate(path)?, &edit)).await
+    }
+
+    async fn glob(&self, _: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {
+        let owned = search.clone();
+        self.run(search.root(), move |jail, _| read::glob(jail, &owned)).await
+    }
+
+    async fn grep(&self, _: &Scope, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
+        let (owned, grep) = (search.clone(), grep.clone());
+        self.run(search.root(), move |jail, _| read::grep(jail, &owned, &grep)).await
+    }
+
+    async fn resolve(&self, _: &Scope, path: &VirtualPath) -> BackendResult<VirtualPath> {
+        self.run(path, Jail::resolve).await
+    }
+}

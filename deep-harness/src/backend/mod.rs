@@ -1,0 +1,62 @@
+//! Where an agent's files live: the [`Backend`] trait, and the backends that ship with it.
+//!
+//! | Backend | Files are in | They last |
+//! | --- | --- | --- |
+//! | [`StateBackend`] | the channel [`FILES`] | as long as the thread, and forks rewind them |
+//! | [`MemoryBackend`] | this process | as long as the backend |
+//! | `DiskBackend` (feature `disk`) | one real folder | until deleted |
+//! | [`StoreBackend`] | a [`Store`](graph_core::Store) | across threads |
+//! | [`CompositeBackend`] | other backends, by path prefix | as those do |
+//!
+//! Use one through [`Files`], from a tool, a hook or outside a run:
+//!
+//! ```
+//! use deep_harness::backend::{BackendError, Edit, Files, MemoryBackend};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BackendError> {
+//! let files = Files::outside_run(MemoryBackend::new());
+//! files.write("/notes/plan.md", "draft\n").await?;
+//! files.edit("/notes/plan.md", &Edit::new("draft", "final")).await?;
+//! assert_eq!(files.read_text("/notes/plan.md", 1024).await?, "final\n");
+//! # Ok(()) }
+//! ```
+
+mod composite;
+mod contract;
+#[cfg(feature = "disk")]
+mod disk;
+mod edit;
+mod entry;
+mod error;
+mod execution;
+mod files;
+mod page;
+mod path;
+mod scope;
+mod search;
+mod table;
+
+pub use self::composite::CompositeBackend;
+pub use self::contract::{Backend, MAX_FILE_BYTES};
+#[cfg(feature = "disk")]
+pub use self::disk::DiskBackend;
+pub use self::edit::Edit;
+pub use self::entry::{Entry, EntryKind, Found, Partial};
+pub use self::error::{BackendError, BackendErrorKind, BackendResult};
+pub use self::execution::Execution;
+pub use self::files::Files;
+pub use self::page::{Page, Position, Window};
+pub use self::path::VirtualPath;
+pub use self::scope::Scope;
+pub use self::search::{FileMatches, Grep, GrepMode, MatchedLine, Search};
+pub use self::table::{FILES, FileData, MemoryBackend, StateBackend, StoreBackend};
+
+/// No critical section here leaves its data half changed, so a panic in one need not spread.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// One of a fixed set of locks, always the same for one key.
+fn stripe<'a, L>(locks: &'a [L; 64], key: &[u8]) -> &'a L {
+    &locks[xxhash_rust::xxh3::xxh3_64(key) as usize % locks.len()]
+}

@@ -1,0 +1,79 @@
+use globset::{GlobBuilder, GlobSet};
+
+use crate::backend::BackendErrorKind::InvalidArgument;
+use crate::backend::{BackendError, BackendResult, VirtualPath};
+
+const SPECIAL: [char; 7] = ['*', '?', '[', '{', '}', ',', '\\'];
+const MAX_BYTES: usize = 1024;
+
+/// A glob for paths that are relative to a search's root.
+pub(super) struct Pattern {
+    glob: GlobSet,
+    /// Whether it is matched against the whole relative path, and not just the name.
+    anchored: bool,
+    /// The plain folder names that it starts with.
+    leading: Vec<String>,
+    /// How many folders deep a match can be.
+    max_depth: usize,
+    /// How the dot names that it spells out begin.
+    dot_prefixes: Vec<String>,
+}
+
+impl Pattern {
+    pub(super) fn new(given: &str, root: &VirtualPath) -> BackendResult<Self> {
+        let invalid = |why: &dyn std::fmt::Display| {
+            let shown = &given[..given.floor_char_boundary(200)];
+            BackendError::new(InvalidArgument, format!("The glob {shown:?} is not valid: {why}."))
+        };
+        if given.is_empty() || given.len() > MAX_BYTES {
+            return Err(invalid(&format_args!("it must have 1 to {MAX_BYTES} bytes; `*` matches any name")));
+        }
+        if given.split('/').any(|segment| segment == "..") {
+            return Err(invalid(&"it contains `..`; search from another folder instead"));
+        }
+        let relative = given.strip_prefix(&root.with_slash()).unwrap_or(given);
+        let mut segments: Vec<_> = relative.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        if given.ends_with('/') {
+            segments.push("**");
+        }
+        let (text, anchored) = (segments.join("/"), given.contains('/'));
+        let glob = GlobBuilder::new(&text).literal_separator(true).empty_alternates(true).build();
+        // Unlike a single matcher, a set reports a pattern that is too complex instead of panicking.
+        let glob = glob.and_then(|glob| GlobSet::new([glob])).map_err(|error| invalid(error.kind()))?;
+
+        let folders = &segments[..segments.len().saturating_sub(1)];
+        let leading = folders.iter().take_while(|name| !name.contains(SPECIAL)).map(|name| name.to_string());
+        let dots =
+            text.match_indices('.').filter(|(at, _)| *at == 0 || text[..*at].ends_with(['/', '{', ',']));
+        let prefix =
+            |(at, _)| text[at..].split(|c| c == '/' || SPECIAL.contains(&c)).next().map(String::from);
+        Ok(Self {
+            glob,
+            anchored,
+            leading: leading.collect(),
+            max_depth: if anchored && !text.contains("**") { folders.len() } else { usize::MAX },
+            dot_prefixes: dots.filter_map(prefix).collect(),
+        })
+    }
+
+    pub(super) fn matches(&self, relative: &str) -> bool {
+        let name = relative.rsplit('/').next().unwrap_or(relative);
+        self.allows_dots(relative) && self.glob.is_match(if self.anchored { relative } else { name })
+    }
+
+    /// For a file that was asked for by its path, and so may have a dot name.
+    pub(super) fn matches_name(&self, name: &str) -> bool {
+        self.glob.is_match(name)
+    }
+
+    pub(super) fn could_match_in(&self, folder: &str) -> bool {
+        self.allows_dots(folder)
+            && folder.split('/').count() <= self.max_depth
+            && folder.split('/').zip(&self.leading).all(|(name, wanted)| name == wanted)
+    }
+
+    fn allows_dots(&self, relative: &str) -> bool {
+        let mut dot_names = relative.split('/').filter(|name| name.starts_with('.'));
+        dot_names.all(|name| self.dot_prefixes.iter().any(|prefix| name.starts_with(prefix)))
+    }
+}
