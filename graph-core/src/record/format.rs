@@ -123,10 +123,10 @@ pub(crate) struct Change<J> {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Op<J> {
+pub(crate) enum Op<J, Item = J> {
     Set(J),
-    Append(Vec<J>),
-    Replace(usize, J),
+    Append(Vec<Item>),
+    Replace(usize, Item),
     Delete(usize),
     Put(Text, J),
     Remove(Text),

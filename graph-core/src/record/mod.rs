@@ -8,8 +8,8 @@ mod progress;
 mod reader;
 mod recorder;
 mod transplant;
+mod value;
 
-pub(crate) use self::fold::StoredValue;
 pub(crate) use self::format::{
     Change, Checkpoint, Delta, Header, JournalEntry, Note, NoteEvent, Op, StoredTask, StoredWrite, Tally,
 };
@@ -19,3 +19,4 @@ pub(crate) use self::reader::{Loaded, Reader};
 pub use self::recorder::OnBusy;
 pub(crate) use self::recorder::{ClaimGuard, Recorder};
 pub(crate) use self::transplant::{Destination, transplant};
+pub(crate) use self::value::{ListCodec, StoredValue};

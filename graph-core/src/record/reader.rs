@@ -1,38 +1,23 @@
 //! Finding checkpoints, and the entries that their values depend on.
 
 use futures::future::BoxFuture;
-use serde::Deserialize;
 
+use super::fold::{Lineage, Rebuilt};
 use super::format::{Header, damaged, parse};
 use super::progress::Progress;
+use crate::state::Schema;
 use crate::storage::{Entry, EntryKind, Scan};
-use crate::{
-    CheckpointId, CheckpointInfo, Checkpointer, Error, ErrorKind, Namespace, Result, Text, ThreadId,
-};
+use crate::{CheckpointId, CheckpointInfo, Checkpointer, Error, ErrorKind, Namespace, Result, ThreadId};
 
-const PAGE: usize = 256;
-
-/// A checkpoint and its parents back to a snapshot, newest first.
-pub(crate) struct Lineage {
-    pub id: CheckpointId,
-    pub entries: Vec<Entry>,
-    /// Where the snapshot's inherited values are.
-    pub enclosing: Option<Box<Lineage>>,
-}
-
-impl Lineage {
-    /// The bytes written since the snapshot.
-    pub(crate) fn weight(&self) -> usize {
-        self.entries.iter().rev().skip(1).map(|entry| entry.body.len()).sum()
-    }
-}
+/// Entries are read this many at a time: enough to pay for the trip, and few enough to stay in the cache.
+const PAGE: usize = 64;
 
 /// A checkpoint, ready to be read or carried on from.
 pub(crate) struct Loaded {
     pub id: CheckpointId,
     pub parent: Option<u64>,
     pub header: Header,
-    pub lineage: Lineage,
+    pub rebuilt: Rebuilt,
     /// Empty unless it was loaded as the newest checkpoint.
     pub progress: Progress,
 }
@@ -45,11 +30,21 @@ impl Loaded {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Reader<'a> {
-    pub store: &'a dyn Checkpointer,
-    pub thread: &'a ThreadId,
+    store: &'a dyn Checkpointer,
+    thread: &'a ThreadId,
+    schema: Option<&'a Schema>,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub(crate) fn new(store: &'a dyn Checkpointer, thread: &'a ThreadId) -> Self {
+        Self { store, thread, schema: None }
+    }
+
+    /// Loads more quickly for a graph with these channels, but only that graph can use what it loads.
+    pub(crate) fn for_schema(self, schema: &'a Schema) -> Self {
+        Self { schema: Some(schema), ..self }
+    }
+
     /// The newest checkpoint with the progress of its step, and the first unused entry number.
     pub(crate) async fn head(self, namespace: &Namespace) -> Result<Option<(Loaded, u64)>> {
         let Some(last) = self.scan(Scan::new(namespace).limit(1)).await?.pop() else { return Ok(None) };
@@ -156,40 +151,59 @@ impl Reader<'_> {
         Box::pin(async move {
             let id = CheckpointId::new(namespace, entry.seq);
             let (parent, header): (_, Header) = (parent_of(&entry), parse(&id, &entry)?);
-            let entries = self.back_to_snapshot(&id, entry, header.depth).await?;
-            let enclosing = match (namespace.split(), entries.last()) {
-                (Some((outer, level)), Some(snapshot))
-                    if !parse::<Inherits>(&id, snapshot)?.inherits.is_empty() =>
-                {
-                    Some(Box::new(self.opening(&outer, level.round).await?.lineage))
-                }
-                _ => None,
+            let lineage = self.back_to_snapshot(&id, entry, header.depth).await?;
+            let enclosing = match namespace.split().filter(|_| !lineage.inherits.is_empty()) {
+                Some((outer, level)) => Some(self.opening(&outer, level.round).await?.rebuilt),
+                None => None,
             };
-            let lineage = Lineage { id: id.clone(), entries, enclosing };
-            Ok(Loaded { progress: Progress::new(id.seq), id, parent, header, lineage })
+            let rebuilt = lineage.rebuild(enclosing)?;
+            Ok(Loaded { progress: Progress::new(id.seq), id, parent, header, rebuilt })
         })
     }
 
-    /// One read where history is a straight line, and another wherever the line jumps over a branch.
-    async fn back_to_snapshot(self, id: &CheckpointId, entry: Entry, depth: usize) -> Result<Vec<Entry>> {
+    /// Follows `depth` parents, reading each page while the one before it is taken apart.
+    async fn back_to_snapshot<'b>(
+        self,
+        id: &'b CheckpointId,
+        newest: Entry,
+        mut depth: usize,
+    ) -> Result<Lineage<'b>>
+    where
+        'a: 'b,
+    {
         let broken = || damaged(id, "a checkpoint before it is missing");
-        let mut wanted = parent_of(&entry);
-        let mut entries = vec![entry];
-        while entries.len() <= depth {
-            let (from, had) = (wanted.ok_or_else(broken)?, entries.len());
-            let scan = Scan::new(&id.namespace).range(0..=from).checkpoints().limit(depth - had + 1);
-            for entry in self.store.entries(self.thread, scan).await? {
-                if Some(entry.seq) == wanted {
-                    verify(&id.namespace, &entry)?;
-                    wanted = parent_of(&entry);
-                    entries.push(entry);
+        let (mut lineage, mut page) = (Lineage::new(id, self.schema), vec![newest]);
+        loop {
+            let mut wanted = page.last().and_then(parent_of);
+            let read_older = async {
+                if depth == 0 {
+                    return Ok(Vec::new());
                 }
+                let scan = Scan::new(&id.namespace).range(0..=wanted.ok_or_else(broken)?);
+                self.store.entries(self.thread, scan.checkpoints().limit(depth.min(PAGE))).await
+            };
+            let take_apart = async {
+                page.into_iter().try_for_each(|entry| {
+                    verify(&id.namespace, &entry).and_then(|()| lineage.add_older(&entry))
+                })
+            };
+            let (older, taken) = futures::future::join(read_older, take_apart).await;
+            page = taken.and(older)?;
+            if depth == 0 {
+                return Ok(lineage);
             }
-            if entries.len() == had {
+            // Other branches lie in between.
+            page.retain(|entry| {
+                Some(entry.seq) == wanted && {
+                    wanted = parent_of(entry);
+                    true
+                }
+            });
+            if page.is_empty() {
                 return Err(broken());
             }
+            depth = depth.saturating_sub(page.len());
         }
-        Ok(entries)
     }
 
     async fn scan(self, scan: Scan) -> Result<Vec<Entry>> {
@@ -209,12 +223,6 @@ impl Reader<'_> {
             format!("thread `{thread}` has no nested graph `{namespace}`; take one from its namespaces");
         Error::new(ErrorKind::UnknownCheckpoint, why)
     }
-}
-
-#[derive(Deserialize)]
-struct Inherits {
-    #[serde(default)]
-    inherits: Vec<Text>,
 }
 
 fn parent_of(entry: &Entry) -> Option<u64> {

@@ -98,7 +98,7 @@ impl Recorder {
     }
 
     pub(crate) fn reader(&self) -> Reader<'_> {
-        Reader { store: &*self.store, thread: &self.thread }
+        Reader::new(&*self.store, &self.thread)
     }
 
     pub(crate) fn with_thread_record<T>(&self, access: impl FnOnce(&mut ThreadRecord) -> T) -> T {

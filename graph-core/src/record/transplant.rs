@@ -82,7 +82,7 @@ impl Copier {
         let (delta, parent, depth): (Delta<Json>, _, _) = if self.shares_past {
             (Delta::default(), Some(loaded.id.seq), loaded.header.depth + 1)
         } else {
-            (loaded.lineage.rebuild()?.into_snapshot()?, None, 0)
+            (loaded.rebuilt.to_snapshot()?, None, 0)
         };
         let header = Header {
             step: loaded.header.step + 1,

@@ -1,7 +1,7 @@
 use std::marker::PhantomData;
 
 use super::{OpLog, Reducer};
-use crate::record::Op;
+use crate::record::{ListCodec, Op};
 use crate::{Data, List, NodeResult, codec};
 
 /// A write adds its items to the end of a list.
@@ -12,6 +12,7 @@ impl<T: Data> Reducer for Append<T> {
     type Write = Vec<T>;
 
     const NAME: &'static str = "append";
+    const LIST: Option<ListCodec> = Some(ListCodec::of::<T>());
 
     fn reduce(list: &mut List<T>, items: Vec<T>) -> NodeResult<()> {
         list.extend(items);

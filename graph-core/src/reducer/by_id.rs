@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Serialize};
 
 use super::{OpLog, Reducer};
-use crate::record::Op;
+use crate::record::{ListCodec, Op};
 use crate::{Data, List, NodeError, NodeResult, Text, codec};
 
 /// A list whose items have ids: a write appends new ones, replaces known ones in place, and removes.
@@ -96,6 +96,7 @@ impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> 
     type Write = ListEdits<T>;
 
     const NAME: &'static str = "by_id";
+    const LIST: Option<ListCodec> = Some(ListCodec::of::<T>());
     const HAS_IDS: bool = true;
 
     fn reduce(list: &mut List<T>, edits: ListEdits<T>) -> NodeResult<()> {

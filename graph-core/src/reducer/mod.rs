@@ -24,6 +24,7 @@ pub(crate) use self::log::OpLog;
 pub use self::merge::{MapEdit, MapEdits, Merge};
 pub use self::replace::{Ephemeral, KeepLast, Last};
 pub use self::sum::{Number, Sum};
+use crate::record::ListCodec;
 use crate::{Data, NodeResult};
 
 /// A rule for folding writes into a channel's value. A step's writes arrive in task order.
@@ -77,6 +78,8 @@ pub trait Reducer: 'static {
     const EPHEMERAL: bool = false;
     #[doc(hidden)]
     const HAS_IDS: bool = false;
+    #[doc(hidden)]
+    const LIST: Option<ListCodec> = None;
 
     #[doc(hidden)]
     fn reduce_logged(value: &mut Self::Value, write: Self::Write, log: &mut OpLog) -> NodeResult<()> {

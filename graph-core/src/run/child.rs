@@ -123,7 +123,7 @@ async fn open(task: &Task, namespace: Namespace, child: Child, input: ChildInput
             // The last attempt may have been dropped with a commit under way.
             recorder.commit_now(Batch::default()).await?;
         }
-        head = recorder.reader().head(&namespace).await?;
+        head = recorder.reader().for_schema(&child.plan.schema).head(&namespace).await?;
     }
     let label = namespace.split().map_or("", |(_, level)| level.label);
     let seed = task.lane.derive(task.step, task.index, label.as_bytes());

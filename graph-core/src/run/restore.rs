@@ -22,18 +22,12 @@ use crate::{Error, ErrorKind, Result, WaitingJoin};
 impl Driver {
     /// With `keep_tasks` off, the caller replaces the scheduled tasks, so they need not fit the graph any more.
     pub(crate) fn restore(lane: Arc<Lane>, loaded: Loaded, keep_tasks: bool) -> Result<Self> {
-        let (plan, rebuilt) = (lane.plan.clone(), loaded.lineage.rebuild()?);
-        let mut state = plan.initial.duplicate();
-        for (name, value) in &rebuilt.values {
-            let (index, spec) = plan.schema.require_stored(name)?;
-            let value = spec.ops.decode_value(value).map_err(|error| spec.blame(error))?;
-            spec.ops.set(make_mut(&mut state)?.channel_mut(index)?, value)?;
-        }
+        let (plan, rebuilt) = (lane.plan.clone(), loaded.rebuilt);
         let mut channels = plan.schema.channels.iter();
         let trail = Trail {
             head: Some(loaded.id.seq),
             depth: loaded.header.depth,
-            weight: loaded.lineage.weight(),
+            weight: rebuilt.weight,
             state_size: rebuilt.values.values().map(|value| value.size()).sum(),
             needs_snapshot: channels
                 .any(|spec| spec.options.saved != rebuilt.values.contains_key(&*spec.name)),
@@ -41,6 +35,12 @@ impl Driver {
             ..Trail::default()
         };
         lane.resumed_incomplete.store(trail.needs_snapshot, Ordering::Relaxed);
+        let mut state = plan.initial.duplicate();
+        for (name, value) in rebuilt.values {
+            let (index, spec) = plan.schema.require_stored(&name)?;
+            let value = spec.ops.decode_value(value).map_err(|error| spec.blame(error))?;
+            spec.ops.set(make_mut(&mut state)?.channel_mut(index)?, value)?;
+        }
         // An edit cannot tell which channels the parent shares, so it keeps all; the parent takes its own.
         let outbox = (!lane.namespace.is_root()).then(|| {
             let shared = plan.schema.channels.iter().map(|spec| spec.options.output).collect();

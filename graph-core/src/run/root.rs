@@ -138,7 +138,7 @@ async fn open(session: Arc<Session>, plan: Arc<Plan>, start: Start) -> Result<Dr
         let mut driver = Driver::new(lane(0));
         return driver.accept(writes).await.map(|()| driver);
     };
-    let reader = recorder.reader();
+    let reader = recorder.reader().for_schema(&plan.schema);
     match start {
         Start::Input { writes, at } => {
             let found = match at {

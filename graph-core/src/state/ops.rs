@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use crate::codec::{self, Json};
 use crate::erased::{Erased, cast, cast_mut};
-use crate::record::StoredValue;
+use crate::record::{ListCodec, StoredValue};
 use crate::reducer::OpLog;
 use crate::{Reducer, Result};
 
@@ -19,6 +19,7 @@ pub(crate) struct Traits {
     pub one_writer: bool,
     pub ephemeral: bool,
     pub has_ids: bool,
+    pub list: Option<ListCodec>,
 }
 
 pub(crate) trait ChannelOps: Send + Sync {
@@ -37,7 +38,7 @@ pub(crate) trait ChannelOps: Send + Sync {
 
     fn encode_value(&self, slot: &dyn Any) -> Result<Json>;
     fn encode_write(&self, write: &dyn Any) -> Result<Json>;
-    fn decode_value(&self, stored: &StoredValue<'_>) -> Result<Erased>;
+    fn decode_value(&self, stored: StoredValue) -> Result<Erased>;
     fn decode_write(&self, json: &RawValue) -> Result<Erased>;
 }
 
@@ -57,6 +58,7 @@ impl<R: Reducer> ChannelOps for Ops<R> {
             one_writer: R::ONE_WRITER,
             ephemeral: R::EPHEMERAL,
             has_ids: R::HAS_IDS,
+            list: R::LIST,
         }
     }
 
@@ -107,8 +109,11 @@ impl<R: Reducer> ChannelOps for Ops<R> {
         codec::encode(cast::<R::Write>(write)?)
     }
 
-    fn decode_value(&self, stored: &StoredValue<'_>) -> Result<Erased> {
-        stored.decode::<R::Value>().map(Erased::new)
+    fn decode_value(&self, stored: StoredValue) -> Result<Erased> {
+        match (stored, R::LIST) {
+            (StoredValue::List(items), Some(list)) => (list.collect)(items),
+            (stored, _) => stored.decode::<R::Value>().map(Erased::new),
+        }
     }
 
     fn decode_write(&self, json: &RawValue) -> Result<Erased> {

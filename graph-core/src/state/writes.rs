@@ -119,7 +119,7 @@ impl Writes {
         for StoredWrite { channel, value, overwrite } in stored {
             let (index, spec) = schema.require_stored(channel)?;
             let given = if *overwrite {
-                spec.ops.decode_value(&StoredValue::Whole(value))
+                spec.ops.decode_value(StoredValue::Whole(value.clone()))
             } else {
                 spec.ops.decode_write(value)
             };

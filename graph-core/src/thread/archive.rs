@@ -117,7 +117,7 @@ impl Archive {
             transplant(self.reader(thread), checkpoint, Destination::NewThread, None).await?;
         let mut newest = copy.info();
         if !set.is_empty() {
-            let (values, mut delta) = (copy.lineage.rebuild()?.values, Delta::default());
+            let (values, mut delta) = (&copy.rebuilt.values, Delta::default());
             for (channel, value) in set {
                 if !values.contains_key(&channel) {
                     let why = format!(
@@ -152,7 +152,7 @@ impl Archive {
     }
 
     pub(super) fn reader<'a>(&'a self, thread: &'a ThreadId) -> Reader<'a> {
-        Reader { store: &*self.0, thread }
+        Reader::new(&*self.0, thread)
     }
 
     async fn check_writer(&self, record: &mut ThreadRecord) -> Result<()> {
@@ -167,7 +167,7 @@ impl Archive {
     }
 
     async fn snapshot(&self, loaded: &Loaded) -> Result<Snapshot<StoredValues>> {
-        let (rebuilt, mut stored) = (loaded.lineage.rebuild()?, StoredValues::default());
+        let (rebuilt, mut stored) = (&loaded.rebuilt, StoredValues::default());
         for (name, value) in &rebuilt.values {
             stored.values.insert(name.clone(), value.decode()?);
         }

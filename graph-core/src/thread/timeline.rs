@@ -17,13 +17,22 @@ pub struct Timeline<S> {
 impl<S: State> Timeline<S> {
     /// The newest checkpoint, with what has happened since: the writes of finished tasks, and pending questions.
     pub async fn state(&self) -> Result<Snapshot<S>> {
-        self.snapshot(self.archive()?.reader(&self.thread).require_head(&self.namespace).await?.0)
+        self.snapshot(
+            self.archive()?
+                .reader(&self.thread)
+                .for_schema(&self.graph.plan.schema)
+                .require_head(&self.namespace)
+                .await?
+                .0,
+        )
     }
 
     /// A checkpoint exactly as it was saved.
     pub async fn state_at(&self, checkpoint: &CheckpointId) -> Result<Snapshot<S>> {
         self.ensure_own(checkpoint)?;
-        self.snapshot(self.archive()?.reader(&self.thread).at(checkpoint).await?)
+        self.snapshot(
+            self.archive()?.reader(&self.thread).for_schema(&self.graph.plan.schema).at(checkpoint).await?,
+        )
     }
 
     /// The checkpoints on all branches, newest first.

@@ -1,0 +1,128 @@
+//! A channel's value while it is being rebuilt.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::de::value::{MapDeserializer, SeqDeserializer};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::format::Op;
+use crate::codec::{self, Json};
+use crate::erased::Erased;
+use crate::{Data, Error, ErrorKind, List, Result, Text};
+
+pub(crate) enum StoredValue {
+    Whole(Json),
+    List(Vec<Item>),
+    Map(BTreeMap<Text, Json>),
+}
+
+pub(crate) enum Item {
+    Json(Json),
+    /// With the size of its JSON. Only a reader that was given a schema makes these.
+    Decoded(Erased, usize),
+}
+
+/// How a list channel's items are decoded one by one, and then put together.
+#[derive(Clone, Copy)]
+pub struct ListCodec {
+    decode: fn(&RawValue) -> Result<Erased>,
+    pub(crate) collect: fn(Vec<Item>) -> Result<Erased>,
+}
+
+impl ListCodec {
+    pub(crate) const fn of<T: Data>() -> Self {
+        Self {
+            decode: |json| codec::decode::<T>(json).map(Erased::new),
+            collect: |items| {
+                let typed = items.into_iter().map(|item| match item {
+                    Item::Json(json) => codec::decode::<T>(&json),
+                    Item::Decoded(item, _) => item.take(),
+                });
+                typed.collect::<Result<List<T>>>().map(Erased::new)
+            },
+        }
+    }
+}
+
+impl Item {
+    /// An item that does not decode is an error only if it is still in the list at the end.
+    pub(super) fn read(json: &RawValue, codec: Option<ListCodec>) -> Self {
+        match codec.map(|codec| (codec.decode)(json)) {
+            Some(Ok(item)) => Self::Decoded(item, json.get().len()),
+            _ => Self::Json(json.to_owned()),
+        }
+    }
+
+    fn json(&self) -> Result<&RawValue> {
+        match self {
+            Self::Json(json) => Ok(json),
+            Self::Decoded(..) => Err(Error::wrong_type::<Json>()),
+        }
+    }
+}
+
+impl StoredValue {
+    pub(crate) fn decode<T: DeserializeOwned>(&self) -> Result<T> {
+        match self {
+            Self::Whole(json) => return codec::decode(json),
+            Self::List(items) => T::deserialize(SeqDeserializer::new(all_json(items)?.into_iter())),
+            Self::Map(map) => {
+                T::deserialize(MapDeserializer::new(map.iter().map(|(key, json)| (&**key, &**json))))
+            }
+        }
+        .map_err(codec::misfit::<T>)
+    }
+
+    pub(super) fn to_json(&self) -> Result<Json> {
+        match self {
+            Self::Whole(json) => return Ok(json.clone()),
+            Self::List(items) => to_raw_value(&all_json(items)?),
+            Self::Map(map) => to_raw_value(map),
+        }
+        .map_err(|error| Error::new(ErrorKind::Encode, error.to_string()))
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        let item_size = |item: &Item| match item {
+            Item::Json(json) => json.get().len(),
+            Item::Decoded(_, size) => *size,
+        };
+        match self {
+            Self::Whole(json) => json.get().len(),
+            Self::List(items) => items.iter().map(item_size).sum(),
+            Self::Map(map) => map.iter().map(|(key, json)| key.len() + json.get().len()).sum(),
+        }
+    }
+
+    /// `None` if the op does not fit the value.
+    pub(super) fn apply(&mut self, op: Op<Json, Item>) -> Option<()> {
+        match op {
+            Op::Set(json) => *self = Self::Whole(json),
+            Op::Append(items) => self.list()?.extend(items),
+            Op::Replace(index, item) => *self.list()?.get_mut(index)? = item,
+            Op::Delete(index) => drop(self.list().filter(|items| index < items.len())?.remove(index)),
+            Op::Put(key, json) => drop(self.map()?.insert(key, json)),
+            Op::Remove(key) => drop(self.map()?.remove(&key)),
+        }
+        Some(())
+    }
+
+    fn list(&mut self) -> Option<&mut Vec<Item>> {
+        if let Self::Whole(json) = self {
+            *self = Self::List(codec::decode::<Vec<Json>>(json).ok()?.into_iter().map(Item::Json).collect());
+        }
+        if let Self::List(items) = self { Some(items) } else { None }
+    }
+
+    fn map(&mut self) -> Option<&mut BTreeMap<Text, Json>> {
+        if let Self::Whole(json) = self {
+            *self = Self::Map(codec::decode(json).ok()?);
+        }
+        if let Self::Map(map) = self { Some(map) } else { None }
+    }
+}
+
+fn all_json(items: &[Item]) -> Result<Vec<&RawValue>> {
+    items.iter().map(Item::json).collect()
+}
