@@ -142,6 +142,7 @@ impl Context {
     ///
     /// Its checkpoints, questions, events, usage and cancellation flow through this run. When the task starts
     /// again after a pause, a retry or a crash, the graph goes on from where it was, and `input` is not used.
+    /// That takes a checkpointer: without one, a retry starts the graph again.
     pub fn run<C: State>(
         &self,
         graph: &Graph<C>,
