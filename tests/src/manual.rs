@@ -9,3 +9,6 @@ mod storage {}
 
 #[doc = include_str!("../../docs/time-travel.md")]
 mod time_travel {}
+
+#[doc = include_str!("../../docs/context.md")]
+mod context {}

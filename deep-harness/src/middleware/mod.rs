@@ -2,7 +2,11 @@
 
 mod flow;
 mod from_fn;
+mod memory;
+mod patch_tool_calls;
+mod skills;
 mod subagents;
+mod summarization;
 mod todos;
 mod wrap;
 
@@ -15,7 +19,13 @@ pub use self::flow::{Flow, Jump};
 pub use self::from_fn::{
     FnMiddleware, after_agent, after_model, before_agent, before_model, wrap_model_call, wrap_tool_call,
 };
+pub use self::memory::{Memory, MemoryEvent, MemorySource};
+pub use self::patch_tool_calls::PatchToolCalls;
+pub use self::skills::{SkillEvent, Skills};
 pub use self::subagents::{SubAgent, SubAgents};
+pub use self::summarization::{
+    ArgumentTruncation, Size, Summarization, SummarizationEvent, Summary, Trigger,
+};
 pub use self::todos::{TODOS, Todo, TodoStatus, Todos};
 pub use self::wrap::{ModelCall, ModelReply, NextModel, NextTool, ToolRequest};
 use crate::{ApprovalRule, BuildError, Tool, ToolOutput};

@@ -1,0 +1,242 @@
+//! Instructions that the model loads when it needs them.
+
+mod catalogue;
+mod front_matter;
+mod tool;
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use graph_core::reducer::KeepLast;
+use graph_core::{Channel, ChannelSpec, Channels, Context, List, NodeResult, Text, Update};
+use serde::{Deserialize, Serialize};
+
+use self::catalogue::{Discovery, Skill};
+use crate::backend::{Backend, Files, VirtualPath};
+use crate::middleware::{Flow, ModelCall, ModelReply, NextModel};
+use crate::{BuildError, Middleware, Tool};
+
+const SKILLS: Channel<KeepLast<Catalogue>> = Channel::new("skills").private();
+
+const INSTRUCTIONS: &str = "## Skills
+
+A skill holds instructions for one kind of task. When a task matches a description below, load that skill with \
+`use_skill` before you start, and follow it. A description is not enough to work from. Leave the other skills \
+unloaded.";
+const MORE: &str =
+    "{count} more are not listed. To search them, call `use_skill` with a keyword as the name.";
+const DESCRIPTION: &str = "Load a skill's instructions by its name, or one of the files that come with it.";
+const HEADING: &str = "The skill's instructions follow. Relative paths in them start at {folder}; to read such \
+a file, call `use_skill` again with `file`.";
+
+/// The skills as of the start of the run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Catalogue {
+    skills: List<Skill>,
+    prompt: Text,
+}
+
+/// What [`Skills`] found wrong at the start of a run, as a custom event. Each is logged too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+#[non_exhaustive]
+pub enum SkillEvent {
+    /// A skill, or a whole source, was left out.
+    #[serde(rename = "skill_skipped")]
+    #[non_exhaustive]
+    Skipped {
+        /// The file or folder.
+        path: String,
+        /// Why.
+        reason: String,
+    },
+    /// A skill was loaded in spite of a fault.
+    #[serde(rename = "skill_warning")]
+    #[non_exhaustive]
+    Warning {
+        /// The file or folder.
+        path: String,
+        /// The fault.
+        reason: String,
+    },
+}
+
+type PathFilter = dyn Fn(&VirtualPath) -> bool + Send + Sync;
+
+/// Lists skills in the system prompt, and adds the tool `use_skill`, which loads one.
+///
+/// A skill is `<source>/<name>/SKILL.md`, with a `name` and a `description` in YAML front matter. Each run looks
+/// for them again. Of two with one name, the later source's wins.
+///
+/// ```
+/// use deep_harness::backend::{FILES, FileData, StateBackend};
+/// use deep_harness::{Agent, middleware::Skills};
+/// use deep_models::{Message, ScriptedModel};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let model = ScriptedModel::new([Message::assistant("Hello.")]);
+/// let skills = Skills::new().with_folders(StateBackend::new(), ["/skills"]);
+/// let agent = Agent::builder(model.clone()).middleware(skills).build()?;
+///
+/// let skill = FileData::from("---\nname: tea\ndescription: Brews tea.\n---\nBoil water.");
+/// agent.run(Agent::input("Hi").write(&FILES, [("/skills/tea/SKILL.md", skill)])).await?;
+/// assert!(model.requests()[0].system.as_ref().unwrap().ends_with("- tea: Brews tea. (/skills/tea/SKILL.md)"));
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Skills {
+    sources: Vec<(Arc<dyn Backend>, String)>,
+    budget: usize,
+    max_bytes: u64,
+    part_bytes: usize,
+    may_read: Option<Arc<PathFilter>>,
+    instructions: String,
+    more: String,
+    description: String,
+    heading: String,
+}
+
+impl Skills {
+    /// With no sources yet.
+    pub fn new() -> Self {
+        Self {
+            sources: Vec::new(),
+            budget: 8000,
+            max_bytes: 10 << 20,
+            part_bytes: 60_000,
+            may_read: None,
+            instructions: INSTRUCTIONS.to_owned(),
+            more: MORE.to_owned(),
+            description: DESCRIPTION.to_owned(),
+            heading: HEADING.to_owned(),
+        }
+    }
+
+    /// Adds sources: folders of one backend, each with a folder for each skill. A missing one has no skills.
+    pub fn with_folders(
+        mut self,
+        backend: impl Backend,
+        folders: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let backend: Arc<dyn Backend> = Arc::new(backend);
+        self.sources.extend(folders.into_iter().map(|folder| (backend.clone(), folder.into())));
+        self
+    }
+
+    /// The most tokens that the list may take. Over that, descriptions get shorter, and then skills are left
+    /// for the model to search. The default is 8,000.
+    pub fn with_budget(self, tokens: usize) -> Self {
+        Self { budget: tokens, ..self }
+    }
+
+    /// A larger file is not read. The default is 10 MiB.
+    pub fn with_max_bytes(self, max_bytes: u64) -> Self {
+        Self { max_bytes, ..self }
+    }
+
+    /// A longer text comes in parts, each of which says how to get the next. The default is 60,000.
+    pub fn with_part_bytes(self, part_bytes: usize) -> Self {
+        Self { part_bytes, ..self }
+    }
+
+    /// Which bundled files `use_skill` may read, such as those that the agent's permissions allow. It is asked
+    /// about a path and about where its links lead. Nothing outside a skill's folder is read in any case.
+    pub fn with_file_filter(self, may_read: impl Fn(&VirtualPath) -> bool + Send + Sync + 'static) -> Self {
+        Self { may_read: Some(Arc::new(may_read)), ..self }
+    }
+
+    /// Replaces the text before the list.
+    pub fn with_instructions(self, instructions: impl Into<String>) -> Self {
+        Self { instructions: instructions.into(), ..self }
+    }
+
+    /// Replaces the text after a list that leaves skills out. `{count}` stands for their number.
+    pub fn with_more_note(self, text: impl Into<String>) -> Self {
+        Self { more: text.into(), ..self }
+    }
+
+    /// Replaces the description of `use_skill`.
+    pub fn with_description(self, description: impl Into<String>) -> Self {
+        Self { description: description.into(), ..self }
+    }
+
+    /// Replaces the text before a skill's body. `{folder}` stands for the skill's folder.
+    pub fn with_heading(self, text: impl Into<String>) -> Self {
+        Self { heading: text.into(), ..self }
+    }
+
+    async fn load(&self, state: &Arc<Channels>, context: &Context) -> (Catalogue, Vec<SkillEvent>) {
+        let mut found = Discovery::default();
+        for (index, (backend, folder)) in self.sources.iter().enumerate() {
+            found.scan(&Files::new(backend.clone(), context, state), index, folder, self.max_bytes).await;
+        }
+        if found.skills.is_empty() {
+            return (Catalogue::default(), found.events);
+        }
+        let (listing, left_out) = catalogue::list(&Vec::from_iter(found.skills.values()), self.budget);
+        let more =
+            if left_out > 0 { self.more.replace("{count}", &left_out.to_string()) } else { String::new() };
+        let prompt = format!("{}\n\n{listing}{more}", self.instructions).trim().into();
+        (Catalogue { skills: found.skills.into_values().collect(), prompt }, found.events)
+    }
+}
+
+impl Default for Skills {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Skills {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let folders: Vec<_> = self.sources.iter().map(|(_, folder)| folder).collect();
+        f.debug_struct("Skills").field("folders", &folders).finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl Middleware for Skills {
+    fn name(&self) -> &str {
+        "skills"
+    }
+
+    fn channels(&self) -> Vec<ChannelSpec> {
+        self.sources.iter().flat_map(|(backend, _)| backend.channels()).chain([(&SKILLS).into()]).collect()
+    }
+
+    fn tools(&self) -> Vec<Tool> {
+        let settings = Arc::new(self.clone());
+        let run = move |arguments, context| tool::use_skill(settings.clone(), arguments, context);
+        vec![Tool::new("use_skill", &self.description, run)]
+    }
+
+    fn validate(&self) -> Result<(), BuildError> {
+        let errors = self.sources.iter().filter_map(|(_, folder)| VirtualPath::new(folder).err());
+        BuildError::unless_empty(errors.map(|error| format!("skills has a bad source. {error}")).collect())
+    }
+
+    async fn before_agent(&self, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
+        let known = state.get(&SKILLS)?;
+        // Only a change is journalled, so a thread does not store the catalogue once for each run.
+        let read = |_| async {
+            let (catalogue, events) = self.load(state, context).await;
+            Ok(((catalogue != *known).then_some(catalogue), events))
+        };
+        let (changed, events) = context.record("read", read).await?;
+        for event in events {
+            match &event {
+                SkillEvent::Skipped { path, reason } => tracing::warn!(path, reason, "a skill was skipped"),
+                SkillEvent::Warning { path, reason } => tracing::warn!(path, reason, "a skill has a fault"),
+            }
+            context.emit(event).await;
+        }
+        Ok(changed.map_or_else(Update::new, |catalogue| Update::new().write(&SKILLS, catalogue)).into())
+    }
+
+    async fn wrap_model_call(&self, call: ModelCall, _: &Context, next: NextModel) -> NodeResult<ModelReply> {
+        let prompt = call.state.get(&SKILLS)?.prompt.clone();
+        next.call(if prompt.is_empty() { call } else { call.with_instructions(&prompt) }).await
+    }
+}

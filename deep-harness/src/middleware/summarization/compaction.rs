@@ -1,0 +1,249 @@
+//! One model call: making the request fit, and trying again if it did not.
+
+use deep_models::{Message, Role};
+use graph_core::{Channels, Context, Effect, NodeError, NodeResult, Text, Update};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::arguments::TRUNCATED;
+use super::draft::{Draft, SMALL};
+use super::summarizer::{Summarizer, is_overflow};
+use super::summary::{SUMMARY, Summary};
+use super::{Size, Summarization, SummarizationEvent, transcript};
+use crate::ToolError;
+use crate::backend::{Files, VirtualPath};
+use crate::middleware::{ModelCall, ModelReply, NextModel};
+
+pub(super) struct Compaction<'a> {
+    settings: &'a Summarization,
+    context: &'a Context,
+    call: ModelCall,
+    draft: Draft,
+    /// Saved with the reply, so a call that fails changes nothing.
+    update: Update<Channels>,
+}
+
+impl<'a> Compaction<'a> {
+    pub(super) fn new(
+        settings: &'a Summarization,
+        call: ModelCall,
+        context: &'a Context,
+    ) -> NodeResult<Self> {
+        let window = settings.window.or_else(|| call.model.context_window()).or(settings.default_window);
+        if window.is_none() && settings.sizes().any(|size| matches!(size, Size::Fraction(_))) {
+            return Err(NodeError::msg(format!(
+                "summarization is set by a fraction, but the context window of `{}` is unknown; set the window",
+                call.model.name()
+            )));
+        }
+        let summary = call.state.get(&SUMMARY)?.as_ref();
+        let draft = Draft::new(&call.request, summary, window, settings.arguments.least_tokens());
+        Ok(Self { settings, context, call, draft, update: Update::new() })
+    }
+
+    pub(super) async fn run(mut self, next: NextModel) -> NodeResult<ModelReply> {
+        self.truncate_arguments().await?;
+        let room = self.budget().map_or(usize::MAX, |budget| self.draft.room_within(budget));
+        if self.is_triggered() || self.draft.estimate() > room {
+            // The request may fit without a summary, and the next turn tries again.
+            Box::pin(self.compact(room)).await?;
+        }
+
+        let mut retries = self.settings.overflow_retries;
+        loop {
+            self.call.request.messages = self.draft.messages.clone();
+            let overflow = match next.call(self.call.clone()).await {
+                Ok(mut reply) => {
+                    reply.update = self.update.and(reply.update);
+                    return Ok(reply);
+                }
+                Err(error) if retries > 0 && is_overflow(&error) => error,
+                Err(error) => return Err(error),
+            };
+            // The provider does not say by how much the estimate is off.
+            let failure = Box::pin(self.compact(self.draft.estimate() / 2)).await?;
+            if self.draft.messages == self.call.request.messages {
+                return Err(failure.unwrap_or(overflow));
+            }
+            retries -= 1;
+        }
+    }
+
+    async fn truncate_arguments(&mut self) -> NodeResult<()> {
+        let arguments = &self.settings.arguments;
+        let done = arguments.repeat(&mut self.draft, self.call.state.get(&TRUNCATED)?.as_deref());
+        self.draft.calibrate();
+        let shortened = arguments.advance(&mut self.draft, done);
+        if let Some(last) = shortened.last() {
+            self.write(Update::new().write(&TRUNCATED, last.id().map(Text::from)));
+            self.context.emit(SummarizationEvent::ArgumentsTruncated { messages: shortened.len() }).await;
+        }
+        Ok(())
+    }
+
+    fn budget(&self) -> Option<usize> {
+        let output_limit = self.call.request.settings.max_output_tokens.map(|tokens| tokens as usize);
+        let usable = Size::Fraction(self.settings.budget).tokens(self.draft.window)?;
+        Some(usable.saturating_sub(output_limit.unwrap_or(self.settings.reserved_output)))
+    }
+
+    fn is_triggered(&self) -> bool {
+        let reached = |size| self.draft.has_reached(size);
+        match &self.settings.trigger {
+            Some(trigger) => trigger.fires(&reached),
+            None => reached(Size::default_for(self.draft.window, 0.85, Size::Tokens(170_000))),
+        }
+    }
+
+    /// Summarizes, and shortens results if the messages are still over `room`. Gives the summarizer's failure.
+    async fn compact(&mut self, room: usize) -> NodeResult<Option<NodeError>> {
+        let cut = self.choose_cut(room);
+        if cut > self.draft.tail
+            && let Err(error) = self.summarize(cut).await
+        {
+            // A pause, or a fault of the run itself.
+            if ToolError::of(&error).is_none() {
+                return Err(error);
+            }
+            tracing::warn!(%error, "the conversation could not be summarized");
+            self.context.emit(SummarizationEvent::SummaryFailed { error: error.to_string() }).await;
+            return Ok(Some(error));
+        }
+        self.truncate_results(room).await?;
+        Ok(None)
+    }
+
+    fn choose_cut(&self, room: usize) -> usize {
+        let Self { draft, settings, .. } = self;
+        let usual = Size::default_for(draft.window, 0.1, Size::Messages(6));
+        let mut cut = draft.cut_keeping(settings.keep.unwrap_or(usual));
+        if let (None, Some(trigger)) = (settings.keep, &settings.trigger) {
+            // Or a low trigger would find nothing to summarize.
+            let reached = trigger.sizes().into_iter().filter(|size| draft.has_reached(*size));
+            cut = reached.map(|size| draft.cut_keeping(size.half())).fold(cut, usize::max);
+        }
+        // Where what stays is nearly all of it, a summary would lose the user's own words for nothing.
+        let len = draft.messages.len();
+        let is_worth = |from, to| draft.estimate_of(from..to) >= draft.estimate_of(from..len) / 10;
+        if settings.keep.is_none() && settings.trigger.is_none() && !is_worth(draft.tail, cut) {
+            cut = draft.tail;
+        }
+        let later = draft.cut_within(room / 2).max(cut);
+        if draft.estimate_of(cut..len) > room && is_worth(cut, later) { later } else { cut }
+    }
+
+    async fn summarize(&mut self, cut: usize) -> NodeResult<()> {
+        let Self { settings, context, .. } = *self;
+        let dropped = self.draft.originals_before(cut);
+        let earlier = self.draft.summary.clone();
+        let name = name_of(earlier.iter().map(Summary::message).chain(&dropped));
+        let transcript = transcript::render(&dropped);
+
+        let summarizer = Summarizer {
+            model: settings.model.as_ref().unwrap_or(&self.call.model).clone(),
+            window: settings.model.as_ref().and_then(|model| model.context_window()).or(self.draft.window),
+            prompt: &settings.prompt,
+            input_limit: settings.input_limit,
+            retries: settings.summary_retries,
+        };
+        // Saved at once, so that it is not paid for again if the call after it fails.
+        let scope = context.scoped(&name);
+        let summarize = |_| summarizer.summarize(&scope, earlier.as_ref().map(Summary::text), &transcript);
+        let text: String = scope.once("summary", summarize).await?;
+
+        let before = earlier.iter().map(|earlier| format!("## before this\n{}\n\n", earlier.message.text()));
+        let archive = self.save(&name, before.chain([transcript]).collect()).await?;
+        let introduction = self.with_archive_note(&settings.introduction, archive.as_deref());
+        let id_at = |index| self.draft.messages.get(index).and_then(Message::id).map(str::to_owned);
+        let summary = Summary {
+            text: text.as_str().into(),
+            message: Message::user(format!("{introduction}\n\n<summary>\n{text}\n</summary>"))
+                .with_id(format!("summary-{name}")),
+            archive: archive.clone(),
+            last_summarized: id_at(cut - 1),
+            first_kept: id_at(cut),
+        };
+        self.write(Update::new().write(&SUMMARY, summary.clone()));
+
+        let tokens_before = self.draft.tokens();
+        self.draft.summarize(summary, cut);
+        let (messages, tokens_after) = (dropped.len(), self.draft.tokens());
+        context
+            .emit(SummarizationEvent::Summarized {
+                summary: text,
+                messages,
+                archive,
+                tokens_before,
+                tokens_after,
+            })
+            .await;
+        Ok(())
+    }
+
+    /// Cuts the largest tool results to one size, with which the messages fit in `room` if they can.
+    async fn truncate_results(&mut self, room: usize) -> NodeResult<()> {
+        let draft = &self.draft;
+        let large =
+            draft.large.iter().filter_map(|index| Some((*index, draft.messages.get(*index)?.clone())));
+        let results: Vec<_> = large.filter(|(_, message)| message.role() == Role::Tool).collect();
+        let sizes = || results.iter().map(|(_, result)| result.token_estimate());
+        let excess = draft.estimate().saturating_sub(room);
+        let mut limit = sizes().max().unwrap_or(0);
+        while limit > SMALL && sizes().map(|size| size.saturating_sub(limit)).sum::<usize>() < excess {
+            limit = (limit * 3 / 4).max(SMALL);
+        }
+
+        let mut messages = 0;
+        for (index, result) in results.iter().filter(|(_, result)| result.token_estimate() > limit) {
+            let original = self.draft.original(*index).unwrap_or(result).clone();
+            let text = original.text();
+            if deep_models::estimate_tokens(&text) <= limit + SMALL / 2 {
+                continue;
+            }
+            let path = self.save(&name_of([&original]), text.to_string()).await?;
+            let note = format!("[{}]", self.with_archive_note(&self.settings.result_note, path.as_deref()));
+            let shorter = result.clone().with_text(transcript::without_middle(&text, limit, &note));
+            if shorter.token_estimate() < result.token_estimate() {
+                self.draft.replace(*index, shorter);
+                messages += 1;
+            }
+        }
+        if messages > 0 {
+            self.context.emit(SummarizationEvent::ResultsTruncated { messages }).await;
+        }
+        Ok(())
+    }
+
+    /// Puts `text` in the archive and gives its path. The state has the text too, so a failure only warns.
+    async fn save(&mut self, name: &str, text: String) -> NodeResult<Option<String>> {
+        let Self { settings, context, .. } = *self;
+        let Some(backend) = &settings.backend else { return Ok(None) };
+        let path = VirtualPath::new(&settings.folder)?.join(&format!("{name}.md"))?;
+        let write = |_| async {
+            let files = Files::new(backend.clone(), context, &self.call.state);
+            let written = files.write(&path, &text).await;
+            Ok((written, context.save_update(&files.into_update())?))
+        };
+        let (written, update) = context.record(Effect::new("archive").request(&path), write).await?;
+        self.write(context.load_update(&update)?);
+        let written = written.inspect_err(|error| tracing::warn!(%error, "the archive could not be written"));
+        Ok(written.ok().map(|()| path.to_string()))
+    }
+
+    fn with_archive_note(&self, text: &str, path: Option<&str>) -> String {
+        match path {
+            Some(path) => format!("{text} {}", self.settings.archive_note.replace("{path}", path)),
+            None => text.to_owned(),
+        }
+    }
+
+    fn write(&mut self, update: Update<Channels>) {
+        self.update = std::mem::take(&mut self.update).and(update);
+    }
+}
+
+/// A name that follows from the content, so forks never overwrite each other's files and a retry adds none.
+fn name_of<'a>(messages: impl IntoIterator<Item = &'a Message>) -> String {
+    let mut hasher = Xxh3::new();
+    messages.into_iter().for_each(|message| hasher.update(&message.digest().to_le_bytes()));
+    format!("{:016x}", hasher.digest())
+}
