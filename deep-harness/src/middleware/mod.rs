@@ -1,5 +1,6 @@
 //! The [`Middleware`] trait, and the built-in middleware, each of which uses only the public API.
 
+mod filesystem;
 mod flow;
 mod from_fn;
 mod memory;
@@ -15,6 +16,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use graph_core::{Admission, ChannelSpec, Channels, Context, NodeResult};
 
+pub use self::filesystem::{EvictedResult, FileLimits, FileOperation, Filesystem, FilesystemEvent};
+pub use self::filesystem::{Permission, PermissionMode};
 pub use self::flow::{Flow, Jump};
 pub use self::from_fn::{
     FnMiddleware, after_agent, after_model, before_agent, before_model, wrap_model_call, wrap_tool_call,

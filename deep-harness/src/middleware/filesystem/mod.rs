@@ -1,0 +1,213 @@
+//! File tools on a backend, with permissions, and a place for tool results that are too large.
+
+mod eviction;
+mod limits;
+mod permissions;
+mod tools;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use graph_core::{ChannelSpec, Context, NodeResult};
+
+use self::eviction::Eviction;
+pub use self::eviction::{EvictedResult, FilesystemEvent};
+pub use self::limits::FileLimits;
+use self::permissions::Rules;
+pub use self::permissions::{FileOperation, Permission, PermissionMode};
+use self::tools::{Definition, EXECUTE, TOOLS};
+use crate::backend::Backend;
+use crate::middleware::{NextTool, ToolRequest};
+use crate::{ApprovalRule, BuildError, Middleware, Tool, ToolOutput};
+
+const INSTRUCTIONS: &str = "## Files
+
+You have a workspace of files. Every path starts at its root, `/`, as in `/notes/plan.md`. Find a file rather than \
+guess its path, and read it before you change it. Calls on the same file in one turn run in the order that you give.";
+
+const SHELL_INSTRUCTIONS: &str = " Commands start in the workspace's root, so the file that the other tools call \
+`/src/a.py` is `src/a.py` in a command.";
+
+/// Adds the tools `ls`, `read_file`, `write_file`, `edit_file`, `delete`, `glob` and `grep`, and `execute` if the
+/// backend can. It also moves any other tool's result to a file when that is too large. It is cheap to clone.
+///
+/// ```
+/// use deep_harness::Agent;
+/// use deep_harness::backend::StateBackend;
+/// use deep_harness::middleware::{FileOperation::Write, Filesystem, Permission};
+///
+/// # let model = deep_models::ScriptedModel::new([]);
+/// let files = Filesystem::new(StateBackend::new())
+///     .with_permissions([Permission::allow([Write], ["/drafts/**"]), Permission::deny([Write], ["/**"])]);
+/// let agent = Agent::builder(model).middleware(files).build()?;
+/// # Ok::<(), deep_harness::BuildError>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Filesystem(Arc<Settings>);
+
+#[derive(Clone)]
+struct Settings {
+    backend: Arc<dyn Backend>,
+    /// `None` is every tool that the backend supports.
+    tools: Option<Vec<String>>,
+    descriptions: BTreeMap<String, String>,
+    instructions: Option<String>,
+    limits: FileLimits,
+    rules: Arc<Rules>,
+    unguarded_execute: bool,
+    eviction: Eviction,
+}
+
+impl Filesystem {
+    /// With every tool, and no permissions.
+    pub fn new(backend: impl Backend) -> Self {
+        Self(Arc::new(Settings {
+            backend: Arc::new(backend),
+            tools: None,
+            descriptions: BTreeMap::new(),
+            instructions: None,
+            limits: FileLimits::default(),
+            rules: Arc::default(),
+            unguarded_execute: false,
+            eviction: Eviction::default(),
+        }))
+    }
+
+    /// Its backend, for other middleware to share.
+    pub fn backend(&self) -> &Arc<dyn Backend> {
+        &self.0.backend
+    }
+
+    /// Offers only these tools.
+    pub fn with_tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.set(|settings| settings.tools = Some(names.into_iter().map(Into::into).collect()))
+    }
+
+    /// Replaces a tool's description.
+    pub fn with_description(self, tool: impl Into<String>, description: impl Into<String>) -> Self {
+        self.set(|settings| drop(settings.descriptions.insert(tool.into(), description.into())))
+    }
+
+    /// Replaces its part of the system prompt.
+    pub fn with_instructions(self, instructions: impl Into<String>) -> Self {
+        self.set(|settings| settings.instructions = Some(instructions.into()))
+    }
+
+    /// Changes its thresholds, as in `with_limits(|limits| limits.read_lines = 500)`.
+    pub fn with_limits(self, change: impl FnOnce(&mut FileLimits)) -> Self {
+        self.set(|settings| change(&mut settings.limits))
+    }
+
+    /// Replaces its permissions. The first that matches decides, and where none does the call is allowed.
+    ///
+    /// They bind these tools, and not other users of the backend.
+    pub fn with_permissions(self, permissions: impl IntoIterator<Item = Permission>) -> Self {
+        self.set(|settings| settings.rules = Arc::new(Rules::new(permissions)))
+    }
+
+    /// Accepts that a command can reach any file, whatever the permissions say. Without this, having both
+    /// permissions and `execute` is a mistake.
+    pub fn allow_unguarded_execute(self) -> Self {
+        self.set(|settings| settings.unguarded_execute = true)
+    }
+
+    /// Sets the folder that large results are moved to. The default is `/large_tool_results`.
+    pub fn with_eviction_folder(self, folder: impl Into<String>) -> Self {
+        self.set(|settings| settings.eviction.folder = folder.into())
+    }
+
+    /// Replaces the text that the model gets in the place of a large result.
+    pub fn with_eviction_notice(
+        self,
+        notice: impl Fn(&EvictedResult) -> String + Send + Sync + 'static,
+    ) -> Self {
+        self.set(|settings| settings.eviction.notice = Arc::new(notice))
+    }
+
+    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    fn offered(&self) -> impl Iterator<Item = &'static Definition> {
+        TOOLS.iter().filter(|tool| match &self.0.tools {
+            Some(names) => names.iter().any(|name| name == tool.name),
+            None => tool.name != EXECUTE || self.0.backend.can_execute(),
+        })
+    }
+
+    fn offers_execute(&self) -> bool {
+        self.offered().any(|tool| tool.name == EXECUTE)
+    }
+}
+
+#[async_trait]
+impl Middleware for Filesystem {
+    fn name(&self) -> &str {
+        "filesystem"
+    }
+
+    fn channels(&self) -> Vec<ChannelSpec> {
+        self.0.backend.channels()
+    }
+
+    fn tools(&self) -> Vec<Tool> {
+        self.offered().map(|tool| tool.build(&self.0)).collect()
+    }
+
+    fn instructions(&self) -> Option<String> {
+        let shell = if self.offers_execute() { SHELL_INSTRUCTIONS } else { "" };
+        let default = || self.offered().next().map(|_| format!("{INSTRUCTIONS}{shell}"));
+        self.0.instructions.clone().or_else(default)
+    }
+
+    fn approval_rules(&self) -> Vec<ApprovalRule> {
+        self.offered().filter_map(|tool| tool.approval_rule(&self.0)).collect()
+    }
+
+    fn validate(&self) -> Result<(), BuildError> {
+        let Settings { backend, tools, descriptions, limits, rules, eviction, .. } = &*self.0;
+        let mut mistakes = [rules.mistakes(), &limits.mistakes()].concat();
+        mistakes.extend(
+            eviction.folder().err().map(|error| format!("the eviction folder is not valid: {error}")),
+        );
+        let known: Vec<_> = TOOLS.iter().map(|tool| tool.name).collect();
+        for name in
+            tools.iter().flatten().chain(descriptions.keys()).filter(|name| !known.contains(&name.as_str()))
+        {
+            mistakes.push(format!("there is no file tool `{name}`; they are {}", known.join(", ")));
+        }
+        if self.offers_execute() && !backend.can_execute() {
+            mistakes.push("`execute` is listed, but the backend cannot run commands".to_owned());
+        } else if self.offers_execute() && rules.restrict() && !self.0.unguarded_execute {
+            let remedy = "leave that tool out, or accept this with `allow_unguarded_execute`";
+            mistakes.push(format!("permissions do not bind `execute`, which can reach any file; {remedy}"));
+        }
+        BuildError::unless_empty(mistakes)
+    }
+
+    async fn wrap_tool_call(
+        &self,
+        request: ToolRequest,
+        context: &Context,
+        next: NextTool,
+    ) -> NodeResult<ToolOutput> {
+        // These cap their own results, and moving a read to a file would only call for another read.
+        if request.call.name() != EXECUTE && self.offered().any(|tool| tool.name == request.call.name()) {
+            return next.call(request).await;
+        }
+        let (call, state) = (request.call.clone(), request.state.clone());
+        let output = next.call(request).await?;
+        eviction::evict_if_large(&self.0, output, &call, &state, context).await
+    }
+}
+
+impl fmt::Debug for Filesystem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tools: Vec<_> = self.offered().map(|tool| tool.name).collect();
+        f.debug_struct("Filesystem").field("tools", &tools).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,105 @@
+//! What an ordered list of permissions says about a path. Nothing here touches a backend.
+
+use super::PermissionMode::{Allow, Deny, Interrupt};
+use super::pattern::Pattern;
+use super::{FileOperation, Permission, PermissionMode};
+use crate::backend::VirtualPath;
+
+#[derive(Default)]
+pub(crate) struct Rules {
+    rules: Vec<Rule>,
+    mistakes: Vec<String>,
+}
+
+struct Rule {
+    operations: Vec<FileOperation>,
+    pattern: Pattern,
+    mode: PermissionMode,
+}
+
+impl Rules {
+    pub(crate) fn new(permissions: impl IntoIterator<Item = Permission>) -> Self {
+        let Self { mut rules, mut mistakes } = Self::default();
+        for (number, Permission { operations, paths, mode }) in (1..).zip(permissions) {
+            if operations.is_empty() || paths.is_empty() {
+                mistakes.push(format!("permission {number} needs at least one operation and one path"));
+            }
+            let rule = |pattern| Rule { operations: operations.clone(), pattern, mode };
+            for path in &paths {
+                match Pattern::new(path) {
+                    Ok(pattern) => rules.push(rule(pattern)),
+                    Err(why) => {
+                        mistakes.push(format!("the path `{path}` of permission {number} is not valid: {why}"))
+                    }
+                }
+                // Whoever guards `/private` does not mean to leave what is in it open.
+                if mode != Allow && !path.contains(['*', '?', '[']) {
+                    rules.extend(Pattern::new(&format!("{path}/**")).map(rule));
+                }
+            }
+        }
+        Self { rules, mistakes }
+    }
+
+    pub(crate) fn mistakes(&self) -> &[String] {
+        &self.mistakes
+    }
+
+    /// Whether any rule does more than allow.
+    pub(crate) fn restrict(&self) -> bool {
+        self.rules.iter().any(|rule| rule.mode != Allow)
+    }
+
+    pub(crate) fn can_interrupt(&self, operation: FileOperation) -> bool {
+        self.on(operation).any(|rule| rule.mode == Interrupt)
+    }
+
+    pub(super) fn for_file(&self, operation: FileOperation, file: &VirtualPath) -> PermissionMode {
+        self.on(operation).find(|rule| rule.pattern.matches(file)).map_or(Allow, |rule| rule.mode)
+    }
+
+    /// A folder that is denied can still be searched for what an earlier rule allows in it.
+    pub(super) fn for_searching(&self, folder: &VirtualPath) -> PermissionMode {
+        let (own, inside) = self.for_folder(FileOperation::Read, folder);
+        if own == Interrupt || inside.contains(&Interrupt) {
+            Interrupt
+        } else if inside.contains(&Allow) {
+            Allow
+        } else {
+            own
+        }
+    }
+
+    /// The strictest that could hold for anything in the folder.
+    pub(super) fn for_deleting(&self, folder: &VirtualPath) -> PermissionMode {
+        let (own, inside) = self.for_folder(FileOperation::Write, folder);
+        inside.into_iter().fold(own, Ord::max)
+    }
+
+    /// The mode for a folder itself, and those of the rules that could decide for something in it.
+    fn for_folder(
+        &self,
+        operation: FileOperation,
+        folder: &VirtualPath,
+    ) -> (PermissionMode, Vec<PermissionMode>) {
+        let own = self.on(operation).find(|rule| rule.pattern.matches(folder) || rule.pattern.covers(folder));
+        let mut inside = Vec::new();
+        for rule in self.on(operation).filter(|rule| rule.pattern.reaches(folder)) {
+            inside.push(rule.mode);
+            if rule.pattern.covers(folder) {
+                break;
+            }
+        }
+        (own.map_or(Allow, |rule| rule.mode), inside)
+    }
+
+    fn on(&self, operation: FileOperation) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(move |rule| rule.operations.contains(&operation))
+    }
+}
+
+impl PermissionMode {
+    pub(crate) fn lets_through(self, approved: bool) -> bool {
+        self != Deny && (self != Interrupt || approved)
+    }
+}

@@ -1,0 +1,90 @@
+use std::sync::Arc;
+
+use graph_core::{NodeError, NodeResult};
+
+use crate::backend::{BackendError, BackendErrorKind, Files, Search, VirtualPath};
+use crate::middleware::filesystem::permissions::{Access, Verdict, View};
+use crate::middleware::filesystem::{FileLimits, PermissionMode, Settings};
+use crate::{ToolContext, ToolError, ToolOutput};
+
+/// One call of a file tool.
+pub(super) struct Call {
+    pub files: Files,
+    settings: Arc<Settings>,
+    approved: bool,
+}
+
+impl Call {
+    pub(super) fn new(settings: Arc<Settings>, context: &ToolContext) -> Self {
+        let files = Files::new(settings.backend.clone(), context, context.state());
+        Self { files, settings, approved: context.is_approved() }
+    }
+
+    pub(super) fn limits(&self) -> &FileLimits {
+        &self.settings.limits
+    }
+
+    /// The path, if it is valid and the permissions let this call at it.
+    pub(super) async fn admit(&self, access: Access, path: &str) -> NodeResult<VirtualPath> {
+        self.admit_resolved(access, path).await.map(|(path, _)| path)
+    }
+
+    /// As `admit`, for a listing or a search, which starts at the root unless it says otherwise.
+    pub(super) async fn view(&self, path: Option<&str>) -> NodeResult<View> {
+        let (root, real_root) = self.admit_resolved(Access::Search, path.unwrap_or("/")).await?;
+        Ok(View { rules: self.settings.rules.clone(), root, real_root, approved: self.approved })
+    }
+
+    /// A search of what this call may see.
+    pub(super) async fn search(&self, path: Option<&str>, glob: Option<&str>) -> NodeResult<Search> {
+        let view = self.view(path).await?;
+        let search = Search::under(view.root.clone()).only(move |file| view.shows_file(file));
+        glob.into_iter().try_fold(search, Search::matching).map_err(failure)
+    }
+
+    pub(super) fn reply(self, text: impl Into<String>) -> NodeResult<ToolOutput> {
+        Ok(ToolOutput::new(text).with_update(self.files.into_update()))
+    }
+
+    async fn admit_resolved(&self, access: Access, path: &str) -> NodeResult<(VirtualPath, VirtualPath)> {
+        let path = VirtualPath::new(path).map_err(failure)?;
+        let Verdict { mode, real } =
+            self.settings.rules.judge(&self.files, access, &path).await.map_err(failure)?;
+        if mode.lets_through(self.approved) {
+            return Ok((path, real));
+        }
+        let doing = match access {
+            Access::ReadFile | Access::Search => "reading it",
+            Access::WriteFile => "changing it",
+            Access::Delete => "deleting it, or what could be in it,",
+        };
+        let message = match mode {
+            PermissionMode::Interrupt => {
+                format!("{path}: {doing} needs an approval that this call does not have.")
+            }
+            _ => format!(
+                "{path}: permission denied; {doing} is against the rules. Do not try another way to it."
+            ),
+        };
+        Err(ToolError::new(message).with_code(ToolError::PERMISSION_DENIED).into())
+    }
+}
+
+/// A backend's error, with the code that fits it.
+pub(super) fn failure(error: BackendError) -> NodeError {
+    let code = match error.kind() {
+        BackendErrorKind::Denied => ToolError::PERMISSION_DENIED,
+        BackendErrorKind::InvalidPath | BackendErrorKind::InvalidArgument => ToolError::INVALID_ARGUMENTS,
+        _ => ToolError::TOOL_ERROR,
+    };
+    ToolError::new(error.to_string()).with_code(code).into()
+}
+
+pub(super) fn invalid(message: impl Into<String>) -> NodeError {
+    ToolError::new(message).with_code(ToolError::INVALID_ARGUMENTS).into()
+}
+
+/// "1 line", "2 lines".
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,39 @@
+use graph_core::NodeResult;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::call::{Call, counted, failure};
+use super::{Access, Definition};
+use crate::ToolOutput;
+use crate::backend::Edit;
+
+const DESCRIPTION: &str = "Replace exact text in a file. `old_string` must occur exactly once, unless you set \
+`replace_all`. Read the file first and copy the text with its indentation, but without the line numbers. If it \
+occurs more than once, include the lines around it.";
+
+pub(super) const TOOL: Definition = Definition {
+    name: "edit_file",
+    access: Some(Access::WriteFile),
+    describe: |_| DESCRIPTION.to_owned(),
+    make: |maker| maker.tool(run),
+};
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    /// The file's absolute path.
+    file_path: String,
+    /// The text to replace.
+    old_string: String,
+    /// What to put in its place.
+    new_string: String,
+    /// Replace every occurrence. The default is false.
+    replace_all: Option<bool>,
+}
+
+async fn run(arguments: Arguments, call: Call) -> NodeResult<ToolOutput> {
+    let Arguments { file_path, old_string, new_string, replace_all } = arguments;
+    let path = call.admit(Access::WriteFile, &file_path).await?;
+    let edit = Edit::new(old_string, new_string).replace_all(replace_all.unwrap_or(false));
+    let count = call.files.edit(&path, &edit).await.map_err(failure)?;
+    call.reply(format!("Made {} in {path}", counted(count, "replacement")))
+}

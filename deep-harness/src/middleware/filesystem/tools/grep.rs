@@ -1,0 +1,87 @@
+use graph_core::NodeResult;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::call::{Call, failure};
+use super::{Access, Definition, listing};
+use crate::ToolOutput;
+use crate::backend::{FileMatches, Grep, GrepMode};
+
+const DESCRIPTION: &str = "Search inside files for exact, case-sensitive text; set `regex` to use a regular \
+expression instead. It lists the files that match. Set `output_mode` to `content` to see the lines with their \
+numbers, or to `count`.";
+
+pub(super) const TOOL: Definition = Definition {
+    name: "grep",
+    access: Some(Access::Search),
+    describe: |_| DESCRIPTION.to_owned(),
+    make: |maker| maker.tool(run),
+};
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    /// What to look for, within one line.
+    pattern: String,
+    /// The folder or file to search. The default is `/`.
+    path: Option<String>,
+    /// Search only the files that match this, such as `*.py`.
+    glob: Option<String>,
+    /// What to show. The default is `files_with_matches`.
+    output_mode: Option<OutputMode>,
+    /// The most results to show.
+    max_count: Option<usize>,
+    /// Take `pattern` as a regular expression, in which `(?i)` ignores case. The default is false.
+    regex: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+enum OutputMode {
+    FilesWithMatches,
+    Content,
+    Count,
+}
+
+async fn run(arguments: Arguments, call: Call) -> NodeResult<ToolOutput> {
+    let Arguments { pattern, path, glob, output_mode, max_count, regex } = arguments;
+    let mode = match output_mode {
+        None | Some(OutputMode::FilesWithMatches) => GrepMode::Files,
+        Some(OutputMode::Content) => GrepMode::Lines,
+        Some(OutputMode::Count) => GrepMode::Count,
+    };
+    let limits = call.limits();
+    let grep = if regex == Some(true) { Grep::regex(&pattern) } else { Grep::literal(&pattern) };
+    let grep = grep.map_err(failure)?.with_mode(mode).with_max_line_bytes(limits.match_bytes);
+    // Models fill an argument that they do not want with an empty value.
+    let (glob, max_count) = (glob.filter(|glob| !glob.is_empty()), max_count.filter(|count| *count > 0));
+    let search = call.search(path.as_deref(), glob.as_deref()).await?;
+    let search =
+        search.limit(max_count.unwrap_or(usize::MAX).min(limits.search_results)).within(limits.grep_time);
+    let found = call.files.grep(&search, &grep).await.map_err(failure)?;
+
+    // Again, so that permissions do not depend on a backend's care.
+    let rows = found.items.iter().filter(|file| search.selects(&file.path)).flat_map(|file| rows(file, mode));
+    let text = listing::render(rows, found.partial, limits.output_bytes, no_matches(&grep));
+    call.reply(text)
+}
+
+fn rows(FileMatches { path, count, lines, .. }: &FileMatches, mode: GrepMode) -> Vec<String> {
+    let heading = match mode {
+        GrepMode::Count => format!("{path}: {count}"),
+        _ => path.to_string(),
+    };
+    [heading]
+        .into_iter()
+        .chain(lines.iter().map(|line| format!("  {}: {}", line.number, line.text)))
+        .collect()
+}
+
+fn no_matches(grep: &Grep) -> &'static str {
+    let signs = ["|", ".*", ".+", "\\", "^", "$", "[", "(?"];
+    if !grep.is_regex() && signs.iter().any(|sign| grep.pattern().contains(sign)) {
+        "No matches. The pattern was taken as plain text; if it is a regular expression, set regex to true."
+    } else {
+        "No matches."
+    }
+}

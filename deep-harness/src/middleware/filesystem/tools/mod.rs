@@ -1,0 +1,111 @@
+//! The tools, one a file, and what they share.
+
+mod call;
+mod delete;
+mod edit_file;
+mod execute;
+mod glob;
+mod grep;
+mod listing;
+mod ls;
+mod read_file;
+mod write_file;
+
+use std::sync::Arc;
+
+use graph_core::{Effect, NodeResult};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use self::call::Call;
+use super::permissions::Access;
+use super::{FileLimits, PermissionMode, Settings};
+use crate::backend::{Files, VirtualPath};
+use crate::{ApprovalRule, Tool, ToolContext, ToolOutput};
+
+pub(super) const EXECUTE: &str = execute::TOOL.name;
+
+pub(super) static TOOLS: [Definition; 8] = [
+    ls::TOOL,
+    read_file::TOOL,
+    write_file::TOOL,
+    edit_file::TOOL,
+    delete::TOOL,
+    glob::TOOL,
+    grep::TOOL,
+    execute::TOOL,
+];
+
+pub(super) struct Definition {
+    pub name: &'static str,
+    /// What it does with its path, if it has one.
+    access: Option<Access>,
+    describe: fn(&FileLimits) -> String,
+    make: fn(Maker) -> Tool,
+}
+
+/// Makes a tool from a function, whose arguments give its schema.
+struct Maker {
+    name: &'static str,
+    description: String,
+    settings: Arc<Settings>,
+}
+
+impl Maker {
+    fn tool<A, Fut>(self, run: fn(A, Call) -> Fut) -> Tool
+    where
+        A: DeserializeOwned + JsonSchema + 'static,
+        Fut: Future<Output = NodeResult<ToolOutput>> + Send + 'static,
+    {
+        let Self { name, description, settings } = self;
+        Tool::new(name, description, move |arguments, context: ToolContext| {
+            run(arguments, Call::new(settings.clone(), &context))
+        })
+    }
+}
+
+impl Definition {
+    pub(super) fn build(&self, settings: &Arc<Settings>) -> Tool {
+        let custom = settings.descriptions.get(self.name).cloned();
+        let description = custom.unwrap_or_else(|| (self.describe)(&settings.limits));
+        let tool = (self.make)(Maker { name: self.name, description, settings: settings.clone() });
+        // Reads have a key too, so that one sees what the calls before it in the turn wrote.
+        match self.access {
+            Some(access) => tool.resources(move |arguments| {
+                path_in(arguments, access).iter().map(ToString::to_string).collect()
+            }),
+            None => tool,
+        }
+    }
+
+    pub(super) fn approval_rule(&self, settings: &Arc<Settings>) -> Option<ApprovalRule> {
+        let access = self.access.filter(|access| settings.rules.can_interrupt(access.operation()))?;
+        let description = format!("`{}` could reach a path that needs approval.", self.name);
+        let settings = settings.clone();
+        Some(ApprovalRule::new(self.name).with_description(description).when_async(
+            move |call, state, context| {
+                let settings = settings.clone();
+                async move {
+                    let Some(path) = path_in(call.sendable_arguments(), access) else { return Ok(false) };
+                    let files = Files::new(settings.backend.clone(), &context, &state);
+                    // The tool judges again, so a call that cannot be judged now does not get through unasked.
+                    let asks = |_| async {
+                        let verdict = settings.rules.judge(&files, access, &path).await;
+                        Ok(verdict.is_ok_and(|verdict| verdict.mode == PermissionMode::Interrupt))
+                    };
+                    context.record(Effect::new("permission").request(&(call.name(), &path)), asks).await
+                }
+            },
+        ))
+    }
+}
+
+/// The path that a call is about, if it has a valid one.
+fn path_in(arguments: &Value, access: Access) -> Option<VirtualPath> {
+    let given = match access {
+        Access::Search => arguments["path"].as_str().unwrap_or("/"),
+        Access::ReadFile | Access::WriteFile | Access::Delete => arguments["file_path"].as_str()?,
+    };
+    VirtualPath::new(given).ok()
+}
