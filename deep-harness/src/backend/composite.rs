@@ -190,6 +190,13 @@ impl Backend for CompositeBackend {
         self.default.backend.can_execute()
     }
 
+    fn shell_notes(&self) -> Option<String> {
+        let apart =
+            self.routes.iter().map(|route| format!("Commands cannot see the files in {}.", route.mount));
+        let notes: Vec<_> = self.default.backend.shell_notes().into_iter().chain(apart).collect();
+        (self.can_execute() && !notes.is_empty()).then(|| notes.join(" "))
+    }
+
     async fn execute(&self, scope: &Scope, command: &str, timeout: Duration) -> BackendResult<Execution> {
         self.default.backend.execute(scope, command, timeout).await
     }

@@ -92,6 +92,11 @@ pub trait Backend: Send + Sync + 'static {
         false
     }
 
+    /// What a model has to know to write commands for it, above all how their paths match the file tools'.
+    fn shell_notes(&self) -> Option<String> {
+        None
+    }
+
     /// Runs a shell command in the root. One that fails or times out is still an `Ok`.
     async fn execute(&self, scope: &Scope, command: &str, timeout: Duration) -> BackendResult<Execution> {
         Err(BackendError::new(Unsupported, "This backend cannot run commands."))
@@ -155,6 +160,10 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
 
     fn can_execute(&self) -> bool {
         B::can_execute(self)
+    }
+
+    fn shell_notes(&self) -> Option<String> {
+        B::shell_notes(self)
     }
 
     async fn execute(&self, scope: &Scope, command: &str, timeout: Duration) -> BackendResult<Execution> {

@@ -5,6 +5,7 @@
 //! | [`StateBackend`] | the channel [`FILES`] | as long as the thread, and forks rewind them |
 //! | [`MemoryBackend`] | this process | as long as the backend |
 //! | `DiskBackend` (feature `disk`) | one real folder | until deleted |
+//! | `ShellBackend` (feature `shell`) | one real folder, where it also runs commands | until deleted |
 //! | [`StoreBackend`] | a [`Store`](graph_core::Store) | across threads |
 //! | [`CompositeBackend`] | other backends, by path prefix | as those do |
 //!
@@ -34,6 +35,8 @@ mod page;
 mod path;
 mod scope;
 mod search;
+#[cfg(feature = "shell")]
+mod shell;
 mod table;
 
 pub use self::composite::CompositeBackend;
@@ -49,6 +52,8 @@ pub use self::page::{Page, Position, Window};
 pub use self::path::VirtualPath;
 pub use self::scope::Scope;
 pub use self::search::{FileMatches, Grep, GrepMode, MatchedLine, Search};
+#[cfg(feature = "shell")]
+pub use self::shell::ShellBackend;
 pub use self::table::{FILES, FileData, MemoryBackend, StateBackend, StoreBackend};
 
 /// No critical section here leaves its data half changed, so a panic in one need not spread.

@@ -1,0 +1,183 @@
+//! The backend that runs commands on this machine, and the parts that sandboxes share with it.
+
+pub(super) mod capture;
+pub(super) mod paths;
+pub(super) mod process;
+
+use std::ffi::OsString;
+use std::fmt;
+use std::process::Stdio;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::join;
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use self::capture::{Capture, execution};
+use self::paths::{HOW_PATHS_MAP, shell_path_given};
+use self::process::{DEFAULT_MAX_OUTPUT_BYTES, Group, LINGER, check_command, clean_environment, drain};
+use super::BackendErrorKind::Other;
+use super::{Backend, BackendError, BackendResult, DiskBackend, Edit, Entry, Execution, FileMatches, Found};
+use super::{Grep, Page, Scope, Search, VirtualPath, Window};
+
+/// A [`DiskBackend`] that also runs commands with `sh`, in its root.
+///
+/// **Commands are not confined**: they can do whatever this process can, also to files that the disk backend
+/// hides. They get no input, and of the environment only `PATH`, `HOME` and a few harmless variables. At the
+/// time limit, or when the call is dropped, the command's whole process group is killed.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use deep_harness::backend::{DiskBackend, Files, ShellBackend};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?; let workspace = folder.path();
+/// let files = Files::outside_run(ShellBackend::new(DiskBackend::new(workspace)?).env("WHO", "world"));
+/// files.write("/greet.sh", "echo hello $WHO").await?;
+/// assert_eq!(files.execute("sh greet.sh", Duration::from_secs(120)).await?.stdout, "hello world\n");
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct ShellBackend {
+    disk: DiskBackend,
+    /// The root as commands see it, unless that is `/`.
+    shell_root: Option<VirtualPath>,
+    inherit_env: bool,
+    env: Vec<(OsString, OsString)>,
+    max_output_bytes: usize,
+}
+
+impl ShellBackend {
+    /// Adds a shell to a folder.
+    pub fn new(disk: DiskBackend) -> Self {
+        let shell_root = disk.root().to_str().and_then(|root| VirtualPath::new(root).ok());
+        Self {
+            disk,
+            shell_root: shell_root.filter(|root| !root.is_root()),
+            inherit_env: false,
+            env: Vec::new(),
+            max_output_bytes: DEFAULT_MAX_OUTPUT_BYTES,
+        }
+    }
+
+    /// Sets a variable for commands.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Gives commands the whole environment of this process, with any keys in it.
+    pub fn inherit_env(self) -> Self {
+        Self { inherit_env: true, ..self }
+    }
+
+    /// Sets how much of a command's output is kept, both streams together. The default is 100,000 bytes.
+    pub fn max_output_bytes(self, max_output_bytes: usize) -> Self {
+        Self { max_output_bytes, ..self }
+    }
+
+    fn command(&self, text: &str) -> Command {
+        let mut command = Command::new(if cfg!(unix) { "/bin/sh" } else { "sh" });
+        command.args(["-c", "--", text]).current_dir(self.disk.root()).stdin(Stdio::null());
+        if !self.inherit_env {
+            command.env_clear().envs(clean_environment(&[]));
+        }
+        command.envs(self.env.iter().cloned());
+        command
+    }
+
+    /// The disk, unless `path` is the shell's name for a file.
+    async fn disk_for(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<&DiskBackend> {
+        match &self.shell_root {
+            Some(root) if path.starts_with(root) && !self.disk.exists(scope, root).await? => {
+                Err(shell_path_given(path, root))
+            }
+            _ => Ok(&self.disk),
+        }
+    }
+}
+
+#[async_trait]
+impl Backend for ShellBackend {
+    async fn ls(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<Found<Entry>> {
+        self.disk_for(scope, path).await?.ls(scope, path).await
+    }
+
+    async fn download(&self, scope: &Scope, path: &VirtualPath, max_bytes: u64) -> BackendResult<Vec<u8>> {
+        self.disk_for(scope, path).await?.download(scope, path, max_bytes).await
+    }
+
+    async fn upload(&self, scope: &Scope, path: &VirtualPath, bytes: Vec<u8>) -> BackendResult<()> {
+        self.disk_for(scope, path).await?.upload(scope, path, bytes).await
+    }
+
+    async fn delete(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<()> {
+        self.disk_for(scope, path).await?.delete(scope, path).await
+    }
+
+    async fn exists(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<bool> {
+        self.disk.exists(scope, path).await
+    }
+
+    async fn read(&self, scope: &Scope, path: &VirtualPath, window: Window) -> BackendResult<Page> {
+        self.disk_for(scope, path).await?.read(scope, path, window).await
+    }
+
+    async fn edit(&self, scope: &Scope, path: &VirtualPath, edit: &Edit) -> BackendResult<usize> {
+        self.disk_for(scope, path).await?.edit(scope, path, edit).await
+    }
+
+    async fn glob(&self, scope: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {
+        self.disk_for(scope, search.root()).await?.glob(scope, search).await
+    }
+
+    async fn grep(&self, scope: &Scope, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
+        self.disk_for(scope, search.root()).await?.grep(scope, search, grep).await
+    }
+
+    async fn resolve(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<VirtualPath> {
+        self.disk.resolve(scope, path).await
+    }
+
+    fn can_execute(&self) -> bool {
+        true
+    }
+
+    fn shell_notes(&self) -> Option<String> {
+        Some(format!("{HOW_PATHS_MAP} A background job goes on running only if its output goes to a file."))
+    }
+
+    async fn execute(&self, _: &Scope, command: &str, limit: Duration) -> BackendResult<Execution> {
+        check_command(command)?;
+        let (mut group, mut stdout, mut stderr) =
+            Group::spawn(&mut self.command(command)).map_err(|error| {
+                BackendError::new(Other, format!("Cannot start `sh` in the workspace: {error}"))
+            })?;
+        let (mut out, mut err) = (Capture::new(self.max_output_bytes), Capture::new(self.max_output_bytes));
+        let ended = {
+            let pipes = join(
+                drain(&mut stdout, |bytes| out.push(bytes)),
+                drain(&mut stderr, |bytes| err.push(bytes)),
+            );
+            let mut pipes = std::pin::pin!(futures::future::maybe_done(pipes));
+            let ended = tokio::select! {
+                ended = timeout(limit, group.wait()) => ended.ok(),
+                never = async { pipes.as_mut().await; std::future::pending().await } => never,
+            };
+            drop(group);
+            timeout(LINGER, pipes).await.ok();
+            ended
+        };
+        Ok(execution(ended.transpose()?, out, err))
+    }
+}
+
+/// Leaves out the variables, which may be keys.
+impl fmt::Debug for ShellBackend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ShellBackend").field("disk", &self.disk).finish_non_exhaustive()
+    }
+}
