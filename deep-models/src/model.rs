@@ -50,6 +50,11 @@ pub trait ChatModel: Send + Sync {
         std::any::type_name::<Self>()
     }
 
+    /// Whose API it speaks, such as `openai`, for profiles.
+    fn provider(&self) -> Option<&str> {
+        None
+    }
+
     /// How many tokens a request and its reply may take together, if that is known.
     fn context_window(&self) -> Option<usize> {
         None
@@ -74,6 +79,10 @@ macro_rules! forward_through {
 
             fn name(&self) -> &str {
                 (**self).name()
+            }
+
+            fn provider(&self) -> Option<&str> {
+                (**self).provider()
             }
 
             fn context_window(&self) -> Option<usize> {

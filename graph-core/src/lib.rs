@@ -65,7 +65,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use codec::Data;
 pub use command::{Command, NodeOutput};
-pub use context::{Context, Effect, IdempotencyKey, Interrupt, SavedUpdate};
+pub use context::{Context, Effect, IdempotencyKey, Interrupt, SavedUpdate, Sharing};
 pub use deepgraph_derive::State;
 pub use error::{Error, ErrorKind, NodeError, NodeResult, Result};
 pub use graph::{Admission, Graph, StateGraph};

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use deep_models::ChatModel;
-use graph_core::{ChannelSpec, Checkpointer};
+use graph_core::{ChannelSpec, Checkpointer, Store};
 
 use super::{Agent, Parts, graph};
 use crate::error::listed;
@@ -21,7 +21,9 @@ pub struct AgentBuilder {
     rules: Vec<ApprovalRule>,
     fatal_codes: Vec<String>,
     hidden_tools: Vec<String>,
+    only_tools: Option<Vec<String>>,
     descriptions: BTreeMap<String, String>,
+    store: Option<Arc<dyn Store>>,
     checkpointer: Option<Arc<dyn Checkpointer>>,
     nested: bool,
 }
@@ -38,7 +40,9 @@ impl AgentBuilder {
             rules: Vec::new(),
             fatal_codes: Vec::new(),
             hidden_tools: Vec::new(),
+            only_tools: None,
             descriptions: BTreeMap::new(),
+            store: None,
             checkpointer: None,
             nested: false,
         }
@@ -70,6 +74,11 @@ impl AgentBuilder {
     pub fn without_tool(mut self, name: impl Into<String>) -> Self {
         self.hidden_tools.push(name.into());
         self
+    }
+
+    /// Leaves out every tool but these. A name that no tool has is a mistake.
+    pub fn only_tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { only_tools: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// Replaces what the model is told about a tool. A name that no tool has is ignored.
@@ -112,6 +121,11 @@ impl AgentBuilder {
         Self { checkpointer: Some(Arc::new(checkpointer)), ..self }
     }
 
+    /// Gives its tools, hooks and sub-agents a store.
+    pub fn store(self, store: impl Store) -> Self {
+        Self { store: Some(Arc::new(store)), ..self }
+    }
+
     /// Says that it will run inside another graph, whose checkpointer then serves its approvals.
     pub fn nested(self) -> Self {
         Self { nested: true, ..self }
@@ -129,6 +143,13 @@ impl AgentBuilder {
         }
         let tools = self.gather_tools(&mut mistakes);
         let rules = self.gather_rules(&tools, &mut mistakes);
+        let needs_checkpointer =
+            !rules.is_empty() || self.middleware.iter().any(|middleware| middleware.needs_checkpointer());
+        if needs_checkpointer && self.checkpointer.is_none() && !self.nested {
+            let remedy =
+                "give the agent one with `checkpointer`, or call `nested` if it runs inside another graph";
+            mistakes.push(format!("approval needs a checkpointer to resume from; {remedy}"));
+        }
         BuildError::unless_empty(mistakes)?;
 
         let instructions = self.middleware.iter().filter_map(|middleware| middleware.instructions());
@@ -144,9 +165,9 @@ impl AgentBuilder {
             fatal_codes: self.fatal_codes,
         };
         let graph = graph::compile(self.name, self.channels, &Arc::new(parts))?;
-        Ok(Agent {
-            graph: self.checkpointer.into_iter().fold(graph, |graph, saver| graph.with_checkpointer(saver)),
-        })
+        let graph = self.checkpointer.into_iter().fold(graph, |graph, saver| graph.with_checkpointer(saver));
+        let graph = self.store.into_iter().fold(graph, |graph, store| graph.with_store(store));
+        Ok(Agent { graph, needs_checkpointer })
     }
 
     /// The middleware's tools, then the user's.
@@ -174,8 +195,19 @@ impl AgentBuilder {
             if let Some(first) = owners.insert(name.clone(), owner.clone()) {
                 mistakes
                     .push(format!("the tool `{name}` is added by {first} and again by {owner}; rename one"));
+                continue;
             }
             tools.push(self.descriptions.get(&name).into_iter().fold(tool, Tool::with_description));
+        }
+        if let Some(only) = &self.only_tools {
+            let is_known = |name: &&String| owners.contains_key(*name) || self.hidden_tools.contains(name);
+            for name in only.iter().filter(|name| !is_known(name)) {
+                mistakes.push(format!(
+                    "there is no tool `{name}` to keep; the tools are {}",
+                    listed(owners.keys())
+                ));
+            }
+            tools.retain(|tool| only.iter().any(|name| name == tool.name()));
         }
         tools
     }
@@ -195,15 +227,6 @@ impl AgentBuilder {
         }
         let of_middleware =
             self.middleware.iter().flat_map(|middleware| middleware.approval_rules()).filter(has_tool);
-        let rules: Vec<_> = self.rules.iter().cloned().chain(of_middleware).collect();
-        let can_resume = self.checkpointer.is_some() || self.nested;
-        if !can_resume
-            && (!rules.is_empty() || self.middleware.iter().any(|middleware| middleware.needs_checkpointer()))
-        {
-            let remedy =
-                "give the agent one with `checkpointer`, or call `nested` if it runs inside another graph";
-            mistakes.push(format!("approval needs a checkpointer to resume from; {remedy}"));
-        }
-        rules
+        self.rules.iter().cloned().chain(of_middleware).collect()
     }
 }

@@ -30,6 +30,7 @@ use crate::{ApprovalRule, MESSAGES, Middleware, Tool};
 #[derive(Clone, Debug)]
 pub struct Agent {
     graph: Graph<Channels>,
+    needs_checkpointer: bool,
 }
 
 impl Agent {
@@ -58,7 +59,12 @@ impl Agent {
         said.find(|text| !text.trim().is_empty()).map(Into::into)
     }
 
-    /// The compiled graph, to add a store to or to use as a node of another.
+    /// Whether it, or a sub-agent of it, can pause for approval.
+    pub fn needs_checkpointer(&self) -> bool {
+        self.needs_checkpointer
+    }
+
+    /// The compiled graph.
     pub fn into_graph(self) -> Graph<Channels> {
         self.graph
     }

@@ -91,6 +91,10 @@ impl ChatModel for OpenAi {
         &self.0.model
     }
 
+    fn provider(&self) -> Option<&str> {
+        Some("openai")
+    }
+
     fn context_window(&self) -> Option<usize> {
         self.0.options.context_window
     }

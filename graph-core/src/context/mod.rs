@@ -2,6 +2,7 @@
 
 mod interrupt;
 mod journal;
+mod nested;
 mod task;
 mod updates;
 
@@ -14,13 +15,13 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::interrupt::Interrupt;
 pub use self::journal::{Effect, IdempotencyKey};
-pub(crate) use self::task::{Task, TaskLog};
+pub use self::nested::Sharing;
+pub(crate) use self::task::{Place, Task, TaskLog};
 pub use self::updates::SavedUpdate;
 use crate::event::{Custom, EventKind, Modes, Token};
-use crate::ids::{Nesting, escape};
-use crate::run::{Child, ChildInput, run_child};
-use crate::state::owned;
-use crate::{Error, ErrorKind, Graph, Namespace, NodeResult, Result, State, Store, TaskId, ThreadId, Usage};
+use crate::ids::escape;
+
+use crate::{Error, ErrorKind, Namespace, Result, Store, TaskId, ThreadId, Usage};
 
 /// A task's link to its run: for questions, the journal, events, nested graphs and the values that the
 /// caller provided. It is cheap to clone.
@@ -136,42 +137,6 @@ impl Context {
     /// What the whole run has spent so far.
     pub fn usage(&self) -> Usage {
         self.task.lane.session.usage()
-    }
-
-    /// Runs a graph inside this task and gives its output.
-    ///
-    /// Its checkpoints, questions, events, usage and cancellation flow through this run. When the task starts
-    /// again after a pause, a retry or a crash, the graph goes on from where it was, and `input` is not used.
-    /// That takes a checkpointer: without one, a retry starts the graph again.
-    pub fn run<C: State>(
-        &self,
-        graph: &Graph<C>,
-        input: C::Update,
-    ) -> impl Future<Output = NodeResult<C>> + Send + use<C> {
-        self.run_as(graph.name(), graph, input)
-    }
-
-    /// As [`run`](Context::run), with `name` in the place of the graph's own in events and checkpoint ids.
-    pub fn run_as<C: State>(
-        &self,
-        name: &str,
-        graph: &Graph<C>,
-        input: C::Update,
-    ) -> impl Future<Output = NodeResult<C>> + Send + use<C> {
-        let (context, namespace, child) = (self.clone(), self.child_namespace(name), Child::from(graph));
-        async move {
-            let end = run_child(&context, namespace, child, ChildInput::Apart(input.into().writes)).await?;
-            Ok(owned(end.into_output(&context)?)?)
-        }
-    }
-
-    pub(crate) fn child_namespace(&self, name: &str) -> Namespace {
-        let (name, prefix) = (escape(name), self.prefix());
-        let label = match self.task.log().occurrence(&format!("/{prefix}{name}")) {
-            0 if prefix.is_empty() => name,
-            occurrence => format!("{name}:{prefix}{occurrence}"),
-        };
-        self.namespace().child(Nesting { round: self.task.round, task: self.task.index, label: &label })
     }
 
     /// A context for another thread, and the token that tells it to stop.

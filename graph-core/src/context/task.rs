@@ -23,9 +23,27 @@ pub(crate) struct Task {
     pub node: u32,
     /// Whether an earlier run may have started it.
     pub resumed: bool,
+    /// The address of its step's snapshot. A reference would keep the state from being changed in place.
+    snapshot: usize,
     ids_given: AtomicU32,
     /// Most tasks never need one.
     log: OnceLock<Box<Mutex<TaskLog>>>,
+}
+
+/// Where in its lane a task stands.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    pub round: u64,
+    pub step: i64,
+    pub index: u32,
+    pub node: u32,
+    pub resumed: bool,
+    pub snapshot: &'a StateRef,
+}
+
+#[inline]
+fn address(state: &StateRef) -> usize {
+    Arc::as_ptr(state).addr()
 }
 
 /// What a task has done through its context. The driver trusts this over the node's return value, so a node
@@ -88,17 +106,33 @@ impl TaskLog {
 }
 
 impl Task {
-    #[inline]
-    pub(crate) fn new(lane: Arc<Lane>, round: u64, step: i64, index: u32, node: u32, resumed: bool) -> Self {
-        Self { lane, round, step, index, node, resumed, ids_given: AtomicU32::new(0), log: OnceLock::new() }
+    pub(crate) fn new(lane: Arc<Lane>, place: Place<'_>) -> Self {
+        let Place { round, step, index, node, resumed, snapshot } = place;
+        Self {
+            lane,
+            round,
+            step,
+            index,
+            node,
+            resumed,
+            snapshot: address(snapshot),
+            ids_given: AtomicU32::new(0),
+            log: OnceLock::new(),
+        }
     }
 
     /// Makes it a new task of the same lane.
     #[inline]
-    pub(crate) fn reassign(&mut self, round: u64, step: i64, index: u32, node: u32, resumed: bool) {
+    pub(crate) fn reassign(&mut self, place: Place<'_>) {
+        let Place { round, step, index, node, resumed, snapshot } = place;
         (self.round, self.step, self.index, self.node, self.resumed) = (round, step, index, node, resumed);
-        *self.ids_given.get_mut() = 0;
+        (self.snapshot, *self.ids_given.get_mut()) = (address(snapshot), 0);
         self.log.take();
+    }
+
+    /// Whether `state` is the one in the step's checkpoint, which no hook has changed.
+    pub(crate) fn is_snapshot(&self, state: &StateRef) -> bool {
+        self.snapshot == address(state)
     }
 
     #[inline]

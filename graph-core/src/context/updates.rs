@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Context;
 use crate::codec::Json;
 use crate::record::StoredWrite;
-use crate::state::{Writes, typed};
+use crate::state::{StateRef, Writes, typed};
 use crate::{Error, Result, State, Update};
 
 /// An update in a form that the journal can keep. See [`Context::save_update`].
@@ -26,10 +26,13 @@ impl Context {
     /// A copy of this graph's `state` with `update` applied. New list items in `update` get their ids, so they
     /// keep them if the node returns it.
     pub fn preview<S: State>(&self, state: Arc<S>, update: &mut Update<S>) -> Result<Arc<S>> {
-        if !(&*self.task.lane.plan.initial as &dyn std::any::Any).is::<S>() {
-            return Err(Error::wrong_type::<S>());
-        }
-        typed(self.task.preview(state, &mut update.writes)?)
+        typed(self.task.preview(self.own_state(state)?, &mut update.writes)?)
+    }
+
+    /// Refuses a state of another graph's type.
+    pub(super) fn own_state<S: State>(&self, state: Arc<S>) -> Result<StateRef> {
+        let is_own = (&*self.task.lane.plan.initial as &dyn std::any::Any).is::<S>();
+        if is_own { Ok(state) } else { Err(Error::wrong_type::<S>()) }
     }
 
     /// Encodes an update to this graph, to be part of the result of [`once`](Context::once) or

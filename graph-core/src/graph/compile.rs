@@ -77,7 +77,7 @@ fn unlinked(name: &str, run: NodeFn) -> PlanNode {
         payload: None,
         needs_payload: false,
         defer: false,
-        sees_snapshot: true,
+
         break_before: false,
         break_after: false,
         edges: Vec::new(),
@@ -140,7 +140,7 @@ impl Linker {
             payload: spec.payload.clone(),
             needs_payload: spec.needs_payload,
             defer: spec.defer,
-            sees_snapshot: !spec.hooks.can_change_input(),
+
             ..unlinked(name, spec.assemble())
         });
     }

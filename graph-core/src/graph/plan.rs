@@ -40,8 +40,6 @@ pub(crate) struct PlanNode {
     pub payload: Option<PayloadCodec>,
     pub needs_payload: bool,
     pub defer: bool,
-    /// Whether the node always sees its step's snapshot, which no hook has changed.
-    pub sees_snapshot: bool,
     pub break_before: bool,
     pub break_after: bool,
     pub edges: Vec<u32>,

@@ -82,11 +82,6 @@ impl Hooks {
         plain.chain(self.around.iter().map(|(name, _)| name))
     }
 
-    /// Whether the node can see a state other than its step's snapshot.
-    pub(crate) fn can_change_input(&self) -> bool {
-        !self.before.is_empty() || !self.around.is_empty()
-    }
-
     pub(super) fn wrap(&self, node: NodeFn) -> NodeFn {
         let node = self.around.iter().rev().cloned().fold(node, |inner, (name, hook)| -> NodeFn {
             Arc::new(move |call| {

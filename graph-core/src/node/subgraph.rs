@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use super::{Call, Node, PayloadCodec};
-use crate::run::{Child, ChildInput, run_child};
+use crate::run::{Child, ChildInput, Shared, run_child};
+use crate::state::Writes;
 use crate::{Graph, NodeOutput, State};
 
 impl<S: State> Node<S> {
@@ -16,10 +17,11 @@ impl<S: State> Node<S> {
         let body = move |Call { state, payload, context }| -> super::NodeFuture {
             let nested = nested.clone();
             Box::pin(async move {
-                let input = match payload {
-                    Some(payload) => ChildInput::Sent(payload.take::<C::Update>()?.into().writes),
-                    None => ChildInput::Shared(state),
+                let (writes, reads) = match payload {
+                    Some(payload) => (payload.take::<C::Update>()?.into().writes, None),
+                    None => (Writes::default(), Some((state, Shared::All))),
                 };
+                let input = ChildInput { writes, reads, gives: Some(Shared::All) };
                 let name = context.task.node().name.clone();
                 run_child(&context, context.child_namespace(&name), nested, input)
                     .await?

@@ -13,7 +13,7 @@ use crate::context::Task;
 use crate::graph::Plan;
 use crate::state::{StateRef, Write, Writes, make_mut};
 use crate::storage::Batch;
-use crate::{Context, Error, ErrorKind, Graph, Namespace, Result, Store};
+use crate::{Context, Error, ErrorKind, Graph, Namespace, Result, Store, Text};
 
 /// Nested graphs are polled on one stack, so a graph that runs itself must be stopped before that overflows.
 const MAX_DEPTH: usize = 24;
@@ -31,13 +31,28 @@ impl<S> From<&Graph<S>> for Child {
     }
 }
 
-pub(crate) enum ChildInput {
-    /// The parent's state, whose channels the child shares by name.
-    Shared(StateRef),
-    /// Input from a send. The child still writes to the channels that it shares.
-    Sent(Writes),
-    /// Input for a child that shares nothing.
-    Apart(Writes),
+#[derive(Default)]
+pub(crate) struct ChildInput {
+    pub writes: Writes,
+    /// The parent's state, and the channels that the child starts with the values of.
+    pub reads: Option<(StateRef, Shared)>,
+    /// The channels whose writes go back to the parent.
+    pub gives: Option<Shared>,
+}
+
+/// Which of the channels that both graphs have.
+pub(crate) enum Shared {
+    All,
+    Only(Vec<Text>),
+}
+
+impl Shared {
+    fn has(&self, channel: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(names) => names.iter().any(|name| name == channel),
+        }
+    }
 }
 
 pub(crate) struct ChildEnd {
@@ -47,12 +62,17 @@ pub(crate) struct ChildEnd {
 
 impl ChildEnd {
     /// The result of a subgraph node.
-    pub(crate) fn into_command(self, context: &Context) -> Result<RawCommand> {
-        if let Some(command) = self.handoff {
-            return Ok(command);
+    pub(crate) fn into_command(mut self, context: &Context) -> Result<RawCommand> {
+        match self.handoff {
+            Some(command) => Ok(command),
+            None => self.take_writes(context).map(RawCommand::writing),
         }
+    }
+
+    /// The child's own writes to the channels that it shares.
+    pub(crate) fn take_writes(&mut self, context: &Context) -> Result<Writes> {
         let (parent, mut writes) = (&context.task.lane.plan.schema, Writes::default());
-        for mut write in self.driver.outbox.into_iter().flat_map(|outbox| outbox.writes.0) {
+        for mut write in self.driver.outbox.take().into_iter().flat_map(|outbox| outbox.writes.0) {
             let outer = parent.require(&write.name)?.1.ops;
             // A channel that replaces its value would take an increment, say, for the whole.
             if outer.traits().replaces && !write.ops.traits().replaces {
@@ -61,7 +81,7 @@ impl ChildEnd {
             }
             writes.push(write);
         }
-        Ok(RawCommand::writing(writes))
+        Ok(writes)
     }
 
     /// The child's output. If it ended with a command for its parent, that becomes the task's result instead.
@@ -143,24 +163,26 @@ async fn open(task: &Task, namespace: Namespace, child: Child, input: ChildInput
     };
 
     let outbox = driver.outbox.take().unwrap_or_default();
-    if !matches!(input, ChildInput::Apart(_)) {
+    let ChildInput { mut writes, reads, gives } = input;
+    if let Some(gives) = gives {
         let channels = driver.lane.plan.schema.channels.iter();
         let parent = &task.lane.plan.schema;
-        let shared: Vec<_> =
-            channels.map(|spec| spec.options.output && parent.find(&spec.name).is_some()).collect();
+        let shared: Vec<_> = channels
+            .map(|spec| spec.options.output && gives.has(&spec.name) && parent.find(&spec.name).is_some())
+            .collect();
         let writes = outbox.writes.0.into_iter().filter(|write| shared[write.channel as usize]).collect();
         driver.outbox = Some(Outbox { shared, writes: Writes(writes) });
     }
-    let input = match input {
-        ChildInput::Shared(state) => inherit(&mut driver, task, &state, is_new)?,
-        ChildInput::Sent(mut writes) | ChildInput::Apart(mut writes) => {
-            if is_new {
-                driver.lane.plan.admit_input(&mut writes)?;
-            }
-            writes
-        }
+    let has_input = !matches!(reads, Some((_, Shared::All)));
+    let mut input = match reads {
+        Some((state, shared)) => inherit(&mut driver, task, &state, &shared, is_new)?,
+        None => Writes::default(),
     };
     if is_new {
+        if has_input {
+            driver.lane.plan.admit_input(&mut writes)?;
+        }
+        input.append(writes);
         driver.trail.iter_mut().for_each(|trail| trail.preceded_by.clone_from(&task.log().used));
         driver.accept(input).await?;
     }
@@ -169,13 +191,18 @@ async fn open(task: &Task, namespace: Namespace, child: Child, input: ChildInput
 
 /// Gives the child the values of the channels that it shares; to a resumed one, only those that it does not
 /// save. Returns what has to come in as input instead.
-fn inherit(child: &mut Driver, task: &Task, parent_state: &StateRef, is_new: bool) -> Result<Writes> {
+fn inherit(
+    child: &mut Driver,
+    task: &Task,
+    parent_state: &StateRef,
+    shared: &Shared,
+    is_new: bool,
+) -> Result<Writes> {
     let (schema, mut input) = (child.lane.plan.schema.clone(), Writes::default());
-    let wanted = schema
-        .channels
-        .iter()
-        .enumerate()
-        .filter(|(_, spec)| spec.options.input && (is_new || !spec.options.saved));
+    let wanted =
+        schema.channels.iter().enumerate().filter(|(_, spec)| {
+            spec.options.input && shared.has(&spec.name) && (is_new || !spec.options.saved)
+        });
     for (index, spec) in wanted {
         let Some((outer_index, outer)) = task.lane.plan.schema.find(&spec.name) else { continue };
         let value = outer.ops.get(parent_state.channel(outer_index)?)?;
@@ -186,7 +213,7 @@ fn inherit(child: &mut Driver, task: &Task, parent_state: &StateRef, is_new: boo
         }
         spec.ops.set(make_mut(&mut child.live.state)?.channel_mut(index)?, value)?;
         let may_be_new = task.resumed && task.lane.resumed_incomplete.load(Ordering::Relaxed);
-        let is_in_checkpoint = outer.options.saved && task.node().sees_snapshot && !may_be_new;
+        let is_in_checkpoint = outer.options.saved && task.is_snapshot(parent_state) && !may_be_new;
         if let Some(trail) = child.trail.as_mut().filter(|_| is_in_checkpoint && spec.options.saved) {
             trail.inherits.push(spec.name.as_ref().into());
         }

@@ -17,7 +17,7 @@ mod stream;
 mod task;
 mod trail;
 
-pub(crate) use self::child::{Child, ChildInput, run_child};
+pub(crate) use self::child::{Child, ChildInput, Shared, run_child};
 pub(crate) use self::driver::Driver;
 pub use self::outcome::Outcome;
 pub use self::request::{Cancel, Run};

@@ -11,7 +11,7 @@ use super::schedule::{Planned, Schedule};
 use super::session::Lane;
 use super::trail::Trail;
 use crate::command::RawCommand;
-use crate::context::Task;
+use crate::context::{Place, Task};
 use crate::error::listed;
 use crate::graph::START_NODE;
 use crate::ids::{Nesting, escape};
@@ -148,8 +148,12 @@ impl Driver {
     pub(crate) fn edit(&mut self, mut writes: Writes, node: Option<u32>) -> Result<()> {
         let plan = self.lane.plan.clone();
         // No real task has this index, so new items cannot take the ids of the saved results' items.
-        Task::new(self.lane.clone(), self.round, self.step + 1, NO_TASK, START_NODE, false)
-            .prepare(&mut writes)?;
+        let (round, step, snapshot) = (self.round, self.step + 1, &self.live.state);
+        Task::new(
+            self.lane.clone(),
+            Place { round, step, index: NO_TASK, node: START_NODE, resumed: false, snapshot },
+        )
+        .prepare(&mut writes)?;
 
         match node {
             Some(node) => self.finish_alone(&plan, node, RawCommand::writing(writes)),

@@ -8,7 +8,7 @@ use tracing::Instrument;
 
 use super::Driver;
 use crate::command::RawCommand;
-use crate::context::{Task, TaskLog};
+use crate::context::{Place, Task, TaskLog};
 use crate::erased::Erased;
 use crate::event::{EventKind, Modes, TaskEnd, Written};
 use crate::graph::START_NODE;
@@ -40,12 +40,12 @@ impl Driver {
     #[inline]
     pub(super) fn start(&mut self, index: u32, node: u32, payload: Option<Erased>) -> Running {
         let (round, step, resumed) = (self.round, self.step + 1, self.progress.is_some());
+        let place = Place { round, step, index, node, resumed, snapshot: &self.live.state };
         let reused = self.spare.take().and_then(|mut spare| {
-            Arc::get_mut(&mut spare)?.reassign(round, step, index, node, resumed);
+            Arc::get_mut(&mut spare)?.reassign(place);
             Some(spare)
         });
-        let task = reused
-            .unwrap_or_else(|| Arc::new(Task::new(self.lane.clone(), round, step, index, node, resumed)));
+        let task = reused.unwrap_or_else(|| Arc::new(Task::new(self.lane.clone(), place)));
         if let Some(earlier) = self.progress.as_mut().and_then(|progress| progress.tasks.remove(&index)) {
             task.restore(earlier.journal);
         }

@@ -130,6 +130,13 @@ impl<R: Reducer<Value: Default>> From<&Channel<R>> for ChannelSpec {
     }
 }
 
+impl ChannelSpec {
+    /// The channel's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
 impl fmt::Debug for ChannelSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.name, self.traits.type_name)

@@ -1,17 +1,25 @@
 //! Handing work to sub-agents, through the tool `task`.
 
+mod merge;
+mod spec;
 mod subagent;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use deep_models::ToolSpec;
+use async_trait::async_trait;
+use deep_models::{ChatModel, ToolSpec};
+use graph_core::{ChannelSpec, Channels, Context, NodeResult};
 use serde::Deserialize;
 use serde_json::json;
 
+pub(crate) use self::spec::Inheritance;
+pub use self::spec::SubAgentSpec;
+pub(crate) use self::subagent::Kind;
 pub use self::subagent::SubAgent;
+use super::Flow;
 use crate::error::listed;
-use crate::{BuildError, Middleware, Tool, ToolContext, ToolError};
+use crate::{Agent, AgentBuilder, ApprovalRule, BuildError, Middleware, Tool, ToolContext, ToolError};
 
 const DESCRIPTION: &str = "Hand a self-contained piece of work to a sub-agent and get back its one reply. The sub-agent \
 sees none of this conversation, so put everything that it needs in `description`, and say what it should reply with.";
@@ -31,18 +39,65 @@ sub-agent's reply: tell them what matters in it.";
 #[must_use]
 pub struct SubAgents {
     agents: Vec<SubAgent>,
+    model: Option<Arc<dyn ChatModel>>,
+    inherited: Inheritance,
     description: String,
     instructions: String,
+    /// The agents with the declared ones built.
+    built: OnceLock<Result<Arc<[SubAgent]>, BuildError>>,
 }
 
 impl SubAgents {
-    /// With these sub-agents.
-    pub fn new(agents: impl IntoIterator<Item = SubAgent>) -> Self {
+    /// With these sub-agents. On a plain agent, a declared one is a plain agent too.
+    pub fn new(agents: impl IntoIterator<Item = impl Into<SubAgent>>) -> Self {
         Self {
-            agents: agents.into_iter().collect(),
+            agents: agents.into_iter().map(Into::into).collect(),
+            model: None,
+            inherited: Inheritance::default(),
             description: DESCRIPTION.to_owned(),
             instructions: INSTRUCTIONS.to_owned(),
+            built: OnceLock::new(),
         }
+    }
+
+    /// Adds a sub-agent.
+    pub fn with(mut self, agent: impl Into<SubAgent>) -> Self {
+        self.agents.push(agent.into());
+        Self { built: OnceLock::new(), ..self }
+    }
+
+    /// The model of the declared sub-agents that have none of their own.
+    pub fn with_default_model(self, model: impl ChatModel + 'static) -> Self {
+        Self { model: Some(Arc::new(model)), built: OnceLock::new(), ..self }
+    }
+
+    /// The tools of the declared sub-agents that have none of their own.
+    pub fn with_default_tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
+        self.inherited.tools = tools.into_iter().collect();
+        Self { built: OnceLock::new(), ..self }
+    }
+
+    /// The approval rules of the declared sub-agents that have none of their own.
+    pub fn with_default_approval_rules(
+        mut self,
+        rules: impl IntoIterator<Item = impl Into<ApprovalRule>>,
+    ) -> Self {
+        self.inherited.rules = rules.into_iter().map(Into::into).collect();
+        Self { built: OnceLock::new(), ..self }
+    }
+
+    fn built(&self) -> &Result<Arc<[SubAgent]>, BuildError> {
+        self.built.get_or_init(|| {
+            let agents = build_declared(self.agents.clone(), |spec| {
+                let no_model =
+                    || BuildError::new("it has no model; give it one, or call `with_default_model`");
+                let builder =
+                    Agent::builder(spec.model.clone().or_else(|| self.model.clone()).ok_or_else(no_model)?);
+                let builder = spec.middleware.iter().cloned().fold(builder, AgentBuilder::shared_middleware);
+                Ok(Kind::agent(spec.configure(builder, &self.inherited).build()?, Vec::new()))
+            });
+            agents.map(Arc::from)
+        })
     }
 
     /// Replaces the tool's description. The list of sub-agents still follows it.
@@ -56,6 +111,26 @@ impl SubAgents {
     }
 }
 
+/// Builds each declared sub-agent with `build`, and gathers the mistakes of all.
+pub(crate) fn build_declared(
+    mut agents: Vec<SubAgent>,
+    build: impl Fn(&SubAgentSpec) -> Result<Kind, BuildError>,
+) -> Result<Vec<SubAgent>, BuildError> {
+    let (mut mistakes, mut names) = (Vec::new(), BTreeSet::new());
+    for agent in &mut agents {
+        if !names.insert(agent.name.clone()) {
+            mistakes.push(format!("two sub-agents are named `{}`; rename one", agent.name));
+        }
+        let Kind::Declared(spec) = &agent.kind else { continue };
+        match build(spec) {
+            Ok(built) => agent.kind = built,
+            Err(error) => mistakes
+                .extend(error.mistakes().iter().map(|why| format!("sub-agent `{}`: {why}", agent.name))),
+        }
+    }
+    BuildError::unless_empty(mistakes).map(|()| agents)
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Arguments {
@@ -63,9 +138,14 @@ struct Arguments {
     subagent_type: String,
 }
 
+#[async_trait]
 impl Middleware for SubAgents {
     fn name(&self) -> &str {
         "subagents"
+    }
+
+    fn channels(&self) -> Vec<ChannelSpec> {
+        vec![(&merge::PROPOSALS).into()]
     }
 
     fn tools(&self) -> Vec<Tool> {
@@ -84,7 +164,7 @@ impl Middleware for SubAgents {
         });
         let catalogue = self.agents.iter().map(|agent| format!("\n- {}: {}", agent.name, agent.description));
         let description = format!("{}\n\nThe sub-agents:{}", self.description, catalogue.collect::<String>());
-        let agents: Arc<[SubAgent]> = self.agents.clone().into();
+        let agents = self.built().clone().unwrap_or_default();
         let task = move |Arguments { description, subagent_type }, context: ToolContext| {
             let agents = agents.clone();
             async move {
@@ -95,7 +175,7 @@ impl Middleware for SubAgents {
                     );
                     return Err(ToolError::new(message).with_code(ToolError::INVALID_ARGUMENTS).into());
                 };
-                agent.run(description, context).await
+                agent.run(&description, &context).await
             }
         };
         // The sub-agent's own checkpoints are its record.
@@ -106,11 +186,26 @@ impl Middleware for SubAgents {
         (!self.agents.is_empty()).then(|| self.instructions.clone())
     }
 
+    fn needs_checkpointer(&self) -> bool {
+        let mut agents = self.built().iter().flat_map(|agents| agents.iter());
+        agents.any(|agent| matches!(agent.kind, Kind::Mounted { can_pause: true, .. }))
+    }
+
     fn validate(&self) -> Result<(), BuildError> {
-        let mut names = BTreeSet::new();
-        let repeated = self.agents.iter().filter(|agent| !names.insert(&agent.name));
-        BuildError::unless_empty(
-            repeated.map(|agent| format!("two sub-agents are named `{}`; rename one", agent.name)).collect(),
-        )
+        self.built().as_ref().map(drop).map_err(BuildError::clone)
+    }
+
+    // Whichever phase follows the tools merges what sub-agents changed: new input and a jump can skip the model.
+
+    async fn before_agent(&self, state: &Arc<Channels>, _: &Context) -> NodeResult<Flow> {
+        merge::settle(state).map(Flow::from)
+    }
+
+    async fn before_model(&self, state: &Arc<Channels>, _: &Context) -> NodeResult<Flow> {
+        merge::settle(state).map(Flow::from)
+    }
+
+    async fn after_agent(&self, state: &Arc<Channels>, _: &Context) -> NodeResult<Flow> {
+        merge::settle(state).map(Flow::from)
     }
 }

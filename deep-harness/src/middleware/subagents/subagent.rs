@@ -2,25 +2,40 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use graph_core::{Graph, NodeResult, State};
+use graph_core::{Graph, NodeResult, Sharing, State};
 
+use super::{SubAgentSpec, merge};
+use crate::backend::FILES;
 use crate::{Agent, ToolContext, ToolError, ToolOutput};
 
-type Runner = dyn Fn(&str, &str, &ToolContext) -> BoxFuture<'static, NodeResult<String>> + Send + Sync;
+type Runner = dyn Fn(&str, &str, &ToolContext) -> BoxFuture<'static, NodeResult<ToolOutput>> + Send + Sync;
 
 /// Something that an agent can hand work to: it gets a task's text, and gives one reply.
+///
+/// Mount a [`graph`](SubAgent::graph) or an [`agent`](SubAgent::agent), or declare one with a [`SubAgentSpec`],
+/// which converts into this.
 #[derive(Clone)]
 #[must_use]
 pub struct SubAgent {
-    pub(super) name: String,
+    pub(crate) name: String,
     pub(super) description: String,
-    runner: Arc<Runner>,
+    pub(crate) kind: Kind,
     fallback: String,
+}
+
+#[derive(Clone)]
+pub(crate) enum Kind {
+    Mounted {
+        runner: Arc<Runner>,
+        can_pause: bool,
+    },
+    /// Built together with its parent, whose settings fill its gaps.
+    Declared(Box<SubAgentSpec>),
 }
 
 impl SubAgent {
     /// Mounts any compiled graph. `input` makes its input from the task's text, and `reply` makes the reply from
-    /// its output. Nothing else of its state reaches the parent.
+    /// its output. Nothing else of its state reaches the parent, and none of the parent's settings apply to it.
     ///
     /// ```
     /// # use graph_core::*;
@@ -51,21 +66,18 @@ impl SubAgent {
         let (graph, reply) = (graph.clone(), Arc::new(reply));
         let runner: Arc<Runner> = Arc::new(move |name, task, context| {
             let reply = reply.clone();
-            context.run_as(name, &graph, input(task)).map(move |output| Ok(reply(output?).into())).boxed()
+            context
+                .run_as(name, &graph, input(task))
+                .map(move |output| Ok(ToolOutput::new(reply(output?))))
+                .boxed()
         });
-        let fallback = "The sub-agent finished without a reply.".to_owned();
-        Self { name: name.into(), description: description.into(), runner, fallback }
+        Self::new(name.into(), description.into(), Kind::Mounted { runner, can_pause: false })
     }
 
-    /// Mounts an agent. The task is its one user message, and its answer is the reply.
+    /// Mounts an agent. The task is its one user message, and its answer is the reply. If both agents keep files
+    /// in their state, it starts with the parent's, and its changes are merged back.
     pub fn agent(name: impl Into<String>, description: impl Into<String>, agent: &Agent) -> Self {
-        Self::graph(
-            name,
-            description,
-            agent,
-            |task| Agent::input(task),
-            |state| Agent::answer(&state).unwrap_or_default(),
-        )
+        Self::new(name.into(), description.into(), Kind::agent(agent.clone(), Vec::new()))
     }
 
     /// What the parent is told when the reply is empty.
@@ -73,18 +85,49 @@ impl SubAgent {
         Self { fallback: reply.into(), ..self }
     }
 
-    pub(super) async fn run(&self, task: String, context: ToolContext) -> NodeResult<ToolOutput> {
-        match (self.runner)(&self.name, &task, &context).await {
-            Ok(reply) if reply.trim().is_empty() => Ok(self.fallback.as_str().into()),
-            Ok(reply) => Ok(reply.into()),
+    pub(super) fn new(name: String, description: String, kind: Kind) -> Self {
+        Self { name, description, kind, fallback: "The sub-agent finished without a reply.".to_owned() }
+    }
+
+    pub(super) async fn run(&self, task: &str, context: &ToolContext) -> NodeResult<ToolOutput> {
+        let Kind::Mounted { runner, .. } = &self.kind else {
+            return Err(ToolError::new(format!("The sub-agent `{}` could not be built.", self.name)).into());
+        };
+        match runner(&self.name, task, context).await {
+            Ok(output) if output.text().trim().is_empty() => {
+                Ok(ToolOutput::new(&self.fallback).with_update(output.update))
+            }
+            Ok(output) => Ok(output),
             Err(error) => Err(match ToolError::of(&error) {
                 Some(failure) if !failure.ends_run() => {
-                    ToolError::new(format!("The sub-agent `{}` failed: {}", self.name, error.message()))
-                        .with_code(failure.code())
-                        .into()
+                    let message = format!(
+                        "The sub-agent `{}` failed, so its work is unfinished: {}",
+                        self.name,
+                        error.message()
+                    );
+                    ToolError::new(message).with_code(failure.code()).into()
                 }
                 _ => error,
             }),
         }
+    }
+}
+
+impl Kind {
+    /// An agent that reads and writes these channels of its parent's, besides the files.
+    pub(crate) fn agent(agent: Agent, channels: Vec<String>) -> Self {
+        let can_pause = agent.needs_checkpointer();
+        let runner: Arc<Runner> = Arc::new(move |name, task, context| {
+            let sharing =
+                channels.iter().fold(Sharing::new(context.state()).read(FILES.name()), Sharing::read_write);
+            let (running, context) =
+                (context.run_sharing(name, &agent, Agent::input(task), sharing), context.clone());
+            Box::pin(async move {
+                let (output, writes) = running.await?;
+                let reply = ToolOutput::new(Agent::answer(&output).unwrap_or_default());
+                Ok(reply.with_update(writes).with_update(merge::propose(&context, &output)?))
+            })
+        });
+        Self::Mounted { runner, can_pause }
     }
 }

@@ -1,0 +1,109 @@
+use std::sync::Arc;
+
+use deep_models::ChatModel;
+
+use super::SubAgent;
+use super::subagent::Kind;
+use crate::{AgentBuilder, ApprovalRule, Middleware, Tool};
+
+/// A declared sub-agent: an agent like its parent, with a conversation of its own and no `task` tool.
+///
+/// It has the parent's model, tools, permissions and approval rules unless it sets its own, which then replace
+/// the parent's. It shares the parent's files. It does not get the parent's prompt, memory, skills or middleware.
+#[derive(Clone)]
+#[must_use]
+pub struct SubAgentSpec {
+    pub(crate) name: String,
+    description: String,
+    system_prompt: Option<String>,
+    pub(crate) model: Option<Arc<dyn ChatModel>>,
+    tools: Option<Vec<Tool>>,
+    only_tools: Option<Vec<String>>,
+    pub(crate) middleware: Vec<Arc<dyn Middleware>>,
+    rules: Option<Vec<ApprovalRule>>,
+}
+
+/// What a declared sub-agent has unless it sets its own.
+#[derive(Clone, Default)]
+pub(crate) struct Inheritance {
+    pub tools: Vec<Tool>,
+    pub rules: Vec<ApprovalRule>,
+}
+
+impl SubAgentSpec {
+    /// The description is how the parent's model chooses among its sub-agents.
+    pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            system_prompt: None,
+            model: None,
+            tools: None,
+            only_tools: None,
+            middleware: Vec::new(),
+            rules: None,
+        }
+    }
+
+    /// Its own instructions.
+    pub fn system_prompt(self, prompt: impl Into<String>) -> Self {
+        Self { system_prompt: Some(prompt.into()), ..self }
+    }
+
+    /// Its own model.
+    pub fn model(self, model: impl ChatModel + 'static) -> Self {
+        Self { model: Some(Arc::new(model)), ..self }
+    }
+
+    /// Its own tools, in the place of those that the parent was given. It keeps its middleware's.
+    pub fn tools(self, tools: impl IntoIterator<Item = Tool>) -> Self {
+        Self { tools: Some(tools.into_iter().collect()), ..self }
+    }
+
+    /// Leaves out every tool but these, the file tools included.
+    pub fn only_tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { only_tools: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Adds a middleware.
+    pub fn middleware(mut self, middleware: impl Middleware) -> Self {
+        self.middleware.push(Arc::new(middleware));
+        self
+    }
+
+    /// Its own approval rules, in the place of the parent's. With none, nothing that it does needs approval.
+    pub fn approval_rules(self, rules: impl IntoIterator<Item = impl Into<ApprovalRule>>) -> Self {
+        Self { rules: Some(rules.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Adds all but its model and middleware to a builder.
+    pub(crate) fn configure(&self, builder: AgentBuilder, inherited: &Inheritance) -> AgentBuilder {
+        let tools = self.tools.as_ref().unwrap_or(&inherited.tools);
+        let mut builder = builder.name(&self.name).nested().tools(tools.iter().cloned());
+        builder = self.system_prompt.iter().fold(builder, AgentBuilder::system_prompt);
+        builder = self.only_tools.iter().fold(builder, AgentBuilder::only_tools);
+        match &self.rules {
+            Some(own) => own.iter().cloned().fold(builder, AgentBuilder::interrupt_on),
+            None => builder.middleware(InheritedRules(inherited.rules.clone())),
+        }
+    }
+}
+
+impl From<SubAgentSpec> for SubAgent {
+    fn from(spec: SubAgentSpec) -> Self {
+        Self::new(spec.name.clone(), spec.description.clone(), Kind::Declared(Box::new(spec)))
+    }
+}
+
+/// A middleware's rules may name tools that the agent lacks, as the parent's rule for `task` does.
+struct InheritedRules(Vec<ApprovalRule>);
+
+impl Middleware for InheritedRules {
+    fn name(&self) -> &str {
+        "inherited_approval"
+    }
+
+    fn approval_rules(&self) -> Vec<ApprovalRule> {
+        self.0.clone()
+    }
+}
