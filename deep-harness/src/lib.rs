@@ -31,6 +31,7 @@
 mod agent;
 mod approval;
 pub mod backend;
+mod deep;
 mod error;
 mod messages;
 pub mod middleware;
@@ -41,6 +42,7 @@ pub use agent::{Agent, AgentBuilder};
 pub use approval::{ActionRequest, ApprovalRequest, ApprovalResponse, ApprovalRule, Decision, DecisionKind};
 pub use approval::{EditedAction, ReviewConfig};
 pub use async_trait::async_trait;
+pub use deep::{DeepAgentBuilder, GeneralPurpose, Profile};
 pub use error::BuildError;
 pub use messages::{MESSAGES, MessageId, Messages, conversation};
 pub use middleware::Middleware;

@@ -59,7 +59,8 @@ impl Profile {
         self.tool_descriptions.extend(over.tool_descriptions);
         self.excluded_tools.extend(over.excluded_tools);
         self.excluded_middleware.extend(over.excluded_middleware);
-        self.extra_middleware.retain(|own| over.extra_middleware.iter().all(|theirs| theirs.name() != own.name()));
+        self.extra_middleware
+            .retain(|own| over.extra_middleware.iter().all(|theirs| theirs.name() != own.name()));
         self.extra_middleware.extend(over.extra_middleware);
         let (own, theirs) = (self.general_purpose, over.general_purpose);
         Self {
@@ -90,9 +91,12 @@ impl Profiles {
         let (provider, model) = (provider.unwrap_or_default().to_lowercase(), model.to_lowercase());
         let specificity = |key: &str| match key.split_once(':').unwrap_or((key, "")) {
             (wanted, _) if wanted != "*" && wanted != provider => None,
-            (wanted, family) => (family.is_empty() || is_of_family(&model, family)).then_some((family.len(), wanted != "*")),
+            (wanted, family) => {
+                (family.is_empty() || is_of_family(&model, family)).then_some((family.len(), wanted != "*"))
+            }
         };
-        let mut applying: Vec<_> = self.0.iter().filter_map(|(key, profile)| Some((specificity(key)?, profile))).collect();
+        let mut applying: Vec<_> =
+            self.0.iter().filter_map(|(key, profile)| Some((specificity(key)?, profile))).collect();
         applying.sort_by_key(|(specificity, _)| *specificity);
         let built_in = Profile { context_window: super::windows::window_of(&model), ..Profile::default() };
         applying.into_iter().map(|(_, profile)| profile.clone()).fold(built_in, Profile::under)

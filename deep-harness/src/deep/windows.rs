@@ -33,6 +33,10 @@ const WINDOWS: &[(usize, &[&str])] = &[
 
 /// The window of the longest family name that fits `model`, which is in lower case.
 pub(super) fn window_of(model: &str) -> Option<usize> {
-    let families = WINDOWS.iter().flat_map(|(tokens, families)| families.iter().map(move |family| (*family, *tokens)));
-    families.filter(|(family, _)| is_of_family(model, family)).max_by_key(|(family, _)| family.len()).map(|(_, tokens)| tokens)
+    let families =
+        WINDOWS.iter().flat_map(|(tokens, families)| families.iter().map(move |family| (*family, *tokens)));
+    families
+        .filter(|(family, _)| is_of_family(model, family))
+        .max_by_key(|(family, _)| family.len())
+        .map(|(_, tokens)| tokens)
 }

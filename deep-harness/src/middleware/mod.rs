@@ -25,10 +25,11 @@ pub use self::from_fn::{
 pub use self::memory::{Memory, MemoryEvent, MemorySource};
 pub use self::patch_tool_calls::PatchToolCalls;
 pub use self::skills::{SkillEvent, Skills};
+pub(crate) use self::subagents::{Inheritance, Kind, build_declared};
+pub use self::subagents::{SubAgent, SubAgentSpec, SubAgents};
 pub use self::summarization::{
     ArgumentTruncation, Size, Summarization, SummarizationEvent, Summary, Trigger,
 };
-pub use self::subagents::{SubAgent, SubAgentSpec, SubAgents};
 pub use self::todos::{TODOS, Todo, TodoStatus, Todos};
 pub use self::wrap::{ModelCall, ModelReply, NextModel, NextTool, ToolRequest};
 use crate::{ApprovalRule, BuildError, Tool, ToolOutput};

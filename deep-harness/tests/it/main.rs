@@ -3,7 +3,9 @@
 
 mod approval;
 mod context;
+mod deep;
 mod hooks;
 mod mounted;
 mod stage;
+mod subagents;
 mod tools;

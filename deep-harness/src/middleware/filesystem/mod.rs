@@ -18,7 +18,7 @@ pub use self::limits::FileLimits;
 use self::permissions::Rules;
 pub use self::permissions::{FileOperation, Permission, PermissionMode};
 use self::tools::{Definition, EXECUTE, TOOLS};
-use crate::backend::Backend;
+use crate::backend::{Backend, VirtualPath};
 use crate::middleware::{NextTool, ToolRequest};
 use crate::{ApprovalRule, BuildError, Middleware, Tool, ToolOutput};
 
@@ -106,6 +106,11 @@ impl Filesystem {
     /// They bind these tools, and not other users of the backend.
     pub fn with_permissions(self, permissions: impl IntoIterator<Item = Permission>) -> Self {
         self.set(|settings| settings.rules = Arc::new(Rules::new(permissions)))
+    }
+
+    /// Whether its permissions allow this on a file, with no approval. Links in `file` are not followed.
+    pub fn allows(&self, operation: FileOperation, file: &VirtualPath) -> bool {
+        self.0.rules.for_file(operation, file) == PermissionMode::Allow
     }
 
     /// Accepts that a command can reach any file, whatever the permissions say. Without this, having both

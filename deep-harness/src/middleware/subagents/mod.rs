@@ -38,7 +38,7 @@ sub-agent's reply: tell them what matters in it.";
 #[derive(Clone)]
 #[must_use]
 pub struct SubAgents {
-    agents: Vec<SubAgent>,
+    pub(crate) agents: Vec<SubAgent>,
     model: Option<Arc<dyn ChatModel>>,
     inherited: Inheritance,
     description: String,
@@ -91,6 +91,12 @@ impl SubAgents {
             let agents = build_declared(self.agents.clone(), |spec| {
                 let no_model =
                     || BuildError::new("it has no model; give it one, or call `with_default_model`");
+                if spec.permissions.is_some() || !spec.skills.is_empty() {
+                    let remedy = "use a deep agent, or give it `Filesystem` or `Skills` as middleware";
+                    return Err(BuildError::new(format!(
+                        "its permissions and skills need its parent's files; {remedy}"
+                    )));
+                }
                 let builder =
                     Agent::builder(spec.model.clone().or_else(|| self.model.clone()).ok_or_else(no_model)?);
                 let builder = spec.middleware.iter().cloned().fold(builder, AgentBuilder::shared_middleware);
@@ -108,6 +114,12 @@ impl SubAgents {
     /// Replaces its part of the system prompt.
     pub fn with_instructions(self, instructions: impl Into<String>) -> Self {
         Self { instructions: instructions.into(), ..self }
+    }
+}
+
+impl Default for SubAgents {
+    fn default() -> Self {
+        Self::new(Vec::<SubAgent>::new())
     }
 }
 

@@ -4,6 +4,7 @@ use deep_models::ChatModel;
 
 use super::SubAgent;
 use super::subagent::Kind;
+use crate::middleware::Permission;
 use crate::{AgentBuilder, ApprovalRule, Middleware, Tool};
 
 /// A declared sub-agent: an agent like its parent, with a conversation of its own and no `task` tool.
@@ -20,6 +21,8 @@ pub struct SubAgentSpec {
     tools: Option<Vec<Tool>>,
     only_tools: Option<Vec<String>>,
     pub(crate) middleware: Vec<Arc<dyn Middleware>>,
+    pub(crate) skills: Vec<String>,
+    pub(crate) permissions: Option<Vec<Permission>>,
     rules: Option<Vec<ApprovalRule>>,
 }
 
@@ -41,6 +44,8 @@ impl SubAgentSpec {
             tools: None,
             only_tools: None,
             middleware: Vec::new(),
+            skills: Vec::new(),
+            permissions: None,
             rules: None,
         }
     }
@@ -71,12 +76,23 @@ impl SubAgentSpec {
         self
     }
 
+    /// Adds folders of the parent's backend that hold skills.
+    pub fn skills(mut self, folders: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.skills.extend(folders.into_iter().map(Into::into));
+        self
+    }
+
+    /// Its own rules for the file tools, in the place of the parent's.
+    pub fn permissions(self, permissions: impl IntoIterator<Item = Permission>) -> Self {
+        Self { permissions: Some(permissions.into_iter().collect()), ..self }
+    }
+
     /// Its own approval rules, in the place of the parent's. With none, nothing that it does needs approval.
     pub fn approval_rules(self, rules: impl IntoIterator<Item = impl Into<ApprovalRule>>) -> Self {
         Self { rules: Some(rules.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Adds all but its model and middleware to a builder.
+    /// Adds its name, prompt, tools and approval rules to a builder.
     pub(crate) fn configure(&self, builder: AgentBuilder, inherited: &Inheritance) -> AgentBuilder {
         let tools = self.tools.as_ref().unwrap_or(&inherited.tools);
         let mut builder = builder.name(&self.name).nested().tools(tools.iter().cloned());

@@ -54,7 +54,7 @@ impl Rules {
         self.on(operation).any(|rule| rule.mode == Interrupt)
     }
 
-    pub(super) fn for_file(&self, operation: FileOperation, file: &VirtualPath) -> PermissionMode {
+    pub(crate) fn for_file(&self, operation: FileOperation, file: &VirtualPath) -> PermissionMode {
         self.on(operation).find(|rule| rule.pattern.matches(file)).map_or(Allow, |rule| rule.mode)
     }
 

@@ -1,0 +1,246 @@
+//! The deep agent: a plain agent with the built-in middleware in a fixed order.
+
+mod profile;
+mod stack;
+mod windows;
+
+use std::sync::Arc;
+
+use deep_models::ChatModel;
+use graph_core::{ChannelSpec, Checkpointer, Store};
+
+use self::profile::Profiles;
+pub use self::profile::{GeneralPurpose, Profile};
+use crate::backend::{Backend, StateBackend};
+use crate::middleware::{
+    Filesystem, Inheritance, MemorySource, Permission, SubAgent, SubAgents, Summarization,
+};
+use crate::{Agent, AgentBuilder, ApprovalRule, BuildError, Middleware, Tool};
+
+/// Sets up an [`Agent`] that plans, works with files, delegates, and keeps its context within bounds.
+///
+/// Its middleware is, outermost first: `todos`, `skills`, `filesystem`, `subagents`, `summarization`, yours,
+/// the profile's, `patch_tool_calls` and `memory`. One of yours with a built-in's name takes its place.
+///
+/// ```
+/// use deep_harness::Agent;
+/// use deep_harness::middleware::SubAgentSpec;
+///
+/// # let model = deep_models::ScriptedModel::new([]);
+/// let agent = Agent::deep(model)
+///     .system_prompt("You edit a newsletter.")
+///     .subagent(SubAgentSpec::new("checker", "Checks the facts in one file.").only_tools(["read_file", "grep"]))
+///     .build()?;
+/// # Ok::<(), deep_harness::BuildError>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct DeepAgentBuilder {
+    model: Arc<dyn ChatModel>,
+    /// Holds the settings that only the main agent has.
+    main: AgentBuilder,
+    base_prompt: Option<String>,
+    prompts: Vec<String>,
+    inherited: Inheritance,
+    channels: Vec<ChannelSpec>,
+    middleware: Vec<Arc<dyn Middleware>>,
+    filesystem: Filesystem,
+    permissions: Option<Vec<Permission>>,
+    subagents: SubAgents,
+    summarization: Summarization,
+    skills: Vec<String>,
+    memory_files: Vec<String>,
+    memory_sources: Vec<MemorySource>,
+    context_window: Option<usize>,
+    fatal_codes: Vec<String>,
+    profiles: Profiles,
+    /// The agent's own adjustments, which go over every profile.
+    overrides: Profile,
+}
+
+impl Agent {
+    /// A deep agent: it has a todo list, files, sub-agents and summarization from the start.
+    pub fn deep(model: impl ChatModel + 'static) -> DeepAgentBuilder {
+        let model: Arc<dyn ChatModel> = Arc::new(model);
+        DeepAgentBuilder {
+            main: Self::builder(model.clone()),
+            model,
+            base_prompt: None,
+            prompts: Vec::new(),
+            inherited: Inheritance::default(),
+            channels: Vec::new(),
+            middleware: Vec::new(),
+            filesystem: Filesystem::new(StateBackend::new()),
+            permissions: None,
+            subagents: SubAgents::default(),
+            summarization: Summarization::new(),
+            skills: Vec::new(),
+            memory_files: Vec::new(),
+            memory_sources: Vec::new(),
+            context_window: None,
+            fatal_codes: Vec::new(),
+            profiles: Profiles::default(),
+            overrides: Profile::default(),
+        }
+    }
+}
+
+impl DeepAgentBuilder {
+    /// Names its graph. The default is `agent`.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { main: self.main.name(name), ..self }
+    }
+
+    /// Adds a paragraph to the system prompt, after the base prompt and before the middleware's instructions.
+    pub fn system_prompt(mut self, prompt: impl Into<String>) -> Self {
+        self.prompts.push(prompt.into());
+        self
+    }
+
+    /// Replaces the text that the system prompt starts with, for sub-agents too. It may be empty.
+    pub fn base_prompt(self, prompt: impl Into<String>) -> Self {
+        Self { base_prompt: Some(prompt.into()), ..self }
+    }
+
+    /// Adds a tool. Having the name of a built-in tool is a mistake.
+    pub fn tool(self, tool: Tool) -> Self {
+        self.tools([tool])
+    }
+
+    /// Adds tools.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
+        self.inherited.tools.extend(tools);
+        self
+    }
+
+    /// Leaves out a tool, for sub-agents too. A name that no tool has is ignored.
+    pub fn without_tool(mut self, name: impl Into<String>) -> Self {
+        self.overrides.excluded_tools.push(name.into());
+        self
+    }
+
+    /// Replaces what the model is told about a tool, for sub-agents too.
+    pub fn describe_tool(mut self, name: impl Into<String>, description: impl Into<String>) -> Self {
+        self.overrides.tool_descriptions.insert(name.into(), description.into());
+        self
+    }
+
+    /// Adds a middleware, or replaces the built-in one of its name.
+    pub fn middleware(mut self, middleware: impl Middleware) -> Self {
+        self.middleware.push(Arc::new(middleware));
+        self
+    }
+
+    /// Leaves out a middleware, for sub-agents too. `filesystem`, `subagents` and unknown names are mistakes.
+    pub fn without_middleware(mut self, name: impl Into<String>) -> Self {
+        self.overrides.excluded_middleware.push(name.into());
+        self
+    }
+
+    /// Adds a channel for tools to read and write. Declared sub-agents share it unless it is private.
+    pub fn channel(mut self, channel: impl Into<ChannelSpec>) -> Self {
+        self.channels.push(channel.into());
+        self
+    }
+
+    /// Where its files are. The default is the [`StateBackend`].
+    pub fn backend(self, backend: impl Backend) -> Self {
+        self.filesystem(Filesystem::new(backend))
+    }
+
+    /// As [`backend`](Self::backend), with the file tools' settings.
+    pub fn filesystem(self, filesystem: Filesystem) -> Self {
+        Self { filesystem, ..self }
+    }
+
+    /// Rules for the file tools, in the place of any that the filesystem has. They bind declared sub-agents too.
+    pub fn permissions(self, permissions: impl IntoIterator<Item = Permission>) -> Self {
+        Self { permissions: Some(permissions.into_iter().collect()), ..self }
+    }
+
+    /// Adds a sub-agent: a mounted graph or agent, or a declared one.
+    pub fn subagent(self, subagent: impl Into<SubAgent>) -> Self {
+        Self { subagents: self.subagents.with(subagent), ..self }
+    }
+
+    /// Replaces the text on sub-agents in the system prompt.
+    pub fn subagent_instructions(self, instructions: impl Into<String>) -> Self {
+        Self { subagents: self.subagents.with_instructions(instructions), ..self }
+    }
+
+    /// Leaves out the sub-agent `general-purpose`, which otherwise has the agent's model, tools and skills.
+    pub fn without_general_purpose(mut self) -> Self {
+        self.overrides.general_purpose.enabled = Some(false);
+        self
+    }
+
+    /// How long conversations are summarized, for sub-agents too. It gets the agent's backend for its archive.
+    pub fn summarization(self, summarization: Summarization) -> Self {
+        Self { summarization, ..self }
+    }
+
+    /// The model's context window in tokens, in the place of what the model or its profile says.
+    pub fn context_window(self, tokens: usize) -> Self {
+        Self { context_window: Some(tokens), ..self }
+    }
+
+    /// Adds folders of the backend that hold skills, each as `<name>/SKILL.md`.
+    pub fn skills(mut self, folders: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.skills.extend(folders.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds files of the backend, such as `/AGENTS.md`, to the system prompt.
+    pub fn memory(mut self, paths: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.memory_files.extend(paths.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds a memory file from elsewhere, such as the user's own. These come before the backend's.
+    pub fn memory_source(mut self, source: MemorySource) -> Self {
+        self.memory_sources.push(source);
+        self
+    }
+
+    /// Makes calls wait for a person's approval, in declared sub-agents too.
+    pub fn interrupt_on(mut self, rule: impl Into<ApprovalRule>) -> Self {
+        self.inherited.rules.push(rule.into());
+        self
+    }
+
+    /// Fails the run when a call fails with this [code](crate::ToolError), in a declared sub-agent too.
+    pub fn end_run_on(mut self, code: impl Into<String>) -> Self {
+        self.fatal_codes.push(code.into());
+        self
+    }
+
+    /// Registers a profile for `provider`, `provider:family` or `*:family`, where a family is the start of a
+    /// model's name, such as `gpt-4o`. The key `*` is every model. The longer family wins, then the provider.
+    pub fn profile(mut self, key: &str, profile: Profile) -> Self {
+        self.profiles.register(key, profile);
+        self
+    }
+
+    /// Saves its threads.
+    pub fn checkpointer(self, checkpointer: impl Checkpointer) -> Self {
+        Self { main: self.main.checkpointer(checkpointer), ..self }
+    }
+
+    /// Gives its tools, hooks and sub-agents a store.
+    pub fn store(self, store: impl Store) -> Self {
+        Self { main: self.main.store(store), ..self }
+    }
+
+    /// Says that it will run inside another graph, whose checkpointer then serves its approvals.
+    pub fn nested(self) -> Self {
+        Self { main: self.main.nested(), ..self }
+    }
+
+    /// Checks the settings, and compiles the agent and its declared sub-agents.
+    pub fn build(mut self) -> Result<Agent, BuildError> {
+        if let Some(permissions) = self.permissions.take() {
+            self.filesystem = self.filesystem.with_permissions(permissions);
+        }
+        stack::build_main(&self)
+    }
+}
