@@ -1,5 +1,6 @@
 //! This project's side of the benchmark. See `tests/bench/README.md` for the workloads.
 
+mod agents;
 mod graphs;
 
 use std::time::Instant;
@@ -15,7 +16,7 @@ type Measured = Fallible<(f64, u64)>;
 
 #[tokio::main]
 async fn main() -> Fallible<()> {
-    let usage = "usage: graph-bench loop|fanout|durable-loop|chat|reopen N DB_FILE";
+    let usage = "usage: graph-bench loop|fanout|durable-loop|chat|reopen|agent|swarm N DB_FILE";
     let [_, workload, n, db] =
         <[String; 4]>::try_from(std::env::args().collect::<Vec<_>>()).map_err(|_| usage)?;
     let n = n.parse().map_err(|_| usage)?;
@@ -25,6 +26,8 @@ async fn main() -> Fallible<()> {
         "fanout" => graphs::fanout(n).await?,
         "chat" => graphs::chat(n, &db).await?,
         "reopen" => graphs::reopen(n, &db).await?,
+        "agent" => agents::agent(n, &db).await?,
+        "swarm" => agents::swarm(n, &db).await?,
         _ => return Err(usage.into()),
     };
     println!("{}", json!({ "seconds": seconds, "check": check }));
