@@ -1,0 +1,26 @@
+use crate::support::{assert_has, example, run};
+
+#[test]
+fn custom_graph_loops_fans_out_and_sums() {
+    let shown = run(&mut example("custom_graph")).succeeded().stdout;
+    assert_eq!(shown.matches("pack wrote").count(), 3);
+    assert_eq!(shown.matches("step 4: stamp wrote").count(), 3);
+    // 4,900, 2,500 and 4,000 grams.
+    assert_has(&shown, &["flowchart", "3 parcels, 1800 cents"]);
+}
+
+#[test]
+fn time_travel_forks_without_pricing_again() {
+    let shown = run(&mut example("time_travel")).succeeded().stdout;
+    assert_eq!(shown.matches("pricing").count(), 1);
+    assert_has(&shown, &["Sign for $1140?", "5% off, $1140, signed: false, next: []"]);
+    assert_has(&shown, &["20% off, $960, signed: true, next: []"]);
+}
+
+#[test]
+fn custom_middleware_counts_adds_context_blocks_and_logs() {
+    let shown = run(&mut example("custom_middleware")).succeeded().stdout;
+    assert_has(&shown, &[r#"model calls: 2, tool log: ["track_order: order 42 left the warehouse"]"#]);
+    assert_has(&shown, &["I cannot help with that here.\nmodel calls: 0, tool log: []"]);
+    assert_eq!(shown.matches("The customer is on the premium plan.").count(), 2);
+}
