@@ -19,6 +19,10 @@ Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 paused for approva
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Give the agent a task, in a new thread or an existing one
+    Run(Run),
+    /// Carry on after an approval request, a failure, a crash or a fork
+    Resume(Resume),
     /// List the threads, most recent last
     Threads(Threads),
     /// List a thread's checkpoints, oldest first
@@ -48,6 +52,41 @@ pub(crate) struct Target {
     /// The thread [default: the most recent]
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub thread: Option<String>,
+}
+
+/// What the two commands that run the agent share.
+#[derive(clap::Args)]
+pub(crate) struct AgentFlags {
+    /// The agent's settings [default: agent.toml in the workspace, if there is one]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Show no progress
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Run {
+    /// The task, or - to read it from stdin
+    pub prompt: String,
+    #[command(flatten)]
+    pub place: Place,
+    /// The thread to start or continue [default: a new one]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    pub thread: Option<String>,
+    #[command(flatten)]
+    pub agent: AgentFlags,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Resume {
+    #[command(flatten)]
+    pub target: Target,
+    /// One decision for each pending request, such as [{"type": "approve"}]
+    #[arg(long, value_name = "JSON")]
+    pub decisions: Option<String>,
+    #[command(flatten)]
+    pub agent: AgentFlags,
 }
 
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
-use graph_checkpoint::{Sqlite, SqliteBuilder};
+use graph_checkpoint::Sqlite;
 use graph_core::{Archive, ThreadRecord};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -35,10 +35,22 @@ impl Place {
 }
 
 /// Where the default databases are.
-fn data_folder() -> Result<PathBuf> {
+pub(crate) fn data_folder() -> Result<PathBuf> {
     let folders = etcetera::choose_base_strategy()
         .map_err(|error| Failure::usage(format!("{error}; set HOME, or name a database with --db")))?;
     Ok(folders.data_dir().join("deepgraph"))
+}
+
+fn create_data_folder() -> Result<()> {
+    let (folder, mut builder) = (data_folder()?, std::fs::DirBuilder::new());
+    // Conversations hold whatever the agent has read.
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(&folder).map_err(|error| {
+        Failure::usage(format!(
+            "cannot create the data folder {folder:?}: {error}; name a database with --db"
+        ))
+    })
 }
 
 /// The name is for people, and the hash keeps folders of one name apart.
@@ -53,10 +65,12 @@ fn database_name(workspace: &Path) -> String {
 pub(crate) enum Access {
     Read,
     Write,
+    Create,
 }
 
 /// An open database.
 pub(crate) struct Database {
+    pub sqlite: Sqlite,
     pub archive: Archive,
     path: PathBuf,
 }
@@ -69,16 +83,19 @@ impl Database {
         work: impl AsyncFnOnce(&Self) -> Result<T>,
     ) -> Result<T> {
         let path = place.database()?;
-        if place.is_unused()? {
+        if place.is_unused()? && access == Access::Create {
+            create_data_folder()?;
+        } else if place.is_unused()? {
             return Err(Failure::usage(format!(
                 "the workspace {:?} has no threads; start one with `deepgraph run`, or name a database with --db",
                 place.workspace()?
             )));
         }
-        let options: SqliteBuilder =
-            Sqlite::builder(&path).read_only(access == Access::Read).must_exist(true);
+        let options =
+            Sqlite::builder(&path).read_only(access == Access::Read).must_exist(access != Access::Create);
         let sqlite = options.open().await.map_err(Failure::usage)?;
-        let result = work(&Self { archive: Archive::new(sqlite.clone()), path }).await;
+        let result =
+            work(&Self { archive: Archive::new(sqlite.clone()), sqlite: sqlite.clone(), path }).await;
         let closed = sqlite.close().await;
         result.and_then(|value| Ok(closed.map(|()| value)?))
     }

@@ -10,6 +10,7 @@ pub(crate) enum Exit {
     Done = 0,
     Failed = 1,
     Usage = 2,
+    Paused = 3,
     Cancelled = 130,
 }
 
@@ -30,6 +31,11 @@ impl Failure {
     pub(crate) fn failed(message: impl ToString) -> Self {
         Self { exit: Exit::Failed, message: message.to_string() }
     }
+
+    /// The engine's own message offers a takeover, which has no flag here.
+    pub(crate) fn busy() -> Self {
+        Self::failed("another process is running this thread; wait for it to end, or stop it")
+    }
 }
 
 impl From<graph_core::Error> for Failure {
@@ -40,8 +46,7 @@ impl From<graph_core::Error> for Failure {
             | InvalidAnswer => Self::usage(error.message()),
             InvalidUpdate if error.node().is_none() => Self::usage(error),
             Cancelled => Self { exit: Exit::Cancelled, message: "the run was cancelled".to_owned() },
-            // The engine's own message offers a takeover, which has no flag here.
-            Busy => Self::failed("another process is running this thread; wait for it to end, or stop it"),
+            Busy => Self::busy(),
             _ => Self::failed(error),
         }
     }

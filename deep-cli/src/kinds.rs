@@ -1,7 +1,8 @@
 //! The channels whose form is known from their kind tag, whichever graph wrote them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use deep_harness::backend::{FileData, VirtualPath};
 use deep_harness::middleware::{Todo, TodoStatus};
 use deep_models::{Message, ToolCall};
 use serde::de::DeserializeOwned;
@@ -21,7 +22,7 @@ pub(crate) fn render(kind: Option<&str>, value: &Value) -> String {
     let lines: Option<Vec<String>> = match kind {
         Some(MESSAGES) => parse::<Vec<_>>(value).ok().map(|messages| messages.iter().map(message).collect()),
         Some(TODOS) => parse::<Vec<_>>(value).ok().map(|todos| todos.iter().map(todo).collect()),
-        Some(FILES) => value.as_object().map(|files| files.keys().cloned().collect()),
+        Some(FILES) => parse::<BTreeMap<_, _>>(value).ok().map(|files| files.iter().map(file).collect()),
         _ => None,
     };
     match (lines, value) {
@@ -40,6 +41,18 @@ pub(crate) fn check(kind: Option<&str>, value: &Value) -> Result<(), String> {
             repeated.map_or(Ok(()), |id| Err(format!("two messages have the id `{id}`")))
         }
         Some(TODOS) => parse::<Vec<Todo>>(value).map(drop),
+        Some(FILES) => {
+            parse::<BTreeMap<String, FileData>>(value)?.keys().try_for_each(|path| check_path(path))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The file tools would never find a file under any other spelling.
+fn check_path(path: &str) -> Result<(), String> {
+    match VirtualPath::new(path).map_err(|error| error.to_string())? {
+        plain if plain.is_root() => Err(format!("`{path}` is a folder")),
+        plain if plain.as_str() != path => Err(format!("write the path `{path}` as `{plain}`")),
         _ => Ok(()),
     }
 }
@@ -80,4 +93,9 @@ fn todo(todo: &Todo) -> String {
         TodoStatus::Completed => 'x',
     };
     format!("[{mark}] {}", todo.content)
+}
+
+fn file((path, data): (&String, &FileData)) -> String {
+    let preview = data.as_text().map_or_else(|| "(not text)".to_owned(), |text| brief(text, 60));
+    format!("{path} ({} bytes): {preview}", data.as_bytes().len())
 }

@@ -1,7 +1,9 @@
 //! The `deepgraph` program. `docs/command-line.md` is its manual.
 
+mod approval;
 mod args;
 mod commands;
+mod config;
 mod database;
 mod exit;
 mod kinds;
@@ -28,6 +30,8 @@ fn execute(command: Command) -> Result<Exit> {
     let runtime = runtime.map_err(|error| Failure::failed(format!("cannot start: {error}")))?;
     let result = runtime.block_on(async {
         match command {
+            Command::Run(args) => commands::run(args).await,
+            Command::Resume(args) => commands::resume(args).await,
             Command::Threads(args) => commands::threads(args).await,
             Command::History(args) => commands::history(args).await,
             Command::Show(args) => commands::show(args).await,

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::history::nodes;
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Result};
-use crate::terminal::{self, brief, indented, joined, time};
+use crate::terminal::{self, brief, exact_json, indented, joined, time};
 use crate::{args, kinds};
 
 pub(crate) async fn show(args: args::Show) -> Result<Exit> {
@@ -99,7 +99,7 @@ impl Report {
         };
         section("Pending writes", state.pending.iter().map(write).collect());
         let questions =
-            interrupts.iter().map(|asked| Ok(format!("{}: {}", asked.id, asked.question::<Value>()?)));
+            interrupts.iter().map(|asked| Ok(format!("{}: {}", asked.id, exact_json(&asked.question()?))));
         section("Questions", questions.collect::<Result<_>>()?);
         section("Failures", failures.iter().map(|(node, error)| format!("{node}: {error}")).collect());
         Ok(lines.join("\n"))

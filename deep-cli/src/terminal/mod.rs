@@ -1,21 +1,28 @@
 //! All output. Nothing else writes to stdout or stderr, so nothing gets past the cleaning or panics on a
 //! closed pipe.
 
+mod progress;
 mod table;
 mod text;
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use serde::Serialize;
 
+pub(crate) use self::progress::Progress;
 pub(crate) use self::table::Table;
-pub(crate) use self::text::{brief, indented, joined, time};
+pub(crate) use self::text::{brief, exact_json, indented, joined, time};
 use crate::exit::{Failure, Result};
 
 /// Prints lines for people on stdout.
 pub(crate) fn print(text: impl Display) -> Result<()> {
     write_out(&(text::clean(&text.to_string()) + "\n"))
+}
+
+/// Prints the agent's answer: cleaned for a terminal, and exact for a file or another program.
+pub(crate) fn print_answer(answer: &str) -> Result<()> {
+    if io::stdout().is_terminal() { print(answer) } else { write_out(&format!("{answer}\n")) }
 }
 
 /// Prints one line of JSON on stdout.

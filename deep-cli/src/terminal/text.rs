@@ -28,6 +28,11 @@ pub(super) fn escape_in_json(json: &str) -> String {
     escaped
 }
 
+/// A value that a person must judge: cleaning would hide a part of it, so that part is escaped.
+pub(crate) fn exact_json(value: &serde_json::Value) -> String {
+    escape_in_json(&value.to_string())
+}
+
 /// The start of a text, on one line of at most `limit` characters and an ellipsis.
 pub(crate) fn brief(text: &str, limit: usize) -> String {
     // Enough to fill the line, without cleaning all of a huge text.

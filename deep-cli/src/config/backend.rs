@@ -1,0 +1,143 @@
+//! `[backend]`, `[routes.PREFIX]` and `shell`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use deep_harness::backend::{
+    Backend, CompositeBackend, DiskBackend, MemoryBackend, ShellBackend, StateBackend, StoreBackend,
+    VirtualPath,
+};
+use serde::Deserialize;
+
+use super::Configure;
+use super::parse::Switch;
+use crate::database::data_folder;
+use crate::exit::{Failure, Result};
+
+/// Where some of the agent's files are. It is one flat table, since serde loses the lines of a tagged enum's keys.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = r#"a table such as { type = "state" }"#)]
+pub(super) struct Storage {
+    #[serde(default, rename = "type")]
+    kind: Kind,
+    root: Option<String>,
+    allow_links_outside: Option<bool>,
+    namespace: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    #[default]
+    Disk,
+    State,
+    Store,
+    Memory,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Shell {
+    env: BTreeMap<String, String>,
+    inherit_env: bool,
+    max_output_bytes: Option<usize>,
+}
+
+/// This machine, as the flags describe it.
+pub(super) struct Host {
+    pub workspace: PathBuf,
+    pub database: PathBuf,
+    /// The agent.toml in use, then the one that a later run could pick up.
+    pub settings: Vec<PathBuf>,
+}
+
+impl Host {
+    pub(super) async fn backend(
+        &self,
+        main: Storage,
+        shell: Option<Switch<Shell>>,
+        routes: BTreeMap<String, Storage>,
+    ) -> Result<Arc<dyn Backend>> {
+        let main =
+            self.open(main, "/", shell).await.map_err(|why| Failure::usage(format!("[backend]: {why}")))?;
+        if routes.is_empty() {
+            return Ok(main);
+        }
+        let mut composite = CompositeBackend::new(main);
+        for (prefix, storage) in routes {
+            let routed = async { Ok(composite.route(&prefix, self.open(storage, &prefix, None).await?)?) };
+            composite =
+                routed.await.map_err(|why: Mistake| Failure::usage(format!("[routes.{prefix:?}]: {why}")))?;
+        }
+        Ok(Arc::new(composite))
+    }
+
+    async fn open(
+        &self,
+        storage: Storage,
+        prefix: &str,
+        shell: Option<Switch<Shell>>,
+    ) -> std::result::Result<Arc<dyn Backend>, Mistake> {
+        storage.check()?;
+        Ok(match (storage.kind, shell.and_then(|shell| shell.0)) {
+            (Kind::Disk, None) => Arc::new(self.disk(&storage)?),
+            (Kind::Disk, Some(shell)) => {
+                let local = ShellBackend::new(self.disk(&storage)?)
+                    .set(shell.env, |local, (name, value)| local.env(name, value))
+                    .set(shell.max_output_bytes, ShellBackend::max_output_bytes);
+                Arc::new(if shell.inherit_env { local.inherit_env() } else { local })
+            }
+            (_, Some(_)) => {
+                return Err("this type cannot run commands; choose another, or remove `shell`".into());
+            }
+            (Kind::State, None) => Arc::new(StateBackend::new()),
+            (Kind::Memory, None) => Arc::new(MemoryBackend::new()),
+            (Kind::Store, None) => {
+                let by_prefix = vec!["files".to_owned(), VirtualPath::new(prefix)?.to_string()];
+                Arc::new(StoreBackend::new(storage.namespace.unwrap_or(by_prefix)))
+            }
+        })
+    }
+
+    /// An agent that could change its own record or settings could lift its own limits.
+    fn disk(&self, storage: &Storage) -> std::result::Result<DiskBackend, Mistake> {
+        let root = storage.root.as_deref().map(|root| self.path(root)).transpose()?;
+        let disk = DiskBackend::new(root.as_ref().unwrap_or(&self.workspace))?
+            .hide_with_side_files(&self.database)
+            .set(data_folder().ok(), DiskBackend::hide)
+            .set(&self.settings, DiskBackend::hide);
+        Ok(if storage.allow_links_outside == Some(true) { disk.allow_links_outside() } else { disk })
+    }
+
+    /// A real path, which may start at the workspace or at `~`.
+    fn path(&self, path: &str) -> std::result::Result<PathBuf, Mistake> {
+        Ok(in_home(path).map_err(|failure| failure.message)?.unwrap_or_else(|| self.workspace.join(path)))
+    }
+}
+
+type Mistake = Box<dyn std::error::Error>;
+
+impl Storage {
+    fn check(&self) -> std::result::Result<(), String> {
+        use Kind::*;
+        let keys: [(&str, bool, &[Kind]); _] = [
+            ("root", self.root.is_some(), &[Disk]),
+            ("allow_links_outside", self.allow_links_outside.is_some(), &[Disk]),
+            ("namespace", self.namespace.is_some(), &[Store]),
+        ];
+        match keys.iter().find(|(_, is_set, kinds)| *is_set && !kinds.contains(&self.kind)) {
+            Some((key, ..)) => {
+                Err(format!("`{key}` means nothing to this type; remove it, or change `type`"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// The real path, if `path` starts at the user's home folder.
+pub(super) fn in_home(path: &str) -> Result<Option<PathBuf>> {
+    let Ok(rest) = std::path::Path::new(path).strip_prefix("~") else { return Ok(None) };
+    let unknown = || Failure::usage(format!("`{path}` is in the home folder, which is unknown; set HOME"));
+    Ok(Some(std::env::home_dir().ok_or_else(unknown)?.join(rest)))
+}

@@ -1,0 +1,149 @@
+//! agent.toml, and the agent that it describes. Each module has some of its tables, and maps them to the
+//! library's builders; what is not set keeps the library's default.
+
+mod backend;
+mod knowledge;
+mod model;
+mod parse;
+mod profile;
+mod subagent;
+mod summarization;
+mod tools;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+
+use deep_harness::middleware::{Filesystem, Memory, Permission, Skills, Todos};
+use deep_harness::{Agent, DeepAgentBuilder};
+use serde::Deserialize;
+
+use self::backend::{Host, Shell, Storage};
+use self::knowledge::{MemoryOptions, SkillFolder, SkillOptions};
+use self::model::Model;
+use self::parse::Switch;
+use self::profile::{GeneralPurpose, Profile};
+use self::subagent::SubAgent;
+use self::summarization::Summaries;
+use self::tools::{FileTools, InterruptOn, ToolName};
+use crate::args::{AgentFlags, Place};
+use crate::exit::{Failure, Result};
+use crate::terminal;
+
+/// The name that marks a thread as this program's.
+const GRAPH: &str = "deepgraph";
+
+/// The agent that the flags describe. It still needs the database, as its checkpointer and its store.
+pub(crate) async fn agent(flags: &AgentFlags, place: &Place) -> Result<Agent> {
+    let workspace = place.workspace()?;
+    let usual = workspace.join("agent.toml");
+    // A broken link counts, so that approval rules never go missing in silence.
+    let file = flags.config.clone().or_else(|| usual.symlink_metadata().is_ok().then(|| usual.clone()));
+    let config = file.as_deref().map(parse::read).transpose()?.unwrap_or_default();
+    if file.is_some() && flags.config.is_none() && !flags.quiet {
+        terminal::note(format_args!("Using {}", usual.display()));
+    }
+    let host =
+        Host { workspace, database: place.database()?, settings: file.into_iter().chain([usual]).collect() };
+    let agent = config.builder(&host).await?.build();
+    agent.map_err(|error| Failure::usage(format!("{}: {error}", host.settings[0].display())))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Config {
+    system_prompt: Option<String>,
+    base_prompt: Option<String>,
+    instructions: Instructions,
+    model: Model,
+    max_input_tokens: Option<NonZeroUsize>,
+    profiles: BTreeMap<String, Profile>,
+    backend: Storage,
+    routes: BTreeMap<String, Storage>,
+    shell: Option<Switch<Shell>>,
+    files: FileTools,
+    tool_descriptions: BTreeMap<ToolName, String>,
+    excluded_tools: Vec<ToolName>,
+    excluded_middleware: Vec<String>,
+    end_run_on: Vec<String>,
+    permissions: Vec<Permission>,
+    allow_unguarded_execute: bool,
+    interrupt_on: InterruptOn,
+    subagents: Vec<SubAgent>,
+    general_purpose: Option<Switch<GeneralPurpose>>,
+    summarization: Option<Switch<Summaries>>,
+    skills: Vec<SkillFolder>,
+    skill_options: SkillOptions,
+    memory: Vec<String>,
+    memory_options: MemoryOptions,
+}
+
+/// `[instructions]`: each middleware's part of the system prompt.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+struct Instructions {
+    todos: Option<String>,
+    filesystem: Option<String>,
+    subagents: Option<String>,
+    skills: Option<String>,
+    memory: Option<String>,
+}
+
+impl Config {
+    async fn builder(self, host: &Host) -> Result<DeepAgentBuilder> {
+        let (window, texts) = (self.max_input_tokens.map(NonZeroUsize::get), self.instructions);
+        let model = self.model.main(window)?;
+        let mut files = self
+            .files
+            .build(host.backend(self.backend, self.shell, self.routes).await?)
+            .with_permissions(self.permissions)
+            .set(texts.filesystem, Filesystem::with_instructions);
+        if self.allow_unguarded_execute {
+            files = files.allow_unguarded_execute();
+        }
+        let skills = |folders: Vec<SkillFolder>, files: Filesystem| {
+            let skills = (!folders.is_empty()).then(|| self.skill_options.clone().build(folders, files))?;
+            Some(skills.set(texts.skills.as_ref(), Skills::with_instructions))
+        };
+
+        let mut agent = Agent::deep(model)
+            .name(GRAPH)
+            // Approval needs one at build time, and the database is not created until the agent is built.
+            .checkpointer(graph_checkpoint::Memory::new())
+            .filesystem(files.clone())
+            .set(self.base_prompt, DeepAgentBuilder::base_prompt)
+            .set(self.system_prompt, DeepAgentBuilder::system_prompt)
+            .set(texts.subagents, DeepAgentBuilder::subagent_instructions)
+            .set(texts.todos.map(|text| Todos::new().with_instructions(text)), DeepAgentBuilder::middleware)
+            .set(skills(self.skills, files.clone()), DeepAgentBuilder::middleware)
+            .set(self.tool_descriptions, |agent, (tool, text)| agent.describe_tool(tool, text))
+            .set(self.excluded_tools, DeepAgentBuilder::without_tool)
+            .set(self.excluded_middleware, DeepAgentBuilder::without_middleware)
+            .set(self.end_run_on, DeepAgentBuilder::end_run_on)
+            .set(self.interrupt_on.rules(), DeepAgentBuilder::interrupt_on)
+            .set(self.general_purpose, profile::set_general_purpose)
+            .set(self.profiles, |agent, (key, profile)| agent.profile(&key, profile.into()));
+        agent = match self.summarization {
+            Some(Switch(Some(summaries))) => agent.summarization(summaries.build(&self.model)?),
+            Some(Switch(None)) => agent.without_middleware("summarization"),
+            None => agent,
+        };
+        if !self.memory.is_empty() {
+            let memory = self.memory_options.build(self.memory, files.backend())?;
+            agent = agent.middleware(memory.set(texts.memory, Memory::with_instructions));
+        }
+        for subagent in self.subagents {
+            agent = agent.subagent(subagent.build(&self.model, &files, skills)?);
+        }
+        Ok(agent)
+    }
+}
+
+/// Lets a chain of builder calls take optional and repeated settings.
+trait Configure: Sized {
+    /// Calls `setter` for each value: not at all for `None` or an empty list.
+    fn set<T>(self, values: impl IntoIterator<Item = T>, setter: impl FnMut(Self, T) -> Self) -> Self {
+        values.into_iter().fold(self, setter)
+    }
+}
+
+impl<B> Configure for B {}

@@ -1,0 +1,102 @@
+//! Reading agent.toml, and saying where it is wrong.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::Path;
+
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, Deserialize, Deserializer};
+
+use super::Config;
+use crate::exit::{Failure, Result};
+use crate::terminal::brief;
+
+pub(super) fn read(path: &Path) -> Result<Config> {
+    let text = std::fs::read_to_string(path).map_err(|error| {
+        let remedy = match error.kind() {
+            std::io::ErrorKind::InvalidData => "save it as UTF-8",
+            _ => "check --config",
+        };
+        Failure::usage(format!("cannot read {}: {error}; {remedy}", path.display()))
+    })?;
+    toml::from_str(&text)
+        .map_err(|error| Failure::usage(format!("{}{}", path.display(), explain(&error, &text))))
+}
+
+fn explain(error: &toml::de::Error, text: &str) -> String {
+    let message = with_suggestion(error.message());
+    let Some(before) = error.span().and_then(|span| text.get(..span.start)) else {
+        return format!(": {message}");
+    };
+    let line = before.matches('\n').count();
+    format!(", line {}: {message}\n    {}", line + 1, brief(text.lines().nth(line).unwrap_or_default(), 100))
+}
+
+/// serde reports an unknown name as "unknown field `given`, expected one of `a`, `b`".
+fn with_suggestion(message: &str) -> String {
+    let unknown =
+        [("unknown field `", "key"), ("unknown variant `", "value")].into_iter().find_map(|(start, what)| {
+            let (given, expected) = message.strip_prefix(start)?.rsplit_once("`, expected ")?;
+            Some((what, given, expected.split('`').skip(1).step_by(2).collect::<Vec<_>>()))
+        });
+    let Some((what, given, valid)) = unknown else { return message.to_owned() };
+    let likeness = |name: &str| strsim::jaro_winkler(&given.to_lowercase(), name);
+    let nearest =
+        valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).copied().unwrap_or_default();
+    format!("unknown {what} `{given}`; the nearest is `{nearest}` (valid here: {})", valid.join(", "))
+}
+
+/// `true`, `false`, or a table of options, which implies `true`. Unlike an untagged enum, it keeps the table's
+/// own errors and their places.
+pub(super) struct Switch<T>(pub Option<T>);
+
+impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Switch<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        struct Visitor<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + Default> de::Visitor<'de> for Visitor<T> {
+            type Value = Option<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("true, false or a table")
+            }
+
+            fn visit_bool<E>(self, is_on: bool) -> std::result::Result<Option<T>, E> {
+                Ok(is_on.then(T::default))
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> std::result::Result<Option<T>, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(map)).map(Some)
+            }
+        }
+
+        deserializer.deserialize_any(Visitor(PhantomData)).map(Self)
+    }
+}
+
+/// A table, or an array of tables.
+pub(super) struct OneOrMany<T>(pub Vec<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        struct Visitor<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
+            type Value = Vec<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a table, or an array of tables")
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> std::result::Result<Vec<T>, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(map)).map(|one| vec![one])
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> std::result::Result<Vec<T>, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(items))
+            }
+        }
+
+        deserializer.deserialize_any(Visitor(PhantomData)).map(Self)
+    }
+}

@@ -1,0 +1,42 @@
+//! `[[subagents]]`
+
+use deep_harness::middleware::{Filesystem, Permission, Skills, SubAgentSpec};
+use serde::Deserialize;
+
+use super::Configure;
+use super::knowledge::SkillFolder;
+use super::model::Model;
+use super::tools::{InterruptOn, ToolName};
+use crate::exit::Result;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(super) struct SubAgent {
+    name: String,
+    description: String,
+    system_prompt: Option<String>,
+    model: Option<String>,
+    tools: Option<Vec<ToolName>>,
+    #[serde(default)]
+    skills: Vec<SkillFolder>,
+    permissions: Option<Vec<Permission>>,
+    interrupt_on: Option<InterruptOn>,
+}
+
+impl SubAgent {
+    pub(super) fn build(
+        self,
+        model: &Model,
+        files: &Filesystem,
+        skills: impl FnOnce(Vec<SkillFolder>, Filesystem) -> Option<Skills>,
+    ) -> Result<SubAgentSpec> {
+        let files = files.clone().set(self.permissions.clone(), Filesystem::with_permissions);
+        Ok(SubAgentSpec::new(self.name, self.description)
+            .set(self.system_prompt, SubAgentSpec::system_prompt)
+            .set(self.model.map(|name| model.named(name)).transpose()?, SubAgentSpec::model)
+            .set(self.tools, SubAgentSpec::only_tools)
+            .set(skills(self.skills, files), SubAgentSpec::middleware)
+            .set(self.permissions, SubAgentSpec::permissions)
+            .set(self.interrupt_on.map(InterruptOn::rules), SubAgentSpec::approval_rules))
+    }
+}

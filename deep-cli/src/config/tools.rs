@@ -1,0 +1,161 @@
+//! Tool names, approval rules and the file tools' settings.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use deep_harness::backend::Backend;
+use deep_harness::middleware::{FileLimits, Filesystem};
+use deep_harness::{ApprovalRule, DecisionKind};
+use serde::{Deserialize, de};
+
+use super::Configure;
+use super::parse::Switch;
+
+/// Every tool that the program can offer.
+const TOOLS: &[&str] = &[
+    "ls",
+    "read_file",
+    "write_file",
+    "edit_file",
+    "delete",
+    "glob",
+    "grep",
+    "execute",
+    "write_todos",
+    "task",
+    "use_skill",
+    "edit_memory",
+];
+
+/// A tool's name. It is checked as it is read, so that a typo is reported with its line.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ToolName(String);
+
+impl<'de> Deserialize<'de> for ToolName {
+    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+
+        impl de::Visitor<'_> for Visitor {
+            type Value = ToolName;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a tool's name")
+            }
+
+            fn visit_str<E: de::Error>(self, name: &str) -> Result<ToolName, E> {
+                if TOOLS.contains(&name) {
+                    Ok(ToolName(name.into()))
+                } else {
+                    Err(E::unknown_variant(name, TOOLS))
+                }
+            }
+        }
+
+        deserializer.deserialize_str(Visitor)
+    }
+}
+
+impl From<ToolName> for String {
+    fn from(name: ToolName) -> Self {
+        name.0
+    }
+}
+
+/// `[interrupt_on]`
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+pub(super) struct InterruptOn(BTreeMap<ToolName, Switch<Approval>>);
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+struct Approval {
+    allowed_decisions: Option<Vec<DecisionKind>>,
+    description: Option<String>,
+    /// Arguments, each with a pattern that it must match for the call to wait.
+    #[serde(default)]
+    when: BTreeMap<String, Pattern>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct Pattern(regex::Regex);
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(pattern: String) -> Result<Self, String> {
+        regex::Regex::new(&pattern).map(Self).map_err(|error| {
+            // The lines before the last only quote the pattern.
+            let why = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
+            format!("this is not a regular expression ({why})")
+        })
+    }
+}
+
+impl InterruptOn {
+    pub(super) fn rules(self) -> impl Iterator<Item = ApprovalRule> {
+        self.0.into_iter().filter_map(|(tool, approval)| {
+            let Approval { allowed_decisions, description, when } = approval.0?;
+            let rule = ApprovalRule::new(tool)
+                .set(allowed_decisions, ApprovalRule::allow)
+                .set(description, ApprovalRule::with_description);
+            // An argument that is absent or not text counts as a match, so a misspelt name guards more, not less.
+            Some(rule.when(move |call| {
+                let text = |name: &str| call.sendable_arguments().get(name)?.as_str();
+                when.iter().all(|(name, pattern)| text(name).is_none_or(|text| pattern.0.is_match(text)))
+            }))
+        })
+    }
+}
+
+/// `[files]`
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(super) struct FileTools {
+    tools: Option<Vec<ToolName>>,
+    eviction_folder: Option<String>,
+    read_lines: Option<usize>,
+    output_bytes: Option<usize>,
+    image_bytes: Option<u64>,
+    search_results: Option<usize>,
+    match_bytes: Option<usize>,
+    glob_time: Option<u32>,
+    grep_time: Option<u32>,
+    execute_time: Option<u32>,
+    max_execute_time: Option<u32>,
+    evict_tokens: Option<usize>,
+    preview_lines: Option<usize>,
+    preview_line_bytes: Option<usize>,
+}
+
+impl FileTools {
+    pub(super) fn build(self, backend: impl Backend) -> Filesystem {
+        Filesystem::new(backend)
+            .with_limits(|limits| self.change(limits))
+            .set(self.tools, Filesystem::with_tools)
+            .set(self.eviction_folder, Filesystem::with_eviction_folder)
+    }
+
+    fn change(&self, limits: &mut FileLimits) {
+        for (limit, given) in [
+            (&mut limits.read_lines, self.read_lines),
+            (&mut limits.output_bytes, self.output_bytes),
+            (&mut limits.search_results, self.search_results),
+            (&mut limits.match_bytes, self.match_bytes),
+            (&mut limits.preview_lines, self.preview_lines),
+            (&mut limits.preview_line_bytes, self.preview_line_bytes),
+        ] {
+            *limit = given.unwrap_or(*limit);
+        }
+        for (limit, seconds) in [
+            (&mut limits.glob_time, self.glob_time),
+            (&mut limits.grep_time, self.grep_time),
+            (&mut limits.execute_time, self.execute_time),
+            (&mut limits.max_execute_time, self.max_execute_time),
+        ] {
+            *limit = seconds.map_or(*limit, |seconds| Duration::from_secs(seconds.into()));
+        }
+        limits.image_bytes = self.image_bytes.unwrap_or(limits.image_bytes);
+        limits.evict_tokens = self.evict_tokens.or(limits.evict_tokens).filter(|tokens| *tokens > 0);
+    }
+}

@@ -1,0 +1,192 @@
+//! Each part of agent.toml reaches the agent.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Runs one task under these settings.
+fn run(config: &str, replies: impl IntoIterator<Item = deep_models::Message>) -> User {
+    let user = User::new(replies);
+    user.write("agent.toml", config);
+    user.write("notes/a.txt", "one\ntwo\nthree\n");
+    user.write("skills/tea/SKILL.md", "---\nname: tea\ndescription: Brews tea.\n---\nBoil water.");
+    user.write("../home/own/AGENTS.md", "I am Ada.\n");
+    user.exits(0, &["run", "--thread", "t", "Go"]);
+    user
+}
+
+fn tools(request: &Value) -> Vec<&str> {
+    let tools = request["tools"].as_array().unwrap().iter();
+    let mut names: Vec<_> = tools.map(|tool| tool["function"]["name"].as_str().unwrap()).collect();
+    names.sort_unstable();
+    names
+}
+
+fn execute(command: &str) -> (&'static str, Value) {
+    ("execute", json!({ "command": command }))
+}
+
+#[test]
+fn a_mistake_is_told_with_its_line_and_the_nearest_valid_name() {
+    let user = User::new([]);
+    for (config, parts) in [
+        ("# Mine\r\n[interupt_on]", &["line 2", "`interupt_on`", "nearest is `interrupt_on`"][..]),
+        ("[interrupt_on]\nwrte_file = true", &["line 2", "`wrte_file`", "nearest is `write_file`"]),
+        ("[interrupt_on.delete]\n\nallowed = []", &["line 3", "nearest is `allowed_decisions`"]),
+        ("interrupt_on.delete.allowed_decisions = [\n'aprove']", &["line 2", "nearest is `approve`"]),
+        ("interrupt_on.delete.when.file_path = '('", &["line 1", "unclosed group"]),
+        ("[[subagents]]\nname = 'a'\nprompt = 'b'", &["line 3", "`prompt`", "nearest is `system_prompt`"]),
+        ("[summarization.keep]\nmesages = 2", &["line 2", "nearest is `messages`"]),
+        ("[summarization]\nkeep = { messages = 2, tokens = 9 }", &["line 2", "only one"]),
+        ("[routes.'/m/']\ntype = 'stor'", &["line 2", "nearest is `store`"]),
+        ("\nshell = 'yes'", &["line 2", "true, false or a table"]),
+        ("system_prompt = 'open", &["line 1"]),
+        ("skills = ['~/skills']", &["line 1", "routes"]),
+        ("shell = true\nbackend.type = 'state'", &["[backend]", "cannot run commands"]),
+        ("backend = { type = 'state', root = 'a' }", &["[backend]", "`root`"]),
+        ("routes.'/a/'.root = 'nowhere'", &["/a/", "nowhere"]),
+        ("permissions = [{ operations = ['read'], paths = ['a.txt'] }]", &["agent.toml", "a.txt"]),
+        (
+            "shell = true\npermissions = [{ operations = ['read'], paths = ['/a'], mode = 'deny' }]",
+            &["allow_unguarded_execute"],
+        ),
+    ] {
+        user.write("../agent.toml", config);
+        user.exits(2, &["run", "--config", "../agent.toml", "Go"]).complains(parts);
+    }
+    assert!(user.server.requests().is_empty() && user.files_in("../home").is_empty());
+}
+
+#[test]
+fn every_tool_on_offer_can_be_named() {
+    let all = "shell = true\nskills = ['/skills']\nmemory = ['~/own/AGENTS.md']\n";
+    let user = run(all, [say("One."), say("Two.")]);
+    let offered = user.server.requests().remove(0);
+    assert_eq!(tools(&offered).len(), 12);
+    user.write("agent.toml", format!("{all}excluded_tools = {:?}", tools(&offered)));
+    user.exits(0, &["run", "Go"]);
+    assert_eq!(user.server.requests()[1]["tools"], Value::Null);
+}
+
+#[test]
+fn the_prompt_and_the_tools_can_be_trimmed() {
+    let config = r#"
+        base_prompt = "Base."
+        system_prompt = "Mine."
+        general_purpose = false
+        excluded_middleware = ["todos"]
+        instructions.filesystem = "Files."
+        tool_descriptions.read_file = "Reads."
+        model = { name = "small", temperature = 0, stream = false }
+        files = { tools = ["read_file"], read_lines = 1 }
+        profiles."openai:small".prompt_suffix = "Suffix."
+        profiles."openai:large".prompt_suffix = "Unused."
+    "#;
+    let user = run(config, [calls([read_file("/notes/a.txt")]), say("Done.")]);
+    let (request, sent) = (&user.server.requests()[0], user.sent());
+    assert_eq!(sent[0], "Base.\n\nMine.\n\nSuffix.\n\nFiles.");
+    assert_eq!(column(&request["tools"], "/function/description"), json!(["Reads."]));
+    assert_eq!((&request["model"], &request["temperature"]), (&json!("small"), &json!(0.0)));
+    assert_ne!(request["stream"], true);
+    assert!(sent[3].contains("one") && !sent[3].contains("two"), "{}", sent[3]);
+}
+
+#[test]
+fn routes_send_files_to_the_state_the_store_and_the_disk() {
+    let config = r#"
+        backend.type = "state"
+        routes."/memories/".type = "store"
+        routes."/own/".root = "~/own"
+    "#;
+    let paths = ["/draft.txt", "/memories/m.txt", "/own/o.txt"];
+    let replies = [calls(paths.map(|path| write_file(path, "kept"))), say("Done.")];
+    let user = run(config, replies.into_iter().chain([calls(paths.map(read_file)), say("Done.")]));
+    assert_eq!((user.read("draft.txt"), user.read("../home/own/o.txt")), (None, Some("kept".into())));
+    assert_eq!(user.json(&["show"])["values"]["files"], json!({ "/draft.txt": "kept" }));
+    assert_in_order(&user.exits(0, &["show"]).stdout, &["files:\n  /draft.txt (4 bytes): kept"]);
+
+    user.exits(0, &["run", "Another thread"]);
+    assert_eq!(
+        user.sent()[3..].iter().map(|result| result.contains("kept")).collect::<Vec<_>>(),
+        [false, true, true]
+    );
+
+    user.exits(2, &["fork", "--set", r#"{"files": {"/a": 1}}"#]).complains(&["`files`", "base64"]);
+    user.exits(2, &["fork", "--set", r#"{"files": {"a": "x"}}"#]).complains(&["`/a`"]);
+    user.exits(0, &["fork", "--set", r#"{"files": {"/a": "x"}}"#]);
+}
+
+#[test]
+fn a_shell_takes_options_and_an_opt_in_beside_permissions() {
+    let config = r#"
+        shell.env.WHO = "Ada"
+        allow_unguarded_execute = true
+        permissions = [{ operations = ["read"], paths = ["/notes/**"], mode = "deny" }]
+    "#;
+    let user = run(
+        config,
+        [calls([execute("echo $WHO-$OPENAI_API_KEY-"), read_file("/notes/a.txt")]), say("Done.")],
+    );
+    assert_in_order(&user.sent()[3..].join("\n"), &["Ada--", "Error"]);
+}
+
+#[test]
+fn a_declared_sub_agent_has_its_own_settings() {
+    let config = r#"
+        interrupt_on.write_file = true
+
+        [[subagents]]
+        name = "clerk"
+        description = "Files things."
+        system_prompt = "You file."
+        model = "cheap"
+        tools = ["write_file", "use_skill"]
+        skills = ["/skills"]
+        interrupt_on = {}
+        permissions = [{ operations = ["write"], paths = ["/notes/**"], mode = "deny" }]
+    "#;
+    let work = calls([write_file("/new.txt", "x"), write_file("/notes/new.txt", "x")]);
+    let user = run(config, [calls([task("clerk", "File it")]), work, say("Filed."), say("Done.")]);
+    let [lead, clerk, ..] = &user.server.requests()[..] else { panic!() };
+    assert_eq!((&clerk["model"], tools(clerk)), (&json!("cheap"), vec!["use_skill", "write_file"]));
+    assert_in_order(&texts(&clerk["messages"])[0], &["You file.", "Brews tea."]);
+    assert!(!lead.to_string().contains("Brews tea."));
+    assert_eq!((user.read("new.txt"), user.read("notes/new.txt")), (Some("x".into()), None));
+}
+
+#[test]
+fn an_approval_rule_can_depend_on_an_argument() {
+    let config = r#"interrupt_on.write_file.when.file_path = '\.env$'"#;
+    let user =
+        run(config, [calls([write_file("/a.txt", "x")]), say("Done."), calls([write_file("/.env", "x")])]);
+    user.exits(3, &["run", "Again"]);
+    assert_eq!((user.read("a.txt"), user.read(".env")), (Some("x".into()), None));
+}
+
+#[test]
+fn the_users_own_memory_is_read_and_edited() {
+    let edit =
+        ("edit_memory", json!({ "file_path": "~/own/AGENTS.md", "old_string": "Ada", "new_string": "Bo" }));
+    let user = run(r#"memory = ["~/own/AGENTS.md", "notes/a.txt"]"#, [calls([edit]), say("Done.")]);
+    assert_in_order(&texts(&user.server.requests()[0]["messages"])[0], &["I am Ada.", "three"]);
+    assert_eq!(user.read("../home/own/AGENTS.md").unwrap(), "I am Bo.\n");
+}
+
+#[test]
+fn summaries_use_their_own_model_and_the_window() {
+    let config = r#"
+        max_input_tokens = 100_000
+        [summarization]
+        trigger = [{ tokens = 90_000 }, { messages = 3, fraction = 0.001 }]
+        keep = { messages = 1 }
+        model = "cheap"
+        prompt = "Sum up."
+    "#;
+    let user = run(config, [say("One."), say("The gist."), say("Two.")]);
+    let second = user.exits(0, &["run", "--thread", "t", "More"]);
+    assert_eq!(second.stdout, "Two.\n");
+    assert_in_order(&second.stderr, &["* summarized"]);
+    let summary = &user.server.requests()[1];
+    assert_eq!((&summary["model"], &*texts(&summary["messages"])[0]), (&json!("cheap"), "Sum up."));
+    assert_in_order(&user.sent().join("\n"), &["The gist.", "More"]);
+}
