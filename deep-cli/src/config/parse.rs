@@ -19,6 +19,8 @@ pub(super) fn read(path: &Path) -> Result<Config> {
         };
         Failure::usage(format!("cannot read {}: {error}; {remedy}", path.display()))
     })?;
+    // A prompt of several lines should not depend on the editor that saved it.
+    let text = text.replace("\r\n", "\n");
     toml::from_str(&text)
         .map_err(|error| Failure::usage(format!("{}{}", path.display(), explain(&error, &text))))
 }
@@ -40,7 +42,10 @@ fn with_suggestion(message: &str) -> String {
             Some((what, given, expected.split('`').skip(1).step_by(2).collect::<Vec<_>>()))
         });
     let Some((what, given, valid)) = unknown else { return message.to_owned() };
-    let likeness = |name: &str| strsim::jaro_winkler(&given.to_lowercase(), name);
+    // The first measure finds slips of the finger, and the second a part of a name.
+    let lower = given.to_lowercase();
+    let likeness =
+        |name| strsim::normalized_damerau_levenshtein(&lower, name) + strsim::sorensen_dice(&lower, name);
     let nearest =
         valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).copied().unwrap_or_default();
     format!("unknown {what} `{given}`; the nearest is `{nearest}` (valid here: {})", valid.join(", "))

@@ -190,3 +190,9 @@ fn summaries_use_their_own_model_and_the_window() {
     assert_eq!((&summary["model"], &*texts(&summary["messages"])[0]), (&json!("cheap"), "Sum up."));
     assert_in_order(&user.sent().join("\n"), &["The gist.", "More"]);
 }
+
+#[test]
+fn a_file_saved_on_windows_means_the_same() {
+    let user = run("\u{feff}base_prompt = '''\r\n一\r\ntwo'''\r\n", [say("Done.")]);
+    assert!(user.sent()[0].starts_with("一\ntwo\n"));
+}
