@@ -12,3 +12,6 @@ mod time_travel {}
 
 #[doc = include_str!("../../docs/context.md")]
 mod context {}
+
+#[doc = include_str!("../../docs/files.md")]
+mod files {}

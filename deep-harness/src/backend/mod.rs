@@ -37,6 +37,8 @@ mod scope;
 mod search;
 #[cfg(feature = "shell")]
 mod shell;
+#[cfg(feature = "suite")]
+pub mod suite;
 mod table;
 
 pub use self::composite::CompositeBackend;

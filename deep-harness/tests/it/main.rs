@@ -4,6 +4,7 @@
 mod approval;
 mod context;
 mod deep;
+mod files;
 mod hooks;
 mod mounted;
 mod stage;

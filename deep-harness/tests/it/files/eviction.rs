@@ -1,0 +1,72 @@
+use deep_harness::backend::{FILES, StateBackend};
+use deep_harness::middleware::{Filesystem, FilesystemEvent};
+use deep_harness::{Agent, Tool};
+use deep_models::{Message, ScriptedModel, ToolCall};
+use graph_checkpoint::Memory;
+use graph_core::event::{EventKind, Modes};
+use serde_json::{Value, json};
+
+use super::tools::Echo;
+use super::{grep, play};
+use crate::stage::{calling, one_turn, texts};
+
+fn agent(model: ScriptedModel, files: Filesystem) -> Agent {
+    let say =
+        Tool::new(
+            "say",
+            "Says.",
+            |args: Value, _| async move { Ok(args["text"].as_str().unwrap().to_owned()) },
+        );
+    Agent::builder(model).tool(say).middleware(files).checkpointer(Memory::new()).build().unwrap()
+}
+
+#[tokio::test]
+async fn large_results_get_files_of_their_own_whatever_the_call_id() {
+    let rows = |mark: &str| (1..=9000).map(|n| format!("{mark}-{n:05}\n")).collect::<String>();
+    let say = |text| {
+        Message::assistant("").with_tool_call(ToolCall::new("../../x", "say", json!({ "text": text })))
+    };
+    let replies = [
+        say(rows("one")),
+        say(rows("two")),
+        calling([grep("one-04500", "/large_tool_results")]),
+        Message::assistant("done"),
+    ];
+    let agent = agent(ScriptedModel::new(replies), Filesystem::new(StateBackend::new()));
+    let state = agent.thread("t").run(Agent::input("go")).await.unwrap().state;
+
+    let (files, texts) = (state.get(&FILES).unwrap(), texts(&state));
+    assert_eq!(files.len(), 2);
+    for (text, mark) in texts.iter().zip(["one", "two"]) {
+        let path = text.split_whitespace().find(|word| word.starts_with("/large_tool_results/")).unwrap();
+        assert_eq!(files.get(path).unwrap().as_text().unwrap(), rows(mark));
+        assert!(text.contains(&format!("{mark}-00005\n[8990 lines left out]\n{mark}-08996")), "{text}");
+    }
+    assert!(texts[2].ends_with("4500: one-04500"), "{}", texts[2]);
+}
+
+#[tokio::test]
+async fn the_threshold_is_in_tokens_and_a_move_is_an_event() {
+    let say = |text: &str| ("say", json!({ "text": text.repeat(30_000) }));
+    let files = Filesystem::new(StateBackend::new()).with_eviction_folder("big");
+    let agent = agent(one_turn([say("a"), say("你")]), files);
+    let (thread, mut moved) = (agent.thread("t"), Vec::new());
+    let mut run = thread.run(Agent::input("go")).stream(Modes::CUSTOM);
+    while let Some(event) = run.next().await {
+        if let EventKind::Custom(_, custom) = event.kind
+            && let Some(FilesystemEvent::Evicted(result)) = custom.get()
+        {
+            moved.push(result.clone());
+        }
+    }
+    let [result] = &moved[..] else { panic!("{moved:?}") };
+    assert!(result.path.as_str().starts_with("/big/c1-") && result.tokens == 24_000, "{result:?}");
+    assert_eq!(result.preview, "你".repeat(333) + "…");
+}
+
+#[tokio::test]
+async fn a_result_that_cannot_be_saved_stays() {
+    let command = "x".repeat(100_000);
+    let (codes, texts) = play(Filesystem::new(Echo), [("execute", json!({ "command": command }))]).await;
+    assert!(codes == ["ok"] && texts[0].starts_with(&command));
+}
