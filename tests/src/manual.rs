@@ -15,3 +15,6 @@ mod context {}
 
 #[doc = include_str!("../../docs/files.md")]
 mod files {}
+
+#[doc = include_str!("../../docs/sandboxes.md")]
+mod sandboxes {}

@@ -6,6 +6,7 @@
 //! | [`MemoryBackend`] | this process | as long as the backend |
 //! | `DiskBackend` (feature `disk`) | one real folder | until deleted |
 //! | `ShellBackend` (feature `shell`) | one real folder, where it also runs commands | until deleted |
+//! | `SandboxBackend` (feature `shell`) | a sandbox, where it also runs commands | as long as that |
 //! | [`StoreBackend`] | a [`Store`](graph_core::Store) | across threads |
 //! | [`CompositeBackend`] | other backends, by path prefix | as those do |
 //!
@@ -33,6 +34,8 @@ mod execution;
 mod files;
 mod page;
 mod path;
+#[cfg(feature = "shell")]
+mod sandbox;
 mod scope;
 mod search;
 #[cfg(feature = "shell")]
@@ -52,6 +55,8 @@ pub use self::execution::Execution;
 pub use self::files::Files;
 pub use self::page::{Page, Position, Window};
 pub use self::path::VirtualPath;
+#[cfg(feature = "shell")]
+pub use self::sandbox::{Bubblewrap, CommandLimits, CommandPrefix, Sandbox, SandboxBackend};
 pub use self::scope::Scope;
 pub use self::search::{FileMatches, Grep, GrepMode, MatchedLine, Search};
 #[cfg(feature = "shell")]

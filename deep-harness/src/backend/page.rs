@@ -8,9 +8,9 @@ use super::BackendErrorKind::{InvalidArgument, NotText, TooLarge};
 use super::{BackendError, BackendResult};
 
 /// How far into a file a page may start.
-const MAX_SKIPPED: u64 = 256 << 20;
+pub(super) const MAX_SKIPPED: u64 = 256 << 20;
 /// How much is read past a page, only to count the lines.
-const MAX_COUNTED: u64 = 4 << 20;
+pub(super) const MAX_COUNTED: u64 = 4 << 20;
 /// Room for a line's number and ending, so that a page of empty lines is bounded too.
 const LINE_COST: usize = 8;
 

@@ -7,6 +7,7 @@ mod deep;
 mod files;
 mod hooks;
 mod mounted;
+mod shell;
 mod stage;
 mod subagents;
 mod tools;

@@ -1,7 +1,7 @@
 //! The backend that runs commands on this machine, and the parts that sandboxes share with it.
 
 pub(super) mod capture;
-pub(super) mod paths;
+pub(super) mod guidance;
 pub(super) mod process;
 
 use std::ffi::OsString;
@@ -15,7 +15,7 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use self::capture::{Capture, execution};
-use self::paths::{HOW_PATHS_MAP, shell_path_given};
+use self::guidance::{BACKGROUND_JOBS, HOW_PATHS_MAP, shell_path_given};
 use self::process::{DEFAULT_MAX_OUTPUT_BYTES, Group, LINGER, check_command, clean_environment, drain};
 use super::BackendErrorKind::Other;
 use super::{Backend, BackendError, BackendResult, DiskBackend, Edit, Entry, Execution, FileMatches, Found};
@@ -147,7 +147,7 @@ impl Backend for ShellBackend {
     }
 
     fn shell_notes(&self) -> Option<String> {
-        Some(format!("{HOW_PATHS_MAP} A background job goes on running only if its output goes to a file."))
+        Some(format!("{HOW_PATHS_MAP} {BACKGROUND_JOBS}"))
     }
 
     async fn execute(&self, _: &Scope, command: &str, limit: Duration) -> BackendResult<Execution> {

@@ -6,7 +6,7 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::{Child, ChildStderr, ChildStdout, Command};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
 use crate::backend::BackendErrorKind::InvalidArgument;
 use crate::backend::{BackendError, BackendResult};
@@ -53,24 +53,24 @@ impl Group {
         Ok((group, stdout, stderr))
     }
 
+    pub(in crate::backend) fn take_stdin(&mut self) -> Option<ChildStdin> {
+        self.0.stdin.take()
+    }
+
     /// The leader's exit code.
     pub(in crate::backend) async fn wait(&mut self) -> io::Result<i32> {
         self.0.wait().await.map(exit_code)
     }
+}
 
-    pub(in crate::backend) fn kill(&mut self) {
+impl Drop for Group {
+    fn drop(&mut self) {
         // There is no id once the leader has been reaped, so a number that was given out again is never hit.
         #[cfg(unix)]
         if let Some(leader) = self.0.id().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
             rustix::process::kill_process_group(leader, rustix::process::Signal::KILL).ok();
         }
         self.0.start_kill().ok();
-    }
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.kill();
     }
 }
 

@@ -164,7 +164,8 @@ impl Middleware for Filesystem {
     }
 
     fn instructions(&self) -> Option<String> {
-        let shell = if self.offers_execute() { SHELL_INSTRUCTIONS } else { "" };
+        let notes = self.0.backend.shell_notes().map(|notes| format!(" {notes}"));
+        let shell = if self.offers_execute() { notes.as_deref().unwrap_or(SHELL_INSTRUCTIONS) } else { "" };
         let default = || self.offered().next().map(|_| format!("{INSTRUCTIONS}{shell}"));
         self.0.instructions.clone().or_else(default)
     }

@@ -1,0 +1,138 @@
+//! Backends whose files and commands are in a sandbox.
+
+mod bubblewrap;
+mod content;
+mod contract;
+mod launcher;
+mod prefix;
+mod script;
+mod search;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+pub use self::bubblewrap::Bubblewrap;
+pub use self::contract::{CommandLimits, Sandbox};
+pub use self::prefix::CommandPrefix;
+use self::script::{STEP_TIME, step_failed};
+use super::BackendErrorKind::{Denied, NotDirectory, NotFound, Unsupported};
+use super::shell::guidance::HOW_PATHS_MAP;
+use super::shell::process::DEFAULT_MAX_OUTPUT_BYTES;
+use super::{Backend, BackendError, BackendResult, Edit, Entry, Execution, FileMatches, Found, Grep, Page};
+use super::{Scope, Search, VirtualPath, Window};
+
+const PROBE: &str = r#"
+for tool in base64 cat chmod cksum grep head ls mkdir mv readlink rm stat tail wc; do
+    command -v $tool >/dev/null || { echo "it has no \`$tool\`. Install that in it." >&2; exit 1; }
+done
+pwd -P"#;
+
+/// The backend on a [`Sandbox`]. Its `/` is the folder that the sandbox's commands start in, and no path or link
+/// takes a file operation out of that.
+///
+/// A write replaces its file in one step and keeps its permissions. An edit is made again if the file has
+/// changed since it was read.
+///
+/// [`Bubblewrap`] and [`CommandPrefix`] each start one.
+#[derive(Clone)]
+#[must_use]
+pub struct SandboxBackend {
+    sandbox: Arc<dyn Sandbox>,
+    /// The sandbox's name for `/`.
+    root: VirtualPath,
+    max_output_bytes: usize,
+}
+
+impl SandboxBackend {
+    /// Checks that the sandbox answers and has the utilities, and learns its folder.
+    pub async fn start(sandbox: impl Sandbox) -> BackendResult<Self> {
+        let probe = sandbox.execute(PROBE, CommandLimits::new(STEP_TIME, DEFAULT_MAX_OUTPUT_BYTES)).await?;
+        if probe.exit_code != 0 {
+            return Err(step_failed(&probe));
+        }
+        let folder = probe.stdout.strip_suffix('\n').unwrap_or(&probe.stdout);
+        let root = VirtualPath::new(folder).ok().filter(|root| root.as_str() == folder).ok_or_else(|| {
+            let problem = format!("The sandbox starts in {folder:?}. Use a folder with a plainer path.");
+            BackendError::new(Unsupported, problem)
+        })?;
+        Ok(Self { sandbox: Arc::new(sandbox), root, max_output_bytes: DEFAULT_MAX_OUTPUT_BYTES })
+    }
+
+    /// Sets how much of a command's output is kept, both streams together. The default is 100,000 bytes.
+    pub fn max_output_bytes(self, max_output_bytes: usize) -> Self {
+        Self { max_output_bytes, ..self }
+    }
+}
+
+#[async_trait]
+impl Backend for SandboxBackend {
+    async fn ls(&self, _: &Scope, path: &VirtualPath) -> BackendResult<Found<Entry>> {
+        self.list(path).await.map_err(|error| error.at(path))
+    }
+
+    async fn download(&self, _: &Scope, path: &VirtualPath, max_bytes: u64) -> BackendResult<Vec<u8>> {
+        self.whole(path, max_bytes).await.map_err(|error| error.at(path))
+    }
+
+    async fn upload(&self, _: &Scope, path: &VirtualPath, bytes: Vec<u8>) -> BackendResult<()> {
+        self.store(path, bytes).await.map_err(|error| error.at(path))
+    }
+
+    async fn delete(&self, _: &Scope, path: &VirtualPath) -> BackendResult<()> {
+        let folder = path.parent().ok_or_else(|| BackendError::root_stays().at(path))?;
+        self.call("delete", &[folder.as_str(), path.name()], path).await.map(drop)
+    }
+
+    async fn exists(&self, _: &Scope, path: &VirtualPath) -> BackendResult<bool> {
+        match self.call("exists", &[path.as_str()], path).await {
+            Err(error) if matches!(error.kind(), NotFound | NotDirectory | Denied) => Ok(false),
+            answer => answer.map(|_| true),
+        }
+    }
+
+    async fn read(&self, _: &Scope, path: &VirtualPath, window: Window) -> BackendResult<Page> {
+        self.page(path, window).await.map_err(|error| error.at(path))
+    }
+
+    async fn edit(&self, _: &Scope, path: &VirtualPath, edit: &Edit) -> BackendResult<usize> {
+        self.change(path, edit).await.map_err(|error| error.at(path))
+    }
+
+    async fn glob(&self, _: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {
+        self.walk(search).await
+    }
+
+    async fn grep(&self, _: &Scope, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
+        self.find_text(search, grep).await
+    }
+
+    async fn resolve(&self, _: &Scope, path: &VirtualPath) -> BackendResult<VirtualPath> {
+        VirtualPath::new(&self.call("resolve", &[path.as_str()], path).await?)
+    }
+
+    fn can_execute(&self) -> bool {
+        true
+    }
+
+    fn shell_notes(&self) -> Option<String> {
+        let paths = if self.root.is_root() {
+            "Commands and the file tools use the same paths."
+        } else {
+            HOW_PATHS_MAP
+        };
+        Some(self.sandbox.notes().map_or_else(|| paths.to_owned(), |notes| format!("{paths} {notes}")))
+    }
+
+    async fn execute(&self, _: &Scope, command: &str, timeout: Duration) -> BackendResult<Execution> {
+        self.sandbox.execute(command, CommandLimits::new(timeout, self.max_output_bytes)).await
+    }
+}
+
+impl fmt::Debug for SandboxBackend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SandboxBackend").field("root", &self.root).finish_non_exhaustive()
+    }
+}
