@@ -20,28 +20,34 @@ use crate::exit::{Failure, Result};
 #[serde(deny_unknown_fields, expecting = r#"a table such as { type = "state" }"#)]
 pub(super) struct Storage {
     #[serde(default, rename = "type")]
-    kind: Kind,
-    root: Option<String>,
+    pub kind: Kind,
+    pub root: Option<String>,
     allow_links_outside: Option<bool>,
     namespace: Option<Vec<String>>,
+    pub network: Option<bool>,
+    pub read_only: Option<Vec<String>>,
+    pub hide: Option<Vec<String>>,
+    pub prefix: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Kind {
+pub(super) enum Kind {
     #[default]
     Disk,
     State,
     Store,
     Memory,
+    Bubblewrap,
+    Command,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Shell {
-    env: BTreeMap<String, String>,
-    inherit_env: bool,
-    max_output_bytes: Option<usize>,
+    pub env: BTreeMap<String, String>,
+    pub inherit_env: bool,
+    pub max_output_bytes: Option<usize>,
 }
 
 /// This machine, as the flags describe it.
@@ -80,6 +86,7 @@ impl Host {
         shell: Option<Switch<Shell>>,
     ) -> std::result::Result<Arc<dyn Backend>, Mistake> {
         storage.check()?;
+        let is_shell_refused = matches!(shell, Some(Switch(None)));
         Ok(match (storage.kind, shell.and_then(|shell| shell.0)) {
             (Kind::Disk, None) => Arc::new(self.disk(&storage)?),
             (Kind::Disk, Some(shell)) => {
@@ -88,15 +95,24 @@ impl Host {
                     .set(shell.max_output_bytes, ShellBackend::max_output_bytes);
                 Arc::new(if shell.inherit_env { local.inherit_env() } else { local })
             }
+            (Kind::Bubblewrap | Kind::Command, _) if is_shell_refused => {
+                return Err(
+                    "a sandbox has a shell; remove `shell = false`, and list the tools in `files.tools`"
+                        .into(),
+                );
+            }
+            (Kind::Bubblewrap | Kind::Command, shell) => {
+                Arc::new(self.sandbox(storage, shell.unwrap_or_default()).await?)
+            }
             (_, Some(_)) => {
                 return Err("this type cannot run commands; choose another, or remove `shell`".into());
             }
-            (Kind::State, None) => Arc::new(StateBackend::new()),
             (Kind::Memory, None) => Arc::new(MemoryBackend::new()),
             (Kind::Store, None) => {
                 let by_prefix = vec!["files".to_owned(), VirtualPath::new(prefix)?.to_string()];
                 Arc::new(StoreBackend::new(storage.namespace.unwrap_or(by_prefix)))
             }
+            (Kind::State, None) => Arc::new(StateBackend::new()),
         })
     }
 
@@ -111,20 +127,24 @@ impl Host {
     }
 
     /// A real path, which may start at the workspace or at `~`.
-    fn path(&self, path: &str) -> std::result::Result<PathBuf, Mistake> {
+    pub(super) fn path(&self, path: &str) -> std::result::Result<PathBuf, Mistake> {
         Ok(in_home(path).map_err(|failure| failure.message)?.unwrap_or_else(|| self.workspace.join(path)))
     }
 }
 
-type Mistake = Box<dyn std::error::Error>;
+pub(super) type Mistake = Box<dyn std::error::Error>;
 
 impl Storage {
     fn check(&self) -> std::result::Result<(), String> {
         use Kind::*;
         let keys: [(&str, bool, &[Kind]); _] = [
-            ("root", self.root.is_some(), &[Disk]),
+            ("root", self.root.is_some(), &[Disk, Bubblewrap, Command]),
             ("allow_links_outside", self.allow_links_outside.is_some(), &[Disk]),
             ("namespace", self.namespace.is_some(), &[Store]),
+            ("network", self.network.is_some(), &[Bubblewrap]),
+            ("read_only", self.read_only.is_some(), &[Bubblewrap]),
+            ("hide", self.hide.is_some(), &[Bubblewrap]),
+            ("prefix", self.prefix.is_some(), &[Command]),
         ];
         match keys.iter().find(|(_, is_set, kinds)| *is_set && !kinds.contains(&self.kind)) {
             Some((key, ..)) => {

@@ -6,6 +6,7 @@ mod knowledge;
 mod model;
 mod parse;
 mod profile;
+mod sandbox;
 mod subagent;
 mod summarization;
 mod tools;

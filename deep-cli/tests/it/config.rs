@@ -196,3 +196,22 @@ fn a_file_saved_on_windows_means_the_same() {
     let user = run("\u{feff}base_prompt = '''\r\n一\r\ntwo'''\r\n", [say("Done.")]);
     assert!(user.sent()[0].starts_with("一\ntwo\n"));
 }
+
+#[test]
+fn a_command_prefix_carries_files_and_commands() {
+    let config = r#"backend = { type = "command", prefix = ["env", "SIDE=far"], root = "notes" }"#;
+    let user =
+        run(config, [calls([write_file("/b.txt", "x"), execute("echo $SIDE; cat a.txt")]), say("Done.")]);
+    assert_in_order(&user.sent()[4], &["far", "three"]);
+    assert_eq!(user.read("notes/b.txt").unwrap(), "x");
+}
+
+#[test]
+fn bubblewrap_refuses_to_expose_the_settings_or_the_database() {
+    let user = User::new([]);
+    user.write("../agent.toml", "backend.type = 'bubblewrap'");
+    user.exits(2, &["run", "--config", "../agent.toml", "--db", "a.db", "Go"]).complains(&["a.db", "--db"]);
+    user.write("agent.toml", "backend.type = 'bubblewrap'");
+    user.exits(2, &["run", "Go"]).complains(&["could change", "agent.toml", "--config"]);
+    assert_eq!(user.files_in(""), ["agent.toml"]);
+}

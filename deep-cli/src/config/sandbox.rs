@@ -1,0 +1,60 @@
+//! The backend types `bubblewrap` and `command`.
+
+use std::path::{Path, PathBuf};
+
+use deep_harness::backend::{Bubblewrap, CommandPrefix, SandboxBackend};
+
+use super::Configure;
+use super::backend::{Host, Kind, Mistake, Shell, Storage};
+
+impl Host {
+    pub(super) async fn sandbox(&self, storage: Storage, shell: Shell) -> Result<SandboxBackend, Mistake> {
+        if shell.inherit_env {
+            return Err("a sandbox does not inherit the environment; name variables in `shell.env`".into());
+        }
+        let sandbox = if storage.kind == Kind::Bubblewrap {
+            self.bubblewrap(storage)?
+                .set(shell.env, |sandbox, (name, value)| sandbox.env(name, value))
+                .start()
+                .await?
+        } else {
+            let words = storage.prefix.ok_or(r#"`prefix` is missing; give one such as ["ssh", "HOST"]"#)?;
+            let prefix = CommandPrefix::new(words).set(storage.root, CommandPrefix::folder);
+            prefix.set(shell.env, |prefix, (name, value)| prefix.env(name, value)).start().await?
+        };
+        Ok(sandbox.set(shell.max_output_bytes, SandboxBackend::max_output_bytes))
+    }
+
+    fn bubblewrap(&self, storage: Storage) -> Result<Bubblewrap, Mistake> {
+        let root = real(&self.path(storage.root.as_deref().unwrap_or("."))?);
+        let hidden: Vec<_> = storage.hide.iter().flatten().map(|folder| real(&root.join(folder))).collect();
+        let is_exposed =
+            |file: &Path| file.starts_with(&root) && !hidden.iter().any(|folder| file.starts_with(folder));
+        // A command that could change the settings could turn the sandbox off for the next run.
+        let settings = self.settings.iter().filter(|file| file.exists()).map(|file| (file, "--config"));
+        for (file, flag) in settings.chain([(&self.database, "--db")]) {
+            if is_exposed(&real(file)) || is_exposed(&in_real_folder(file)) {
+                let remedy = format!(
+                    "move it out or into a folder in `hide` and name it with {flag}, or set `root` to a subfolder"
+                );
+                return Err(format!("commands in the sandbox could change {file:?}; {remedy}").into());
+            }
+        }
+        let read_only = storage.read_only.iter().flatten().map(|path| self.path(path));
+        let sandbox = Bubblewrap::new(&root)
+            .set(read_only.collect::<Result<Vec<_>, _>>()?, Bubblewrap::read_only)
+            .set(hidden, Bubblewrap::hide);
+        Ok(if storage.network == Some(true) { sandbox.allow_network() } else { sandbox })
+    }
+}
+
+/// Where a path leads, even if nothing is there yet.
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| in_real_folder(path))
+}
+
+/// Where its name is, even if that is a link.
+fn in_real_folder(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    path.parent().zip(path.file_name()).map_or_else(|| path.clone(), |(folder, name)| real(folder).join(name))
+}
