@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use deep_models::{Conversation, Message, MessageSource};
-use graph_core::reducer::{ById, Identified};
-use graph_core::{Channel, List};
+use deep_models::{Conversation, Message, MessageSource, Totals};
+use graph_core::reducer::{ById, Identified, Last};
+use graph_core::{Channel, List, ListMark};
+use serde::{Deserialize, Serialize};
 
 /// The reducer for a list of messages: a write appends, replaces by id, or removes. A plain graph can use it
 /// too, as `#[reducer(with = Messages)] messages: List<Message>`.
@@ -28,17 +29,49 @@ impl Identified<MessageId> for Message {
 
 /// A list of messages as a request's conversation, in constant time.
 pub fn conversation(messages: &List<Message>) -> Conversation {
-    struct Shared(List<Message>);
+    Conversation::from_source(Arc::new(Shared(messages.clone(), None)))
+}
 
-    impl MessageSource for Shared {
-        fn len(&self) -> usize {
-            self.0.len()
-        }
+struct Shared(List<Message>, Option<Totals>);
 
-        fn get(&self, index: usize) -> Option<&Message> {
-            self.0.get(index)
-        }
+impl MessageSource for Shared {
+    fn len(&self) -> usize {
+        self.0.len()
     }
 
-    Conversation::from_source(Arc::new(Shared(messages.clone())))
+    fn get(&self, index: usize) -> Option<&Message> {
+        self.0.get(index)
+    }
+
+    fn totals(&self) -> Option<Totals> {
+        self.1.clone()
+    }
+}
+
+/// The totals of the conversation at the last model call, so that a turn reads only what is new since.
+pub(crate) const TALLY: Channel<Last<Tally>> = Channel::new("messages_tally").private().unsaved();
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    #[serde(skip)]
+    mark: ListMark,
+    #[serde(skip)]
+    totals: Totals,
+}
+
+impl Tally {
+    /// The messages as a conversation that knows its totals, and the tally for the next turn.
+    pub(crate) fn advance(&self, messages: &List<Message>) -> (Conversation, Self) {
+        let mut totals = Totals::default();
+        match messages.added_since(&self.mark) {
+            Some(added) => {
+                totals.clone_from(&self.totals);
+                totals.extend(added);
+            }
+            None => totals.extend(messages),
+        }
+        let conversation =
+            Conversation::from_source(Arc::new(Shared(messages.clone(), Some(totals.clone()))));
+        (conversation, Self { mark: messages.mark(), totals })
+    }
 }

@@ -41,9 +41,8 @@ pub async fn call_model(
 fn digest(request: &ChatRequest) -> u64 {
     let mut hasher = Xxh3::new();
     hasher.update(request.system.as_deref().unwrap_or_default().as_bytes());
-    let parts =
-        request.tools.iter().map(|tool| tool.digest()).chain(request.messages.iter().map(Message::digest));
-    hasher.update(&parts.flat_map(u64::to_le_bytes).collect::<Vec<_>>());
+    let parts = request.tools.iter().map(|tool| tool.digest()).chain([request.messages.totals().digest()]);
+    parts.for_each(|part| hasher.update(&part.to_le_bytes()));
     hasher.digest()
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::Message;
+use crate::{Message, Totals};
 
 /// A list of messages that a [`Conversation`] can read in place. It must not change while shared.
 pub trait MessageSource: Send + Sync {
@@ -13,6 +13,11 @@ pub trait MessageSource: Send + Sync {
 
     /// The message at `index`, oldest first; `Some` for every index below [`len`](Self::len).
     fn get(&self, index: usize) -> Option<&Message>;
+
+    /// The totals over all the messages, if they are known without reading them.
+    fn totals(&self) -> Option<Totals> {
+        None
+    }
 
     /// Whether there are no messages.
     fn is_empty(&self) -> bool {
@@ -66,6 +71,15 @@ impl Conversation {
     /// The messages, oldest first. Skipping takes constant time.
     pub fn iter(&self) -> Messages<'_> {
         Messages { conversation: self, range: 0..self.len() }
+    }
+
+    /// The totals over its messages: the source's if it keeps them, or else from one pass.
+    pub fn totals(&self) -> Totals {
+        self.source.as_ref().and_then(|source| source.totals()).unwrap_or_else(|| {
+            let mut totals = Totals::default();
+            totals.extend(self);
+            totals
+        })
     }
 
     /// The messages, to edit. If they are shared, this first copies their handles.

@@ -30,6 +30,7 @@ mod scripted;
 pub mod test_server;
 mod text;
 mod tool;
+mod totals;
 
 pub use async_trait::async_trait;
 pub use conversation::{Conversation, MessageSource, Messages};
@@ -43,3 +44,4 @@ pub use request::{ChatRequest, Settings, ToolChoice};
 pub use scripted::ScriptedModel;
 pub use text::estimate_tokens;
 pub use tool::{InvalidArguments, ToolCall, ToolSpec};
+pub use totals::Totals;

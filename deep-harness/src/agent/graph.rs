@@ -13,8 +13,9 @@ use super::phase::JUMP;
 use super::review::{self, DISPATCH};
 use super::tool_task::{self, TOOL, TOOL_NODE};
 use super::{Parts, Phase};
+use crate::MESSAGES;
+use crate::messages::TALLY;
 use crate::middleware::{Jump, ModelCall, NextModel};
-use crate::{MESSAGES, conversation};
 
 const BEGIN: &str = "start";
 const MODEL: &str = "model";
@@ -29,7 +30,7 @@ pub(super) fn compile(
     parts: &Arc<Parts>,
 ) -> Result<Graph<Channels>> {
     let middleware = &parts.middleware;
-    let own = [(&MESSAGES).into(), (&JUMP).into(), (&DISPATCH).into()];
+    let own = [(&MESSAGES).into(), (&JUMP).into(), (&DISPATCH).into(), (&TALLY).into()];
     let channels =
         own.into_iter().chain(middleware.iter().flat_map(|middleware| middleware.channels())).chain(channels);
     let mut jumps: Vec<_> = middleware.iter().flat_map(|middleware| middleware.jumps()).collect();
@@ -103,7 +104,8 @@ async fn ask_model(
     state: Arc<Channels>,
     context: Context,
 ) -> NodeResult<Update<Channels>> {
-    let mut request = ChatRequest::new(conversation(state.get(&MESSAGES)?)).with_tools(parts.specs.clone());
+    let (conversation, tally) = state.get(&TALLY)?.advance(state.get(&MESSAGES)?);
+    let mut request = ChatRequest::new(conversation).with_tools(parts.specs.clone());
     request.system.clone_from(&parts.system);
     let call = ModelCall { model: parts.model.clone(), request, state };
     let reply = NextModel { parts, position: 0, context }.call(call).await?;
@@ -113,7 +115,7 @@ async fn ask_model(
             reply.message.role()
         )));
     }
-    Ok(reply.update.write(&MESSAGES, pairing::with_distinct_call_ids(reply.message)))
+    Ok(reply.update.write(&MESSAGES, pairing::with_distinct_call_ids(reply.message)).write(&TALLY, tally))
 }
 
 fn after_review(state: &Channels) -> Result<Vec<Goto>> {

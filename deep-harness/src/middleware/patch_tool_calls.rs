@@ -61,19 +61,6 @@ impl Default for PatchToolCalls {
     }
 }
 
-fn is_paired(messages: &Conversation) -> bool {
-    let mut messages = messages.iter();
-    while let Some(message) = messages.next() {
-        let mut calls = message.tool_calls().iter();
-        if message.role() == Role::Tool
-            || !calls.all(|call| messages.next().and_then(Message::tool_call_id) == Some(call.id()))
-        {
-            return false;
-        }
-    }
-    true
-}
-
 #[async_trait]
 impl Middleware for PatchToolCalls {
     fn name(&self) -> &str {
@@ -86,7 +73,7 @@ impl Middleware for PatchToolCalls {
         _: &Context,
         next: NextModel,
     ) -> NodeResult<ModelReply> {
-        if !is_paired(&call.request.messages) {
+        if !call.request.messages.totals().is_paired() {
             call.request.messages = self.patch(&call.request.messages);
         }
         next.call(call).await

@@ -15,7 +15,7 @@ pub struct ToolOutput {
 impl ToolOutput {
     /// An output of text.
     pub fn new(text: impl Into<String>) -> Self {
-        Self::default().with_block(Block::Text(text.into()))
+        Self { content: vec![Block::Text(text.into())], update: Update::new() }
     }
 
     /// Adds content, such as an image.

@@ -236,7 +236,11 @@ impl Message {
     /// Adds a tool call.
     #[must_use]
     pub fn with_tool_call(self, call: ToolCall) -> Self {
-        self.edit(|fields| fields.tool_calls.push(call))
+        self.edit(|Fields { tool_calls, .. }| {
+// Most replies have one call, and are kept for long.
+tool_calls.reserve_exact(1);
+tool_calls.push(call);
+})
     }
 
     /// Replaces the tool calls.

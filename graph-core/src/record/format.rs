@@ -226,8 +226,10 @@ fn entry(seq: u64, kind: EntryKind, body: &impl Serialize) -> Result<Entry> {
         let full = format!("the thread is full at {seq} entries; fork it to a new thread and go on there");
         return Err(Error::new(ErrorKind::Storage, full));
     }
-    let body =
+    let mut body =
         serde_json::to_string(body).map_err(|error| Error::new(ErrorKind::Encode, error.to_string()))?;
+    // Thousands of these can wait for the writer at once.
+    body.shrink_to_fit();
     Ok(Entry::new(seq, kind, body))
 }
 

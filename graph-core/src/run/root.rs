@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::TryFutureExt;
 use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -67,16 +68,20 @@ impl Request {
     pub(super) fn execute(self, start: Result<Start>) -> BoxFuture<'static, Result<Outcome<StateRef>>> {
         let thread = self.thread.clone();
         let span = tracing::info_span!("run", graph = %self.plan.name, thread = thread.as_ref().map(ThreadId::as_str));
-        let run = async move { self.run(start?).await };
-        Box::pin(async move { run.await.map_err(|error| error.in_thread(thread.as_ref())) }.instrument(span))
-    }
+let run = match start {
+ Ok(start) => self.run(start),
+ Err(error) => return Box::pin(std::future::ready(Err(error.in_thread(thread.as_ref())))),
+};
+// Combinators, since an async block around a future keeps room for two copies of it.
+Box::pin(run.map_err(move |error| error.in_thread(thread.as_ref())).instrument(span))
+}
 
     async fn run(mut self, mut start: Start) -> Result<Outcome<StateRef>> {
         if let Start::Input { writes, .. } = &mut start {
             self.plan.admit_input(writes)?;
         }
         let cancel = self.cancel.take();
-        let claim = unless_cancelled(cancel.as_ref(), self.claim()).await?;
+        let claim = unless_cancelled(cancel.as_ref(), Box::pin(self.claim())).await?;
         let session = Session::new(self.settings, claim.as_ref().map(|claim| claim.0.clone()));
         let _tell_tasks = session.ended.clone().drop_guard();
 
@@ -85,7 +90,7 @@ impl Request {
             let end = driver.run().await?;
             driver.into_outcome(&end)
         };
-        let result = unless_cancelled(cancel.as_ref(), contained(running)).await;
+        let result = unless_cancelled(cancel.as_ref(), contained(Box::pin(running))).await;
         session.ended.cancel();
 
         let Some(recorder) = session.recorder.as_ref().filter(|recorder| recorder.has_recorded()) else {
@@ -97,7 +102,7 @@ impl Request {
             Err(ErrorKind::InvalidAnswer) => Status::Paused,
             Err(_) => Status::Failed,
         };
-        let recorded = recorder.finish(Batch::default(), status, result.as_ref().err()).await;
+        let recorded = Box::pin(recorder.finish(Batch::default(), status, result.as_ref().err())).await;
         result.and_then(|outcome| recorded.map(|()| outcome))
     }
 

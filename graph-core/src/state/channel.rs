@@ -124,6 +124,11 @@ pub struct ChannelSpec {
     pub(crate) first_value: Option<fn() -> Erased>,
 }
 
+impl<R: Reducer<Value: Default>> Channel<R> {
+/// Its declaration, for a list of channels of several types.
+pub fn spec(&self) -> ChannelSpec { self.into() }
+}
+
 impl<R: Reducer<Value: Default>> From<&Channel<R>> for ChannelSpec {
     fn from(channel: &Channel<R>) -> Self {
         Self { first_value: Some(|| Erased::new(R::Value::default())), ..channel.field_spec() }

@@ -1,4 +1,6 @@
 use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_64;
@@ -9,15 +11,30 @@ use xxhash_rust::xxh3::xxh3_64;
 #[derive(Clone)]
 pub struct List<T: Clone> {
     items: imbl::Vector<T>,
-    /// Hashes of the ids of the items, once an edit by id has needed them: it tells a new id from a known
-    /// one without reading the list. It may hold stale hashes but never lacks one.
-    ids: Option<imbl::HashSet<u64>>,
+    /// There once an edit by id has needed it.
+    index: Option<Index>,
+}
+
+#[derive(Clone)]
+struct Index {
+    /// Hashes of the ids, to tell a new id from a known one without reading the list. It may hold stale hashes
+    /// but never lacks one.
+    ids: imbl::HashSet<u64>,
+    /// The length of the longest list that shares this counter. Each of them is a start of that one.
+    line: Arc<AtomicUsize>,
+}
+
+/// A list as it once was, without its items. See [`List::added_since`].
+#[derive(Clone, Debug, Default)]
+pub struct ListMark {
+    line: Option<Arc<AtomicUsize>>,
+    len: usize,
 }
 
 impl<T: Clone> List<T> {
     /// An empty list.
     pub fn new() -> Self {
-        Self { items: imbl::Vector::new(), ids: None }
+        Self { items: imbl::Vector::new(), index: None }
     }
 
     /// The number of items.
@@ -52,7 +69,7 @@ impl<T: Clone> List<T> {
 
     /// Adds an item at the end.
     pub fn push(&mut self, item: T) {
-        self.ids = None;
+        self.index = None;
         self.items.push_back(item);
     }
 
@@ -61,30 +78,63 @@ impl<T: Clone> List<T> {
         self.iter().cloned().collect()
     }
 
+    /// Remembers the list as it is now.
+    pub fn mark(&self) -> ListMark {
+        ListMark { line: self.index.as_ref().map(|index| index.line.clone()), len: self.len() }
+    }
+
+    /// The items that were appended since `mark`, so that a total over a growing list can be kept up cheaply.
+    ///
+    /// `None` if the list has changed in another way, or cannot tell: only the `by_id` reducer keeps track.
+    pub fn added_since(&self, mark: &ListMark) -> Option<impl Iterator<Item = &T>> {
+        let same_line = Arc::ptr_eq(&self.index.as_ref()?.line, mark.line.as_ref()?);
+        (same_line && mark.len <= self.len())
+            .then(|| (mark.len..self.len()).filter_map(|place| self.get(place)))
+    }
+
     /// Where the item with `id` stands. `id_of` must be the same on every call.
     pub(crate) fn position_of(&mut self, id: &str, id_of: fn(&T) -> Option<&str>) -> Option<usize> {
         let items = &self.items;
-        let known = self.ids.get_or_insert_with(|| items.iter().filter_map(id_of).map(hash).collect());
+        let index = self.index.get_or_insert_with(|| Index {
+            ids: items.iter().filter_map(id_of).map(hash).collect(),
+            line: Arc::new(items.len().into()),
+        });
         // From the back, since edits mostly concern recent items.
-        known.contains(&hash(id)).then(|| items.iter().rposition(|item| id_of(item) == Some(id))).flatten()
+        index
+            .ids
+            .contains(&hash(id))
+            .then(|| items.iter().rposition(|item| id_of(item) == Some(id)))
+            .flatten()
     }
 
     /// Adds an item, or puts it in the place of the one with its id. Returns that place if there was one.
     pub(crate) fn put(&mut self, item: T, id_of: fn(&T) -> Option<&str>) -> Option<usize> {
-        if let Some(id) = id_of(&item) {
-            if let Some(index) = self.position_of(id, id_of) {
-                self.items.set(index, item);
-                return Some(index);
-            }
-            self.ids.as_mut().map(|known| known.insert(hash(id)));
+        if let Some(place) = id_of(&item).and_then(|id| self.position_of(id, id_of)) {
+            self.items.set(place, item);
+            self.start_line();
+            return Some(place);
         }
+        let (len, id) = (self.len(), id_of(&item).map(hash));
         self.items.push_back(item);
+        let index = self.index.as_mut()?;
+        index.ids.extend(id);
+        // Only one list can carry a line on; a clone that appends something else starts its own.
+        if index.line.compare_exchange(len, len + 1, Relaxed, Relaxed).is_err() {
+            self.start_line();
+        }
         None
     }
 
     /// Removes the item at a place that `position_of` gave.
-    pub(crate) fn remove(&mut self, index: usize) {
-        self.items.remove(index);
+    pub(crate) fn remove(&mut self, place: usize) {
+        self.items.remove(place);
+        self.start_line();
+    }
+
+    fn start_line(&mut self) {
+        if let Some(index) = &mut self.index {
+            index.line = Arc::new(self.items.len().into());
+        }
     }
 }
 
@@ -138,7 +188,7 @@ impl<T: Clone> Extend<T> for List<T> {
 
 impl<T: Clone> FromIterator<T> for List<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
-        Self { items: items.into_iter().collect(), ids: None }
+        Self { items: items.into_iter().collect(), index: None }
     }
 }
 
@@ -183,5 +233,38 @@ impl<T: Clone + Serialize> Serialize for List<T> {
 impl<'de, T: Clone + Deserialize<'de>> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Vec::deserialize(deserializer).map(Self::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn put(list: &mut List<&'static str>, item: &'static str) {
+        list.put(item, |item| item.get(..1));
+    }
+
+    fn added(list: &List<&'static str>, mark: &ListMark) -> Option<Vec<&'static str>> {
+        Some(list.added_since(mark)?.copied().collect())
+    }
+
+    #[test]
+    fn a_mark_holds_only_while_the_list_grows_from_it() {
+        let mut list = List::new();
+        put(&mut list, "a");
+        let (mut sibling, start) = (list.clone(), list.mark());
+        put(&mut list, "b");
+        assert_eq!(added(&list, &start), Some(vec!["b"]));
+        assert_eq!(added(&sibling, &list.mark()), None, "the mark is from a longer list");
+
+        put(&mut sibling, "c");
+        assert_eq!(added(&sibling, &list.mark()), None, "equally long, but different");
+        let changes: [fn(&mut List<&'static str>); 3] =
+            [|list| put(list, "a2"), |list| list.remove(1), |list| list.push("z")];
+        for change in changes {
+            let mut changed = list.clone();
+            change(&mut changed);
+            assert_eq!(added(&changed, &start), None);
+        }
     }
 }

@@ -85,10 +85,11 @@ impl ArgumentTruncation {
 
     /// Shortens what earlier turns did, up to the message `through`. Gives the index after that one.
     pub(super) fn repeat(&self, draft: &mut Draft, through: Option<&str>) -> usize {
-        let is_it = |index: &&usize| {
-            through.is_some() && draft.messages.get(**index).and_then(Message::id) == through
-        };
-        let end = draft.large.iter().rfind(is_it).map_or(0, |index| index + 1);
+        if through.is_none() {
+            return 0;
+        }
+        let is_it = |index: &&usize| draft.messages.get(**index).and_then(Message::id) == through;
+        let end = draft.large().iter().rfind(is_it).map_or(0, |index| index + 1);
         self.shorten_within(draft, 0..end);
         end
     }
@@ -99,7 +100,7 @@ impl ArgumentTruncation {
         let reached = |size| draft.has_reached(size);
         let fires =
             self.trigger.as_ref().map_or_else(|| reached(usual(0.85)), |trigger| trigger.fires(&reached));
-        if !fires || draft.large.last().is_none_or(|last| *last < start) {
+        if !fires || draft.large().last().is_none_or(|last| *last < start) {
             return Vec::new();
         }
         let end = draft.cut_keeping(self.keep.unwrap_or(usual(0.1)));
@@ -107,7 +108,7 @@ impl ArgumentTruncation {
     }
 
     fn shorten_within(&self, draft: &mut Draft, range: std::ops::Range<usize>) -> Vec<Message> {
-        let large = draft.large.iter().filter(|index| range.contains(index));
+        let large = draft.large().iter().filter(|index| range.contains(index));
         let (places, shortened): (Vec<usize>, Vec<_>) =
             large.filter_map(|index| Some((*index, self.shortened(draft.messages.get(*index)?)?))).unzip();
         places.into_iter().zip(&shortened).for_each(|(index, message)| draft.replace(index, message.clone()));

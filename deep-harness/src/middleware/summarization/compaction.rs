@@ -183,7 +183,7 @@ impl<'a> Compaction<'a> {
     async fn truncate_results(&mut self, room: usize) -> NodeResult<()> {
         let draft = &self.draft;
         let large =
-            draft.large.iter().filter_map(|index| Some((*index, draft.messages.get(*index)?.clone())));
+            draft.large().iter().filter_map(|index| Some((*index, draft.messages.get(*index)?.clone())));
         let results: Vec<_> = large.filter(|(_, message)| message.role() == Role::Tool).collect();
         let sizes = || results.iter().map(|(_, result)| result.token_estimate());
         let excess = draft.estimate().saturating_sub(room);

@@ -1,5 +1,7 @@
 //! A request while it is being fitted into the window: its messages, and how large it is.
 
+use std::sync::OnceLock;
+
 use deep_models::{ChatRequest, Conversation, Message, Role, ToolSpec, estimate_tokens};
 
 use super::Size;
@@ -17,8 +19,7 @@ pub(super) struct Draft {
     pub window: Option<usize>,
     /// Where the tail starts in `messages`.
     pub tail: usize,
-    /// Where the tail's messages of at least `large_from` tokens are.
-    pub large: Vec<usize>,
+    large: OnceLock<Vec<usize>>,
     large_from: usize,
     /// Estimates for the system prompt with the tools, and for the messages.
     fixed: usize,
@@ -44,7 +45,7 @@ impl Draft {
             summary: None,
             window,
             tail: opening_len(history),
-            large: Vec::new(),
+            large: OnceLock::new(),
             large_from: large_from.min(SMALL),
             fixed: tools + request.system.as_deref().map_or(0, estimate_tokens),
             estimate: 0,
@@ -73,16 +74,18 @@ impl Draft {
         self.measure();
     }
 
-    /// The one pass over the messages that every turn makes.
     fn measure(&mut self) {
-        self.large.clear();
-        self.estimate = 0;
-        for (index, tokens) in self.messages.iter().map(Message::token_estimate).enumerate() {
-            self.estimate += tokens;
-            if tokens >= self.large_from && index >= self.tail {
-                self.large.push(index);
-            }
-        }
+        (self.estimate, self.large) = (self.messages.totals().token_estimate(), OnceLock::new());
+    }
+
+    /// Where the tail's messages of at least `large_from` tokens are. Most turns never ask.
+    pub(super) fn large(&self) -> &[usize] {
+        self.large.get_or_init(|| {
+            let tail = self.messages.iter().enumerate().skip(self.tail);
+            tail.filter(|(_, message)| message.token_estimate() >= self.large_from)
+                .map(|(index, _)| index)
+                .collect()
+        })
     }
 
     /// Corrects the estimate by what the provider reported for the last request. A summary is saved with the
