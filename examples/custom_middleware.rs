@@ -26,7 +26,7 @@ impl Middleware for HelpDesk {
     }
 
     fn channels(&self) -> Vec<ChannelSpec> {
-        vec![(&MODEL_CALLS).into(), (&TOOL_LOG).into()]
+        vec![MODEL_CALLS.spec(), TOOL_LOG.spec()]
     }
 
     fn tools(&self) -> Vec<Tool> {

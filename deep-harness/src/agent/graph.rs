@@ -30,7 +30,7 @@ pub(super) fn compile(
     parts: &Arc<Parts>,
 ) -> Result<Graph<Channels>> {
     let middleware = &parts.middleware;
-    let own = [(&MESSAGES).into(), (&JUMP).into(), (&DISPATCH).into(), (&TALLY).into()];
+    let own = [MESSAGES.spec(), JUMP.spec(), DISPATCH.spec(), TALLY.spec()];
     let channels =
         own.into_iter().chain(middleware.iter().flat_map(|middleware| middleware.channels())).chain(channels);
     let mut jumps: Vec<_> = middleware.iter().flat_map(|middleware| middleware.jumps()).collect();

@@ -90,7 +90,7 @@ impl Middleware for Todos {
     }
 
     fn channels(&self) -> Vec<ChannelSpec> {
-        vec![(&TODOS).into()]
+        vec![TODOS.spec()]
     }
 
     fn tools(&self) -> Vec<Tool> {

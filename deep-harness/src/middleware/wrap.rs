@@ -70,7 +70,9 @@ impl NextModel {
     pub async fn call(&self, call: ModelCall) -> NodeResult<ModelReply> {
         let Some(middleware) = self.parts.middleware.get(self.position) else {
             // Boxed, or every wrapper's future would keep room for it.
-return Box::pin(call_model(&self.context, &*call.model, &call.request)).await.map(ModelReply::from);
+            return Box::pin(call_model(&self.context, &*call.model, &call.request))
+                .await
+                .map(ModelReply::from);
         };
         let next = Self { position: self.position + 1, ..self.clone() };
         middleware.wrap_model_call(call, &self.context.scoped(middleware.name()), next).await

@@ -237,10 +237,10 @@ impl Message {
     #[must_use]
     pub fn with_tool_call(self, call: ToolCall) -> Self {
         self.edit(|Fields { tool_calls, .. }| {
-// Most replies have one call, and are kept for long.
-tool_calls.reserve_exact(1);
-tool_calls.push(call);
-})
+            // Most replies have one call, and are kept for long.
+            tool_calls.reserve_exact(1);
+            tool_calls.push(call);
+        })
     }
 
     /// Replaces the tool calls.

@@ -68,13 +68,13 @@ impl Request {
     pub(super) fn execute(self, start: Result<Start>) -> BoxFuture<'static, Result<Outcome<StateRef>>> {
         let thread = self.thread.clone();
         let span = tracing::info_span!("run", graph = %self.plan.name, thread = thread.as_ref().map(ThreadId::as_str));
-let run = match start {
- Ok(start) => self.run(start),
- Err(error) => return Box::pin(std::future::ready(Err(error.in_thread(thread.as_ref())))),
-};
-// Combinators, since an async block around a future keeps room for two copies of it.
-Box::pin(run.map_err(move |error| error.in_thread(thread.as_ref())).instrument(span))
-}
+        let run = match start {
+            Ok(start) => self.run(start),
+            Err(error) => return Box::pin(std::future::ready(Err(error.in_thread(thread.as_ref())))),
+        };
+        // Combinators, since an async block around a future keeps room for two copies of it.
+        Box::pin(run.map_err(move |error| error.in_thread(thread.as_ref())).instrument(span))
+    }
 
     async fn run(mut self, mut start: Start) -> Result<Outcome<StateRef>> {
         if let Start::Input { writes, .. } = &mut start {

@@ -125,8 +125,10 @@ pub struct ChannelSpec {
 }
 
 impl<R: Reducer<Value: Default>> Channel<R> {
-/// Its declaration, for a list of channels of several types.
-pub fn spec(&self) -> ChannelSpec { self.into() }
+    /// Its declaration, for a list of channels of several types.
+    pub fn spec(&self) -> ChannelSpec {
+        self.into()
+    }
 }
 
 impl<R: Reducer<Value: Default>> From<&Channel<R>> for ChannelSpec {

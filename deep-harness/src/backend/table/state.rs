@@ -46,4 +46,4 @@ impl Table for StateBackend {
     }
 }
 
-table_backend!(StateBackend, channels: vec![(&FILES).into()]);
+table_backend!(StateBackend, channels: vec![FILES.spec()]);

@@ -178,7 +178,7 @@ impl Middleware for Memory {
     }
 
     fn channels(&self) -> Vec<ChannelSpec> {
-        self.sources.iter().flat_map(|source| source.backend.channels()).chain([(&MEMORY).into()]).collect()
+        self.sources.iter().flat_map(|source| source.backend.channels()).chain([MEMORY.spec()]).collect()
     }
 
     fn tools(&self) -> Vec<Tool> {

@@ -203,7 +203,7 @@ impl Middleware for Skills {
     }
 
     fn channels(&self) -> Vec<ChannelSpec> {
-        self.sources.iter().flat_map(|(backend, _)| backend.channels()).chain([(&SKILLS).into()]).collect()
+        self.sources.iter().flat_map(|(backend, _)| backend.channels()).chain([SKILLS.spec()]).collect()
     }
 
     fn tools(&self) -> Vec<Tool> {

@@ -157,7 +157,7 @@ impl Middleware for SubAgents {
     }
 
     fn channels(&self) -> Vec<ChannelSpec> {
-        vec![(&merge::PROPOSALS).into()]
+        vec![merge::PROPOSALS.spec()]
     }
 
     fn tools(&self) -> Vec<Tool> {

@@ -240,7 +240,7 @@ impl Middleware for Summarization {
 
     fn channels(&self) -> Vec<ChannelSpec> {
         let of_backend = self.backend.iter().flat_map(|backend| backend.channels());
-        of_backend.chain([(&SUMMARY).into(), (&TRUNCATED).into()]).collect()
+        of_backend.chain([SUMMARY.spec(), TRUNCATED.spec()]).collect()
     }
 
     fn validate(&self) -> Result<(), BuildError> {
