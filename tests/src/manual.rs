@@ -18,3 +18,9 @@ mod files {}
 
 #[doc = include_str!("../../docs/sandboxes.md")]
 mod sandboxes {}
+
+#[doc = include_str!("../../docs/agents.md")]
+mod agents {}
+
+#[doc = include_str!("../../README.md")]
+mod readme {}
