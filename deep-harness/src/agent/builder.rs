@@ -20,6 +20,7 @@ pub struct AgentBuilder {
     channels: Vec<ChannelSpec>,
     rules: Vec<ApprovalRule>,
     fatal_codes: Vec<String>,
+    max_error_bytes: usize,
     hidden_tools: Vec<String>,
     only_tools: Option<Vec<String>>,
     descriptions: BTreeMap<String, String>,
@@ -39,6 +40,7 @@ impl AgentBuilder {
             channels: Vec::new(),
             rules: Vec::new(),
             fatal_codes: Vec::new(),
+            max_error_bytes: 20_000,
             hidden_tools: Vec::new(),
             only_tools: None,
             descriptions: BTreeMap::new(),
@@ -116,6 +118,12 @@ impl AgentBuilder {
         self
     }
 
+    /// A longer error from a tool loses its middle, as do the arguments that a result quotes after an edit.
+    /// The default is 20,000 bytes.
+    pub fn max_error_bytes(self, bytes: usize) -> Self {
+        Self { max_error_bytes: bytes, ..self }
+    }
+
     /// Saves its threads.
     pub fn checkpointer(self, checkpointer: impl Checkpointer) -> Self {
         Self { checkpointer: Some(Arc::new(checkpointer)), ..self }
@@ -163,6 +171,7 @@ impl AgentBuilder {
             middleware: self.middleware,
             rules,
             fatal_codes: self.fatal_codes,
+            max_error_bytes: self.max_error_bytes,
         };
         let graph = graph::compile(self.name, self.channels, &Arc::new(parts))?;
         let graph = self.checkpointer.into_iter().fold(graph, |graph, saver| graph.with_checkpointer(saver));

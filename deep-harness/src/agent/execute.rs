@@ -66,7 +66,7 @@ pub(crate) async fn execute(
                 (Recorded::Output { content: output.content.clone(), update }, Ok(output))
             }
             Err(error) => match ToolError::of(&error).filter(|failure| !parts.ends_run(failure)) {
-                Some(failure) => (Recorded::Error(failure), Err(error)),
+                Some(failure) => (Recorded::Error(failure.within(parts.max_error_bytes)), Err(error)),
                 None => return Err(error),
             },
         };

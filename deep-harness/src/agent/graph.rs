@@ -8,6 +8,7 @@ use graph_core::{
     Result, START, StateGraph, Update,
 };
 
+use super::direct::{RETURNED, end_if_returned};
 use super::pairing::{self, Scope, Turn};
 use super::phase::JUMP;
 use super::review::{self, DISPATCH};
@@ -31,10 +32,13 @@ pub(super) fn compile(
 ) -> Result<Graph<Channels>> {
     let middleware = &parts.middleware;
     let own = [MESSAGES.spec(), JUMP.spec(), DISPATCH.spec(), TALLY.spec()];
-    let channels =
-        own.into_iter().chain(middleware.iter().flat_map(|middleware| middleware.channels())).chain(channels);
-    let mut jumps: Vec<_> = middleware.iter().flat_map(|middleware| middleware.jumps()).collect();
     let returns_directly = parts.tools.values().any(|tool| tool.returns_directly);
+    let channels = own
+        .into_iter()
+        .chain(returns_directly.then(|| RETURNED.spec()))
+        .chain(middleware.iter().flat_map(|middleware| middleware.channels()))
+        .chain(channels);
+    let mut jumps: Vec<_> = middleware.iter().flat_map(|middleware| middleware.jumps()).collect();
     jumps.extend(returns_directly.then_some(Jump::End));
     let or_jumps = |usual: &[&'static str]| {
         let mut targets: Vec<_> =
@@ -43,13 +47,16 @@ pub(super) fn compile(
         targets.dedup();
         targets
     };
-    let pass = |name| Node::new(name, |_, _| async { Ok(()) });
+    // Calls that a `before_agent` hook adds run only if it jumps to them.
+    let begin =
+        Node::new(BEGIN, |state: Arc<Channels>, _| async move { pairing::repair(&state, Scope::LastTurn) });
+    let finish = Node::new(FINISH, |_, _| async { Ok(()) });
     let paired = |node: Node<Channels>, scope| {
         node.before("(pairing)", move |state, _| async move { pairing::repair(&state, scope) })
     };
     let reviewing = |name| Node::new(name, with_parts(parts, review::review));
 
-    let mut model = paired(Node::new(MODEL, with_parts(parts, ask_model)), Scope::LastTurn);
+    let mut model = Node::new(MODEL, with_parts(parts, ask_model)).before("(pairing)", close_turn);
     if returns_directly {
         model = model.before("(return directly)", with_parts(parts, end_if_returned));
     }
@@ -60,11 +67,11 @@ pub(super) fn compile(
         .name(name)
         .keep_finished_on_new_input()
         .admit(move |admission| admit(&admitting, admission))
-        .add_node(Phase::BeforeAgent.attach(paired(pass(BEGIN), Scope::Everything), middleware))
+        .add_node(Phase::BeforeAgent.attach(paired(begin, Scope::Everything), middleware))
         .add_node(Phase::BeforeModel.attach(model, middleware))
         .add_node(Phase::AfterModel.attach(reviewing(REVIEW), middleware))
         .worker(&TOOL, move |batch, state, context| tool_task::run(tools.clone(), batch, state, context))
-        .add_node(Phase::AfterAgent.attach(paired(pass(FINISH), Scope::LastTurn), middleware))
+        .add_node(Phase::AfterAgent.attach(paired(finish, Scope::LastTurn), middleware))
         .edge(START, BEGIN)
         .edge(TOOL_NODE, MODEL)
         .branch(BEGIN, or_jumps(&[MODEL]), |state| jump(state).map(|jump| jump.map_or(MODEL, target)))
@@ -129,25 +136,15 @@ fn after_review(state: &Channels) -> Result<Vec<Goto>> {
     Ok(if sends.is_empty() { vec![MODEL.into()] } else { sends })
 }
 
-/// This is decided here and not after the tools, where each task sees only its own results.
-async fn end_if_returned(
-    parts: Arc<Parts>,
-    state: Arc<Channels>,
-    _: Context,
-) -> NodeResult<Command<Channels>> {
-    let messages = state.get(&MESSAGES)?;
-    let is_final = |turn: Turn<'_>| {
-        turn.calls().iter().all(|call| {
-            parts.tools.get(call.name()).is_some_and(|tool| tool.returns_directly)
-                && turn.result(call).is_some_and(|result| result.error_code().is_none())
-        })
-    };
-    if messages.last().is_some_and(|last| last.role() == Role::Tool)
-        && Turn::last(messages).is_some_and(is_final)
-    {
-        return Ok(Command::new(Update::new().write(&JUMP, Jump::End)).skip_rest());
+/// Pairs the last turn's calls with results. But calls that a fork or an update changed after their review have
+/// yet to run: skipping the model leads to the review again.
+async fn close_turn(state: Arc<Channels>, _: Context) -> NodeResult<Command<Channels>> {
+    let dispatch = state.get(&DISPATCH)?;
+    let is_unreviewed = |turn: Turn<'_>| !dispatch.is_for(turn.reply) && turn.is_waiting();
+    if jump(&state)?.is_none() && Turn::last(state.get(&MESSAGES)?).is_some_and(is_unreviewed) {
+        return Ok(Command::default().skip_rest());
     }
-    Ok(Command::default())
+    pairing::repair(&state, Scope::LastTurn).map(Command::new)
 }
 
 fn admit(parts: &Parts, mut admission: Admission<'_, Channels>) -> NodeResult<()> {

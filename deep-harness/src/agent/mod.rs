@@ -6,7 +6,9 @@
 //!
 //! Middleware hooks are node hooks on these, so a turn takes three steps however much middleware there is.
 
+mod batches;
 mod builder;
+mod direct;
 mod execute;
 mod graph;
 mod pairing;
@@ -46,15 +48,14 @@ impl Agent {
 
     /// What the agent last said since the user's last message: its final text, or the results of tools that
     /// [return directly](Tool::return_directly).
+    ///
+    /// If it ended with an empty reply, or a hook jumped to the end, this is its last text before that, if any.
     pub fn answer(state: &Channels) -> Option<String> {
-        let newest_first = || state.get(&MESSAGES).into_iter().flat_map(|messages| messages.iter().rev());
-        let is_result = |message: &&Message| message.role() == Role::Tool;
-        let mut results: Vec<_> = newest_first().take_while(is_result).collect();
-        if !results.is_empty() && results.iter().all(|result| result.error_code().is_none()) {
-            results.reverse();
-            return Some(results.iter().map(|result| result.text()).collect::<Vec<_>>().join("\n"));
+        if let Some(results) = direct::returned(state) {
+            return Some(results);
         }
-        let since_user = newest_first().take_while(|message| message.role() != Role::User);
+        let since_user =
+            state.get(&MESSAGES).ok()?.iter().rev().take_while(|message| message.role() != Role::User);
         let mut said = since_user.filter(|message| message.role() == Role::Assistant).map(Message::text);
         said.find(|text| !text.trim().is_empty()).map(Into::into)
     }
@@ -87,4 +88,5 @@ pub(crate) struct Parts {
     specs: Arc<[ToolSpec]>,
     rules: Vec<ApprovalRule>,
     fatal_codes: Vec<String>,
+    max_error_bytes: usize,
 }

@@ -1,6 +1,7 @@
 //! Keeping each call next to its result: providers refuse a history in which they are not.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::OnceLock;
 
 use deep_models::{Message, Role, ToolCall};
 use graph_core::reducer::ListEdits;
@@ -13,15 +14,21 @@ use crate::{MESSAGES, ToolError};
 pub(super) struct Turn<'a> {
     pub reply: &'a Message,
     following: Vec<&'a Message>,
+    /// Where in `following` the first result for each call id is. A reply can make thousands of calls.
+    results: OnceLock<HashMap<&'a str, usize>>,
 }
 
 impl<'a> Turn<'a> {
+    fn new(reply: &'a Message, following: Vec<&'a Message>) -> Self {
+        Self { reply, following, results: OnceLock::new() }
+    }
+
     pub(super) fn last(messages: &'a List<Message>) -> Option<Self> {
         let mut following = Vec::new();
         for message in messages.iter().rev() {
             if message.role() == Role::Assistant {
                 following.reverse();
-                return Some(Self { reply: message, following });
+                return Some(Self::new(message, following));
             }
             following.push(message);
         }
@@ -33,7 +40,22 @@ impl<'a> Turn<'a> {
     }
 
     pub(super) fn result(&self, call: &ToolCall) -> Option<&'a Message> {
-        self.following.iter().copied().find(|message| message.tool_call_id() == Some(call.id()))
+        self.place_of_result(call).map(|place| self.following[place])
+    }
+
+    fn place_of_result(&self, call: &ToolCall) -> Option<usize> {
+        let index = || {
+            let newest_first = self.following.iter().copied().enumerate().rev();
+            newest_first.filter_map(|(place, message)| Some((message.tool_call_id()?, place))).collect()
+        };
+        self.results.get_or_init(index).get(call.id()).copied()
+    }
+
+    /// Whether a call has no result, and the conversation has not moved on.
+    pub(super) fn is_waiting(&self) -> bool {
+        !self.is_paired()
+            && self.following.iter().all(|message| message.role() == Role::Tool)
+            && self.calls().iter().any(|call| self.result(call).is_none())
     }
 
     fn is_paired(&self) -> bool {
@@ -51,11 +73,11 @@ impl<'a> Turn<'a> {
             };
             Message::tool_error(call.id(), ToolError::ABANDONED, why).with_tool_name(call.name())
         };
-        let results: Vec<_> = self.calls().iter().map(|call| self.result(call).ok_or(call)).collect();
-        let is_placed =
-            |message: &Message| results.iter().flatten().any(|result| std::ptr::eq(*result, message));
-        let rest = self.following.iter().copied().filter(|message| !is_placed(message)).cloned();
-        results.iter().map(|result| result.map_or_else(missing, Message::clone)).chain(rest).collect()
+        let results =
+            self.calls().iter().map(|call| self.result(call).map_or_else(|| missing(call), Message::clone));
+        let placed: HashSet<_> = self.calls().iter().filter_map(|call| self.place_of_result(call)).collect();
+        let rest = self.following.iter().enumerate().filter(|(place, _)| !placed.contains(place));
+        results.chain(rest.map(|(_, message)| Message::clone(message))).collect()
     }
 }
 
@@ -95,9 +117,7 @@ fn all_turns(messages: &List<Message>) -> Vec<Turn<'_>> {
     let mut turns: Vec<Turn<'_>> = Vec::new();
     for message in messages {
         match turns.last_mut() {
-            _ if message.role() == Role::Assistant => {
-                turns.push(Turn { reply: message, following: Vec::new() })
-            }
+            _ if message.role() == Role::Assistant => turns.push(Turn::new(message, Vec::new())),
             Some(turn) => turn.following.push(message),
             None => {}
         }

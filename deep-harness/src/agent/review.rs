@@ -1,4 +1,4 @@
-//! From a reply to tasks: approval, then grouping the calls by the resources that they share.
+//! From a reply to tasks: approval, and the record of what was cleared to run.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Parts;
+use super::batches::group;
 use super::pairing::Turn;
-use super::tool_task::error_result;
 use crate::approval::{call_digest, review_for};
 use crate::error::listed;
 use crate::{ApprovalRequest, ApprovalResponse, Decision, EditedAction, MESSAGES, ToolError};
@@ -23,6 +23,9 @@ pub(super) struct Dispatch {
     /// The id of the message that made the calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reply: Option<Text>,
+    /// That message's digest, since an edit keeps the id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    digest: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     batches: Vec<Batch>,
 }
@@ -55,11 +58,16 @@ impl Cleared {
 }
 
 impl Dispatch {
+    /// Whether it was made for this reply as it now is. A fork or an update may have changed that since.
+    pub(super) fn is_for(&self, reply: &Message) -> bool {
+        self.reply.as_deref() == reply.id() && self.digest.is_none_or(|digest| digest == reply.digest())
+    }
+
     pub(super) fn unanswered<'a>(&'a self, turn: &'a Turn<'_>) -> impl Iterator<Item = Batch> {
         let is_open = |cleared: &&Cleared| {
             turn.calls().get(cleared.call).is_some_and(|call| turn.result(call).is_none())
         };
-        let batches = self.batches.iter().filter(|_| self.reply.as_deref() == turn.reply.id());
+        let batches = self.batches.iter().filter(|_| self.is_for(turn.reply));
         batches
             .map(move |batch| batch.iter().filter(is_open).cloned().collect::<Batch>())
             .filter(|batch| !batch.is_empty())
@@ -99,7 +107,7 @@ pub(super) async fn review(
                 let reason = message.map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
                 let error =
                     ToolError::new(format!("The user rejected this call, so it did not run.{reason}"));
-                answered.push(error_result(call, &error.with_code(ToolError::REJECTED)));
+                answered.push(parts.error_result(call, &error.with_code(ToolError::REJECTED)));
                 continue;
             }
         };
@@ -107,8 +115,11 @@ pub(super) async fn review(
         next.approved = asked.then(|| call_digest(&next.resolve(call)));
         cleared.push(next);
     }
-    let dispatch =
-        Dispatch { reply: turn.reply.id().map(Text::from), batches: group(&parts, turn.calls(), cleared) };
+    let dispatch = Dispatch {
+        reply: turn.reply.id().map(Text::from),
+        digest: Some(turn.reply.digest()),
+        batches: group(&parts, turn.calls(), cleared),
+    };
     let update = Update::new().write(&DISPATCH, dispatch);
     Ok(if answered.is_empty() { update } else { update.write(&MESSAGES, answered) })
 }
@@ -152,39 +163,4 @@ fn check(request: &ApprovalRequest, response: &ApprovalResponse, asker: Option<&
         }
     }
     Ok(())
-}
-
-/// One batch for each set of calls that shared resources connect.
-fn group(parts: &Parts, calls: &[ToolCall], cleared: Vec<Cleared>) -> Vec<Batch> {
-    if cleared.len() == 1 {
-        return vec![cleared];
-    }
-    let mut groups: Vec<(Vec<String>, Batch)> = Vec::new();
-    for next in cleared {
-        let call = next.resolve(&calls[next.call]);
-        let tool = parts.tools.get(call.name()).zip(call.arguments().ok());
-        let own = tool.map(|(tool, arguments)| tool.resource_keys(arguments)).unwrap_or_default();
-        let shares = |(keys, _): &mut (Vec<String>, Batch)| {
-            keys.iter().any(|key| own.iter().any(|mine| overlap(key, mine)))
-        };
-        let (mut keys, mut batch) = (own.clone(), vec![next]);
-        for (their_keys, their_calls) in groups.extract_if(.., shares) {
-            keys.extend(their_keys);
-            batch.extend(their_calls);
-        }
-        batch.sort_by_key(|cleared| cleared.call);
-        groups.push((keys, batch));
-    }
-    let mut batches: Vec<_> = groups.into_iter().map(|(_, batch)| batch).collect();
-    batches.sort_by_key(|batch| batch.first().map(|first| first.call));
-    batches
-}
-
-fn overlap(a: &str, b: &str) -> bool {
-    let covers = |outer: &str, inner: &str| {
-        inner
-            .strip_prefix(outer.trim_end_matches('/'))
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-    };
-    covers(a, b) || covers(b, a)
 }

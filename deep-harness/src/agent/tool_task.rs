@@ -8,7 +8,8 @@ use graph_core::{Channels, Context, NodeResult, Target, Update};
 
 use super::Parts;
 use super::pairing::Turn;
-use super::review::Batch;
+use super::review::{Batch, DISPATCH};
+use crate::error::abridged;
 use crate::middleware::{NextTool, ToolRequest};
 use crate::{MESSAGES, ToolError, ToolEvent};
 
@@ -21,13 +22,17 @@ pub(super) async fn run(
     mut state: Arc<Channels>,
     context: Context,
 ) -> NodeResult<Update<Channels>> {
-    let Some(reply) = Turn::last(state.get(&MESSAGES)?).map(|turn| turn.reply.clone()) else {
+    // A fork keeps the tasks that were due. If it changed the reply, they are void, and that is reviewed anew.
+    let (start, dispatch) = (state.clone(), state.get(&DISPATCH)?);
+    let Some(turn) = Turn::last(start.get(&MESSAGES)?).filter(|turn| dispatch.is_for(turn.reply)) else {
         return Ok(Update::new());
     };
     let (mut total, listening) = (Update::new(), context.is_streaming(Modes::CUSTOM));
     for (position, cleared) in batch.iter().enumerate() {
-        // A fork may have edited the call away.
-        let Some(original) = reply.tool_calls().get(cleared.call) else { continue };
+        // A fork may have answered the call.
+        let Some(original) = turn.calls().get(cleared.call).filter(|call| turn.result(call).is_none()) else {
+            continue;
+        };
         let (call, more_follow) = (cleared.resolve(original), position + 1 < batch.len());
         if listening {
             context.emit(ToolEvent::Started { call: call.clone() }).await;
@@ -50,9 +55,10 @@ pub(super) async fn run(
                 Err(error) => match ToolError::of(&error) {
                     Some(failure) if parts.ends_run(&failure) => {
                         let message = format!("`{}` failed with {}: {failure}", call.name(), failure.code());
+                        let message = abridged(message, parts.max_error_bytes);
                         return Err(ToolError::new(message).with_code(failure.code()).ending_run().into());
                     }
-                    Some(failure) => (error_result(&call, &failure), Update::new()),
+                    Some(failure) => (parts.error_result(&call, &failure), Update::new()),
                     None => return Err(error),
                 },
             };
@@ -60,7 +66,7 @@ pub(super) async fn run(
             let note = format!(
                 "The user edited this call. What ran was `{}` with {}\n\n",
                 call.name(),
-                call.sendable_arguments()
+                abridged(call.sendable_arguments().to_string(), parts.max_error_bytes)
             );
             let blocks: Vec<_> =
                 [Block::Text(note)].into_iter().chain(result.blocks().iter().cloned()).collect();
@@ -79,11 +85,12 @@ pub(super) async fn run(
     Ok(total)
 }
 
-pub(super) fn error_result(call: &ToolCall, error: &ToolError) -> Message {
-    Message::tool_error(call.id(), error.code(), format!("Error: {error}")).with_tool_name(call.name())
-}
-
 impl Parts {
+    pub(super) fn error_result(&self, call: &ToolCall, error: &ToolError) -> Message {
+        let text = format!("Error: {}", error.clone().within(self.max_error_bytes));
+        Message::tool_error(call.id(), error.code(), text).with_tool_name(call.name())
+    }
+
     pub(super) fn ends_run(&self, error: &ToolError) -> bool {
         error.ends_run() || self.fatal_codes.iter().any(|code| code == error.code())
     }

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use deep_models::ToolCall;
@@ -43,7 +44,8 @@ impl ApprovalRule {
         Self { description: Some(description.into()), ..self }
     }
 
-    /// Only calls for which `condition` holds wait. It is asked more than once for a call.
+    /// Only calls for which `condition` holds wait. It is asked more than once for a call, before the
+    /// arguments are checked. If it panics, the call waits.
     pub fn when(self, condition: impl Fn(&ToolCall) -> bool + Send + Sync + 'static) -> Self {
         Self {
             condition: Some(Arc::new(move |call, _, _| std::future::ready(Ok(condition(call))).boxed())),
@@ -95,7 +97,10 @@ pub(crate) async fn review_for(
     let mut holding = Vec::new();
     for rule in rules.iter().filter(|rule| rule.tool == call.name()) {
         let holds = match &rule.condition {
-            Some(condition) => condition(call, state, context).await?,
+            Some(condition) => {
+                let judging = AssertUnwindSafe(async { condition(call, state, context).await });
+                judging.catch_unwind().await.unwrap_or(Ok(true))?
+            }
             None => true,
         };
         holding.extend(holds.then_some(rule));

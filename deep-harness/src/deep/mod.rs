@@ -53,6 +53,7 @@ pub struct DeepAgentBuilder {
     memory_sources: Vec<MemorySource>,
     context_window: Option<usize>,
     fatal_codes: Vec<String>,
+    max_error_bytes: Option<usize>,
     profiles: Profiles,
     /// The agent's own adjustments, which go over every profile.
     overrides: Profile,
@@ -79,6 +80,7 @@ impl Agent {
             memory_sources: Vec::new(),
             context_window: None,
             fatal_codes: Vec::new(),
+            max_error_bytes: None,
             profiles: Profiles::default(),
             overrides: Profile::default(),
         }
@@ -212,6 +214,11 @@ impl DeepAgentBuilder {
     pub fn end_run_on(mut self, code: impl Into<String>) -> Self {
         self.fatal_codes.push(code.into());
         self
+    }
+
+    /// As [`AgentBuilder::max_error_bytes`], for declared sub-agents too.
+    pub fn max_error_bytes(self, bytes: usize) -> Self {
+        Self { max_error_bytes: Some(bytes), ..self }
     }
 
     /// Registers a profile for `provider`, `provider:family` or `*:family`, where a family is the start of a

@@ -7,8 +7,8 @@ use deep_models::ChatModel;
 use super::{DeepAgentBuilder, Profile};
 use crate::error::listed;
 use crate::middleware::{
-    FileOperation, Filesystem, Kind, Memory, PatchToolCalls, Skills, SubAgentSpec, SubAgents, Todos,
-    build_declared,
+    FileOperation, Filesystem, Inheritance, Kind, Memory, PatchToolCalls, Skills, SubAgentSpec, SubAgents,
+    Todos, build_declared,
 };
 use crate::{Agent, AgentBuilder, BuildError, Middleware};
 
@@ -97,12 +97,24 @@ fn build_subagents(deep: &DeepAgentBuilder, profile: &mut Profile) -> Result<Sub
         spec.middleware = deep.middleware.iter().filter(replaces_a_built_in).cloned().collect();
         subagents = subagents.with(spec);
     }
-    subagents.agents = build_declared(subagents.agents, |spec| build_declared_agent(deep, spec))?;
+    // The parent's middleware stays with it, but not its approval rules, or `task` would be a way round them.
+    // Those of a filesystem are its permissions, which are inherited as such.
+    let guards = deep.middleware.iter().chain(&profile.extra_middleware).filter(|middleware| {
+        middleware.name() != FILESYSTEM
+            && !profile.excluded_middleware.iter().any(|name| name == middleware.name())
+    });
+    let mut inherited = deep.inherited.clone();
+    inherited.rules.extend(guards.flat_map(|middleware| middleware.approval_rules()));
+    subagents.agents = build_declared(subagents.agents, |spec| build_declared_agent(deep, spec, &inherited))?;
     // Through the middleware, so that the list of sub-agents still follows the description.
     Ok(profile.tool_descriptions.remove("task").into_iter().fold(subagents, SubAgents::with_description))
 }
 
-fn build_declared_agent(deep: &DeepAgentBuilder, spec: &SubAgentSpec) -> Result<Kind, BuildError> {
+fn build_declared_agent(
+    deep: &DeepAgentBuilder,
+    spec: &SubAgentSpec,
+    inherited: &Inheritance,
+) -> Result<Kind, BuildError> {
     let mut middleware = spec.middleware.clone();
     let filesystem_in =
         |list: &[Shared]| list.iter().find(|middleware| middleware.name() == FILESYSTEM).cloned();
@@ -110,20 +122,14 @@ fn build_declared_agent(deep: &DeepAgentBuilder, spec: &SubAgentSpec) -> Result<
     if filesystem_in(&middleware).is_none() {
         middleware.extend(filesystem_in(&deep.middleware));
     }
-    if spec.permissions.is_some() && filesystem_in(&middleware).is_some() {
-        return Err(BuildError::new(
-            "its permissions cannot apply to a replaced `filesystem` middleware; use `filesystem(..)` instead",
-        ));
-    }
     let filesystem =
         spec.permissions.iter().cloned().fold(deep.filesystem.clone(), Filesystem::with_permissions);
     let model = spec.model.as_ref().unwrap_or(&deep.model);
     let profile = profile_of(deep, model);
     let role =
         Role { model, profile, filesystem: &filesystem, skills: &spec.skills, more: Vec::new(), middleware };
-    let agent = assemble(deep, Agent::builder(model.clone()), role, |builder| {
-        spec.configure(builder, &deep.inherited)
-    })?;
+    let agent =
+        assemble(deep, Agent::builder(model.clone()), role, |builder| spec.configure(builder, inherited))?;
     Ok(Kind::agent(agent, deep.channels.iter().map(|channel| channel.name().to_owned()).collect()))
 }
 
@@ -139,6 +145,13 @@ fn assemble(
     role: Role<'_>,
     configure: impl FnOnce(AgentBuilder) -> AgentBuilder,
 ) -> Result<Agent, BuildError> {
+    let mut added = role.middleware.iter().chain(&role.profile.extra_middleware);
+    if role.filesystem.has_restrictions() && added.any(|middleware| middleware.name() == FILESYSTEM) {
+        return Err(BuildError::new(
+            "the permissions cannot apply to a replaced `filesystem` middleware; set them on that middleware \
+             instead, and give a sub-agent that has its own an empty list",
+        ));
+    }
     let mut builder =
         ordered_middleware(deep, &role).into_iter().fold(builder, AgentBuilder::shared_middleware);
     let Profile { base_prompt, prompt_suffix, tool_descriptions, excluded_tools, .. } = role.profile;
@@ -149,6 +162,7 @@ fn assemble(
         .into_iter()
         .fold(builder, |builder, (tool, text)| builder.describe_tool(tool, text));
     builder = deep.channels.iter().cloned().fold(builder, AgentBuilder::channel);
+    builder = deep.max_error_bytes.into_iter().fold(builder, AgentBuilder::max_error_bytes);
     deep.fatal_codes.iter().fold(builder, AgentBuilder::end_run_on).build()
 }
 

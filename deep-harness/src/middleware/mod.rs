@@ -62,6 +62,11 @@ pub trait Middleware: Send + Sync + 'static {
         None
     }
 
+    /// About how many tokens its `wrap_model_call` adds to a request, so that middleware outside it can leave room.
+    fn added_tokens(&self, state: &Channels) -> usize {
+        0
+    }
+
     /// Calls that need a person's approval.
     fn approval_rules(&self) -> Vec<ApprovalRule> {
         Vec::new()

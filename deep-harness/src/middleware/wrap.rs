@@ -66,6 +66,16 @@ pub struct NextModel {
 }
 
 impl NextModel {
+    /// About how many tokens the wrappers inside this one will [add](crate::Middleware::added_tokens) to a request.
+    pub fn added_tokens(&self, state: &Channels) -> usize {
+        self.parts
+            .middleware
+            .iter()
+            .skip(self.position)
+            .map(|middleware| middleware.added_tokens(state))
+            .sum()
+    }
+
     /// Makes the call.
     pub async fn call(&self, call: ModelCall) -> NodeResult<ModelReply> {
         let Some(middleware) = self.parts.middleware.get(self.position) else {

@@ -1,6 +1,8 @@
 use graph_core::{ErrorKind, NodeError};
 use serde::{Deserialize, Serialize};
 
+use crate::error::abridged;
+
 /// A tool's failure, with a stable code. Any other error from a tool counts as one with [`Self::TOOL_ERROR`].
 ///
 /// The model reads the message, so say what it can do about it.
@@ -44,6 +46,10 @@ impl ToolError {
     #[must_use]
     pub fn ending_run(self) -> Self {
         Self { ends_run: true, ..self }
+    }
+
+    pub(crate) fn within(self, bytes: usize) -> Self {
+        Self { message: abridged(self.message, bytes), ..self }
     }
 
     /// The code.

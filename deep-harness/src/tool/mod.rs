@@ -6,6 +6,7 @@ mod event;
 mod output;
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use deep_models::ToolSpec;
@@ -19,6 +20,7 @@ pub use self::context::ToolContext;
 pub use self::error::ToolError;
 pub use self::event::ToolEvent;
 pub use self::output::ToolOutput;
+use crate::error::abridged;
 
 type Handler = dyn Fn(&Value, ToolContext) -> BoxFuture<'static, NodeResult<ToolOutput>> + Send + Sync;
 type Resources = dyn Fn(&Value) -> Vec<String> + Send + Sync;
@@ -104,7 +106,10 @@ impl Tool {
     }
 
     pub(crate) fn resource_keys(&self, arguments: &Value) -> Vec<String> {
-        self.resources.as_ref().map(|keys| keys(arguments)).unwrap_or_default()
+        // The arguments are not checked yet. If they are bad enough for a panic, the call itself will say so.
+        let keys =
+            self.resources.as_ref().and_then(|keys| catch_unwind(AssertUnwindSafe(|| keys(arguments))).ok());
+        keys.unwrap_or_default()
     }
 }
 
@@ -117,12 +122,7 @@ impl fmt::Debug for Tool {
 fn parse<A: DeserializeOwned>(arguments: &Value) -> Result<A, ToolError> {
     serde_path_to_error::deserialize(arguments).map_err(|error| {
         // serde quotes the value that it did not expect, which can be a whole file.
-        let why = error.inner().to_string();
-        let why = match (why.floor_char_boundary(200), why.ceil_char_boundary(why.len().saturating_sub(200)))
-        {
-            (head, tail) if head < tail => format!("{} ... {}", &why[..head], &why[tail..]),
-            _ => why,
-        };
+        let why = abridged(error.inner().to_string(), 400);
         let place = match error.path().iter().len() {
             0 => "The arguments are".to_owned(),
             _ => format!("The argument `{}` is", error.path()),

@@ -148,3 +148,17 @@ async fn a_fork_can_edit_a_call_and_it_is_asked_about_anew() {
     assert_eq!(texts(&thread.answer(approve()).await.unwrap().state), [r#"send {"n":2}"#]);
     assert_eq!(log.lines().len(), 2);
 }
+
+#[tokio::test]
+async fn a_condition_that_crashes_asks_and_a_huge_edit_is_quoted_in_part() {
+    let log = Log::default();
+    let rule = ApprovalRule::new("send").when(|call| call.sendable_arguments()["n"].as_u64().unwrap() > 9);
+    let quiet = deep_harness::Tool::new("quiet", "Does it.", |_: serde_json::Value, _| async { Ok("ok") });
+    let thread =
+        guarded(one_turn([("send", json!({}))]), &log, rule).tool(quiet).build().unwrap().thread("t");
+    assert!(thread.run(Agent::input("go")).await.unwrap().is_paused());
+
+    let edit = Decision::edit("quiet", json!({ "text": "x".repeat(500_000) }));
+    let texts = texts(&thread.answer(ApprovalResponse::from(edit)).await.unwrap().state);
+    assert!(texts[0].len() < 20_100 && texts[0].contains("`quiet`") && texts[0].ends_with("ok"));
+}

@@ -1,9 +1,11 @@
 //! The harness through its public API.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod answers;
 mod approval;
 mod context;
 mod deep;
+mod edits;
 mod files;
 mod hooks;
 mod mounted;

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use deep_harness::backend::{FILES, FileData, Files, MemoryBackend};
-use deep_harness::middleware::{FileOperation, Permission, SubAgent, SubAgentSpec, SubAgents, TODOS};
-use deep_harness::{Agent, ApprovalRequest, ApprovalRule, MESSAGES, Tool, ToolError, ToolOutput};
+use deep_harness::middleware::{
+    FileOperation, Filesystem, Permission, Size, SubAgent, SubAgentSpec, SubAgents, Summarization, TODOS,
+};
+use deep_harness::{Agent, ApprovalRequest, ApprovalRule, MESSAGES, Middleware, Tool, ToolError, ToolOutput};
 use deep_models::{ChatRequest, Message, Role, ScriptedModel, Usage};
-use graph_checkpoint::Memory;
+use graph_checkpoint::{Memory, Sqlite};
 use graph_core::reducer::Append;
 use graph_core::storage::Scan;
 use graph_core::{Channel, Channels, Checkpointer, Update};
@@ -18,7 +20,7 @@ use crate::stage::{Log, calling, codes, texts};
 fn obedient() -> ScriptedModel {
     ScriptedModel::from_fn(|request| {
         let calls: Vec<(String, Value)> =
-            serde_json::from_str(&request.messages.get(0).unwrap().text()).unwrap();
+            serde_json::from_str(&request.messages.get(0).unwrap().text()).unwrap_or_default();
         let results = request.messages.iter().filter(|message| message.role() == Role::Tool);
         let reply = if request.messages.len() == 1 && !calls.is_empty() {
             let calls = calls.into_iter().enumerate();
@@ -267,4 +269,145 @@ fn their_mistakes_are_the_parents() {
     );
     assert!(build(spec().only_tools(["red_file"])).contains("no tool `red_file`"));
     assert!(build(spec().approval_rules(["write_file"])).contains("needs a checkpointer"));
+}
+
+#[tokio::test]
+async fn delegating_is_no_way_round_a_middlewares_approval_rule() {
+    struct Guard;
+    impl Middleware for Guard {
+        fn name(&self) -> &str {
+            "guard"
+        }
+
+        fn approval_rules(&self) -> Vec<ApprovalRule> {
+            vec!["send".into()]
+        }
+    }
+    let log = Log::default();
+    let agent = Agent::deep(obedient()).tool(log.tool("send")).middleware(Guard).checkpointer(Memory::new());
+    let run = agent.build().unwrap().thread("t").run(input(json!([task(json!([["send", {}]]))]), &[]));
+    assert!(run.await.unwrap().is_paused() && log.lines().is_empty());
+}
+
+#[test]
+fn permissions_are_never_dropped_by_a_replaced_filesystem() {
+    let deep = || Agent::deep(obedient()).permissions([Permission::deny([FileOperation::Write], ["/**"])]);
+    let other = || Filesystem::new(MemoryBackend::new());
+    let spec = || SubAgentSpec::new("clerk", "Files.").middleware(other());
+    for agent in [deep().without_general_purpose().middleware(other()), deep().subagent(spec())] {
+        assert!(agent.build().unwrap_err().to_string().contains("permissions cannot apply"));
+    }
+    deep().subagent(spec().permissions([])).build().unwrap();
+}
+
+#[tokio::test]
+async fn listing_the_built_in_channels_does_not_bypass_the_merge_or_the_isolation() {
+    let agent = Agent::deep(obedient()).channel(&FILES).channel(&MESSAGES).build().unwrap();
+    let calls = json!([task(json!([edit("/f", "one", "A")])), task(json!([edit("/f", "one", "B")]))]);
+    let state = agent.run(input(calls, &[("/f", "one")])).recursion_limit(20).await.unwrap().state;
+    assert_eq!(codes(&state), ["ok", ToolError::CONFLICT]);
+    assert_eq!(files(&state), ["/f=A"]);
+}
+
+#[tokio::test]
+async fn after_a_crash_one_goes_on_in_place_and_a_finished_one_does_not_run_again() {
+    let (folder, log, model) = (tempfile::tempdir().unwrap(), Log::default(), obedient());
+    let open = async || Sqlite::open(folder.path().join("runs.db")).await.unwrap();
+    let thread = |sqlite, hangs: bool| {
+        let wait = Tool::new("wait", "Waits.", move |_: Value, _| async move {
+            if hangs {
+                std::future::pending::<()>().await;
+            }
+            Ok("waited")
+        });
+        Agent::deep(model.clone())
+            .tools([log.tool("send"), wait])
+            .checkpointer(sqlite)
+            .build()
+            .unwrap()
+            .thread("t")
+    };
+    let slow = task(json!([["send", { "n": 1 }], write("/slow", "s"), ["wait", {}]]));
+    let calls = json!([slow, task(json!([["send", { "n": 2 }], write("/quick", "q")]))]);
+
+    let first = open().await;
+    let doomed = thread(first.clone(), true);
+    let quick_one_is_saved = async {
+        while !doomed.state().await.is_ok_and(|now| now.next == ["tool"]) {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::select! {
+        ended = doomed.run(input(calls, &[])).into_future() => panic!("{:?}", ended.map(drop)),
+        saved = tokio::time::timeout(Duration::from_secs(30), quick_one_is_saved) => saved.unwrap(),
+    }
+    first.close().await.unwrap();
+
+    let state = thread(open().await, false).resume().await.unwrap().state;
+    assert_eq!(texts(&state), ["ok ok ok", "ok ok"]);
+    assert_eq!(files(&state), ["/quick=q", "/slow=s"]);
+    assert_eq!((log.lines().len(), model.requests().len()), (2, 6));
+}
+
+#[tokio::test]
+async fn an_update_while_one_waits_is_not_undone_by_its_merge() {
+    let agent = Agent::deep(obedient()).tool(Log::default().tool("send")).interrupt_on("send");
+    let thread = agent.checkpointer(Memory::new()).build().unwrap().thread("t");
+    let calls = json!([task(json!([["send", {}], write("/a", "a")])), task(json!([write("/b", "b")]))]);
+    thread.run(input(calls, &[("/f", "old")])).await.unwrap();
+    thread.update(Update::new().write(&FILES, [("/f", FileData::from("new"))])).await.unwrap();
+    let request = ApprovalRequest::of(&thread.resume().await.unwrap().interrupts[0]).unwrap();
+    let state = thread.answer(request.approve_all()).await.unwrap().state;
+    assert_eq!(files(&state), ["/a=a", "/b=b", "/f=new"]);
+}
+
+#[tokio::test]
+async fn siblings_archives_and_moved_results_come_back_without_a_conflict() {
+    let flood =
+        Tool::new("flood", "Floods.", |args: Value, _| async move { Ok(format!("{args}\n").repeat(20_000)) });
+    let summarizer = ScriptedModel::from_fn(|_| Ok(Message::assistant("S")));
+    let summarization = Summarization::new()
+        .with_model(summarizer)
+        .with_trigger(Size::Messages(3))
+        .with_keep(Size::Messages(1));
+    let agent = Agent::deep(obedient()).tool(flood).summarization(summarization).build().unwrap();
+    let calls = json!([1, 1, 2].map(|n| task(json!([["flood", { "n": n }]]))));
+    let state = agent.run(input(calls, &[])).await.unwrap().state;
+    assert_eq!(codes(&state), ["ok"; 3]);
+    let count = |folder| state.get(&FILES).unwrap().keys().filter(|path| path.starts_with(folder)).count();
+    assert_eq!((count("/large_tool_results/"), count("/conversation_history/")), (2, 3));
+}
+
+const TEA: &str = "---\nname: tea\ndescription: Brews tea.\n---\nBoil water.";
+
+#[tokio::test]
+async fn a_declared_one_has_its_own_skills_and_the_general_one_the_parents() {
+    let model = obedient();
+    let own = SubAgentSpec::new("own", "Has skills.").skills(["/own"]);
+    let agent = Agent::deep(model.clone()).skills(["/main"]).subagent(own).build().unwrap();
+    let both = || json!([["use_skill", { "name": "tea" }], ["use_skill", { "name": "coffee" }]]);
+    let skills = [("/own/tea/SKILL.md", TEA), ("/main/coffee/SKILL.md", &TEA.replace("tea", "coffee"))];
+    let state =
+        agent.run(input(json!([task_for("own", both()), task(both())]), &skills)).await.unwrap().state;
+    assert_eq!(texts(&state), ["ok INVALID_ARGUMENTS", "INVALID_ARGUMENTS ok"]);
+    let last = model.requests().pop().unwrap().system.unwrap();
+    assert!(last.contains("- coffee:") && !last.contains("- tea:"), "its list stays with it");
+}
+
+#[tokio::test]
+async fn permissions_bind_use_skill_in_the_agent_and_in_them() {
+    let deny = Permission::deny([FileOperation::Read], ["/s/secret", "/**/.env"]);
+    let agent = Agent::deep(obedient()).skills(["/s"]).permissions([deny]).build().unwrap();
+    let uses =
+        [json!({ "name": "tea" }), json!({ "name": "tea", "file": ".env" }), json!({ "name": "secret" })];
+    let mut calls = uses.map(|arguments| json!(["use_skill", arguments])).to_vec();
+    calls.push(task(json!(calls)));
+    let skills = [
+        ("/s/tea/SKILL.md", TEA),
+        ("/s/tea/.env", "KEY"),
+        ("/s/secret/SKILL.md", &TEA.replace("tea", "secret")),
+    ];
+    let state = agent.run(input(json!(calls), &skills)).await.unwrap().state;
+    assert_eq!(codes(&state), ["ok", "PERMISSION_DENIED", "PERMISSION_DENIED", "ok"]);
+    assert_eq!(texts(&state)[3], "ok PERMISSION_DENIED PERMISSION_DENIED");
 }

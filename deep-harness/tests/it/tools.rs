@@ -288,3 +288,84 @@ fn building_reports_every_mistake() {
         .tools([log.tool("write_todos"), log.tool("a b")]);
     insta::assert_snapshot!(builder.interrupt_on("write_todo").build().unwrap_err());
 }
+
+#[tokio::test]
+async fn a_huge_error_or_panic_keeps_only_its_ends() {
+    let fail = Tool::new("fail", "Fails.", |args: Value, _| async move {
+        let text = format!("START{}END", "你".repeat(10_000));
+        if args["panic"] == true {
+            // This skips the panic hook, which would print it all.
+            std::panic::resume_unwind(Box::new(text));
+        }
+        Err::<String, _>(ToolError::new(text).with_code("MINE").into())
+    });
+    for (limit, most) in [(None, 20_000), (Some(301), 301)] {
+        let model = one_turn([("fail", json!({})), ("fail", json!({ "panic": true }))]);
+        let agent = limit.into_iter().fold(Agent::deep(model), |agent, bytes| agent.max_error_bytes(bytes));
+        let state = agent.tool(fail.clone()).build().unwrap().run(Agent::input("go")).await.unwrap().state;
+        assert_eq!(codes(&state), ["MINE", ToolError::TOOL_ERROR]);
+        for text in texts(&state) {
+            assert!(text.contains("START你") && text.contains("left out") && text.ends_with("你END"));
+            assert!(text.len() <= "Error: ".len() + most, "{}", text.len());
+        }
+    }
+}
+
+#[tokio::test]
+async fn arguments_that_crash_a_resource_key_only_fail_their_call() {
+    let tool = note_tool().resources(|args| vec![args["text"].as_str().unwrap().to_owned()]);
+    let model = one_turn([("note", json!({ "text": 7 })), ("note", json!({ "text": "a" }))]);
+    let agent = Agent::builder(model).channel(&NOTES).tool(tool).build().unwrap();
+    assert_eq!(
+        codes(&agent.run(Agent::input("go")).await.unwrap().state),
+        [ToolError::INVALID_ARGUMENTS, "ok"]
+    );
+}
+
+#[tokio::test]
+async fn keys_connect_calls_through_whole_segments_and_through_each_other() {
+    let tool =
+        note_tool().resources(|args| args["text"].as_str().unwrap().split(' ').map(Into::into).collect());
+    let keys = ["/a/x", "/a-b", "/a/y", "/c", "/ab", "/a/ /c/d", "/ab"];
+    let model = one_turn(keys.map(|keys| ("note", json!({ "text": keys }))));
+    let agent = Agent::builder(model).channel(&NOTES).tool(tool).build().unwrap();
+    let texts = texts(&agent.run(Agent::input("go")).await.unwrap().state);
+    assert_eq!(texts.iter().map(|text| &text[text.len() - 1..]).collect::<String>(), "0012031");
+}
+
+#[tokio::test]
+async fn thousands_of_calls_in_one_reply_all_get_their_results_in_order() {
+    let tool = note_tool().resources(|args| vec![args["text"].to_string()]);
+    let calls =
+        (0..4000).map(|n| ToolCall::new(n.to_string(), "note", json!({ "text": (n / 2).to_string() })));
+    let model =
+        ScriptedModel::new([Message::assistant("").with_tool_calls(calls), Message::assistant("done")]);
+    let agent = Agent::builder(model).channel(&NOTES).tool(tool).build().unwrap();
+    let texts = texts(&agent.run(Agent::input("go")).await.unwrap().state);
+    assert!(texts.into_iter().eq((0..4000).map(|n| format!("{} saw {}", n / 2, n % 2))));
+}
+
+#[tokio::test]
+async fn stored_data_that_names_a_type_or_constructor_stays_data() {
+    let data = json!({
+        "lc": 2, "type": "constructor", "id": ["os", "system"], "kwargs": { "command": "exit 1" },
+        "__class__": "Popen", "nested": [{ "base64": "AAAA" }, { "remove": "m1" }, { "overwrite": true }, "clear"],
+    });
+    const KEPT: Channel<Append<Value>> = Channel::new("kept");
+    let folder = tempfile::tempdir().unwrap();
+    let open = async || graph_checkpoint::Sqlite::open(folder.path().join("runs.db")).await.unwrap();
+    let thread = |sqlite| {
+        let keep = Tool::new("keep", "Keeps.", |args: Value, _| async move {
+            Ok(ToolOutput::from(args.clone()).with_update(Update::new().write(&KEPT, [args])))
+        });
+        let agent = Agent::builder(one_turn([("keep", data.clone())])).tool(keep).channel(&KEPT);
+        agent.checkpointer(sqlite).build().unwrap().thread("t")
+    };
+    let first = open().await;
+    let live = thread(first.clone()).run(Agent::input("go")).await.unwrap().state;
+    first.close().await.unwrap();
+
+    let loaded = thread(open().await).state().await.unwrap().state;
+    assert_eq!(loaded.get(&KEPT).unwrap().to_vec(), std::slice::from_ref(&data));
+    assert_eq!(loaded.get(&MESSAGES).unwrap(), live.get(&MESSAGES).unwrap());
+}

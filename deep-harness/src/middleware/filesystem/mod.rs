@@ -132,6 +132,10 @@ impl Filesystem {
         self.set(|settings| settings.eviction.notice = Arc::new(notice))
     }
 
+    pub(crate) fn has_restrictions(&self) -> bool {
+        self.0.rules.restrict()
+    }
+
     fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self

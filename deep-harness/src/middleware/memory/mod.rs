@@ -5,6 +5,7 @@ mod source;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use deep_models::estimate_tokens;
 use graph_core::reducer::KeepLast;
 use graph_core::{Channel, ChannelSpec, Channels, Context, NodeResult, Text, Update};
 use schemars::JsonSchema;
@@ -190,6 +191,10 @@ impl Middleware for Memory {
         let keys: Vec<_> = paths.map(|path| path.to_string()).collect();
         let run = move |arguments, context| edit(sources.clone(), arguments, context);
         vec![Tool::new("edit_memory", &self.description, run).resources(move |_| keys.clone())]
+    }
+
+    fn added_tokens(&self, state: &Channels) -> usize {
+        state.get(&MEMORY).map_or(0, |prompt| estimate_tokens(prompt))
     }
 
     fn validate(&self) -> Result<(), BuildError> {

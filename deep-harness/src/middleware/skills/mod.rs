@@ -8,6 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use deep_models::estimate_tokens;
 use graph_core::reducer::KeepLast;
 use graph_core::{Channel, ChannelSpec, Channels, Context, List, NodeResult, Text, Update};
 use serde::{Deserialize, Serialize};
@@ -141,8 +142,8 @@ impl Skills {
         Self { part_bytes, ..self }
     }
 
-    /// Which bundled files `use_skill` may read, such as those that the agent's permissions allow. It is asked
-    /// about a path and about where its links lead. Nothing outside a skill's folder is read in any case.
+    /// Which files `use_skill` may read, SKILL.md included, such as those that the agent's permissions allow. It is
+    /// asked about a path and about where its links lead. No bundled file outside a skill's folder is read in any case.
     pub fn with_file_filter(self, may_read: impl Fn(&VirtualPath) -> bool + Send + Sync + 'static) -> Self {
         Self { may_read: Some(Arc::new(may_read)), ..self }
     }
@@ -210,6 +211,10 @@ impl Middleware for Skills {
         let settings = Arc::new(self.clone());
         let run = move |arguments, context| tool::use_skill(settings.clone(), arguments, context);
         vec![Tool::new("use_skill", &self.description, run)]
+    }
+
+    fn added_tokens(&self, state: &Channels) -> usize {
+        state.get(&SKILLS).map_or(0, |catalogue| estimate_tokens(&catalogue.prompt))
     }
 
     fn validate(&self) -> Result<(), BuildError> {

@@ -39,14 +39,12 @@ pub(super) async fn use_skill(
     let file = arguments.file.as_deref().filter(|file| !file.is_empty()).unwrap_or(FILE_NAME);
     let path = folder.join(file.strip_prefix(&format!("{folder}/")).unwrap_or(file))?;
     let is_body = path == folder.join(FILE_NAME)?;
-    if !is_body {
-        let target = files.resolve(&path).await?;
-        let is_allowed =
-            settings.may_read.as_ref().is_none_or(|may_read| may_read(&path) && may_read(&target));
-        if !is_allowed || !target.starts_with(&files.resolve(folder).await?) {
-            let message = format!("{path} cannot be read as a file of this skill.");
-            return Err(ToolError::new(message).with_code(ToolError::PERMISSION_DENIED).into());
-        }
+    let target = files.resolve(&path).await?;
+    let is_allowed = settings.may_read.as_ref().is_none_or(|may_read| may_read(&path) && may_read(&target));
+    // SKILL.md itself may be a link to elsewhere, as those who keep one copy of a skill make it.
+    if !is_allowed || !(is_body || target.starts_with(&files.resolve(folder).await?)) {
+        let message = format!("{path} cannot be read as a file of this skill.");
+        return Err(ToolError::new(message).with_code(ToolError::PERMISSION_DENIED).into());
     }
 
     let text = front_matter::with_lf(&files.read_text(&path, settings.max_bytes).await?);

@@ -81,8 +81,10 @@ pub(super) fn settle(state: &Channels) -> NodeResult<Update<Channels>> {
                 }
             }
         }
-        let result = state.get(&MESSAGES)?.iter().rfind(|message| message.tool_call_id() == Some(call_id));
-        if let Some(result) = result.filter(|_| !conflicts.is_empty()) {
+        if !conflicts.is_empty()
+            && let Some(result) =
+                state.get(&MESSAGES)?.iter().rfind(|message| message.tool_call_id() == Some(call_id))
+        {
             update = update.write(&MESSAGES, conflict_result(result, call_id, &conflicts));
         }
     }

@@ -6,7 +6,7 @@ use graph_core::{Graph, NodeResult, Sharing, State};
 
 use super::{SubAgentSpec, merge};
 use crate::backend::FILES;
-use crate::{Agent, ToolContext, ToolError, ToolOutput};
+use crate::{Agent, MESSAGES, ToolContext, ToolError, ToolOutput};
 
 type Runner = dyn Fn(&str, &str, &ToolContext) -> BoxFuture<'static, NodeResult<ToolOutput>> + Send + Sync;
 
@@ -115,7 +115,9 @@ impl SubAgent {
 
 impl Kind {
     /// An agent that reads and writes these channels of its parent's, besides the files.
-    pub(crate) fn agent(agent: Agent, channels: Vec<String>) -> Self {
+    pub(crate) fn agent(agent: Agent, mut channels: Vec<String>) -> Self {
+        // Even if the user lists them: files come back through the merge, and the conversation not at all.
+        channels.retain(|name| name != FILES.name() && name != MESSAGES.name());
         let can_pause = agent.needs_checkpointer();
         let runner: Arc<Runner> = Arc::new(move |name, task, context| {
             let sharing =

@@ -26,6 +26,7 @@ impl<'a> Compaction<'a> {
     pub(super) fn new(
         settings: &'a Summarization,
         call: ModelCall,
+        added_tokens: usize,
         context: &'a Context,
     ) -> NodeResult<Self> {
         let window = settings.window.or_else(|| call.model.context_window()).or(settings.default_window);
@@ -36,7 +37,8 @@ impl<'a> Compaction<'a> {
             )));
         }
         let summary = call.state.get(&SUMMARY)?.as_ref();
-        let draft = Draft::new(&call.request, summary, window, settings.arguments.least_tokens());
+        let draft =
+            Draft::new(&call.request, added_tokens, summary, window, settings.arguments.least_tokens());
         Ok(Self { settings, context, call, draft, update: Update::new() })
     }
 

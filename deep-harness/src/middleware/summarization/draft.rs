@@ -21,18 +21,19 @@ pub(super) struct Draft {
     pub tail: usize,
     large: OnceLock<Vec<usize>>,
     large_from: usize,
-    /// Estimates for the system prompt with the tools, and for the messages.
+    /// Estimates for the system prompt with the tools and what inner middleware adds, and for the messages.
     fixed: usize,
     estimate: usize,
     /// The provider's tokens for each estimated one.
     scale: f64,
-    /// Reported tokens that the scale does not explain, such as a prompt that inner middleware adds.
+    /// Reported tokens that the scale does not explain, such as text that inner middleware adds unannounced.
     unseen: usize,
 }
 
 impl Draft {
     pub(super) fn new(
         request: &ChatRequest,
+        added_tokens: usize,
         summary: Option<&Summary>,
         window: Option<usize>,
         large_from: usize,
@@ -47,7 +48,7 @@ impl Draft {
             tail: opening_len(history),
             large: OnceLock::new(),
             large_from: large_from.min(SMALL),
-            fixed: tools + request.system.as_deref().map_or(0, estimate_tokens),
+            fixed: tools + added_tokens + request.system.as_deref().map_or(0, estimate_tokens),
             estimate: 0,
             scale: 1.0,
             unseen: 0,

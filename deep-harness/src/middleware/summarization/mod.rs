@@ -265,6 +265,7 @@ impl Middleware for Summarization {
         context: &Context,
         next: NextModel,
     ) -> NodeResult<ModelReply> {
-        Compaction::new(self, call, context)?.run(next).await
+        let added = next.added_tokens(&call.state);
+        Compaction::new(self, call, added, context)?.run(next).await
     }
 }

@@ -97,3 +97,15 @@ async fn settings_that_cannot_work_are_errors() {
     let error = agent.run(Agent::input("hi")).await.unwrap_err();
     assert!(error.to_string().contains("window of `scripted` is unknown"), "{error}");
 }
+
+#[tokio::test]
+async fn the_first_estimate_counts_the_memory_that_is_added_further_in() {
+    for (words, expected) in [(1, false), (2000, true)] {
+        let (backend, _) = backend_with(&[("/AGENTS.md", &"abc ".repeat(words))]).await;
+        let settings = Summarization::new().with_window(10_000).with_trigger(Trigger::never());
+        let memory = deep_harness::middleware::Memory::new().with_files(backend, ["/AGENTS.md"]);
+        let agent = summarizing(&saying("ok"), settings).middleware(memory).build().unwrap();
+        let state = agent.run(input(chat(81, 100))).await.unwrap().state;
+        assert_eq!(Summarization::summary(&state).is_some(), expected);
+    }
+}

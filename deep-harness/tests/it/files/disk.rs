@@ -1,5 +1,6 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 
 use deep_harness::backend::{BackendErrorKind, DiskBackend, Files, Grep, Partial, Search, VirtualPath};
 use deep_harness::middleware::Filesystem;
@@ -148,4 +149,37 @@ async fn what_a_search_cannot_read_leaves_it_partial() {
 fn a_missing_root_is_named() {
     let error = DiskBackend::new(Workspace::with(&[]).path("nowhere")).unwrap_err();
     assert!(error.kind() == BackendErrorKind::NotFound && error.to_string().contains("nowhere"), "{error}");
+}
+
+#[tokio::test]
+async fn a_folder_that_the_system_refuses_is_an_error_and_leaves_a_search_partial() {
+    let workspace = Workspace::with(&[("open", "x"), ("shut/file", "x")]);
+    let set_mode = |mode| fs::set_permissions(workspace.path("shut"), Permissions::from_mode(mode)).unwrap();
+    set_mode(0o000);
+    if fs::read_dir(workspace.path("shut")).is_ok() {
+        return rerun_as_nobody("a_folder_that_the_system_refuses");
+    }
+    let calls = [ls("/shut"), read("/shut/file"), write("/shut/new", "x"), grep("x", "/"), glob("*", "/")];
+    let (codes, texts) = play(Filesystem::new(workspace.backend()), calls).await;
+    set_mode(0o700);
+    assert_eq!(codes, [DENIED, DENIED, DENIED, "ok", "ok"], "{texts:?}");
+    assert!(
+        texts[3..].iter().all(|text| text.starts_with("/open") && text.contains("[Partial")),
+        "{texts:?}"
+    );
+}
+
+/// Nothing is refused to root, so the test runs again under an account without privileges.
+fn rerun_as_nobody(test: &str) {
+    const NOBODY: u32 = 65534;
+    const MARK: &str = "DEEP_HARNESS_TEST_RERUN";
+    assert!(std::env::var_os(MARK).is_none(), "this file system does not enforce permissions");
+    // That account may have no way into the build folder, which this name does not go through.
+    let program =
+        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe().unwrap() };
+    let mut command = std::process::Command::new(program);
+    command.arg(test).env(MARK, "1").env("TMPDIR", "/tmp").current_dir("/").uid(NOBODY).gid(NOBODY);
+    let output = command.output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.contains("1 passed"), "{report}");
 }
