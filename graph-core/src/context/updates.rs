@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Context;
-use crate::codec::Json;
 use crate::record::StoredWrite;
 use crate::state::{StateRef, Writes, typed};
 use crate::{Error, Result, State, Update};
@@ -13,7 +12,7 @@ use crate::{Error, Result, State, Update};
 /// An update in a form that the journal can keep. See [`Context::save_update`].
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct SavedUpdate(Vec<StoredWrite<Json>>);
+pub struct SavedUpdate(Vec<StoredWrite>);
 
 impl SavedUpdate {
     /// Whether it writes nothing.

@@ -39,8 +39,7 @@ impl PayloadCodec {
                     .map_err(|error| Error::new(ErrorKind::Encode, error.to_string()))
             }),
             Arc::new(move |json| {
-                let writes =
-                    Writes::from_stored(&codec::decode::<Vec<StoredWrite<Json>>>(json)?, &to_decode)?;
+                let writes = Writes::from_stored(&codec::decode::<Vec<StoredWrite>>(json)?, &to_decode)?;
                 Ok(Erased::new(S::Update::from(Update::from(writes))))
             }),
         )

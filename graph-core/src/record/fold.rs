@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::value::RawValue;
-
+use super::cursor::Cursor;
 use super::format::{Change, Delta, Op, StoredWrite, damaged, parse};
 use super::value::{Item, StoredValue};
-use crate::codec::Json;
 use crate::state::Schema;
 use crate::storage::Entry;
 use crate::{CheckpointId, Result, Text};
@@ -20,8 +18,8 @@ pub(super) struct Lineage<'a> {
     /// With the graph's channels at hand, list items are decoded at once instead of being copied.
     schema: Option<&'a Schema>,
     /// Newest first.
-    changes: Vec<(Text, Op<Json, Item>)>,
-    outbox: Vec<StoredWrite<Json>>,
+    changes: Vec<(Text, Op<Item>)>,
+    outbox: Vec<StoredWrite>,
     rebuilt: Rebuilt,
     /// The channels whose values are in the enclosing graph's checkpoint.
     pub inherits: Vec<Text>,
@@ -31,7 +29,7 @@ pub(super) struct Lineage<'a> {
 #[derive(Default)]
 pub(crate) struct Rebuilt {
     pub values: BTreeMap<Text, StoredValue>,
-    pub outbox: Vec<StoredWrite<Json>>,
+    pub outbox: Vec<StoredWrite>,
     pub shape: Option<Text>,
     /// The bytes written since the snapshot.
     pub weight: usize,
@@ -39,7 +37,7 @@ pub(crate) struct Rebuilt {
 
 impl Rebuilt {
     /// The same values as a snapshot that depends on nothing.
-    pub(crate) fn to_snapshot(&self) -> Result<Delta<Json>> {
+    pub(crate) fn to_snapshot(&self) -> Result<Delta> {
         let values = self.values.iter().map(|(name, value)| Ok((name.clone(), value.to_json()?)));
         let values = Some(values.collect::<Result<_>>()?);
         Ok(Delta { values, shape: self.shape.clone(), outbox: self.outbox.clone(), ..Delta::default() })
@@ -59,30 +57,64 @@ impl<'a> Lineage<'a> {
     }
 
     pub(super) fn add_older(&mut self, entry: &Entry) -> Result<()> {
-        let delta: Delta<&RawValue> = parse(self.id, entry)?;
-        self.rebuilt.shape = self.rebuilt.shape.take().or(delta.shape);
-        self.outbox.extend(delta.outbox.into_iter().rev());
-        if let Some(values) = delta.values {
-            self.rebuilt.values =
-                values.into_iter().map(|(name, json)| (name, StoredValue::Whole(json.to_owned()))).collect();
-            self.inherits = delta.inherits;
-            return Ok(());
+        let first = self.changes.len();
+        if self.add_leading_changes(Cursor(&entry.body)).is_none() {
+            self.changes.truncate(first);
+            let delta: Delta = parse(self.id, entry)?;
+            self.rebuilt.shape = self.rebuilt.shape.take().or(delta.shape);
+            self.outbox.extend(delta.outbox.into_iter().rev());
+            if let Some(values) = delta.values {
+                self.rebuilt.values =
+                    values.into_iter().map(|(name, json)| (name, StoredValue::Whole(json))).collect();
+                self.inherits = delta.inherits;
+                return Ok(());
+            }
+            delta.changes.into_iter().for_each(|change| self.add(change));
         }
+        self.changes[first..].reverse();
         self.rebuilt.weight += entry.body.len();
-        for Change { channel, op, .. } in delta.changes.into_iter().rev() {
-            let codec = self.schema.and_then(|schema| schema.find(&channel)?.1.traits.list);
-            let item = |json| Item::read(json, codec);
-            let op = match op {
-                Op::Set(json) => Op::Set(json.to_owned()),
-                Op::Append(items) => Op::Append(items.into_iter().map(item).collect()),
-                Op::Replace(index, json) => Op::Replace(index, item(json)),
-                Op::Delete(index) => Op::Delete(index),
-                Op::Put(key, json) => Op::Put(key, json.to_owned()),
-                Op::Remove(key) => Op::Remove(key),
-            };
-            self.changes.push((channel, op));
-        }
         Ok(())
+    }
+
+    /// The quick way through the usual entry, which starts with its changes. `None` for any other.
+    fn add_leading_changes(&mut self, mut body: Cursor<'_>) -> Option<()> {
+        body.skip(r#"{"changes":"#)?;
+        body.list(|cursor| {
+            match self.add_append(*cursor) {
+                Some(after) => *cursor = after,
+                None => self.add(cursor.value()?),
+            }
+            Some(())
+        })
+    }
+
+    /// Appended items are most of a long thread, so they are decoded where they stand, in one pass.
+    fn add_append<'b>(&mut self, mut change: Cursor<'b>) -> Option<Cursor<'b>> {
+        change.skip(r#"{"task":"#)?;
+        change.value::<u32>()?;
+        change.skip(r#","channel":"#)?;
+        let name: &str = change.value()?;
+        change.skip(r#","op":{"append":"#)?;
+        let codec = self.schema.and_then(|schema| schema.find(name)?.1.traits.list);
+        let mut items = Vec::with_capacity(1);
+        change.list(|cursor| Item::read(cursor, codec).map(|item| items.push(item)))?;
+        change.skip("}}")?;
+        let same_as_last =
+            self.changes.last().filter(|(last, _)| *last == name).map(|(last, _)| last.clone());
+        self.changes.push((same_as_last.unwrap_or_else(|| name.into()), Op::Append(items)));
+        Some(change)
+    }
+
+    fn add(&mut self, Change { channel, op, .. }: Change) {
+        let op = match op {
+            Op::Set(json) => Op::Set(json),
+            Op::Append(items) => Op::Append(items.into_iter().map(Item::Json).collect()),
+            Op::Replace(index, json) => Op::Replace(index, Item::Json(json)),
+            Op::Delete(index) => Op::Delete(index),
+            Op::Put(key, json) => Op::Put(key, json),
+            Op::Remove(key) => Op::Remove(key),
+        };
+        self.changes.push((channel, op));
     }
 
     pub(super) fn rebuild(mut self, enclosing: Option<Rebuilt>) -> Result<Rebuilt> {

@@ -52,9 +52,9 @@ pub struct WaitingJoin {
 #[derive(Serialize)]
 pub(crate) struct Checkpoint<'a> {
     #[serde(flatten)]
-    pub header: &'a Header,
+    pub delta: &'a Delta,
     #[serde(flatten)]
-    pub delta: &'a Delta<Json>,
+    pub header: &'a Header,
     /// What a step's only task recorded. Parallel tasks have notes for that.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub journal: &'a [JournalEntry],
@@ -86,57 +86,52 @@ pub(crate) struct Header {
 }
 
 /// A checkpoint's values, as changes to its parent's or whole.
-#[derive(Serialize, Deserialize)]
-#[serde(bound(deserialize = "J: Deserialize<'de>"))]
-pub(crate) struct Delta<J> {
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Delta {
     /// The digest of the graph's shape: in each snapshot, and wherever it changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shape: Option<Text>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub changes: Vec<Change<J>>,
+
     /// A snapshot: all values, `changes` included.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub values: Option<BTreeMap<Text, J>>,
+    pub values: Option<BTreeMap<Text, Json>>,
     /// Channels that the snapshot leaves out because the enclosing graph's checkpoint has their values.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inherits: Vec<Text>,
     /// A subgraph's writes for its parent: this step's, or in a snapshot all so far.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub outbox: Vec<StoredWrite<Json>>,
-}
-
-impl<J> Default for Delta<J> {
-    fn default() -> Self {
-        Self { shape: None, changes: Vec::new(), values: None, inherits: Vec::new(), outbox: Vec::new() }
-    }
+    pub outbox: Vec<StoredWrite>,
+    /// Last of these, so that a body which starts with it has none of the others, and a load need read no more.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
 }
 
 /// One thing that a reducer did.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Change<J> {
+pub(crate) struct Change {
     /// An index into the parent checkpoint's `next`; `None` where no task caused it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<u32>,
     pub channel: Text,
-    pub op: Op<J>,
+    pub op: Op,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Op<J, Item = J> {
-    Set(J),
+pub(crate) enum Op<Item = Json> {
+    Set(Json),
     Append(Vec<Item>),
     Replace(usize, Item),
     Delete(usize),
-    Put(Text, J),
+    Put(Text, Json),
     Remove(Text),
 }
 
 /// A write that has not met its reducer yet.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct StoredWrite<J> {
+pub(crate) struct StoredWrite {
     pub channel: Text,
-    pub value: J,
+    pub value: Json,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overwrite: bool,
 }
@@ -183,7 +178,7 @@ pub(crate) enum NoteEvent {
     /// A task's result: it does not run again.
     Finished {
         task: u32,
-        writes: Vec<StoredWrite<Json>>,
+        writes: Vec<StoredWrite>,
         /// The targets of its command and its branches.
         routes: Vec<StoredTask>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]

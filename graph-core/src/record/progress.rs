@@ -14,7 +14,7 @@ pub(crate) struct Progress {
 
 #[derive(Default)]
 pub(crate) struct TaskProgress {
-    pub result: Option<(Vec<StoredWrite<Json>>, Vec<StoredTask>)>,
+    pub result: Option<(Vec<StoredWrite>, Vec<StoredTask>)>,
     pub journal: Vec<JournalEntry>,
     pub asked: Vec<Interrupt>,
     pub error: Option<String>,

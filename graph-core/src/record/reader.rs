@@ -1,5 +1,6 @@
 //! Finding checkpoints, and the entries that their values depend on.
 
+use futures::StreamExt;
 use futures::future::BoxFuture;
 
 use super::fold::{Lineage, Rebuilt};
@@ -11,6 +12,7 @@ use crate::{CheckpointId, CheckpointInfo, Checkpointer, Error, ErrorKind, Namesp
 
 /// Entries are read this many at a time: enough to pay for the trip, and few enough to stay in the cache.
 const PAGE: usize = 64;
+const PAGES_AHEAD: usize = 4;
 
 /// A checkpoint, ready to be read or carried on from.
 pub(crate) struct Loaded {
@@ -161,7 +163,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Follows `depth` parents, reading each page while the one before it is taken apart.
+    /// Follows `depth` parents, taking each page apart while the next ones are read.
     async fn back_to_snapshot<'b>(
         self,
         id: &'b CheckpointId,
@@ -172,38 +174,37 @@ impl<'a> Reader<'a> {
         'a: 'b,
     {
         let broken = || damaged(id, "a checkpoint before it is missing");
-        let (mut lineage, mut page) = (Lineage::new(id, self.schema), vec![newest]);
-        loop {
-            let mut wanted = page.last().and_then(parent_of);
-            let read_older = async {
-                if depth == 0 {
-                    return Ok(Vec::new());
+        let (mut lineage, mut wanted) = (Lineage::new(id, self.schema), parent_of(&newest));
+        lineage.add_older(&newest)?;
+        while depth > 0 {
+            // In a straight line they have the numbers just below. Notes and other branches in between make for
+            // further rounds.
+            let (highest, depth_before) = (wanted.ok_or_else(broken)?, depth);
+            let lowest = highest.saturating_sub(depth as u64 - 1);
+            let read = |top: u64| {
+                let numbers = top.saturating_sub(PAGE as u64 - 1).max(lowest)..=top;
+                self.store.entries(self.thread, Scan::new(&id.namespace).range(numbers).checkpoints())
+            };
+            let mut pages =
+                futures::stream::iter((lowest..=highest).rev().step_by(PAGE)).map(read).buffered(PAGES_AHEAD);
+            while let Some(page) = pages.next().await {
+                let depth_before = depth;
+                for entry in page? {
+                    if Some(entry.seq) == wanted {
+                        verify(&id.namespace, &entry)?;
+                        lineage.add_older(&entry)?;
+                        (wanted, depth) = (parent_of(&entry), depth.saturating_sub(1));
+                    }
                 }
-                let scan = Scan::new(&id.namespace).range(0..=wanted.ok_or_else(broken)?);
-                self.store.entries(self.thread, scan.checkpoints().limit(depth.min(PAGE))).await
-            };
-            let take_apart = async {
-                page.into_iter().try_for_each(|entry| {
-                    verify(&id.namespace, &entry).and_then(|()| lineage.add_older(&entry))
-                })
-            };
-            let (older, taken) = futures::future::join(read_older, take_apart).await;
-            page = taken.and(older)?;
-            if depth == 0 {
-                return Ok(lineage);
+                if depth == depth_before {
+                    break;
+                }
             }
-            // Other branches lie in between.
-            page.retain(|entry| {
-                Some(entry.seq) == wanted && {
-                    wanted = parent_of(entry);
-                    true
-                }
-            });
-            if page.is_empty() {
+            if depth == depth_before {
                 return Err(broken());
             }
-            depth = depth.saturating_sub(page.len());
         }
+        Ok(lineage)
     }
 
     async fn scan(self, scan: Scan) -> Result<Vec<Entry>> {

@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 
 use super::format::{Checkpoint, CheckpointSource, Delta, Header, Note, NoteEvent};
 use super::{Loaded, Progress, Reader};
-use crate::codec::Json;
 use crate::ids::Nesting;
 use crate::storage::{Batch, now_ms};
 use crate::{CheckpointId, InterruptId, Namespace, Result, TaskId};
@@ -79,7 +78,7 @@ struct Copier {
 impl Copier {
     /// Adds a copy of the checkpoint, and makes `loaded` stand for it.
     fn copy(&mut self, loaded: &mut Loaded) -> Result<()> {
-        let (delta, parent, depth): (Delta<Json>, _, _) = if self.shares_past {
+        let (delta, parent, depth): (Delta, _, _) = if self.shares_past {
             (Delta::default(), Some(loaded.id.seq), loaded.header.depth + 1)
         } else {
             (loaded.rebuilt.to_snapshot()?, None, 0)

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::cursor::Cursor;
 use super::format::Op;
 use crate::codec::{self, Json};
 use crate::erased::Erased;
@@ -26,14 +27,14 @@ pub(crate) enum Item {
 /// How a list channel's items are decoded one by one, and then put together.
 #[derive(Clone, Copy)]
 pub struct ListCodec {
-    decode: fn(&RawValue) -> Result<Erased>,
+    decode: fn(&mut Cursor<'_>) -> Option<Erased>,
     pub(crate) collect: fn(Vec<Item>) -> Result<Erased>,
 }
 
 impl ListCodec {
     pub(crate) const fn of<T: Data>() -> Self {
         Self {
-            decode: |json| codec::decode::<T>(json).map(Erased::new),
+            decode: |cursor| cursor.value::<T>().map(Erased::new),
             collect: |items| {
                 let typed = items.into_iter().map(|item| match item {
                     Item::Json(json) => codec::decode::<T>(&json),
@@ -47,10 +48,11 @@ impl ListCodec {
 
 impl Item {
     /// An item that does not decode is an error only if it is still in the list at the end.
-    pub(super) fn read(json: &RawValue, codec: Option<ListCodec>) -> Self {
-        match codec.map(|codec| (codec.decode)(json)) {
-            Some(Ok(item)) => Self::Decoded(item, json.get().len()),
-            _ => Self::Json(json.to_owned()),
+    pub(super) fn read(cursor: &mut Cursor<'_>, codec: Option<ListCodec>) -> Option<Self> {
+        let before = cursor.0.len();
+        match codec.and_then(|codec| (codec.decode)(cursor)) {
+            Some(item) => Some(Self::Decoded(item, before - cursor.0.len())),
+            None => cursor.value().map(Self::Json),
         }
     }
 
@@ -96,7 +98,7 @@ impl StoredValue {
     }
 
     /// `None` if the op does not fit the value.
-    pub(super) fn apply(&mut self, op: Op<Json, Item>) -> Option<()> {
+    pub(super) fn apply(&mut self, op: Op<Item>) -> Option<()> {
         match op {
             Op::Set(json) => *self = Self::Whole(json),
             Op::Append(items) => self.list()?.extend(items),

@@ -1,11 +1,10 @@
 use crate::Result;
-use crate::codec::Json;
 use crate::record::Op;
 
 /// What a reducer did with one write.
 pub struct OpLog {
     /// `None` when nothing is being saved, so that nothing is encoded.
-    pub(crate) ops: Option<Vec<Op<Json>>>,
+    pub(crate) ops: Option<Vec<Op>>,
     /// The ops do not tell the new value: it must be stored whole.
     pub(crate) replaced: bool,
 }
@@ -25,7 +24,7 @@ impl OpLog {
         self.ops.is_some()
     }
 
-    pub(crate) fn push(&mut self, op: impl FnOnce() -> Result<Op<Json>>) -> Result<()> {
+    pub(crate) fn push(&mut self, op: impl FnOnce() -> Result<Op>) -> Result<()> {
         if let Some(ops) = &mut self.ops {
             ops.push(op()?);
         }

@@ -2,7 +2,6 @@
 
 use super::Driver;
 use super::schedule::Schedule;
-use crate::codec::Json;
 use crate::record::{Checkpoint, Delta, Header, JournalEntry};
 use crate::state::{ChangeLog, Writes};
 use crate::storage::{Batch, now_ms};
@@ -49,7 +48,7 @@ impl Driver {
             return Ok(None);
         };
         let (plan, state) = (&*self.lane.plan, &*self.live.state);
-        let mut delta = Delta::<Json> {
+        let mut delta = Delta {
             changes: trail.changes.take(&plan.schema, state)?,
             outbox: std::mem::take(&mut trail.outbox).to_stored(&plan.schema)?,
             inherits: std::mem::take(&mut trail.inherits),

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::{AnyState, Schema, StateRef, Write, make_mut};
-use crate::codec::Json;
 use crate::error::contain_panic;
 use crate::record::{Change, Op};
 use crate::reducer::OpLog;
@@ -104,7 +103,7 @@ impl LiveState {
 /// What the reducers have done since the last checkpoint.
 #[derive(Default)]
 pub(crate) struct ChangeLog {
-    ops: Vec<(u32, Option<u32>, Op<Json>)>,
+    ops: Vec<(u32, Option<u32>, Op)>,
     /// Channels to store whole, each with the last task that wrote it. They are encoded once, at the end.
     replaced: BTreeMap<u32, Option<u32>>,
 }
@@ -119,7 +118,7 @@ impl ChangeLog {
         }
     }
 
-    pub(crate) fn take(&mut self, schema: &Schema, state: &dyn AnyState) -> Result<Vec<Change<Json>>> {
+    pub(crate) fn take(&mut self, schema: &Schema, state: &dyn AnyState) -> Result<Vec<Change>> {
         let Self { ops, replaced } = std::mem::take(self);
         let change = |channel: u32, task, op| Change {
             task,

@@ -103,7 +103,7 @@ impl Writes {
     }
 
     /// The stored form, which leaves unsaved channels out.
-    pub(crate) fn to_stored(&self, schema: &Schema) -> Result<Vec<StoredWrite<Json>>> {
+    pub(crate) fn to_stored(&self, schema: &Schema) -> Result<Vec<StoredWrite>> {
         let mut stored = Vec::new();
         for write in &self.0 {
             if schema.require(&write.name)?.1.options.saved {
@@ -114,7 +114,7 @@ impl Writes {
         Ok(stored)
     }
 
-    pub(crate) fn from_stored(stored: &[StoredWrite<Json>], schema: &Schema) -> Result<Self> {
+    pub(crate) fn from_stored(stored: &[StoredWrite], schema: &Schema) -> Result<Self> {
         let mut writes = Self::default();
         for StoredWrite { channel, value, overwrite } in stored {
             let (index, spec) = schema.require_stored(channel)?;

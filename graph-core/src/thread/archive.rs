@@ -185,7 +185,7 @@ impl Archive {
         }
         for (index, task) in (0..).zip(&loaded.header.next) {
             let result = loaded.progress.tasks.get(&index).and_then(|task| task.result.as_ref());
-            let writes: Vec<StoredWrite<Json>> = match (result, &task.payload) {
+            let writes: Vec<StoredWrite> = match (result, &task.payload) {
                 (Some((writes, _)), _) => writes.clone(),
                 (None, Some(input)) if task.node == crate::START => codec::decode(input)?,
                 _ => continue,
