@@ -79,6 +79,7 @@ pub(super) async fn run(
         let mut update = Update::new().write(&MESSAGES, result).and(update);
         if more_follow {
             state = context.preview(state, &mut update)?;
+            context.save_partial(&update).await?;
         }
         total = total.and(update);
     }

@@ -215,6 +215,26 @@ async fn a_new_message_after_a_cancel_keeps_finished_results_and_explains_the_re
 }
 
 #[tokio::test]
+async fn a_new_message_keeps_a_finished_call_that_shares_its_task_with_a_paused_one() {
+    let ask = Tool::new("ask", "Asks.", |_: Value, context| async move { context.interrupt::<String>("?") });
+    let tools = [note_tool(), ask].map(|tool| tool.resources(|_| vec!["shared".to_owned()]));
+    let model = one_turn([("note", json!({ "text": "kept" })), ("ask", json!({}))]);
+    let thread = Agent::builder(model)
+        .channel(&NOTES)
+        .tools(tools)
+        .checkpointer(Memory::new())
+        .build()
+        .unwrap()
+        .thread("t");
+    assert!(thread.run(Agent::input("go")).await.unwrap().is_paused());
+    assert!(thread.resume().await.unwrap().is_paused());
+
+    let state = thread.run(Agent::input("never mind")).await.unwrap().state;
+    assert_eq!(codes(&state), ["ok", ToolError::ABANDONED]);
+    assert_eq!(*state.get(&NOTES).unwrap(), ["kept"]);
+}
+
+#[tokio::test]
 async fn a_history_from_elsewhere_is_paired_before_it_is_sent() {
     let model = ScriptedModel::new([Message::assistant("done")]);
     let history =

@@ -1,6 +1,6 @@
 //! The checkpointer that keeps everything in one SQLite file.
 //!
-//! Callers only pass messages. One thread writes ([`writer`]) and a few others read ([`reader`]), each on its
+//! Callers only pass messages. One thread writes ([`writer`]) and up to four read ([`reader`]), each on its
 //! own connection, so SQLite never runs on the async runtime and a long read delays no commit.
 
 mod builder;

@@ -11,7 +11,7 @@ use super::owner::{self, OwnerId};
 use super::{schema, statements as sql};
 
 /// A scan reads each page once, and reusing a few buffers is faster than touching new memory.
-const CACHED_PAGES: i32 = 64;
+const CACHED_PAGES: i32 = 16;
 
 pub(super) struct Reader {
     database: Database,

@@ -58,8 +58,9 @@ pub(super) fn run(
 
 fn open(options: &SqliteBuilder) -> Result<(Option<Writer>, Vec<Reader>), Fault> {
     let database = Database::open(options)?;
+    // One core is left to whoever decodes what they read.
     let connections: Vec<_> =
-        (0..(*handoff::CORES).clamp(2, 4)).map(|_| database.another()).collect::<Result<_, _>>()?;
+        (0..(*handoff::CORES - 1).clamp(1, 4)).map(|_| database.another()).collect::<Result<_, _>>()?;
     let writer =
         (!options.read_only).then(|| Writer::new(database, options.survive_power_loss)).transpose()?;
     Ok((writer, connections.into_iter().map(Reader::new).collect::<Result<_, _>>()?))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Context;
-use crate::record::StoredWrite;
+use crate::record::{NoteEvent, StoredWrite};
 use crate::state::{StateRef, Writes, typed};
 use crate::{Error, Result, State, Update};
 
@@ -32,6 +32,17 @@ impl Context {
     pub(super) fn own_state<S: State>(&self, state: Arc<S>) -> Result<StateRef> {
         let is_own = (&*self.task.lane.plan.initial as &dyn std::any::Any).is::<S>();
         if is_own { Ok(state) } else { Err(Error::wrong_type::<S>()) }
+    }
+
+    /// Saves a part of the update that the task is going to return. It is applied only if new input abandons
+    /// the task, in a graph that [keeps finished work](crate::StateGraph::keep_finished_on_new_input).
+    pub async fn save_partial<S>(&self, update: &Update<S>) -> Result<()> {
+        let task = &self.task;
+        if task.lane.session.recorder.is_none() || !task.lane.plan.keep_finished {
+            return Ok(());
+        }
+        let (part, writes) = (task.log().occurrence("#/partial"), self.save_update(update)?.0);
+        task.lane.note(task.round, NoteEvent::Partial { task: task.index, part, writes }).await
     }
 
     /// Encodes an update to this graph, to be part of the result of [`once`](Context::once) or

@@ -145,8 +145,8 @@ impl<S: State> StateGraph<S> {
         self
     }
 
-    /// When new input abandons an unfinished step, keeps the writes of the tasks that had finished. By
-    /// default the whole step is dropped.
+    /// When new input abandons an unfinished step, keeps the writes of the tasks that had finished, and
+    /// what the others gave to [`Context::save_partial`]. By default the whole step is dropped.
     pub fn keep_finished_on_new_input(mut self) -> Self {
         self.draft.keep_finished = true;
         self

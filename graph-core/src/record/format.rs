@@ -198,6 +198,12 @@ pub(crate) enum NoteEvent {
         task: u32,
         entry: JournalEntry,
     },
+    /// Writes that count only if new input abandons the task. A task that starts again gives its parts again.
+    Partial {
+        task: u32,
+        part: u32,
+        writes: Vec<StoredWrite>,
+    },
     /// Answers for any depth. Only the root graph has these.
     Answers(BTreeMap<InterruptId, Json>),
     /// The step starts over, in a round that this note opens.

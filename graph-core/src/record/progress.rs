@@ -18,6 +18,7 @@ pub(crate) struct TaskProgress {
     pub journal: Vec<JournalEntry>,
     pub asked: Vec<Interrupt>,
     pub error: Option<String>,
+    partial: BTreeMap<u32, Vec<StoredWrite>>,
 }
 
 impl Progress {
@@ -43,7 +44,18 @@ impl Progress {
                 task.journal.extend(journal);
             }
             NoteEvent::Once { task, entry } => self.tasks.entry(task).or_default().journal.push(entry),
+            NoteEvent::Partial { task, part, writes } => {
+                self.tasks.entry(task).or_default().partial.insert(part, writes);
+            }
             NoteEvent::Answers(answers) => self.answers.extend(answers),
+        }
+    }
+
+    /// Lets what each unfinished task has done so far stand as its result.
+    pub(crate) fn abandon(&mut self) {
+        for task in self.tasks.values_mut().filter(|task| task.result.is_none() && !task.partial.is_empty()) {
+            task.result =
+                Some((std::mem::take(&mut task.partial).into_values().flatten().collect(), Vec::new()));
         }
     }
 

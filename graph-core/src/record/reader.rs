@@ -11,7 +11,7 @@ use crate::storage::{Entry, EntryKind, Scan};
 use crate::{CheckpointId, CheckpointInfo, Checkpointer, Error, ErrorKind, Namespace, Result, ThreadId};
 
 /// Entries are read this many at a time: enough to pay for the trip, and few enough to stay in the cache.
-const PAGE: usize = 64;
+const PAGE: usize = 100;
 const PAGES_AHEAD: usize = 4;
 
 /// A checkpoint, ready to be read or carried on from.

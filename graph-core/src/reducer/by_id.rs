@@ -122,7 +122,7 @@ impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> 
                 ListEdit::Remove(id) => {
                     let unknown = || NodeError::msg(format!("cannot remove `{id}`: no item has that id"));
                     let index = list.position_of(&id, T::id).ok_or_else(unknown)?;
-                    list.remove(index);
+                    list.remove(index, T::id);
                     log.push(|| Ok(Op::Delete(index)))?;
                 }
                 ListEdit::Clear => {

@@ -161,6 +161,7 @@ async fn open(session: Arc<Session>, plan: Arc<Plan>, start: Start) -> Result<Dr
                 None => Driver::new(lane(0)),
             };
             if plan.keep_finished {
+                driver.progress.iter_mut().for_each(Progress::abandon);
                 driver.apply_saved_results()?;
             }
             recorder.begin_run(RunStart::Input(CheckpointId::new(&root, end)));

@@ -17,9 +17,8 @@ pub struct List<T: Clone> {
 
 #[derive(Clone)]
 struct Index {
-    /// Hashes of the ids, to tell a new id from a known one without reading the list. It may hold stale hashes
-    /// but never lacks one.
-    ids: imbl::HashSet<u64>,
+    /// How many ids have each hash, to tell a new id from a known one without reading the list.
+    ids: imbl::HashMap<u64, u32>,
     /// The length of the longest list that shares this counter. Each of them is a start of that one.
     line: Arc<AtomicUsize>,
 }
@@ -96,13 +95,16 @@ impl<T: Clone> List<T> {
     pub(crate) fn position_of(&mut self, id: &str, id_of: fn(&T) -> Option<&str>) -> Option<usize> {
         let items = &self.items;
         let index = self.index.get_or_insert_with(|| Index {
-            ids: items.iter().filter_map(id_of).map(hash).collect(),
+            ids: items.iter().filter_map(id_of).fold(imbl::HashMap::new(), |mut ids, id| {
+                *ids.entry(hash(id)).or_default() += 1;
+                ids
+            }),
             line: Arc::new(items.len().into()),
         });
         // From the back, since edits mostly concern recent items.
         index
             .ids
-            .contains(&hash(id))
+            .contains_key(&hash(id))
             .then(|| items.iter().rposition(|item| id_of(item) == Some(id)))
             .flatten()
     }
@@ -117,7 +119,9 @@ impl<T: Clone> List<T> {
         let (len, id) = (self.len(), id_of(&item).map(hash));
         self.items.push_back(item);
         let index = self.index.as_mut()?;
-        index.ids.extend(id);
+        if let Some(id) = id {
+            *index.ids.entry(id).or_default() += 1;
+        }
         // Only one list can carry a line on; a clone that appends something else starts its own.
         if index.line.compare_exchange(len, len + 1, Relaxed, Relaxed).is_err() {
             self.start_line();
@@ -126,8 +130,13 @@ impl<T: Clone> List<T> {
     }
 
     /// Removes the item at a place that `position_of` gave.
-    pub(crate) fn remove(&mut self, place: usize) {
-        self.items.remove(place);
+    pub(crate) fn remove(&mut self, place: usize, id_of: fn(&T) -> Option<&str>) {
+        let removed = self.items.remove(place);
+        if let Some((Index { ids, .. }, id)) = self.index.as_mut().zip(id_of(&removed).map(hash))
+            && let Some(count @ 2..) = ids.remove(&id)
+        {
+            ids.insert(id, count - 1);
+        }
         self.start_line();
     }
 
@@ -260,7 +269,7 @@ mod tests {
         put(&mut sibling, "c");
         assert_eq!(added(&sibling, &list.mark()), None, "equally long, but different");
         let changes: [fn(&mut List<&'static str>); 3] =
-            [|list| put(list, "a2"), |list| list.remove(1), |list| list.push("z")];
+            [|list| put(list, "a2"), |list| list.remove(1, |item| item.get(..1)), |list| list.push("z")];
         for change in changes {
             let mut changed = list.clone();
             change(&mut changed);
