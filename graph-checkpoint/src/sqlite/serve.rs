@@ -13,8 +13,12 @@ use super::reader::Reader;
 use super::writer::{Write, Writer};
 use super::{SqliteBuilder, handoff};
 
-/// Bounds how long one transaction keeps other processes waiting.
-const LARGEST_GROUP: usize = 256;
+/// A few writes share most of a commit's cost. More would make each wait for all the others, and keep a crowd
+/// of threads arriving together step after step.
+const GROUP: usize = 12;
+/// When each commit waits for the disk, sharing it is worth the wait. This still bounds how long other
+/// processes are kept out.
+const SYNCED_GROUP: usize = 256;
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T, Fault>>;
 
@@ -49,7 +53,8 @@ pub(super) fn run(
         Err(error) => return drop(opened.send(Err(Fault::Io(error)))),
     };
     let _ = opened.send(Ok(writer.as_ref().map(Writer::id)));
-    let writer = serve_requests(writer, requests);
+    let largest_group = if options.survive_power_loss { SYNCED_GROUP } else { GROUP };
+    let writer = serve_requests(writer, requests, largest_group);
     drop(stop);
     // Close one connection at a time: two that close at once each leave the tidying to the other.
     threads.into_iter().for_each(|thread| drop(thread.join()));
@@ -88,7 +93,7 @@ fn serve_reads(mut reader: Reader, queue: &Receiver<Read>) -> Reader {
 }
 
 /// Serves until the database is closed or the last handle is dropped, and gives the writer back.
-fn serve_requests(writer: Option<Writer>, queue: Receiver<Request>) -> Option<Writer> {
+fn serve_requests(writer: Option<Writer>, queue: Receiver<Request>, largest_group: usize) -> Option<Writer> {
     let Some(mut writer) = writer else {
         // Only `Close` is ever sent to a read-only database.
         let _ = queue.recv();
@@ -97,7 +102,7 @@ fn serve_requests(writer: Option<Writer>, queue: Receiver<Request>) -> Option<Wr
     let (mut group, mut replies, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
     let mut closing = false;
     while !closing && let Some(first) = handoff::receive(&queue) {
-        for request in iter::once(first).chain(queue.try_iter()).take(LARGEST_GROUP) {
+        for request in iter::once(first).chain(queue.try_iter()).take(largest_group) {
             match request {
                 Request::Write(write, reply) => {
                     group.push(write);

@@ -16,6 +16,9 @@ use super::schema;
 use super::statements::{self as sql, execute};
 use crate::rules;
 
+/// A writer comes back only to the last page of each busy thread, and the system caches the rest.
+const CACHED_PAGES: i32 = 256;
+
 /// Names one claim of this checkpointer. No epoch is used twice.
 #[derive(Clone)]
 pub(super) struct Ticket {
@@ -45,6 +48,7 @@ impl Writer {
     /// Sets the database up if it is blank, and clears away what dead writers have left.
     pub(super) fn new(database: Database, survive_power_loss: bool) -> Result<Self, Fault> {
         database.use_wal(survive_power_loss)?;
+        database.pragma_update(None, "cache_size", CACHED_PAGES)?;
         execute(&database, sql::BEGIN, [])?;
         if !schema::is_present(&database)? {
             schema::create(&database)?;
