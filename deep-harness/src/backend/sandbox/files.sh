@@ -1,6 +1,7 @@
 # The file operations of a sandbox, in POSIX sh. The caller sets $root, which is empty for `/`, and calls one
 # `op_` function. Its arguments are only ever expanded inside double quotes, and real paths start with a slash,
 # so nothing is taken for syntax or for an option. Lines that start with `#` are not sent.
+# shellcheck shell=sh disable=SC2154 # The caller sets the variables named above.
 
 export LC_ALL=C
 
@@ -117,7 +118,7 @@ op_commit() {
         chown "${old% *}" "$1" 2>/dev/null
         chmod "${old#* }" "$1"
     else
-        chmod =rw "$1"
+        chmod '=rw' "$1"
     fi
     [ -z "$3" ] || [ "$(cksum <"$2")" = "$3" ] || exit $CHANGED
     mv -f "$1" "$2"
@@ -133,7 +134,7 @@ op_delete() {
     locate "$1"
     [ ! -f "$real" ] || exit $NOT_FOLDER
     [ -e "$real/$2" ] || [ -L "$real/$2" ] || exit $NOT_FOUND
-    rm -rf "$real/$2"
+    rm -rf "$real/${2:?}"
 }
 
 # Records that end with NUL. Each entry has its kind, in capitals for a link, and its name; a path that is not a
@@ -175,6 +176,7 @@ op_contents() {
 # The files that hold the text $1, a line each. The limit is for a file that is one huge line.
 op_holding() {
     text=$1; shift
+    # shellcheck disable=SC3045 # dash, bash and BusyBox all have it.
     ulimit -v 524288 2>/dev/null
     cd "$root/" || exit
     grep -l -F -e "$text" -- "$@" || [ $? -eq 1 ]

@@ -1,9 +1,11 @@
 # Runs a command on the far side of a prefix. The caller sets $folder, $command, $mark, $seconds and $has_input,
 # and sends all of it as one compound command, so that the shell reads no further from its input.
+# shellcheck shell=sh disable=SC2154 # The caller sets the variables named above.
 
 # The supervisor is in a process group of its own. It marks the start and the end of the command's output, since
 # a banner may come before that and a background job may keep the pipes open after it. Its input is a lifeline:
 # when the caller closes that or dies, the group is killed.
+# shellcheck disable=SC2016 # It is a script for another shell to expand.
 supervisor='
 mark() { printf "\\001%s%03d" "$1" "$2"; }
 if [ -z "$3" ]; then
@@ -19,7 +21,7 @@ mark "$2" $code
 mark "$2" $code >&4
 '
 
-[ -z "$folder" ] || CDPATH= cd -- "$folder" || exit
+[ -z "$folder" ] || CDPATH='' cd -- "$folder" || exit
 set -- sh -c "$supervisor" sh "$command" "$mark" "$has_input"
 # For a connection that is lost without being closed.
 if timeout -s KILL 60 true </dev/null >/dev/null 2>&1; then set -- timeout -s KILL "$seconds" "$@"; fi
