@@ -88,16 +88,16 @@ impl Schedule {
     #[inline]
     pub(super) fn advance(&mut self, plan: &Plan, chosen: &mut Vec<Planned>) {
         // A plain chain or loop: one node leads to one other, so there is nothing to join, hold or sort.
-        if let [last] = self.ran[..]
+        if let (&[last], [task]) = (&self.ran[..], &mut self.tasks[..])
             && let PlanNode { edges, joins, .. } = plan.node(last)
             && let ([next], []) | ([], [Planned { node: next, payload: None, .. }]) =
                 (&edges[..], &chosen[..])
             && joins.is_empty()
             && !plan.node(*next).defer
         {
-            self.tasks.clear();
-            self.tasks.push(Planned { node: *next, sender: 0, payload: None });
-            return chosen.clear();
+            (task.node, task.payload) = (*next, None);
+            chosen.pop();
+            return;
         }
         self.advance_in_general(plan, chosen);
     }
@@ -200,7 +200,9 @@ impl Routing {
             self.named.clear();
             crate::error::contain_panic(|| (branch.router)(state, &mut self.named))?;
             self.chosen.reserve(self.named.len());
-            for Goto { node: name, payload } in self.named.drain(..) {
+            // Popping is much cheaper than a drain for the usual single destination.
+            self.named.reverse();
+            while let Some(Goto { node: name, payload }) = self.named.pop() {
                 match branch.targets.iter().find(|(target, _)| *target == *name) {
                     Some(&(_, Some(node))) => {
                         self.chosen.push(checked(plan, Planned { node, sender, payload })?)
