@@ -87,7 +87,7 @@ impl Context {
             })
     }
 
-    /// The store of the outermost graph around this node that [has one](Graph::with_store).
+    /// The store of the outermost graph around this node that [has one](crate::Graph::with_store).
     pub fn store(&self) -> Result<&Arc<dyn Store>> {
         let missing =
             || Error::new(ErrorKind::NoStore, "the graph has no store; give it one with `with_store`");
