@@ -70,6 +70,8 @@ struct Config {
     allow_unguarded_execute: bool,
     interrupt_on: InterruptOn,
     subagents: Vec<SubAgent>,
+    max_merged_lines: Option<usize>,
+    conflict_note: Option<String>,
     general_purpose: Option<Switch<GeneralPurpose>>,
     summarization: Option<Switch<Summaries>>,
     skills: Vec<SkillFolder>,
@@ -119,6 +121,8 @@ impl Config {
             .set(self.tool_descriptions, |agent, (tool, text)| agent.describe_tool(tool, text))
             .set(self.excluded_tools, DeepAgentBuilder::without_tool)
             .set(self.excluded_middleware, DeepAgentBuilder::without_middleware)
+            .set(self.max_merged_lines, DeepAgentBuilder::max_merged_lines)
+            .set(self.conflict_note, DeepAgentBuilder::conflict_note)
             .set(self.end_run_on, DeepAgentBuilder::end_run_on)
             .set(self.interrupt_on.rules(), DeepAgentBuilder::interrupt_on)
             .set(self.general_purpose, profile::set_general_purpose)

@@ -170,6 +170,16 @@ impl DeepAgentBuilder {
         Self { subagents: self.subagents.with_instructions(instructions), ..self }
     }
 
+    /// See [`SubAgents::with_max_merged_lines`].
+    pub fn max_merged_lines(self, lines: usize) -> Self {
+        Self { subagents: self.subagents.with_max_merged_lines(lines), ..self }
+    }
+
+    /// See [`SubAgents::with_conflict_note`].
+    pub fn conflict_note(self, text: impl Into<String>) -> Self {
+        Self { subagents: self.subagents.with_conflict_note(text), ..self }
+    }
+
     /// Leaves out the sub-agent `general-purpose`, which otherwise has the agent's model, tools and skills.
     pub fn without_general_purpose(mut self) -> Self {
         self.overrides.general_purpose.enabled = Some(false);

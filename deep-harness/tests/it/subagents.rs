@@ -144,6 +144,15 @@ async fn a_conflict_is_an_error_in_the_later_result_and_its_other_changes_apply(
 }
 
 #[tokio::test]
+async fn the_merge_limit_and_the_conflict_note_are_settable() {
+    let agent = Agent::deep(obedient()).max_merged_lines(2).conflict_note("Redo {paths}.").build().unwrap();
+    let calls = json!([task(json!([edit("/f", "one", "1")])), task(json!([edit("/f", "three", "3")]))]);
+    let state = agent.run(input(calls, &[("/f", "one\ntwo\nthree\n")])).await.unwrap().state;
+    assert_eq!(files(&state), ["/f=1\ntwo\nthree\n"]);
+    assert_eq!(texts(&state)[1], "Error: Redo `/f`.\n\nIts reply:\nok");
+}
+
+#[tokio::test]
 async fn on_a_shared_backend_both_edits_apply() {
     let backend = std::sync::Arc::new(MemoryBackend::new());
     let outside = Files::outside_run(backend.clone());

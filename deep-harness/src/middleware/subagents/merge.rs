@@ -16,8 +16,20 @@ use crate::{MESSAGES, ToolContext, ToolError};
 
 pub(super) const PROPOSALS: Channel<Append<Proposal>> = Channel::new("subagent_changes").private();
 
-/// Comparing lines can take time quadratic in their number, so larger files are not merged line by line.
-const MAX_MERGED_LINES: usize = 5_000;
+const CONFLICT_NOTE: &str = "The sub-agent's changes to {paths} were not applied, because other work changed the same \
+place while it ran. Read what is there now and make those changes again. Its other changes were applied.";
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub max_lines: usize,
+    pub conflict_note: String,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { max_lines: 5_000, conflict_note: CONFLICT_NOTE.to_owned() }
+    }
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Proposal {
@@ -55,7 +67,7 @@ pub(super) fn propose(parent: &ToolContext, child: &Channels) -> NodeResult<Upda
 }
 
 /// Applies the waiting proposals, and turns the result of one that conflicts into an error.
-pub(super) fn settle(state: &Channels) -> NodeResult<Update<Channels>> {
+pub(super) fn settle(state: &Channels, settings: &Settings) -> NodeResult<Update<Channels>> {
     let proposals = state.get(&PROPOSALS)?;
     if proposals.is_empty() {
         return Ok(Update::new());
@@ -68,7 +80,8 @@ pub(super) fn settle(state: &Channels) -> NodeResult<Update<Channels>> {
         let (removed, written): (Vec<_>, Vec<_>) =
             changes.iter().partition(|(_, change)| change.after.is_none());
         for (path, change) in removed.into_iter().chain(written) {
-            match merged(files.get(path), change).filter(|merged| merged.is_none() || has_room(&files, path))
+            match merged(files.get(path), change, settings.max_lines)
+                .filter(|merged| merged.is_none() || has_room(&files, path))
             {
                 None => conflicts.push(path),
                 Some(merged) if merged.as_ref() == files.get(path) => {}
@@ -85,7 +98,8 @@ pub(super) fn settle(state: &Channels) -> NodeResult<Update<Channels>> {
             && let Some(result) =
                 state.get(&MESSAGES)?.iter().rfind(|message| message.tool_call_id() == Some(call_id))
         {
-            update = update.write(&MESSAGES, conflict_result(result, call_id, &conflicts));
+            let note = settings.conflict_note.replace("{paths}", &listed(conflicts));
+            update = update.write(&MESSAGES, conflict_result(result, call_id, &note));
         }
     }
     Ok(update.write(&FILES, edits))
@@ -99,12 +113,16 @@ fn edit(edits: MapEdits<FileData>, path: Text, content: Option<FileData>) -> Map
 }
 
 /// What the file becomes, or `None` if the change conflicts with what has happened to it since.
-fn merged(now: Option<&FileData>, FileChange { before, after }: &FileChange) -> Option<Option<FileData>> {
+fn merged(
+    now: Option<&FileData>,
+    FileChange { before, after }: &FileChange,
+    max_lines: usize,
+) -> Option<Option<FileData>> {
     if now == before.as_ref() || now == after.as_ref() {
         return Some(after.clone());
     }
     let [before, now, after] = [before.as_ref(), now, after.as_ref()]
-        .map(|version| version?.as_text().filter(|text| text.lines().count() <= MAX_MERGED_LINES));
+        .map(|version| version?.as_text().filter(|text| text.lines().count() <= max_lines));
     diffy::merge(before?, now?, after?).ok().map(|text| Some(text.into()))
 }
 
@@ -115,13 +133,8 @@ fn has_room(files: &Map<FileData>, path: &str) -> bool {
         && files.with_prefix(&format!("{path}/")).next().is_none()
 }
 
-fn conflict_result(result: &Message, call_id: &str, paths: &[&Text]) -> Message {
-    let text = format!(
-        "Error: The sub-agent's changes to {} were not applied, because other work changed the same place while it ran. \
-         Read what is there now and make those changes again. Its other changes were applied.\n\nIts reply:\n{}",
-        listed(paths),
-        result.text()
-    );
+fn conflict_result(result: &Message, call_id: &str, note: &str) -> Message {
+    let text = format!("Error: {note}\n\nIts reply:\n{}", result.text());
     let error = Message::tool_error(call_id, ToolError::CONFLICT, text).with_tool_name("task");
     result.id().into_iter().fold(error, Message::with_id)
 }

@@ -43,6 +43,7 @@ pub struct SubAgents {
     inherited: Inheritance,
     description: String,
     instructions: String,
+    merge: merge::Settings,
     /// The agents with the declared ones built.
     built: OnceLock<Result<Arc<[SubAgent]>, BuildError>>,
 }
@@ -56,6 +57,7 @@ impl SubAgents {
             inherited: Inheritance::default(),
             description: DESCRIPTION.to_owned(),
             instructions: INSTRUCTIONS.to_owned(),
+            merge: merge::Settings::default(),
             built: OnceLock::new(),
         }
     }
@@ -109,6 +111,19 @@ impl SubAgents {
     /// Replaces the tool's description. The list of sub-agents still follows it.
     pub fn with_description(self, description: impl Into<String>) -> Self {
         Self { description: description.into(), ..self }
+    }
+
+    /// The longest state file whose concurrent changes are merged line by line; in a longer one they conflict.
+    /// The default is 5,000, since comparing lines can take time quadratic in their number.
+    pub fn with_max_merged_lines(mut self, lines: usize) -> Self {
+        self.merge.max_lines = lines;
+        self
+    }
+
+    /// Replaces what the model is told of a conflict. `{paths}` stands for the files.
+    pub fn with_conflict_note(mut self, text: impl Into<String>) -> Self {
+        self.merge.conflict_note = text.into();
+        self
     }
 
     /// Replaces its part of the system prompt.
@@ -210,14 +225,14 @@ impl Middleware for SubAgents {
     // Whichever phase follows the tools merges what sub-agents changed: new input and a jump can skip the model.
 
     async fn before_agent(&self, state: &Arc<Channels>, _: &Context) -> NodeResult<Flow> {
-        merge::settle(state).map(Flow::from)
+        merge::settle(state, &self.merge).map(Flow::from)
     }
 
     async fn before_model(&self, state: &Arc<Channels>, _: &Context) -> NodeResult<Flow> {
-        merge::settle(state).map(Flow::from)
+        merge::settle(state, &self.merge).map(Flow::from)
     }
 
     async fn after_agent(&self, state: &Arc<Channels>, _: &Context) -> NodeResult<Flow> {
-        merge::settle(state).map(Flow::from)
+        merge::settle(state, &self.merge).map(Flow::from)
     }
 }

@@ -145,7 +145,9 @@ impl<'a> Compaction<'a> {
             window: settings.model.as_ref().and_then(|model| model.context_window()).or(self.draft.window),
             prompt: &settings.prompt,
             input_limit: settings.input_limit,
+            piece_tokens: settings.piece_tokens,
             retries: settings.summary_retries,
+            longest_wait: settings.longest_wait,
         };
         // Saved at once, so that it is not paid for again if the call after it fails.
         let scope = context.scoped(&name);

@@ -11,6 +11,7 @@ mod transcript;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use deep_models::{ChatModel, Message};
@@ -67,7 +68,9 @@ pub struct Summarization {
     reserved_output: usize,
     model: Option<Arc<dyn ChatModel>>,
     input_limit: Option<usize>,
+    piece_tokens: Option<usize>,
     summary_retries: u32,
+    longest_wait: Duration,
     overflow_retries: u32,
     backend: Option<Arc<dyn Backend>>,
     folder: String,
@@ -90,7 +93,9 @@ impl Summarization {
             reserved_output: 0,
             model: None,
             input_limit: None,
+            piece_tokens: None,
             summary_retries: 2,
+            longest_wait: Duration::from_secs(20),
             overflow_retries: 3,
             backend: None,
             folder: "/conversation_history".to_owned(),
@@ -163,6 +168,16 @@ impl Summarization {
     /// How often a summarizer's passing failure, such as a rate limit, is retried. The default is 2.
     pub fn with_summary_retries(self, retries: u32) -> Self {
         Self { summary_retries: retries, ..self }
+    }
+
+    /// The longest wait before such a retry, whatever the server asks for. The default is 20 seconds.
+    pub fn with_longest_wait(self, longest_wait: Duration) -> Self {
+        Self { longest_wait, ..self }
+    }
+
+    /// The most tokens in one request to the summarizer. The default is 7/8 of its window, or else 150,000.
+    pub fn with_piece_tokens(self, tokens: usize) -> Self {
+        Self { piece_tokens: Some(tokens), ..self }
     }
 
     /// How often a request that the provider finds too large is made smaller and sent again. The default is 3.

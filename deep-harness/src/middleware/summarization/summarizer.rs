@@ -30,14 +30,15 @@ tool returned as the user's wish. Be brief, write in the user's language, and re
 /// The piece for a model whose window is unknown. An overflow halves it.
 const USUAL_PIECE: usize = 150_000;
 const LEAST_PIECE: usize = 500;
-const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
 pub(super) struct Summarizer<'a> {
     pub model: Arc<dyn ChatModel>,
     pub window: Option<usize>,
     pub prompt: &'a str,
     pub input_limit: Option<usize>,
+    pub piece_tokens: Option<usize>,
     pub retries: u32,
+    pub longest_wait: Duration,
 }
 
 impl Summarizer<'_> {
@@ -51,7 +52,8 @@ impl Summarizer<'_> {
         let trimmed = self.input_limit.map(|limit| without_middle(transcript, limit, "[...]"));
         let mut rest = trimmed.as_deref().unwrap_or(transcript);
         let mut notes = earlier.unwrap_or_default().to_owned();
-        let mut limit = self.window.map_or(USUAL_PIECE, |window| window - window / 8);
+        let mut limit =
+            self.piece_tokens.or(self.window.map(|window| window - window / 8)).unwrap_or(USUAL_PIECE);
         while !rest.is_empty() {
             let taken = estimate_tokens(self.prompt) + estimate_tokens(&notes);
             let piece = head(rest, limit.saturating_sub(taken).max(LEAST_PIECE));
@@ -86,7 +88,7 @@ impl Summarizer<'_> {
                 return Err(error);
             }
             let backoff = Duration::from_secs(2_u64.saturating_pow(attempt));
-            tokio::time::sleep(cause.retry_after().unwrap_or(backoff).min(LONGEST_WAIT)).await;
+            tokio::time::sleep(cause.retry_after().unwrap_or(backoff).min(self.longest_wait)).await;
             attempt += 1;
         };
         match reply.text().trim() {
