@@ -60,7 +60,7 @@ impl Cleared {
 impl Dispatch {
     /// Whether it was made for this reply as it now is. A fork or an update may have changed that since.
     pub(super) fn is_for(&self, reply: &Message) -> bool {
-        self.reply.as_deref() == reply.id() && self.digest.is_none_or(|digest| digest == reply.digest())
+        self.reply.as_deref() == reply.id() && self.digest == Some(reply.digest())
     }
 
     pub(super) fn unanswered<'a>(&'a self, turn: &'a Turn<'_>) -> impl Iterator<Item = Batch> {
