@@ -1,10 +1,12 @@
-//! The commands and their flags.
+//! The list of commands, and the flags that several share. A command's own flags are in its module.
 
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, Subcommand};
-use graph_core::CheckpointId;
+
+use crate::commands::*;
+use crate::exit::{Exit, Result};
 
 /// Runs a deep agent, and reads and forks the threads of any graph.
 #[derive(Parser)]
@@ -20,17 +22,30 @@ Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 paused for approva
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Give the agent a task, in a new thread or an existing one
-    Run(Run),
+    Run(run::RunFlags),
     /// Carry on after an approval request, a failure, a crash or a fork
-    Resume(Resume),
+    Resume(run::ResumeFlags),
     /// List the threads, most recent last
-    Threads(Threads),
+    Threads(threads::ThreadsFlags),
     /// List a thread's checkpoints, oldest first
-    History(History),
+    History(history::HistoryFlags),
     /// Show a thread's state, now or at a checkpoint
-    Show(Show),
+    Show(show::ShowFlags),
     /// Copy a checkpoint to a new thread, with or without changes
-    Fork(Fork),
+    Fork(fork::ForkFlags),
+}
+
+impl Command {
+    pub(crate) async fn execute(self) -> Result<Exit> {
+        match self {
+            Self::Run(flags) => run::run(flags).await,
+            Self::Resume(flags) => run::resume(flags).await,
+            Self::Threads(flags) => threads::threads(flags).await,
+            Self::History(flags) => history::history(flags).await,
+            Self::Show(flags) => show::show(flags).await,
+            Self::Fork(flags) => fork::fork(flags).await,
+        }
+    }
 }
 
 /// Where the work and its record are.
@@ -54,7 +69,7 @@ pub(crate) struct Target {
     pub thread: Option<String>,
 }
 
-/// What the two commands that run the agent share.
+/// What the commands that run the agent share.
 #[derive(clap::Args)]
 pub(crate) struct AgentFlags {
     /// The agent's settings [default: agent.toml in the workspace, if there is one]
@@ -63,79 +78,4 @@ pub(crate) struct AgentFlags {
     /// Show no progress
     #[arg(long, short)]
     pub quiet: bool,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Run {
-    /// The task, or - to read it from stdin
-    pub prompt: String,
-    #[command(flatten)]
-    pub place: Place,
-    /// The thread to start or continue [default: a new one]
-    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
-    pub thread: Option<String>,
-    #[command(flatten)]
-    pub agent: AgentFlags,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Resume {
-    #[command(flatten)]
-    pub target: Target,
-    /// One decision for each pending request, such as [{"type": "approve"}]
-    #[arg(long, value_name = "JSON")]
-    pub decisions: Option<String>,
-    #[command(flatten)]
-    pub agent: AgentFlags,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Threads {
-    #[command(flatten)]
-    pub place: Place,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct History {
-    #[command(flatten)]
-    pub target: Target,
-    /// Add the checkpoints of sub-agents and other nested graphs
-    #[arg(long)]
-    pub nested: bool,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Show {
-    #[command(flatten)]
-    pub target: Target,
-    /// A checkpoint from `history` [default: the newest]
-    #[arg(long, value_name = "ID")]
-    pub at: Option<CheckpointId>,
-    /// Print JSON, with nothing shortened
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Fork {
-    #[command(flatten)]
-    pub target: Target,
-    /// A checkpoint from `history` [default: the newest]
-    #[arg(long, value_name = "ID")]
-    pub at: Option<CheckpointId>,
-    /// The new thread [default: a new id]
-    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
-    pub to: Option<String>,
-    /// Values that replace those of the checkpoint, as {"channel": value}
-    #[arg(long, value_name = "JSON")]
-    pub set: Option<String>,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
 }

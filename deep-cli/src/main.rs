@@ -28,16 +28,7 @@ fn execute(command: Command) -> Result<Exit> {
     // An agent mostly waits, and storage and file work have threads of their own.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::failed(format!("cannot start: {error}")))?;
-    let result = runtime.block_on(async {
-        match command {
-            Command::Run(args) => commands::run(args).await,
-            Command::Resume(args) => commands::resume(args).await,
-            Command::Threads(args) => commands::threads(args).await,
-            Command::History(args) => commands::history(args).await,
-            Command::Show(args) => commands::show(args).await,
-            Command::Fork(args) => commands::fork(args).await,
-        }
-    });
+    let result = runtime.block_on(command.execute());
     // A cancelled tool may still hold a thread.
     runtime.shutdown_background();
     result

@@ -1,12 +1,32 @@
-use graph_core::{Text, ThreadId};
+use clap::builder::NonEmptyStringValueParser;
+use graph_core::{CheckpointId, Text, ThreadId};
 use serde_json::{Map, Value};
 
 use super::show::snapshot;
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Failure, Result};
-use crate::{args, kinds, terminal};
+use crate::args::Target;
+use crate::{kinds, terminal};
 
-pub(crate) async fn fork(args: args::Fork) -> Result<Exit> {
+#[derive(clap::Args)]
+pub(crate) struct ForkFlags {
+    #[command(flatten)]
+    target: Target,
+    /// A checkpoint from `history` [default: the newest]
+    #[arg(long, value_name = "ID")]
+    at: Option<CheckpointId>,
+    /// The new thread [default: a new id]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    to: Option<String>,
+    /// Values that replace those of the checkpoint, as {"channel": value}
+    #[arg(long, value_name = "JSON")]
+    set: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) async fn fork(args: ForkFlags) -> Result<Exit> {
     let set: Map<String, Value> =
         serde_json::from_str(args.set.as_deref().unwrap_or("{}")).map_err(|error| {
             Failure::usage(format!(

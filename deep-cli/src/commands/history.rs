@@ -1,11 +1,23 @@
 use graph_core::{Archive, CheckpointInfo, Namespace, Text, ThreadId};
 
-use crate::args;
+use crate::args::Target;
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Result};
 use crate::terminal::{self, Table, joined, time};
 
-pub(crate) async fn history(args: args::History) -> Result<Exit> {
+#[derive(clap::Args)]
+pub(crate) struct HistoryFlags {
+    #[command(flatten)]
+    target: Target,
+    /// Add the checkpoints of sub-agents and other nested graphs
+    #[arg(long)]
+    nested: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) async fn history(args: HistoryFlags) -> Result<Exit> {
     Database::with(&args.target.place, Access::Read, async |database| {
         let (archive, thread) = (&database.archive, database.thread(args.target.thread.as_deref()).await?.id);
         let mut checkpoints = oldest_first(archive, &thread, &Namespace::root()).await?;

@@ -1,13 +1,7 @@
-//! One module a command.
+//! One module a command, with its flags.
 
-mod fork;
-mod history;
-mod run;
-mod show;
-mod threads;
-
-pub(crate) use self::fork::fork;
-pub(crate) use self::history::history;
-pub(crate) use self::run::{resume, run};
-pub(crate) use self::show::show;
-pub(crate) use self::threads::threads;
+pub(crate) mod fork;
+pub(crate) mod history;
+pub(crate) mod run;
+pub(crate) mod show;
+pub(crate) mod threads;

@@ -3,19 +3,44 @@
 use std::io;
 use std::path::Path;
 
+use clap::builder::NonEmptyStringValueParser;
 use deep_harness::Agent;
 use graph_core::{
     Cancel, Channels, ErrorKind, Graph, Interrupt, Run, Status, Thread, ThreadId, ThreadRecord,
 };
 
 use crate::approval::{Pending, parse_decisions};
-use crate::args::{self, AgentFlags, Place};
+use crate::args::{AgentFlags, Place, Target};
 use crate::config;
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Failure, Result};
 use crate::terminal::{self, Progress};
 
-pub(crate) async fn run(args: args::Run) -> Result<Exit> {
+#[derive(clap::Args)]
+pub(crate) struct RunFlags {
+    /// The task, or - to read it from stdin
+    prompt: String,
+    #[command(flatten)]
+    place: Place,
+    /// The thread to start or continue [default: a new one]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    thread: Option<String>,
+    #[command(flatten)]
+    agent: AgentFlags,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ResumeFlags {
+    #[command(flatten)]
+    target: Target,
+    /// One decision for each pending request, such as [{"type": "approve"}]
+    #[arg(long, value_name = "JSON")]
+    decisions: Option<String>,
+    #[command(flatten)]
+    agent: AgentFlags,
+}
+
+pub(crate) async fn run(args: RunFlags) -> Result<Exit> {
     let prompt = read_prompt(args.prompt)?;
     // The database is created only once all else is known to be in order.
     let agent = config::agent(&args.agent, &args.place).await?;
@@ -33,7 +58,7 @@ pub(crate) async fn run(args: args::Run) -> Result<Exit> {
     .await
 }
 
-pub(crate) async fn resume(args: args::Resume) -> Result<Exit> {
+pub(crate) async fn resume(args: ResumeFlags) -> Result<Exit> {
     let decisions = args.decisions.as_deref().map(parse_decisions).transpose()?;
     let place = &args.target.place;
     let agent = config::agent(&args.agent, place).await?;

@@ -5,9 +5,22 @@ use super::history::nodes;
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Result};
 use crate::terminal::{self, brief, exact_json, indented, joined, time};
-use crate::{args, kinds};
+use crate::args::Target;
+use crate::kinds;
 
-pub(crate) async fn show(args: args::Show) -> Result<Exit> {
+#[derive(clap::Args)]
+pub(crate) struct ShowFlags {
+    #[command(flatten)]
+    target: Target,
+    /// A checkpoint from `history` [default: the newest]
+    #[arg(long, value_name = "ID")]
+    at: Option<CheckpointId>,
+    /// Print JSON, with nothing shortened
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) async fn show(args: ShowFlags) -> Result<Exit> {
     Database::with(&args.target.place, Access::Read, async |database| {
         let thread = database.thread(args.target.thread.as_deref()).await?;
         let snapshot = snapshot(database, &thread.id, args.at.as_ref()).await?;

@@ -3,9 +3,19 @@ use graph_core::{Archive, RunStart, ThreadRecord};
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Result};
 use crate::terminal::{self, Table, brief, time};
-use crate::{args, kinds};
+use crate::args::Place;
+use crate::kinds;
 
-pub(crate) async fn threads(args: args::Threads) -> Result<Exit> {
+#[derive(clap::Args)]
+pub(crate) struct ThreadsFlags {
+    #[command(flatten)]
+    place: Place,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) async fn threads(args: ThreadsFlags) -> Result<Exit> {
     if args.place.is_unused()? {
         if args.json {
             terminal::print_json(&[(); 0])?
