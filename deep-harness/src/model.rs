@@ -42,6 +42,7 @@ fn digest(request: &ChatRequest) -> u64 {
     let mut hasher = Xxh3::new();
     hasher.update(request.system.as_deref().unwrap_or_default().as_bytes());
     let parts = request.tools.iter().map(|tool| tool.digest()).chain([request.messages.totals().digest()]);
+    let parts = parts.chain(request.response_format.as_ref().map(|format| format.digest()));
     parts.for_each(|part| hasher.update(&part.to_le_bytes()));
     hasher.digest()
 }

@@ -20,12 +20,14 @@ mod conversation;
 mod delta;
 mod digest;
 mod error;
+mod format;
 mod message;
 mod model;
 #[cfg(feature = "openai")]
 mod openai;
 mod request;
 mod scripted;
+pub mod structured;
 #[cfg(feature = "test-server")]
 pub mod test_server;
 mod text;
@@ -36,6 +38,7 @@ pub use async_trait::async_trait;
 pub use conversation::{Conversation, MessageSource, Messages};
 pub use delta::{Delta, DeltaSink};
 pub use error::{ErrorKind, ModelError};
+pub use format::ResponseFormat;
 pub use message::{Block, FinishReason, Image, Message, Reasoning, Role, ToolStatus, Usage};
 pub use model::ChatModel;
 #[cfg(feature = "openai")]

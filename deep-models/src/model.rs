@@ -59,6 +59,11 @@ pub trait ChatModel: Send + Sync {
     fn context_window(&self) -> Option<usize> {
         None
     }
+
+    /// Whether it holds a reply to the request's [`response_format`](ChatRequest::response_format).
+    fn has_schema_mode(&self) -> bool {
+        false
+    }
 }
 
 macro_rules! forward_through {
@@ -87,6 +92,10 @@ macro_rules! forward_through {
 
             fn context_window(&self) -> Option<usize> {
                 (**self).context_window()
+            }
+
+            fn has_schema_mode(&self) -> bool {
+                (**self).has_schema_mode()
             }
         }
     };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Conversation, ToolSpec};
+use crate::{Conversation, ResponseFormat, ToolSpec};
 
 /// What a model is asked. Cloning one costs the same however long the conversation is.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +18,8 @@ pub struct ChatRequest {
     pub tools: Arc<[ToolSpec]>,
     /// Whether the model must call one.
     pub tool_choice: ToolChoice,
+    /// The JSON Schema that the reply's text must follow.
+    pub response_format: Option<ResponseFormat>,
     /// Settings that take precedence over the model's own.
     pub settings: Settings,
 }
@@ -44,6 +46,12 @@ impl ChatRequest {
     #[must_use]
     pub fn with_tool_choice(self, tool_choice: ToolChoice) -> Self {
         Self { tool_choice, ..self }
+    }
+
+    /// Asks for a reply that follows a JSON Schema.
+    #[must_use]
+    pub fn with_response_format(self, format: ResponseFormat) -> Self {
+        Self { response_format: Some(format), ..self }
     }
 
     /// Sets the sampling temperature.

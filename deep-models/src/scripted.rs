@@ -40,6 +40,7 @@ pub struct ScriptedModel {
     name: Arc<str>,
     latency: Duration,
     context_window: Option<usize>,
+    schema_mode: bool,
 }
 
 impl ScriptedModel {
@@ -72,6 +73,7 @@ impl ScriptedModel {
             name: "scripted".into(),
             latency: Duration::ZERO,
             context_window: None,
+            schema_mode: false,
         }
     }
 
@@ -91,6 +93,12 @@ impl ScriptedModel {
     #[must_use]
     pub fn with_context_window(self, tokens: usize) -> Self {
         Self { context_window: Some(tokens), ..self }
+    }
+
+    /// Claims to have a schema mode.
+    #[must_use]
+    pub fn with_schema_mode(self) -> Self {
+        Self { schema_mode: true, ..self }
     }
 
     /// Keeps no requests, for a model that lives long.
@@ -130,6 +138,10 @@ impl ChatModel for ScriptedModel {
 
     fn context_window(&self) -> Option<usize> {
         self.context_window
+    }
+
+    fn has_schema_mode(&self) -> bool {
+        self.schema_mode
     }
 }
 

@@ -3,9 +3,9 @@ use graph_core::{CheckpointId, Text, ThreadId};
 use serde_json::{Map, Value};
 
 use super::show::snapshot;
+use crate::args::Target;
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Failure, Result};
-use crate::args::Target;
 use crate::{kinds, terminal};
 
 #[derive(clap::Args)]

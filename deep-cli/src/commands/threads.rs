@@ -1,10 +1,10 @@
 use graph_core::{Archive, RunStart, ThreadRecord};
 
+use crate::args::Place;
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Result};
-use crate::terminal::{self, Table, brief, time};
-use crate::args::Place;
 use crate::kinds;
+use crate::terminal::{self, Table, brief, time};
 
 #[derive(clap::Args)]
 pub(crate) struct ThreadsFlags {

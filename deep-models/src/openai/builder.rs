@@ -32,6 +32,7 @@ pub(super) struct Options {
     pub max_reply_bytes: usize,
     pub send_reasoning: SendReasoning,
     pub unique_call_ids: bool,
+    pub schema_mode: Option<bool>,
     pub body_fields: Map<String, Value>,
 }
 
@@ -48,6 +49,7 @@ impl Default for Options {
             max_reply_bytes: 128 << 20,
             send_reasoning: SendReasoning::default(),
             unique_call_ids: false,
+            schema_mode: None,
             body_fields: Map::new(),
         }
     }
@@ -163,6 +165,13 @@ impl OpenAiBuilder {
     /// repeats. Off by default, since other models read meaning into their own ids.
     pub fn unique_call_ids(mut self, on: bool) -> Self {
         self.options.unique_call_ids = on;
+        self
+    }
+
+    /// Whether the server takes a JSON Schema as `response_format`. By default only OpenAI's own is taken to,
+    /// since many others refuse or ignore one.
+    pub fn schema_mode(mut self, on: bool) -> Self {
+        self.options.schema_mode = Some(on);
         self
     }
 

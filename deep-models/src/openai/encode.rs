@@ -9,7 +9,9 @@ use serde_json::{Map, Value, json};
 use super::builder::{Options, SendReasoning, config};
 use super::calls::unused_id;
 use super::decode::{REASONING_FIELDS, REASONING_ORIGIN};
-use crate::{Block, ChatRequest, ErrorKind, Message, ModelError, Role, ToolCall, ToolChoice, ToolSpec};
+use crate::{
+    Block, ChatRequest, ErrorKind, Message, ModelError, ResponseFormat, Role, ToolCall, ToolChoice, ToolSpec,
+};
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -123,11 +125,21 @@ fn fields(
         ("temperature", json!(temperature)),
         (limit_name, json!(limit)),
         ("tool_choice", tool_choice),
+        ("response_format", json!(request.response_format.as_ref().map(response_format))),
     ];
     let mut fields: Map<_, _> = standard.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
     fields.extend(options.body_fields.clone());
     fields.retain(|_, value| !value.is_null());
     Ok(fields)
+}
+
+fn response_format(format: &ResponseFormat) -> Value {
+    let strict = format.strict_schema();
+    let schema = strict.unwrap_or_else(|| format.simplified_schema());
+    json!({
+        "type": "json_schema",
+        "json_schema": {"name": format.name(), "schema": schema, "strict": strict.is_some()},
+    })
 }
 
 fn tool(spec: &ToolSpec) -> Tool<'_> {

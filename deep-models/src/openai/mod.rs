@@ -98,6 +98,10 @@ impl ChatModel for OpenAi {
     fn context_window(&self) -> Option<usize> {
         self.0.options.context_window
     }
+
+    fn has_schema_mode(&self) -> bool {
+        self.0.options.schema_mode.unwrap_or_else(|| self.0.endpoint.is_openai())
+    }
 }
 
 impl fmt::Debug for OpenAi {
