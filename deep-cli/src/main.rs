@@ -5,6 +5,7 @@ mod args;
 mod commands;
 mod config;
 mod database;
+mod env;
 mod exit;
 mod kinds;
 mod terminal;

@@ -36,6 +36,7 @@ const GRAPH: &str = "deepgraph";
 /// The agent that the flags describe. It still needs the database, as its checkpointer and its store.
 pub(crate) async fn agent(flags: &AgentFlags, place: &Place) -> Result<Agent> {
     let workspace = place.workspace()?;
+    crate::env::load(&workspace);
     let usual = workspace.join("agent.toml");
     // A broken link counts, so that approval rules never go missing in silence.
     let file = flags.config.clone().or_else(|| usual.symlink_metadata().is_ok().then(|| usual.clone()));
