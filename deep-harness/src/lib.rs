@@ -33,10 +33,16 @@ mod approval;
 pub mod backend;
 mod deep;
 mod error;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 mod messages;
 pub mod middleware;
 mod model;
+#[cfg(any(feature = "mcp", feature = "web"))]
+mod remote;
 mod tool;
+#[cfg(feature = "web")]
+pub mod web;
 
 pub use agent::{Agent, AgentBuilder};
 pub use approval::{ActionRequest, ApprovalRequest, ApprovalResponse, ApprovalRule, Decision, DecisionKind};

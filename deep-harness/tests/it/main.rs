@@ -8,8 +8,12 @@ mod deep;
 mod edits;
 mod files;
 mod hooks;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod mounted;
 mod shell;
 mod stage;
 mod subagents;
 mod tools;
+#[cfg(feature = "web")]
+mod web;

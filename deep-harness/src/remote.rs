@@ -1,0 +1,1 @@
+//! What the tools that talk to other programs share.
