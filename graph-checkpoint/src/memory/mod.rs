@@ -4,6 +4,7 @@ mod store;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
@@ -125,13 +126,52 @@ impl Thread {
         wanted.take(scan.limit).cloned().collect()
     }
 
-    /// The first of `entries` whose number is stored already, or used earlier among them.
-    fn first_taken<'a>(&self, entries: &'a [(Namespace, Entry)]) -> Option<&'a (Namespace, Entry)> {
+    /// The first of the batch's entries whose number stays taken, or is used earlier among them.
+    fn first_taken<'a>(&self, batch: &'a Batch) -> Option<&'a (Namespace, Entry)> {
+        let freed: HashSet<_> = (batch.removed.iter())
+            .flat_map(|(namespace, range)| self.numbers(namespace, range).map(move |seq| (namespace, seq)))
+            .collect();
         let mut seen = HashSet::new();
-        entries.iter().find(|(namespace, entry)| {
-            self.logs.get(namespace).is_some_and(|log| log.contains_key(&entry.seq))
-                || (entries.len() > 1 && !seen.insert((namespace, entry.seq)))
+        batch.entries.iter().find(|(namespace, entry)| {
+            let is_stored = self.logs.get(namespace).is_some_and(|log| log.contains_key(&entry.seq));
+            (is_stored && !batch.erase && !freed.contains(&(namespace, entry.seq)))
+                || (batch.entries.len() > 1 && !seen.insert((namespace, entry.seq)))
         })
+    }
+
+    fn numbers(&self, namespace: &Namespace, range: &RangeInclusive<u64>) -> impl Iterator<Item = u64> {
+        let log = self.logs.get(namespace).filter(|_| !range.is_empty());
+        log.map(|log| log.range(range.clone())).into_iter().flatten().map(|(seq, _)| *seq)
+    }
+
+    /// Makes a batch's changes, all of which are known to be possible.
+    fn apply(&mut self, batch: Batch) {
+        if batch.erase {
+            *self = Self { writer: self.writer, ..Self::default() };
+        }
+        batch.removed_runs.iter().for_each(|number| drop(self.runs.remove(number)));
+        let mut emptied = false;
+        for (namespace, range) in &batch.removed {
+            let numbers: Vec<_> = self.numbers(namespace, range).collect();
+            if let Some(log) = self.logs.get_mut(namespace) {
+                numbers.iter().for_each(|seq| drop(log.remove(seq)));
+                emptied |= log.is_empty();
+            }
+        }
+        if batch.thread.is_some() {
+            self.record = batch.thread;
+        }
+        self.runs.extend(batch.runs.into_iter().map(|run| (run.number, run)));
+        for (namespace, entry) in batch.entries {
+            self.append(namespace, entry);
+        }
+        if emptied {
+            self.logs.retain(|_, log| !log.is_empty());
+            self.namespaces.retain(|namespace| self.logs.contains_key(namespace));
+        }
+        if batch.release {
+            self.writer = None;
+        }
     }
 
     fn append(&mut self, namespace: Namespace, entry: Entry) {
@@ -155,30 +195,21 @@ struct MemoryClaim {
 
 #[async_trait]
 impl Claim for MemoryClaim {
-    async fn commit(&self, batch: Batch) -> Result<()> {
+    async fn commit(&self, mut batch: Batch) -> Result<()> {
         let held = self.data.threads.get_mut(&self.thread).filter(|thread| thread.writer == Some(self.epoch));
         let mut thread = held.ok_or_else(|| rules::superseded(&self.thread))?;
         rules::validate(&self.thread, &batch)?;
-        if let Some((namespace, entry)) = thread.first_taken(&batch.entries) {
+        if let Some((namespace, entry)) = thread.first_taken(&batch) {
             return Err(rules::entry_taken(&self.thread, namespace, entry.seq));
         }
 
         if !batch.shapes.is_empty() {
             let mut shapes = self.data.shapes.write().unwrap_or_else(PoisonError::into_inner);
-            for shape in batch.shapes {
+            for shape in batch.shapes.drain(..) {
                 shapes.entry(shape.digest.clone()).or_insert(shape);
             }
         }
-        if batch.thread.is_some() {
-            thread.record = batch.thread;
-        }
-        thread.runs.extend(batch.run.map(|run| (run.number, run)));
-        for (namespace, entry) in batch.entries {
-            thread.append(namespace, entry);
-        }
-        if batch.release {
-            thread.writer = None;
-        }
+        thread.apply(batch);
         Ok(())
     }
 }

@@ -69,7 +69,7 @@ impl Database {
         let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         connection.set_db_config(SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
-        connection.set_prepared_statement_cache_capacity(32);
+        connection.set_prepared_statement_cache_capacity(48);
         let mut database = Self { connection, path: fs::canonicalize(path)? };
         database.connection.busy_handler(Some(wait_for_lock))?;
         Ok(database)

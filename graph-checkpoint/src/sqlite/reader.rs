@@ -62,8 +62,7 @@ impl Reader {
     }
 
     pub(super) fn entries(&self, thread: &ThreadId, scan: &Scan) -> Result<Vec<Entry>, Fault> {
-        let Ok(first) = u32::try_from(*scan.range.start()) else { return Ok(Vec::new()) };
-        let last = u32::try_from(*scan.range.end()).unwrap_or(u32::MAX);
+        let Some((first, last)) = schema::numbers(&scan.range) else { return Ok(Vec::new()) };
         let params = (thread.as_str(), scan.namespace.as_str(), first, last, scan.checkpoints_only);
         self.rows(sql::ENTRIES, params, scan.limit, |row| {
             let (key, is_checkpoint, parent, checksum, body): (i64, bool, Option<i64>, _, _) =

@@ -21,6 +21,8 @@
 //! WHERE thread = 't' AND namespace = '';
 //! ```
 
+use std::ops::RangeInclusive;
+
 use rusqlite::{Connection, ErrorCode, ffi};
 
 use super::fault::Fault;
@@ -76,4 +78,9 @@ pub(super) fn create(connection: &Connection) -> Result<(), Fault> {
     connection.pragma_update(None, "application_id", APPLICATION_ID)?;
     connection.pragma_update(None, "user_version", FORMAT)?;
     Ok(connection.execute_batch(TABLES)?)
+}
+
+/// The ends of a range of entry numbers, as the low halves of keys. `None` if no entry can be in it.
+pub(super) fn numbers(range: &RangeInclusive<u64>) -> Option<(u32, u32)> {
+    Some((u32::try_from(*range.start()).ok()?, u32::try_from(*range.end()).unwrap_or(u32::MAX)))
 }

@@ -28,6 +28,14 @@ pub(super) const ADD_SHAPE: &str = "INSERT INTO shapes VALUES (?1, ?2) ON CONFLI
 pub(super) const LANE: &str = "SELECT lane FROM lanes WHERE thread = ?1 AND namespace = ?2";
 pub(super) const ADD_LANE: &str = "INSERT INTO lanes (thread, namespace) VALUES (?1, ?2)";
 pub(super) const ADD_ENTRY: &str = "INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING";
+pub(super) const REMOVE_THREAD: &str = "DELETE FROM threads WHERE id = ?1";
+pub(super) const REMOVE_RUNS: &str = "DELETE FROM runs WHERE thread = ?1";
+pub(super) const REMOVE_RUN: &str = "DELETE FROM runs WHERE thread = ?1 AND number = ?2";
+pub(super) const LANES: &str = "SELECT lane FROM lanes WHERE thread = ?1";
+pub(super) const REMOVE_ENTRIES: &str =
+    "DELETE FROM entries WHERE key BETWEEN ?1 << 32 | ?2 AND ?1 << 32 | ?3";
+pub(super) const REMOVE_EMPTY_LANE: &str = "DELETE FROM lanes WHERE lane = ?1
+    AND NOT EXISTS (SELECT 1 FROM entries WHERE key BETWEEN ?1 << 32 AND ?1 << 32 | 0xffffffff)";
 
 pub(super) const ITEM: &str = "SELECT namespace, key, version, created, updated, value FROM items
     WHERE namespace = ?1 AND key = ?2";

@@ -23,7 +23,7 @@ fn full(numbers: &[u64]) -> Batch {
     let mut batch = appending(CHILD, [note(0, "child")]);
     batch.entries.extend(notes(numbers.iter().copied()).entries);
     batch.thread = Some(ThreadRecord::new(thread(), "full"));
-    batch.run = Some(run_record(1));
+    batch.runs.push(run_record(1));
     batch.shapes.push(Shape::new("{}"));
     batch
 }

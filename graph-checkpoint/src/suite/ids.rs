@@ -26,7 +26,7 @@ async fn any_text_names_a_thread(subject: Subject) -> Verdict {
     let mut claims = Vec::new();
     for (number, id) in (1..).zip(odd_ids()) {
         let mut saved = appending("", [note(0, &id)]);
-        saved.run = Some(run_record(number));
+        saved.runs.push(run_record(number));
         let claim = subject.create(&id.into()).await?;
         claim.commit(saved).await?;
         claims.push(claim);

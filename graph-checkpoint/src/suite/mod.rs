@@ -25,6 +25,7 @@ mod concurrency;
 mod graphs;
 mod ids;
 mod records;
+mod removals;
 mod report;
 mod scans;
 mod store;
@@ -45,6 +46,7 @@ const TOPICS: &[(&str, &[Check<Subject>])] = &[
     ("records", records::CHECKS),
     ("scans", scans::CHECKS),
     ("batches", batches::CHECKS),
+    ("removals", removals::CHECKS),
     ("ids", ids::CHECKS),
     ("claims", claims::CHECKS),
     ("concurrency", concurrency::CHECKS),

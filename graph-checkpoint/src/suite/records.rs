@@ -17,7 +17,7 @@ checks![
 async fn an_unknown_thread_has_nothing(subject: Subject) -> Verdict {
     same("threads of a new checkpointer", subject.threads(None, 10).await?, [])?;
     let mut saved = notes([0]);
-    saved.run = Some(run_record(1));
+    saved.runs.push(run_record(1));
     subject.create(&"other".into()).await?.commit(saved).await?;
 
     same("record", subject.thread(&thread()).await?, None)?;
@@ -62,7 +62,7 @@ async fn runs_are_kept_by_number(subject: Subject) -> Verdict {
     (second.status, second.ended_ms, second.error) = (Status::Failed, Some(7), Some("no\0 \"luck\"".into()));
     second.usage.add("input_tokens", u64::MAX);
     for run in [&tenth, &run_record(2), &first, &second] {
-        claim.commit(batch(|batch| batch.run = Some(run.clone()))).await?;
+        claim.commit(batch(|batch| batch.runs.push(run.clone()))).await?;
     }
     claim.commit(recording(ThreadRecord::new(thread(), "renamed"))).await?;
     same("runs", subject.runs(&thread()).await?, [first, second, tenth])

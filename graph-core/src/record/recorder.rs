@@ -152,7 +152,7 @@ impl Recorder {
                 batch.thread = Some(books.thread.clone());
             }
             if batch.thread.is_some() || books.usage_changed {
-                batch.run = books.run.clone();
+                batch.runs.extend(books.run.clone());
             }
             (books.opened, books.usage_changed) = (true, false);
             books.claim.clone()

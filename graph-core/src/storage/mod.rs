@@ -1,12 +1,13 @@
 //! What a checkpointer must do. Only authors of checkpointers need this module.
 //!
-//! A checkpointer keeps, for each thread, a [`ThreadRecord`], its [`RunRecord`]s, and one append-only log of
+//! A checkpointer keeps, for each thread, a [`ThreadRecord`], its [`RunRecord`]s, and one log of
 //! [`Entry`]s for each [`Namespace`]. The engine decides what an entry says, when to write a snapshot and how
 //! to rebuild a state, so every checkpointer has the same storage model and the same costs.
 
 mod entry;
 mod records;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 pub use async_trait::async_trait;
@@ -65,14 +66,22 @@ pub trait Claim: Send + Sync + 'static {
     async fn commit(&self, batch: Batch) -> Result<()>;
 }
 
-/// What one transaction saves.
+/// What one transaction does, in the order of the fields.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Batch {
+    /// Removes the thread's record, runs and entries. The claim stays.
+    pub erase: bool,
+    /// Removes the runs with these numbers, if they are there.
+    pub removed_runs: Vec<u64>,
+    /// Removes whatever entries have these numbers. To replace an entry, name it here and in `entries`.
+    ///
+    /// A namespace that the batch leaves empty is no longer listed; any other keeps its place.
+    pub removed: Vec<(Namespace, RangeInclusive<u64>)>,
     /// Creates or replaces the thread's record. A thread's first batch has one.
     pub thread: Option<ThreadRecord>,
-    /// Creates or replaces the run with this number.
-    pub run: Option<RunRecord>,
+    /// Creates or replaces the runs with these numbers.
+    pub runs: Vec<RunRecord>,
     /// Shapes to keep, unless one with the same digest is there. All threads share them.
     pub shapes: Vec<Shape>,
     /// New entries. Numbers in a namespace have gaps, and can arrive out of order.

@@ -182,6 +182,18 @@ impl Writer {
     fn save(&mut self, ticket: &Ticket, batch: &Batch) -> Result<(), Fault> {
         let thread = &ticket.thread;
         rules::validate(thread, batch)?;
+        if batch.erase {
+            self.erase(ticket)?;
+        }
+        for number in &batch.removed_runs {
+            execute(&self.database, sql::REMOVE_RUN, (thread.as_str(), number.cast_signed()))?;
+        }
+        for (namespace, range) in &batch.removed {
+            if let Some((first, last)) = schema::numbers(range) {
+                let lane = self.lane(ticket, namespace)?;
+                execute(&self.database, sql::REMOVE_ENTRIES, (lane, first, last))?;
+            }
+        }
         if let Some(record) = &batch.thread {
             let json = encode(record)?;
             if !record.metadata.is_empty() {
@@ -190,7 +202,7 @@ impl Writer {
             }
             execute(&self.database, sql::PUT_THREAD, (thread.as_str(), json))?;
         }
-        if let Some(run) = &batch.run {
+        for run in &batch.runs {
             execute(&self.database, sql::PUT_RUN, (thread.as_str(), run.number.cast_signed(), encode(run)?))?;
         }
         for shape in &batch.shapes {
@@ -211,7 +223,37 @@ impl Writer {
                 return Err(rules::entry_taken(thread, namespace, entry.seq).into());
             }
         }
+        self.remove_empty_lanes(ticket, batch)?;
         if batch.release { self.release(ticket) } else { Ok(()) }
+    }
+
+    fn erase(&mut self, ticket: &Ticket) -> Result<(), Fault> {
+        let thread = [ticket.thread.as_str()];
+        let lanes: Result<Vec<i64>, _> =
+            self.database.prepare_cached(sql::LANES)?.query_map(thread, |row| row.get(0))?.collect();
+        for lane in lanes? {
+            execute(&self.database, sql::REMOVE_ENTRIES, (lane, 0, u32::MAX))?;
+            execute(&self.database, sql::REMOVE_EMPTY_LANE, [lane])?;
+        }
+        self.claims.entry(ticket.epoch).and_modify(HashMap::clear);
+        execute(&self.database, sql::REMOVE_RUNS, thread)?;
+        execute(&self.database, sql::REMOVE_THREAD, thread)?;
+        Ok(())
+    }
+
+    /// Another thread may get the number of a lane that is removed, so the claim forgets it.
+    fn remove_empty_lanes(&mut self, ticket: &Ticket, batch: &Batch) -> Result<(), Fault> {
+        for (namespace, _) in &batch.removed {
+            let was_added_to = batch.entries.last().is_some_and(|(last, _)| last == namespace);
+            if !was_added_to
+                && let Some(known) = self.claims.get_mut(&ticket.epoch)
+                && let Some(lane) = known.get(namespace)
+                && execute(&self.database, sql::REMOVE_EMPTY_LANE, [lane])? > 0
+            {
+                known.remove(namespace);
+            }
+        }
+        Ok(())
     }
 
     /// The namespace's lane, which is made on first use.
