@@ -106,6 +106,18 @@ impl Context {
         self.journalled(effect.into(), Saved::WithTask, work).await
     }
 
+    /// Whether this is a replay, in which results come from the record and nothing outside may be touched.
+    pub fn is_replaying(&self) -> bool {
+        false
+    }
+
+    /// Waits, as between two tries. A replay does not.
+    pub async fn sleep(&self, wait: std::time::Duration) {
+        if !self.is_replaying() {
+            tokio::time::sleep(wait).await;
+        }
+    }
+
     async fn journalled<T, Fut>(
         &self,
         Effect { name, request }: Effect<'_>,
