@@ -33,11 +33,13 @@ mod approval;
 pub mod backend;
 mod deep;
 mod error;
+mod limit_error;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 mod messages;
 pub mod middleware;
 mod model;
+mod progress;
 #[cfg(any(feature = "mcp", feature = "web"))]
 mod remote;
 mod tool;
@@ -50,7 +52,9 @@ pub use approval::{EditedAction, ReviewConfig};
 pub use async_trait::async_trait;
 pub use deep::{DeepAgentBuilder, GeneralPurpose, Profile};
 pub use error::BuildError;
+pub use limit_error::{LimitError, error_code};
 pub use messages::{MESSAGES, MessageId, Messages, conversation};
 pub use middleware::Middleware;
-pub use model::call_model;
+pub use model::{call_model, call_model_aside};
+pub use progress::{Activity, AgentEvent, ModelEvent, Output};
 pub use tool::{Tool, ToolContext, ToolError, ToolEvent, ToolOutput};

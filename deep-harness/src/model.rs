@@ -1,40 +1,43 @@
 //! Calling a model from a task.
 
-use async_trait::async_trait;
-use deep_models::{ChatModel, ChatRequest, Delta, DeltaSink, Message};
-use graph_core::event::{Modes, Token};
+use deep_models::{ChatModel, ChatRequest, Message};
 use graph_core::{Context, Effect, NodeResult};
 use xxhash_rust::xxh3::Xxh3;
+
+use crate::progress::ask;
 
 /// Calls a model from any node, hook or tool, as part of the run.
 ///
 /// The reply goes into the task's journal, so a pause does not call the model again. Its text is sent as token
-/// events if anyone listens, and the call adds to the run's `model_calls`, `input_tokens`, `output_tokens` and
-/// `total_tokens`. [`Error::find`](graph_core::Error::find) gives a failure's `ModelError`.
+/// events, between two [`ModelEvent`](crate::ModelEvent)s, if anyone listens. The call adds to the run's usage, and
+/// is bound by its budget. [`Error::find`](graph_core::Error::find) gives a failure's `ModelError`.
 pub async fn call_model(
     context: &Context,
     model: &dyn ChatModel,
     request: &ChatRequest,
 ) -> NodeResult<Message> {
+    journalled(context, model, request, None).await
+}
+
+/// As [`call_model`], for a reply that is not the agent's own word, such as a summary. Its text is not sent as
+/// token events, and its other events carry `purpose`.
+pub async fn call_model_aside(
+    context: &Context,
+    purpose: &str,
+    model: &dyn ChatModel,
+    request: &ChatRequest,
+) -> NodeResult<Message> {
+    journalled(context, model, request, Some(purpose)).await
+}
+
+async fn journalled(
+    context: &Context,
+    model: &dyn ChatModel,
+    request: &ChatRequest,
+    purpose: Option<&str>,
+) -> NodeResult<Message> {
     let effect = Effect::new("model").request(&(digest(request), &request.tool_choice, &request.settings));
-    let call = |_| async {
-        let reply = if context.is_streaming(Modes::TOKENS) {
-            model.stream(request, &mut Tokens(context)).await?
-        } else {
-            model.complete(request).await?
-        };
-        let usage = reply.usage().unwrap_or_default();
-        let always = [
-            ("model_calls", 1),
-            ("input_tokens", usage.input_tokens),
-            ("output_tokens", usage.output_tokens),
-            ("total_tokens", usage.total_tokens()),
-        ];
-        let if_any = [("cached_tokens", usage.cached_tokens), ("reasoning_tokens", usage.reasoning_tokens)];
-        context.add_usage(always.into_iter().chain(if_any.into_iter().filter(|(_, tokens)| *tokens > 0)));
-        Ok(reply)
-    };
-    context.record(effect, call).await
+    context.record(effect, |_| ask(context, model, request, purpose)).await
 }
 
 /// Messages and tools keep their own digests, so this reads none of their text again.
@@ -45,17 +48,4 @@ fn digest(request: &ChatRequest) -> u64 {
     let parts = parts.chain(request.response_format.as_ref().map(|format| format.digest()));
     parts.for_each(|part| hasher.update(&part.to_le_bytes()));
     hasher.digest()
-}
-
-struct Tokens<'a>(&'a Context);
-
-#[async_trait]
-impl DeltaSink for Tokens<'_> {
-    async fn send(&mut self, delta: Delta) {
-        match delta {
-            Delta::Text(text) => self.0.emit_token(Token::Text(text)).await,
-            Delta::Reasoning(text) => self.0.emit_token(Token::Reasoning(text)).await,
-            _ => {}
-        }
-    }
 }

@@ -70,7 +70,7 @@ impl Progress {
                 (Some(Note::Progress(note)), _) => say(format!("    {}: {note}", self.place(&source, &task))),
                 (Some(Note::Warning(note)), _) => warn(format!("{}: {note}", self.place(&source, &task))),
                 (_, Some(ToolEvent::Started { call, .. })) => self.show_call(task.id, call),
-                (_, Some(ToolEvent::Finished { call, result, .. })) if result.error_code().is_some() => {
+                (_, Some(ToolEvent::Failed { call, result, .. })) => {
                     warn(format!("{}: {}", call.name(), clip(&result.text(), 300)));
                 }
                 _ => {}

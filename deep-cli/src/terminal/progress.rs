@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 
-use deep_harness::ToolEvent;
+use deep_harness::{ModelEvent, ToolEvent};
 use graph_core::Namespace;
 use graph_core::event::{Custom, Event, EventKind, Modes, Token};
 
@@ -43,6 +43,11 @@ impl Progress {
                 self.said.entry(source).or_default().push_str(&text);
             }
             EventKind::Custom(_, custom) => {
+                match custom.get() {
+                    Some(ModelEvent::Failed { .. }) => drop(self.said.remove(&source)),
+                    Some(ModelEvent::Started { .. } | ModelEvent::Finished { .. }) => return,
+                    _ => {}
+                }
                 let said = self.said.remove(&source).unwrap_or_default();
                 if !(said.trim().is_empty() || self.is_live && source.is_root()) {
                     self.line(&source, &brief(&said, PREVIEW));
@@ -90,7 +95,7 @@ fn describe(event: &Custom) -> Option<String> {
         Some(ToolEvent::Progress { call, note, .. }) => {
             format!("  {}: {}", call.name(), brief(&note.to_string(), PREVIEW))
         }
-        Some(ToolEvent::Finished { call, result, .. }) => {
+        Some(ToolEvent::Finished { call, result, .. } | ToolEvent::Failed { call, result, .. }) => {
             let mark = if result.error_code().is_some() { '!' } else { '<' };
             format!("{mark} {}", brief(&format!("{}: {}", call.name(), result.text()), PREVIEW))
         }

@@ -20,6 +20,8 @@ enum Recorded {
         content: Vec<Block>,
         #[serde(default, skip_serializing_if = "SavedUpdate::is_empty")]
         update: SavedUpdate,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error_code: Option<String>,
     },
     Error(ToolError),
 }
@@ -63,7 +65,8 @@ pub(crate) async fn execute(
         let (recorded, result) = match run_guarded(tool, given).await {
             Ok(output) => {
                 let update = context.save_update(&output.update)?;
-                (Recorded::Output { content: output.content.clone(), update }, Ok(output))
+                let (content, error_code) = (output.content.clone(), output.error_code.clone());
+                (Recorded::Output { content, update, error_code }, Ok(output))
             }
             Err(error) => match ToolError::of(&error).filter(|failure| !parts.ends_run(failure)) {
                 Some(failure) => (Recorded::Error(failure.within(parts.max_error_bytes)), Err(error)),
@@ -81,8 +84,8 @@ pub(crate) async fn execute(
     };
     match (live, recorded) {
         (Some(result), _) => result,
-        (None, Recorded::Output { content, update }) => {
-            Ok(ToolOutput { content, update: context.load_update(&update)? })
+        (None, Recorded::Output { content, update, error_code }) => {
+            Ok(ToolOutput { content, update: context.load_update(&update)?, error_code })
         }
         (None, Recorded::Error(failure)) => Err(failure.into()),
     }

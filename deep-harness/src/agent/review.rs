@@ -1,8 +1,10 @@
 //! From a reply to tasks: approval, and the record of what was cleared to run.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use deep_models::{Message, ToolCall};
+use graph_core::event::Modes;
 use graph_core::reducer::Last;
 use graph_core::{Channel, Channels, Context, Interrupt, NodeError, NodeResult, Text, Update};
 use serde::{Deserialize, Serialize};
@@ -13,7 +15,7 @@ use super::batches::group;
 use super::pairing::Turn;
 use crate::approval::{call_digest, review_for};
 use crate::error::listed;
-use crate::{ApprovalRequest, ApprovalResponse, Decision, EditedAction, MESSAGES, ToolError};
+use crate::{ApprovalRequest, ApprovalResponse, Decision, EditedAction, MESSAGES, ToolError, ToolEvent};
 
 /// The last calls that were cleared to run.
 pub(super) const DISPATCH: Channel<Last<Dispatch>> = Channel::new("dispatch").private();
@@ -114,6 +116,13 @@ pub(super) async fn review(
         let mut next = Cleared { call: index, edited, approved: None };
         next.approved = asked.then(|| call_digest(&next.resolve(call)));
         cleared.push(next);
+    }
+    for result in &answered {
+        if let Some(call) = turn.calls().iter().find(|call| result.tool_call_id() == Some(call.id()))
+            && context.is_streaming(Modes::CUSTOM)
+        {
+            context.emit(ToolEvent::ended(call, result, Duration::ZERO)).await;
+        }
     }
     let dispatch = Dispatch {
         reply: turn.reply.id().map(Text::from),

@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use deep_models::{Block, Message, ToolCall};
 use graph_core::event::Modes;
-use graph_core::{Channels, Context, NodeResult, Target, Update};
+use graph_core::{Channels, Context, NodeError, NodeResult, Target, Update};
+use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::Parts;
 use super::pairing::Turn;
 use super::review::{Batch, DISPATCH};
 use crate::error::abridged;
 use crate::middleware::{NextTool, ToolRequest};
-use crate::{MESSAGES, ToolError, ToolEvent};
+use crate::progress::spans;
+use crate::{LimitError, MESSAGES, Tool, ToolError, ToolEvent};
 
 pub(super) const TOOL_NODE: &str = "tool";
 pub(super) const TOOL: Target<Batch> = Target::new(TOOL_NODE);
@@ -48,20 +51,19 @@ pub(super) async fn run(
             approved: cleared.approved.as_deref().map(Arc::from),
             more_follow,
         };
-        let (mut result, update) =
-            match next.call(ToolRequest { call: call.clone(), substitute: None, state: state.clone() }).await
-            {
-                Ok(output) => output.into_result(call.id()),
-                Err(error) => match ToolError::of(&error) {
-                    Some(failure) if parts.ends_run(&failure) => {
-                        let message = format!("`{}` failed with {}: {failure}", call.name(), failure.code());
-                        let message = abridged(message, parts.max_error_bytes);
-                        return Err(ToolError::new(message).with_code(failure.code()).ending_run().into());
-                    }
-                    Some(failure) => (parts.error_result(&call, &failure), Update::new()),
-                    None => return Err(error),
-                },
-            };
+        let (started, span) = (listening.then(Instant::now), spans::tool(&call));
+        let request = ToolRequest { call: call.clone(), substitute: None, state: state.clone() };
+        let mut fatal = None;
+        let (mut result, update) = match next.call(request).instrument(span.clone()).await {
+            Ok(output) => output.into_result(call.id()),
+            Err(error) => match ToolError::of(&error) {
+                Some(failure) => {
+                    fatal = parts.ends_run(&failure).then(|| parts.run_error(&call, &failure, error));
+                    (parts.error_result(&call, &failure), Update::new())
+                }
+                None => return Err(error),
+            },
+        };
         if cleared.edited.is_some() {
             let note = format!(
                 "The user edited this call. What ran was `{}` with {}\n\n",
@@ -73,8 +75,13 @@ pub(super) async fn run(
             result = result.with_blocks(blocks);
         }
         let result = result.with_tool_name(call.name());
-        if listening {
-            context.emit(ToolEvent::Finished { call, result: result.clone() }).await;
+        result.error_code().into_iter().for_each(|code| spans::record_failure(&span, code));
+        drop(span);
+        if let Some(started) = started {
+            context.emit(ToolEvent::ended(&call, &result, started.elapsed())).await;
+        }
+        if let Some(error) = fatal {
+            return Err(error);
         }
         let mut update = Update::new().write(&MESSAGES, result).and(update);
         if more_follow {
@@ -87,6 +94,19 @@ pub(super) async fn run(
 }
 
 impl Parts {
+    pub(crate) fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.get(name)
+    }
+
+    fn run_error(&self, call: &ToolCall, failure: &ToolError, cause: NodeError) -> NodeError {
+        // A spent budget is not the tool's failure, and callers look for it by type.
+        if cause.find::<LimitError>().is_some_and(|limit| limit.ends_run) {
+            return cause;
+        }
+        let message = format!("`{}` failed with {}: {failure}", call.name(), failure.code());
+        ToolError::new(abridged(message, self.max_error_bytes)).with_code(failure.code()).ending_run().into()
+    }
+
     pub(super) fn error_result(&self, call: &ToolCall, error: &ToolError) -> Message {
         let text = format!("Error: {}", error.clone().within(self.max_error_bytes));
         Message::tool_error(call.id(), error.code(), text).with_tool_name(call.name())

@@ -1,29 +1,36 @@
 //! The [`Middleware`] trait, and the built-in middleware, each of which uses only the public API.
 
+mod budget;
 mod filesystem;
 mod flow;
 mod from_fn;
+mod limits;
 mod memory;
 mod patch_tool_calls;
+mod retry;
 mod skills;
 mod subagents;
 mod summarization;
 mod todos;
 mod wrap;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use graph_core::{Admission, ChannelSpec, Channels, Context, NodeResult};
 
+pub use self::budget::*;
 pub use self::filesystem::{EvictedResult, FileLimits, FileOperation, Filesystem, FilesystemEvent};
 pub use self::filesystem::{Permission, PermissionMode};
 pub use self::flow::{Flow, Jump};
 pub use self::from_fn::{
     FnMiddleware, after_agent, after_model, before_agent, before_model, wrap_model_call, wrap_tool_call,
 };
+pub use self::limits::*;
 pub use self::memory::{Memory, MemoryEvent, MemorySource};
 pub use self::patch_tool_calls::PatchToolCalls;
+pub use self::retry::*;
 pub use self::skills::{SkillEvent, Skills};
 pub(crate) use self::subagents::{Inheritance, Kind, build_declared};
 pub use self::subagents::{SubAgent, SubAgentSpec, SubAgents};
@@ -80,6 +87,21 @@ pub trait Middleware: Send + Sync + 'static {
     /// Whether it can pause a run, so that building the agent without a checkpointer is a mistake.
     fn needs_checkpointer(&self) -> bool {
         false
+    }
+
+    /// Whether a deep agent's declared sub-agents get it too, unless they have one of its name.
+    fn is_inherited(&self) -> bool {
+        false
+    }
+
+    /// The tools that its settings name. An agent that lacks one is not built, unless it inherited the middleware.
+    fn required_tools(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Values for all that runs inside the agent, mounted graphs included. See [`Context::attached`].
+    fn attachments(&self) -> Vec<Arc<dyn Any + Send + Sync>> {
+        Vec::new()
     }
 
     /// Checks its own settings when the agent is built.

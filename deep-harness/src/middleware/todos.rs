@@ -94,10 +94,13 @@ impl Middleware for Todos {
     }
 
     fn tools(&self) -> Vec<Tool> {
-        vec![Tool::new("write_todos", &self.description, |Arguments { todos }, _| async move {
-            let echo = format!("The todo list is now: {}", serde_json::to_string(&todos)?);
-            Ok(ToolOutput::new(echo).with_update(Update::new().write(&TODOS, todos)))
-        })]
+        vec![
+            Tool::new("write_todos", &self.description, |Arguments { todos }, _| async move {
+                let echo = format!("The todo list is now: {}", serde_json::to_string(&todos)?);
+                Ok(ToolOutput::new(echo).with_update(Update::new().write(&TODOS, todos)))
+            })
+            .idempotent(),
+        ]
     }
 
     fn instructions(&self) -> Option<String> {

@@ -114,6 +114,11 @@ pub struct NextTool {
 }
 
 impl NextTool {
+    /// The agent's tool of this name.
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.parts.tool(name)
+    }
+
     /// Makes the call.
     pub async fn call(&self, request: ToolRequest) -> NodeResult<ToolOutput> {
         let Some(middleware) = self.parts.middleware.get(self.position) else {

@@ -1,6 +1,7 @@
 use graph_core::{ErrorKind, NodeError};
 use serde::{Deserialize, Serialize};
 
+use crate::LimitError;
 use crate::error::abridged;
 
 /// A tool's failure, with a stable code. Any other error from a tool counts as one with [`Self::TOOL_ERROR`].
@@ -13,6 +14,8 @@ pub struct ToolError {
     message: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     ends_run: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    permanent: bool,
 }
 
 impl ToolError {
@@ -33,7 +36,7 @@ impl ToolError {
 
     /// A failure with the code [`Self::TOOL_ERROR`].
     pub fn new(message: impl Into<String>) -> Self {
-        Self { code: Self::TOOL_ERROR.to_owned(), message: message.into(), ends_run: false }
+        Self { code: Self::TOOL_ERROR.to_owned(), message: message.into(), ends_run: false, permanent: false }
     }
 
     /// Sets the code: one of the constants, or your own.
@@ -46,6 +49,17 @@ impl ToolError {
     #[must_use]
     pub fn ending_run(self) -> Self {
         Self { ends_run: true, ..self }
+    }
+
+    /// Says that the same call would fail again, so that it is not retried.
+    #[must_use]
+    pub fn permanent(self) -> Self {
+        Self { permanent: true, ..self }
+    }
+
+    /// Whether it is marked [`permanent`](Self::permanent).
+    pub fn is_permanent(&self) -> bool {
+        self.permanent
     }
 
     pub(crate) fn within(self, bytes: usize) -> Self {
@@ -68,6 +82,10 @@ impl ToolError {
         use ErrorKind::{Cancelled, Damaged, InvalidAnswer, Storage, Superseded, Suspended};
         if matches!(error.kind(), Suspended | InvalidAnswer | Cancelled | Storage | Superseded | Damaged) {
             return None;
+        }
+        if let Some(limit) = error.find::<LimitError>() {
+            let (code, message) = (limit.code().to_owned(), limit.to_string());
+            return Some(Self { code, message, ends_run: limit.ends_run, permanent: true });
         }
         Some(error.find::<Self>().cloned().unwrap_or_else(|| Self::new(error.to_string())))
     }

@@ -36,6 +36,8 @@ pub struct Tool {
     resources: Option<Arc<Resources>>,
     pub(crate) returns_directly: bool,
     pub(crate) journalled: bool,
+    read_only: bool,
+    idempotent: bool,
 }
 
 impl Tool {
@@ -65,7 +67,15 @@ impl Tool {
             let started = parse(arguments).map(|arguments| tool(arguments, context));
             Box::pin(async move { started?.await.map(Into::into) })
         };
-        Self { spec, handler: Arc::new(handler), resources: None, returns_directly: false, journalled: true }
+        Self {
+            spec,
+            handler: Arc::new(handler),
+            resources: None,
+            returns_directly: false,
+            journalled: true,
+            read_only: false,
+            idempotent: false,
+        }
     }
 
     /// Names what a call touches, such as a file's path.
@@ -81,6 +91,27 @@ impl Tool {
     pub fn return_directly(mut self) -> Self {
         self.returns_directly = true;
         self
+    }
+
+    /// Says that it changes nothing, so that a failed call is safe to make again.
+    pub fn read_only(self) -> Self {
+        Self { read_only: true, idempotent: true, ..self }
+    }
+
+    /// Says that a second call with the same arguments changes nothing more, so that a failed call is safe to
+    /// make again.
+    pub fn idempotent(self) -> Self {
+        Self { idempotent: true, ..self }
+    }
+
+    /// Whether it is marked [`read_only`](Self::read_only).
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    /// Whether it is marked [`idempotent`](Self::idempotent) or read-only.
+    pub fn is_idempotent(&self) -> bool {
+        self.idempotent
     }
 
     /// Keeps the result out of the journal, for a tool whose outside work all goes through its context.

@@ -10,12 +10,14 @@ pub struct ToolOutput {
     pub content: Vec<Block>,
     /// Writes to the agent's channels.
     pub update: Update<Channels>,
+    /// Set if the result is a failure.
+    pub error_code: Option<String>,
 }
 
 impl ToolOutput {
     /// An output of text.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { content: vec![Block::Text(text.into())], update: Update::new() }
+        Self { content: vec![Block::Text(text.into())], ..Self::default() }
     }
 
     /// Adds content, such as an image.
@@ -30,13 +32,23 @@ impl ToolOutput {
         self
     }
 
+    /// Makes it an error result. Unlike a [`ToolError`](crate::ToolError), it keeps its content and writes, is
+    /// not retried, and never ends the run.
+    pub fn with_error_code(self, code: impl Into<String>) -> Self {
+        Self { error_code: Some(code.into()), ..self }
+    }
+
     /// The text of the content.
     pub fn text(&self) -> String {
         self.content.iter().filter_map(Block::as_text).collect()
     }
 
     pub(crate) fn into_result(self, call_id: &str) -> (Message, Update<Channels>) {
-        (Message::tool_result(call_id, "").with_blocks(self.content), self.update)
+        let result = match self.error_code {
+            Some(code) => Message::tool_error(call_id, code, ""),
+            None => Message::tool_result(call_id, ""),
+        };
+        (result.with_blocks(self.content), self.update)
     }
 }
 

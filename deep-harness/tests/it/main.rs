@@ -7,6 +7,7 @@ mod context;
 mod deep;
 mod edits;
 mod files;
+mod guards;
 mod hooks;
 #[cfg(feature = "mcp")]
 mod mcp;

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use deep_harness::middleware::{TODOS, Todos, wrap_tool_call};
-use deep_harness::{Agent, MESSAGES, Tool, ToolContext, ToolError, ToolEvent, ToolOutput};
+use deep_harness::{Agent, MESSAGES, ModelEvent, Tool, ToolContext, ToolError, ToolEvent, ToolOutput};
 use deep_models::{Message, ScriptedModel, ToolCall, Usage};
 use graph_checkpoint::Memory;
 use graph_core::event::{EventKind, Modes, Token};
@@ -263,6 +263,7 @@ async fn tokens_progress_and_usage_are_reported() {
     while let Some(event) = run.next().await {
         match event.kind {
             EventKind::Token(_, Token::Text(text)) => said.push_str(&text),
+            EventKind::Custom(_, custom) if custom.get::<ModelEvent>().is_some() => {}
             EventKind::Custom(_, custom) => seen.push(match custom.get::<ToolEvent>().unwrap() {
                 ToolEvent::Started { call, .. } => call.name().to_owned(),
                 ToolEvent::Progress { note, .. } => note.to_string(),

@@ -210,7 +210,7 @@ impl Middleware for Skills {
     fn tools(&self) -> Vec<Tool> {
         let settings = Arc::new(self.clone());
         let run = move |arguments, context| tool::use_skill(settings.clone(), arguments, context);
-        vec![Tool::new("use_skill", &self.description, run)]
+        vec![Tool::new("use_skill", &self.description, run).read_only()]
     }
 
     fn added_tokens(&self, state: &Channels) -> usize {

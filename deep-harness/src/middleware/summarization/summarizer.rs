@@ -3,14 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-use deep_models::{
-    ChatModel, ChatRequest, DeltaSink, ErrorKind, FinishReason, Message, ModelError, estimate_tokens,
-};
+use deep_models::{ChatModel, ChatRequest, ErrorKind, FinishReason, Message, ModelError, estimate_tokens};
 use graph_core::{Context, NodeError, NodeResult};
 
 use super::transcript::{head, without_middle};
-use crate::call_model;
+use crate::call_model_aside;
 
 pub(super) const PROMPT: &str = "An assistant is in the middle of some work, and the older part of its \
 conversation is about to be taken out of its context. Write the notes that it will carry on from. They are all \
@@ -77,7 +74,7 @@ impl Summarizer<'_> {
         let request = ChatRequest::new([Message::user(text)]).with_system(self.prompt);
         let mut attempt = 0;
         let reply = loop {
-            let error = match call_model(context, &Quiet(&*self.model), &request).await {
+            let error = match call_model_aside(context, "summary", &*self.model, &request).await {
                 Ok(reply) => break reply,
                 Err(error) => error,
             };
@@ -103,22 +100,4 @@ impl Summarizer<'_> {
 
 pub(super) fn is_overflow(error: &NodeError) -> bool {
     error.find::<ModelError>().is_some_and(|cause| cause.kind() == ErrorKind::ContextOverflow)
-}
-
-/// A model whose text is not streamed, where a reader would take it for the agent's answer.
-struct Quiet<'a>(&'a dyn ChatModel);
-
-#[async_trait]
-impl ChatModel for Quiet<'_> {
-    async fn complete(&self, request: &ChatRequest) -> Result<Message, ModelError> {
-        self.0.complete(request).await
-    }
-
-    async fn stream(&self, request: &ChatRequest, _: &mut dyn DeltaSink) -> Result<Message, ModelError> {
-        self.0.stream(request, &mut |_| {}).await
-    }
-
-    fn name(&self) -> &str {
-        self.0.name()
-    }
 }

@@ -70,6 +70,10 @@ impl Definition {
         let custom = settings.descriptions.get(self.name).cloned();
         let description = custom.unwrap_or_else(|| (self.describe)(&settings.limits));
         let tool = (self.make)(Maker { name: self.name, description, settings: settings.clone() });
+        let tool = match self.access {
+            Some(Access::ReadFile | Access::Search) => tool.read_only(),
+            _ => tool,
+        };
         // Reads have a key too, so that one sees what the calls before it in the turn wrote.
         match self.access {
             Some(access) => tool.resources(move |arguments| {

@@ -1,0 +1,1 @@
+//! A budget for an agent and all that runs inside it.

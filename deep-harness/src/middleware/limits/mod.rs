@@ -1,0 +1,1 @@
+//! Limits on one agent's model calls and tool calls.

@@ -1,0 +1,1 @@
+//! Trying a failed call again, or with another model.

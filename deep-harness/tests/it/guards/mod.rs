@@ -1,0 +1,1 @@
+//! Progress, limits, retries and budgets.
