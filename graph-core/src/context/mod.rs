@@ -87,6 +87,12 @@ impl Context {
             })
     }
 
+    /// The values of type `T` that are [attached](crate::StateGraph::attach) to this graph or to one around it,
+    /// outermost first.
+    pub fn attached<T: Any + Send + Sync>(&self) -> impl Iterator<Item = &T> {
+        self.task.lane.attached.iter().filter_map(|value| value.downcast_ref())
+    }
+
     /// The store of the outermost graph around this node that [has one](crate::Graph::with_store).
     pub fn store(&self) -> Result<&Arc<dyn Store>> {
         let missing =

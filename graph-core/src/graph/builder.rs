@@ -3,7 +3,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::admit::{self, AdmitFn};
-use super::plan::Router;
+use super::plan::{Attached, Router};
 use super::{Admission, Graph, compile};
 use crate::erased::cast;
 use crate::node::NodeSpec;
@@ -29,6 +29,7 @@ pub(super) struct Draft {
     pub nodes: Vec<NodeSpec>,
     pub links: Vec<(Link, &'static Location<'static>)>,
     pub admit: Vec<AdmitFn>,
+    pub attached: Vec<Attached>,
     pub keep_finished: bool,
 }
 
@@ -142,6 +143,13 @@ impl<S: State> StateGraph<S> {
         hook: impl Fn(Admission<'_, S>) -> NodeResult<()> + Send + Sync + 'static,
     ) -> Self {
         self.draft.admit.push(admit::erase(hook));
+        self
+    }
+
+    /// Makes `value` available to this graph's tasks, and to those of every graph that runs inside them, through
+    /// [`Context::attached`]. It suits a policy that nested work must not escape. It is never saved.
+    pub fn attach(mut self, value: impl std::any::Any + Send + Sync) -> Self {
+        self.draft.attached.push(Arc::new(value));
         self
     }
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub use self::admit::Admission;
 pub use self::builder::StateGraph;
 pub(crate) use self::outline::Outline;
-pub(crate) use self::plan::{Plan, PlanNode, START_NODE};
+pub(crate) use self::plan::{Attached, Plan, PlanNode, START_NODE};
 use crate::run::Start;
 use crate::{Checkpointer, Run, State, Store, Thread, ThreadId};
 

@@ -14,6 +14,9 @@ use crate::{Error, ErrorKind, Goto, Interrupt, Result, START, Text};
 
 pub(crate) type Router = Box<dyn Fn(&dyn Any, &mut Vec<Goto>) -> Result<()> + Send + Sync>;
 
+/// A value from [`StateGraph::attach`](crate::StateGraph::attach).
+pub(crate) type Attached = Arc<dyn Any + Send + Sync>;
+
 /// The start is a node like any other, whose payload is the input and whose result is that payload.
 pub(crate) const START_NODE: u32 = 0;
 
@@ -25,6 +28,7 @@ pub(crate) struct Plan {
     pub nodes: Vec<PlanNode>,
     pub joins: Vec<Join>,
     pub admit: Vec<AdmitFn>,
+    pub attached: Vec<Attached>,
     pub keep_finished: bool,
     /// Wraps writes as the start's payload.
     pub input_payload: fn(Writes) -> Erased,

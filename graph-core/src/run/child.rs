@@ -153,6 +153,7 @@ async fn open(task: &Task, namespace: Namespace, child: Child, input: ChildInput
         child.plan,
         namespace,
         store,
+        &task.lane.attached,
         seed,
         head.as_ref().map_or(0, |(_, end)| *end),
     );

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::codec::Json;
 use crate::event::{Event, EventKind, Modes};
-use crate::graph::Plan;
+use crate::graph::{Attached, Plan};
 use crate::record::{Note, NoteEvent, Recorder};
 use crate::storage::Batch;
 use crate::{InterruptId, Namespace, Result, Store, ThreadId, Usage, lock};
@@ -98,6 +98,8 @@ pub(crate) struct Lane {
     pub plan: Arc<Plan>,
     pub namespace: Namespace,
     pub store: Option<Arc<dyn Store>>,
+    /// Those of the graphs around it, and then its own.
+    pub attached: Vec<Attached>,
     /// Set if the checkpoint that it was resumed from lacks a channel of the graph.
     pub resumed_incomplete: AtomicBool,
     seed: u128,
@@ -110,10 +112,12 @@ impl Lane {
         plan: Arc<Plan>,
         namespace: Namespace,
         store: Option<Arc<dyn Store>>,
+        inherited: &[Attached],
         seed: u128,
         next_seq: u64,
     ) -> Arc<Self> {
         Arc::new(Self {
+            attached: [inherited, &plan.attached].concat(),
             session,
             plan,
             namespace,
@@ -135,7 +139,7 @@ impl Lane {
         let owner = session.thread().map_or_else(|| session.nonce.to_string(), ThreadId::to_string);
         let seed = xxh3_128(format!("{namespace} {owner}").as_bytes());
         let store = session.settings.store.clone();
-        Self::new(session, plan, namespace, store, seed, next_seq)
+        Self::new(session, plan, namespace, store, &[], seed, next_seq)
     }
 
     /// A number that is particular to `what` in one task. It rests on the step and not on entry numbers,

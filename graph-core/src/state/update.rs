@@ -2,8 +2,9 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::{Channel, IntoWrite, Write, Writes};
-use crate::Reducer;
 use crate::erased::Erased;
+use crate::record::StoredValue;
+use crate::{NodeResult, Reducer, codec};
 
 /// Writes to the channels of a state `S`, by typed key.
 ///
@@ -49,6 +50,29 @@ impl<S> Update<S> {
     /// What it writes to a channel, for changing.
     pub fn get_mut<R: Reducer>(&mut self, channel: &Channel<R>) -> Option<&mut R::Write> {
         self.writes.last_to_mut(&channel.name)?.as_any_mut().downcast_mut()
+    }
+
+    /// Lets `edit` change each write in its stored form, whatever its type. It gets the channel's name and the
+    /// JSON, and says whether it changed that. A write that has no stored form is passed over.
+    pub fn edit_stored(
+        &mut self,
+        mut edit: impl FnMut(&str, &mut serde_json::Value) -> NodeResult<bool>,
+    ) -> NodeResult<()> {
+        for write in &mut self.writes.0 {
+            let Ok(stored) = write.encode() else { continue };
+            let mut json = codec::decode(&stored)?;
+            if edit(&write.name, &mut json)? {
+                let stored = codec::encode(&json)?;
+                let given = if write.overwrite {
+                    write.ops.decode_value(StoredValue::Whole(stored))
+                } else {
+                    write.ops.decode_write(&stored)
+                };
+                write.given =
+                    given.map_err(|error| error.during(format_args!("channel `{}`", write.name)))?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether it writes nothing.
