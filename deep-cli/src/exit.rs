@@ -18,23 +18,29 @@ pub(crate) enum Exit {
 #[derive(Debug)]
 pub(crate) struct Failure {
     pub exit: Exit,
+    /// What `--json` calls it. Scripts rely on these too.
+    pub code: String,
     pub message: String,
 }
 
 impl Failure {
     /// The command cannot work as it was given.
     pub(crate) fn usage(message: impl ToString) -> Self {
-        Self { exit: Exit::Usage, message: message.to_string() }
+        Self { exit: Exit::Usage, code: "USAGE".to_owned(), message: message.to_string() }
     }
 
     /// The same command may work another time.
     pub(crate) fn failed(message: impl ToString) -> Self {
-        Self { exit: Exit::Failed, message: message.to_string() }
+        Self { exit: Exit::Failed, code: "FAILED".to_owned(), message: message.to_string() }
     }
 
     /// The engine's own message offers a takeover, which has no flag here.
     pub(crate) fn busy() -> Self {
-        Self::failed("another process is running this thread; wait for it to end, or stop it")
+        Self::failed("another process is running this thread; wait for it to end, or stop it").coded("BUSY")
+    }
+
+    fn coded(self, code: &str) -> Self {
+        Self { code: code.to_owned(), ..self }
     }
 }
 
@@ -45,9 +51,13 @@ impl From<graph_core::Error> for Failure {
             UnknownThread | UnknownCheckpoint | ThreadExists | Incompatible | Refused | UnknownInterrupt
             | InvalidAnswer => Self::usage(error.message()),
             InvalidUpdate if error.node().is_none() => Self::usage(error),
-            Cancelled => Self { exit: Exit::Cancelled, message: "the run was cancelled".to_owned() },
+            Cancelled => {
+                Self { exit: Exit::Cancelled, ..Self::failed("the run was cancelled").coded("CANCELLED") }
+            }
             Busy => Self::busy(),
-            _ => Self::failed(error),
+            RecursionLimit => Self::failed(error).coded("STEP_LIMIT"),
+            Storage | Damaged => Self::failed(error).coded("STORAGE"),
+            _ => Self::failed(&error).coded(deep_harness::error_code(&error).unwrap_or("FAILED")),
         }
     }
 }

@@ -86,7 +86,8 @@ pub(crate) fn tool_call(call: &ToolCall) -> String {
     brief(&format!("{} {arguments}", call.name()), PREVIEW)
 }
 
-fn todo(todo: &Todo) -> String {
+/// An item of the todo list, with its mark.
+pub(crate) fn todo(todo: &Todo) -> String {
     let mark = match todo.status {
         TodoStatus::Pending => ' ',
         TodoStatus::InProgress => '>',

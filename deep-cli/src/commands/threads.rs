@@ -43,7 +43,7 @@ pub(crate) async fn threads(args: ThreadsFlags) -> Result<Exit> {
 
 /// Where a thread came from: the thread that it was forked from, or its first prompt. A damaged thread is
 /// listed without it.
-async fn about(archive: &Archive, thread: &ThreadRecord) -> Option<String> {
+pub(crate) async fn about(archive: &Archive, thread: &ThreadRecord) -> Option<String> {
     if let Some((source, checkpoint)) = &thread.forked_from {
         return Some(format!("fork of {source} at {checkpoint}"));
     }

@@ -23,6 +23,7 @@ pub(super) struct Storage {
     pub kind: Kind,
     pub root: Option<String>,
     allow_links_outside: Option<bool>,
+    pub allow_env_file: Option<bool>,
     namespace: Option<Vec<String>>,
     pub network: Option<bool>,
     pub read_only: Option<Vec<String>>,
@@ -122,8 +123,15 @@ impl Host {
         let disk = DiskBackend::new(root.as_ref().unwrap_or(&self.workspace))?
             .hide_with_side_files(&self.database)
             .set(data_folder().ok(), DiskBackend::hide)
-            .set(&self.settings, DiskBackend::hide);
+            .set(&self.settings, DiskBackend::hide)
+            .set(self.env_file(storage), DiskBackend::hide);
         Ok(if storage.allow_links_outside == Some(true) { disk.allow_links_outside() } else { disk })
+    }
+
+    /// The file with the user's keys, unless the agent may have it. A folder of that name holds none.
+    pub(super) fn env_file(&self, storage: &Storage) -> Option<PathBuf> {
+        let file = self.workspace.join(crate::env::FILE_NAME);
+        (storage.allow_env_file != Some(true) && !file.is_dir()).then_some(file)
     }
 
     /// A real path, which may start at the workspace or at `~`.
@@ -140,6 +148,7 @@ impl Storage {
         let keys: [(&str, bool, &[Kind]); _] = [
             ("root", self.root.is_some(), &[Disk, Bubblewrap, Command]),
             ("allow_links_outside", self.allow_links_outside.is_some(), &[Disk]),
+            ("allow_env_file", self.allow_env_file.is_some(), &[Disk, Bubblewrap]),
             ("namespace", self.namespace.is_some(), &[Store]),
             ("network", self.network.is_some(), &[Bubblewrap]),
             ("read_only", self.read_only.is_some(), &[Bubblewrap]),

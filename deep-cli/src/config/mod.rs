@@ -13,7 +13,9 @@ mod tools;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
+use deep_harness::backend::Backend;
 use deep_harness::middleware::{Filesystem, Memory, Permission, Skills, Todos};
 use deep_harness::{Agent, DeepAgentBuilder};
 use serde::Deserialize;
@@ -35,6 +37,19 @@ const GRAPH: &str = "deepgraph";
 
 /// The agent that the flags describe. It still needs the database, as its checkpointer and its store.
 pub(crate) async fn agent(flags: &AgentFlags, place: &Place) -> Result<Agent> {
+    Ok(setup(flags, place).await?.agent)
+}
+
+/// An agent, and what a chat must know of its parts.
+pub(crate) struct Setup<A = Agent> {
+    pub agent: A,
+    pub backend: Arc<dyn Backend>,
+    /// The main model's name.
+    pub model: String,
+}
+
+/// As [`agent`], with those parts.
+pub(crate) async fn setup(flags: &AgentFlags, place: &Place) -> Result<Setup> {
     let workspace = place.workspace()?;
     crate::env::load(&workspace);
     let usual = workspace.join("agent.toml");
@@ -46,8 +61,9 @@ pub(crate) async fn agent(flags: &AgentFlags, place: &Place) -> Result<Agent> {
     }
     let host =
         Host { workspace, database: place.database()?, settings: file.into_iter().chain([usual]).collect() };
-    let agent = config.builder(&host).await?.build();
-    agent.map_err(|error| Failure::usage(format!("{}: {error}", host.settings[0].display())))
+    let Setup { agent, backend, model } = config.builder(&host).await?;
+    let invalid = |error| Failure::usage(format!("{}: {error}", host.settings[0].display()));
+    Ok(Setup { agent: agent.build().map_err(invalid)?, backend, model })
 }
 
 #[derive(Default, Deserialize)]
@@ -93,12 +109,14 @@ struct Instructions {
 }
 
 impl Config {
-    async fn builder(self, host: &Host) -> Result<DeepAgentBuilder> {
+    async fn builder(self, host: &Host) -> Result<Setup<DeepAgentBuilder>> {
         let (window, texts) = (self.max_input_tokens.map(NonZeroUsize::get), self.instructions);
         let model = self.model.main(window)?;
+        let model_name = deep_models::ChatModel::name(&model).to_owned();
+        let backend = host.backend(self.backend, self.shell, self.routes).await?;
         let mut files = self
             .files
-            .build(host.backend(self.backend, self.shell, self.routes).await?)
+            .build(backend.clone())
             .with_permissions(self.permissions)
             .set(texts.filesystem, Filesystem::with_instructions);
         if self.allow_unguarded_execute {
@@ -140,7 +158,7 @@ impl Config {
         for subagent in self.subagents {
             agent = agent.subagent(subagent.build(&self.model, &files, skills)?);
         }
-        Ok(agent)
+        Ok(Setup { agent, backend, model: model_name })
     }
 }
 

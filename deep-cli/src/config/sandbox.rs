@@ -40,6 +40,10 @@ impl Host {
                 return Err(format!("commands in the sandbox could change {file:?}; {remedy}").into());
             }
         }
+        if let Some(file) = self.env_file(&storage).filter(|file| file.exists() && is_exposed(&real(file))) {
+            let remedy = "move it, set `root` to a subfolder, or set `allow_env_file = true`";
+            return Err(format!("the sandbox could read the keys in {file:?}; {remedy}").into());
+        }
         let read_only = storage.read_only.iter().flatten().map(|path| self.path(path));
         let sandbox = Bubblewrap::new(&root)
             .set(read_only.collect::<Result<Vec<_>, _>>()?, Bubblewrap::read_only)
