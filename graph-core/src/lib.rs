@@ -79,7 +79,7 @@ pub use state::{Channel, ChannelSpec, Channels, IntoWrite, State, Update};
 pub use storage::{Checkpointer, RunRecord, RunStart, Status, ThreadRecord};
 pub use store::Store;
 pub use thread::{Archive, CheckpointInfo, Edit, History, Snapshot, StoredValues, Thread, Timeline};
-pub use usage::Usage;
+pub use usage::{EarlierRuns, Spent, Usage};
 pub use values::{List, ListMark, Map, Text};
 
 /// A panic in a node is that node's error, and must not poison the run for the others.

@@ -1,6 +1,9 @@
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use crate::{RunRecord, RunStart};
 
 /// What a run has spent, as named counters such as `input_tokens`.
 ///
@@ -39,5 +42,43 @@ impl<'a> std::iter::Sum<&'a Usage> for Usage {
         let mut total = Self::default();
         ledgers.flat_map(Usage::iter).for_each(|(counter, amount)| total.add(counter, amount));
         total
+    }
+}
+
+/// What some runs spent together.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Spent {
+    /// The sum of their ledgers.
+    pub usage: Usage,
+    /// The sum of their durations, which leaves out the pauses between them.
+    pub working_time: Duration,
+}
+
+impl Spent {
+    /// The total of these runs, however each ended.
+    pub fn by(runs: &[RunRecord]) -> Self {
+        let millis = runs.iter().map(|run| run.working_ms).fold(0, u64::saturating_add);
+        Self { usage: runs.iter().map(|run| &run.usage).sum(), working_time: Duration::from_millis(millis) }
+    }
+}
+
+/// What a thread spent before the current run. See [`Context::earlier_runs`](crate::Context::earlier_runs).
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct EarlierRuns {
+    /// In all its runs.
+    pub on_thread: Spent,
+    /// In the run that had its last input, and those after it. Nothing if the current run has new input.
+    pub since_input: Spent,
+}
+
+impl EarlierRuns {
+    pub(crate) fn before(current: &RunRecord, runs: &[RunRecord]) -> Self {
+        let runs = &runs[..runs.partition_point(|run| run.number < current.number)];
+        let has_input = |run: &RunRecord| matches!(run.start, RunStart::Input(_));
+        let first =
+            if has_input(current) { runs.len() } else { runs.iter().rposition(has_input).unwrap_or(0) };
+        Self { on_thread: Spent::by(runs), since_input: Spent::by(&runs[first..]) }
     }
 }

@@ -26,8 +26,6 @@ pub(super) struct Summaries {
     budget: Option<f64>,
     reserved_output: Option<usize>,
     piece_tokens: Option<usize>,
-    summary_retries: Option<u32>,
-    longest_wait_seconds: Option<u64>,
     overflow_retries: Option<u32>,
     truncate_arguments: Option<Switch<Truncation>>,
 }
@@ -106,11 +104,6 @@ impl Summaries {
             .set(self.budget, Summarization::with_budget)
             .set(self.reserved_output, Summarization::with_reserved_output)
             .set(self.piece_tokens, Summarization::with_piece_tokens)
-            .set(
-                self.longest_wait_seconds.map(std::time::Duration::from_secs),
-                Summarization::with_longest_wait,
-            )
-            .set(self.summary_retries, Summarization::with_summary_retries)
             .set(self.overflow_retries, Summarization::with_overflow_retries)
             .set(truncation, Summarization::with_argument_truncation))
     }

@@ -17,6 +17,8 @@ pub struct AgentBuilder {
     prompts: Vec<String>,
     tools: Vec<Tool>,
     middleware: Vec<Arc<dyn Middleware>>,
+    /// The names of the middleware that a parent passed on, whose settings may name tools that only it has.
+    inherited: Vec<String>,
     channels: Vec<ChannelSpec>,
     rules: Vec<ApprovalRule>,
     fatal_codes: Vec<String>,
@@ -37,6 +39,7 @@ impl AgentBuilder {
             prompts: Vec::new(),
             tools: Vec::new(),
             middleware: Vec::new(),
+            inherited: Vec::new(),
             channels: Vec::new(),
             rules: Vec::new(),
             fatal_codes: Vec::new(),
@@ -100,6 +103,10 @@ impl AgentBuilder {
         self
     }
 
+    pub(crate) fn inheriting(self, inherited: Vec<String>) -> Self {
+        Self { inherited, ..self }
+    }
+
     /// Adds a channel to the state, for tools to read and write.
     pub fn channel(mut self, channel: impl Into<ChannelSpec>) -> Self {
         self.channels.push(channel.into());
@@ -151,6 +158,7 @@ impl AgentBuilder {
         }
         let tools = self.gather_tools(&mut mistakes);
         let rules = self.gather_rules(&tools, &mut mistakes);
+        self.check_required_tools(&tools, &mut mistakes);
         let needs_checkpointer =
             !rules.is_empty() || self.middleware.iter().any(|middleware| middleware.needs_checkpointer());
         if needs_checkpointer && self.checkpointer.is_none() && !self.nested {
@@ -219,6 +227,18 @@ impl AgentBuilder {
             tools.retain(|tool| only.iter().any(|name| name == tool.name()));
         }
         tools
+    }
+
+    fn check_required_tools(&self, tools: &[Tool], mistakes: &mut Vec<String>) {
+        for middleware in
+            self.middleware.iter().filter(|own| !self.inherited.iter().any(|name| name == own.name()))
+        {
+            let required = middleware.required_tools();
+            for name in required.iter().filter(|name| tools.iter().all(|tool| tool.name() != *name)) {
+                let (owner, known) = (middleware.name(), listed(tools.iter().map(Tool::name)));
+                mistakes.push(format!("`{owner}` names the unknown tool `{name}`; the tools are {known}"));
+            }
+        }
     }
 
     fn gather_rules(&self, tools: &[Tool], mistakes: &mut Vec<String>) -> Vec<ApprovalRule> {

@@ -83,7 +83,8 @@ pub(super) fn compile(
     if jumps.contains(&Jump::Tools) {
         graph = graph.add_node(reviewing(APPROVE)).branch(APPROVE, [TOOL_NODE, MODEL, FINISH], after_review);
     }
-    graph.compile()
+    let attachments = middleware.iter().flat_map(|middleware| middleware.attachments());
+    attachments.fold(graph, StateGraph::attach_shared).compile()
 }
 
 fn with_parts<Fut>(

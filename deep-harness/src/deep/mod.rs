@@ -20,7 +20,8 @@ use crate::{Agent, AgentBuilder, ApprovalRule, BuildError, Middleware, Tool};
 /// Sets up an [`Agent`] that plans, works with files, delegates, and keeps its context within bounds.
 ///
 /// Its middleware is, outermost first: `todos`, `skills`, `filesystem`, `subagents`, `summarization`, yours,
-/// the profile's, `patch_tool_calls` and `memory`. One of yours with a built-in's name takes its place.
+/// the profile's, `model_fallback` if you add one, `model_retry`, `patch_tool_calls` and `memory`.
+/// One of yours with a built-in's name takes its place.
 ///
 /// ```
 /// use deep_harness::Agent;

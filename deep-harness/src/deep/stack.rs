@@ -7,8 +7,8 @@ use deep_models::ChatModel;
 use super::{DeepAgentBuilder, Profile};
 use crate::error::listed;
 use crate::middleware::{
-    FileOperation, Filesystem, Inheritance, Kind, Memory, PatchToolCalls, Skills, SubAgentSpec, SubAgents,
-    Todos, build_declared,
+    FileOperation, Filesystem, Inheritance, Kind, Memory, ModelRetry, PatchToolCalls, Skills, SubAgentSpec,
+    SubAgents, Todos, build_declared,
 };
 use crate::{Agent, AgentBuilder, BuildError, Middleware};
 
@@ -20,9 +20,9 @@ const SKILLS: &str = "skills";
 const MEMORY: &str = "memory";
 /// The built-ins that come before the user's middleware, in order.
 const OUTER: [&str; 5] = ["todos", SKILLS, FILESYSTEM, SUBAGENTS, "summarization"];
-/// Those after it. Patching must see whatever the user's did to a request; memory changes, so it comes last in
+/// Those after it. Each fallback model gets its retries, and neither repeats the user's wrappers. Patching must see whatever the user's did to a request; memory changes, so it comes last in
 /// the prompt, and all before it can be cached.
-const INNER: [&str; 2] = ["patch_tool_calls", MEMORY];
+const INNER: [&str; 4] = ["model_fallback", "model_retry", "patch_tool_calls", MEMORY];
 
 const GENERAL_PURPOSE: &str = "general-purpose";
 const GENERAL_DESCRIPTION: &str = "Has your tools and files. Use it for a long search or a many-step job whose \
@@ -97,7 +97,7 @@ fn build_subagents(deep: &DeepAgentBuilder, profile: &mut Profile) -> Result<Sub
         spec.middleware = deep.middleware.iter().filter(replaces_a_built_in).cloned().collect();
         subagents = subagents.with(spec);
     }
-    // The parent's middleware stays with it, but not its approval rules, or `task` would be a way round them.
+    // Most of the parent's middleware stays with it, but not its approval rules, or `task` would be a way round them.
     // Those of a filesystem are its permissions, which are inherited as such.
     let guards = deep.middleware.iter().chain(&profile.extra_middleware).filter(|middleware| {
         middleware.name() != FILESYSTEM
@@ -115,7 +115,13 @@ fn build_declared_agent(
     spec: &SubAgentSpec,
     inherited: &Inheritance,
 ) -> Result<Kind, BuildError> {
-    let mut middleware = spec.middleware.clone();
+    let is_passed_on = |parents: &&Shared| {
+        parents.is_inherited() && spec.middleware.iter().all(|own| own.name() != parents.name())
+    };
+    let mut middleware: Vec<_> = deep.middleware.iter().filter(is_passed_on).cloned().collect();
+    let builder = Agent::builder(spec.model.as_ref().unwrap_or(&deep.model).clone())
+        .inheriting(middleware.iter().map(|middleware| middleware.name().to_owned()).collect());
+    middleware.extend(spec.middleware.iter().cloned());
     let filesystem_in =
         |list: &[Shared]| list.iter().find(|middleware| middleware.name() == FILESYSTEM).cloned();
     // The built-in one would give the sub-agent other files, and none of the parent's permissions.
@@ -128,8 +134,7 @@ fn build_declared_agent(
     let profile = profile_of(deep, model);
     let role =
         Role { model, profile, filesystem: &filesystem, skills: &spec.skills, more: Vec::new(), middleware };
-    let agent =
-        assemble(deep, Agent::builder(model.clone()), role, |builder| spec.configure(builder, inherited))?;
+    let agent = assemble(deep, builder, role, |builder| spec.configure(builder, inherited))?;
     Ok(Kind::agent(agent, deep.channels.iter().map(|channel| channel.name().to_owned()).collect()))
 }
 
@@ -179,6 +184,7 @@ fn ordered_middleware(deep: &DeepAgentBuilder, role: &Role<'_>) -> Vec<Shared> {
         Arc::new(Todos::new()),
         Arc::new(role.filesystem.clone()),
         Arc::new(summarization),
+        Arc::new(ModelRetry::new()),
         Arc::new(PatchToolCalls::new()),
     ];
     if !role.skills.is_empty() {

@@ -20,17 +20,18 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use graph_core::{Admission, ChannelSpec, Channels, Context, NodeResult};
 
-pub use self::budget::*;
+pub(crate) use self::budget::Accounts;
+pub use self::budget::{Allowance, Budget, Price};
 pub use self::filesystem::{EvictedResult, FileLimits, FileOperation, Filesystem, FilesystemEvent};
 pub use self::filesystem::{Permission, PermissionMode};
 pub use self::flow::{Flow, Jump};
 pub use self::from_fn::{
     FnMiddleware, after_agent, after_model, before_agent, before_model, wrap_model_call, wrap_tool_call,
 };
-pub use self::limits::*;
+pub use self::limits::{AtLimit, LIMIT_REACHED, ModelCallLimit, ToolCallLimit};
 pub use self::memory::{Memory, MemoryEvent, MemorySource};
 pub use self::patch_tool_calls::PatchToolCalls;
-pub use self::retry::*;
+pub use self::retry::{ModelFallback, ModelRetry, ToolRetry};
 pub use self::skills::{SkillEvent, Skills};
 pub(crate) use self::subagents::{Inheritance, Kind, build_declared};
 pub use self::subagents::{SubAgent, SubAgentSpec, SubAgents};

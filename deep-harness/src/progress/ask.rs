@@ -1,4 +1,4 @@
-//! One request to a model, with its events, span and usage.
+//! One request to a model, within its budgets, with its events, span and usage.
 
 use async_trait::async_trait;
 use deep_models::{ChatModel, ChatRequest, Delta, DeltaSink, ErrorKind, Message, Usage};
@@ -9,6 +9,7 @@ use tracing::Instrument;
 
 use super::{ModelEvent, millis, spans};
 use crate::error_code;
+use crate::middleware::Accounts;
 
 /// A call with a `purpose` is made on the side, and sends no token events.
 pub(crate) async fn ask(
@@ -17,7 +18,11 @@ pub(crate) async fn ask(
     request: &ChatRequest,
     purpose: Option<&str>,
 ) -> NodeResult<Message> {
-    context.add_usage([("model_calls", 1)]);
+    let accounts = Accounts::of(context).await?;
+    match &accounts {
+        Some(accounts) => Box::pin(accounts.admit(model)).await?,
+        None => context.add_usage([("model_calls", 1)]),
+    }
     let labels = || (model.name().to_owned(), purpose.map(str::to_owned));
     let started = context.is_streaming(Modes::CUSTOM).then(Instant::now);
     if started.is_some() {
@@ -25,13 +30,18 @@ pub(crate) async fn ask(
         context.emit(ModelEvent::Started { model, purpose }).await;
     }
     let span = spans::chat(context, model, purpose);
-    let result = send(context, model, request, purpose.is_some()).instrument(span.clone()).await;
+    let sending = send(context, model, request, purpose.is_some()).instrument(span.clone());
+    let result = match &accounts {
+        Some(accounts) => Box::pin(accounts.in_time(sending)).await,
+        None => sending.await,
+    };
 
     let code = |error| error_code(error).unwrap_or(ErrorKind::Other.code());
     match &result {
         Ok(reply) => {
             reply.usage().into_iter().for_each(|usage| spans::record_usage(&span, usage));
             context.add_usage(counters(reply.usage().unwrap_or_default()));
+            accounts.iter().for_each(|accounts| accounts.charge(model, request, reply));
         }
         Err(error) => {
             spans::record_failure(&span, code(error));

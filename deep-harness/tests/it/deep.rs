@@ -182,8 +182,8 @@ fn what_it_cannot_do_without_or_does_not_have_cannot_be_left_out() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_summarizers_piece_size_and_longest_wait_are_settable() {
-    use deep_harness::middleware::Size;
+async fn the_summarizers_piece_size_and_retry_are_settable() {
+    use deep_harness::middleware::{ModelRetry, Size};
     use deep_models::{ErrorKind, ModelError};
     use std::time::Duration;
 
@@ -195,13 +195,13 @@ async fn the_summarizers_piece_size_and_longest_wait_are_settable() {
         .with_trigger(Size::Messages(10))
         .with_keep(Size::Messages(1))
         .with_piece_tokens(2000)
-        .with_longest_wait(Duration::from_secs(3));
+        .with_retry(ModelRetry::new().with_longest_retry_after(Duration::from_secs(600)));
     let agent = Agent::deep(ScriptedModel::new([Message::assistant("done")])).summarization(summarization);
     let history: Vec<_> = (0..20).map(|_| Message::user("word ".repeat(200))).collect();
 
     let start = tokio::time::Instant::now();
     agent.build().unwrap().run(Update::new().write(&MESSAGES, history)).await.unwrap();
-    assert_eq!(start.elapsed(), Duration::from_secs(3));
+    assert_eq!(start.elapsed(), Duration::from_secs(600));
     let requests = summarizer.requests();
     assert!(
         requests.len() > 3

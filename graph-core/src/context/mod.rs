@@ -5,6 +5,7 @@ mod journal;
 mod nested;
 mod task;
 mod updates;
+mod usage;
 
 use std::any::Any;
 use std::fmt;
@@ -21,7 +22,7 @@ pub use self::updates::SavedUpdate;
 use crate::event::{Custom, EventKind, Modes, Token};
 use crate::ids::escape;
 
-use crate::{Error, ErrorKind, Namespace, Result, Store, TaskId, ThreadId, Usage};
+use crate::{Error, ErrorKind, Namespace, Result, Store, TaskId, ThreadId};
 
 /// A task's link to its run: for questions, the journal, events, nested graphs and the values that the
 /// caller provided. It is cheap to clone.
@@ -90,7 +91,12 @@ impl Context {
     /// The values of type `T` that are [attached](crate::StateGraph::attach) to this graph or to one around it,
     /// outermost first.
     pub fn attached<T: Any + Send + Sync>(&self) -> impl Iterator<Item = &T> {
-        self.task.lane.attached.iter().filter_map(|value| value.downcast_ref())
+        self.attached_by().map(|(_, value)| value)
+    }
+
+    /// As [`attached`](Context::attached), each with the graph instance that it is attached to.
+    pub fn attached_by<T: Any + Send + Sync>(&self) -> impl Iterator<Item = (&Namespace, &T)> {
+        self.task.lane.attached.iter().filter_map(|(graph, value)| Some((graph, value.downcast_ref()?)))
     }
 
     /// The store of the outermost graph around this node that [has one](crate::Graph::with_store).
@@ -133,16 +139,6 @@ impl Context {
     /// Sends a piece of streamed text, and waits while the reader is behind.
     pub async fn emit_token(&self, token: Token) {
         self.task.lane.emit(Modes::TOKENS, || EventKind::Token(self.task.info(), token)).await;
-    }
-
-    /// Adds to counters in the ledger of the whole run.
-    pub fn add_usage<'a>(&self, amounts: impl IntoIterator<Item = (&'a str, u64)>) {
-        self.task.lane.session.add_usage(amounts);
-    }
-
-    /// What the whole run has spent so far.
-    pub fn usage(&self) -> Usage {
-        self.task.lane.session.usage()
     }
 
     /// A context for another thread, and the token that tells it to stop.

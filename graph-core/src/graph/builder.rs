@@ -148,8 +148,13 @@ impl<S: State> StateGraph<S> {
 
     /// Makes `value` available to this graph's tasks, and to those of every graph that runs inside them, through
     /// [`Context::attached`]. It suits a policy that nested work must not escape. It is never saved.
-    pub fn attach(mut self, value: impl std::any::Any + Send + Sync) -> Self {
-        self.draft.attached.push(Arc::new(value));
+    pub fn attach(self, value: impl std::any::Any + Send + Sync) -> Self {
+        self.attach_shared(Arc::new(value))
+    }
+
+    /// As [`attach`](Self::attach), for a value whose type is erased.
+    pub fn attach_shared(mut self, value: Arc<dyn std::any::Any + Send + Sync>) -> Self {
+        self.draft.attached.push(value);
         self
     }
 

@@ -53,6 +53,11 @@ impl Retry {
         Self { when: Arc::new(retryable), ..self }
     }
 
+    /// For a loop of your own: the wait after this many failures, of which `error` is the last, or `None` to give up.
+    pub fn wait_to_retry(&self, failures: u32, error: &Error) -> Option<Duration> {
+        (failures < self.attempts && (self.when)(error)).then(|| self.wait_after(failures.max(1)))
+    }
+
     fn wait_after(&self, failures: u32) -> Duration {
         if self.first_wait.is_zero() {
             return Duration::ZERO;

@@ -3,10 +3,13 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::Reader;
 use crate::storage::{Batch, Claim, now_ms};
 use crate::{
-    Checkpointer, Error, ErrorKind, Result, RunRecord, RunStart, Status, ThreadId, ThreadRecord, Usage, lock,
+    Checkpointer, EarlierRuns, Error, ErrorKind, Result, RunRecord, RunStart, Status, ThreadId, ThreadRecord,
+    Usage, lock,
 };
 
 /// What to do when another writer holds the thread.
@@ -30,6 +33,7 @@ pub(crate) struct Recorder {
     pub thread: ThreadId,
     /// Whether the thread was there before the claim.
     pub existed: bool,
+    claimed: Instant,
     books: Mutex<Books>,
 }
 
@@ -82,8 +86,13 @@ impl Recorder {
             deferred: None,
             lost: None,
         };
-        let recorder =
-            Self { store: store.clone(), thread: thread.clone(), existed, books: Mutex::new(books) };
+        let recorder = Self {
+            store: store.clone(),
+            thread: thread.clone(),
+            existed,
+            claimed: Instant::now(),
+            books: Mutex::new(books),
+        };
         Ok(ClaimGuard(Arc::new(recorder)))
     }
 
@@ -121,6 +130,12 @@ impl Recorder {
         lock(&self.books).run.as_ref().map(|run| run.number)
     }
 
+    pub(crate) async fn earlier_runs(&self) -> Result<EarlierRuns> {
+        let current = lock(&self.books).run.clone().filter(|run| run.number > 1);
+        let Some(current) = current else { return Ok(EarlierRuns::default()) };
+        Ok(EarlierRuns::before(&current, &self.store.runs(&self.thread).await?))
+    }
+
     /// The usage goes out with the next commit, so a crash keeps the cost of all work that it keeps.
     pub(crate) fn set_usage(&self, usage: &Usage) {
         let books = &mut *lock(&self.books);
@@ -152,6 +167,9 @@ impl Recorder {
                 batch.thread = Some(books.thread.clone());
             }
             if batch.thread.is_some() || books.usage_changed {
+                // Rounded up, so that a limit which a run has reached is still reached when read back.
+                let worked = self.claimed.elapsed().as_micros().div_ceil(1000).try_into().unwrap_or(u64::MAX);
+                books.run.iter_mut().for_each(|run| run.working_ms = worked);
                 batch.runs.extend(books.run.clone());
             }
             (books.opened, books.usage_changed) = (true, false);

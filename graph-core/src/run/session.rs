@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::value::RawValue;
-use tokio::sync::mpsc;
+use tokio::sync::{OnceCell, mpsc};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
@@ -15,7 +16,7 @@ use crate::event::{Event, EventKind, Modes};
 use crate::graph::{Attached, Plan};
 use crate::record::{Note, NoteEvent, Recorder};
 use crate::storage::Batch;
-use crate::{InterruptId, Namespace, Result, Store, ThreadId, Usage, lock};
+use crate::{EarlierRuns, InterruptId, Namespace, Result, Store, ThreadId, Usage, lock};
 
 pub(crate) struct Settings {
     pub recursion_limit: u64,
@@ -49,6 +50,8 @@ pub(crate) struct Session {
     pub nonce: u64,
     /// Ids are unique in a thread, so one map serves all depths and all steps.
     pub answers: OnceLock<BTreeMap<InterruptId, Json>>,
+    pub started: Instant,
+    pub earlier: OnceCell<EarlierRuns>,
     usage: Mutex<Usage>,
 }
 
@@ -63,7 +66,16 @@ impl Session {
             None => uuid::Uuid::now_v7().as_u64_pair().1,
         };
         let ended = CancellationToken::new();
-        Arc::new(Self { settings, recorder, ended, nonce, answers: OnceLock::new(), usage: Mutex::default() })
+        Arc::new(Self {
+            settings,
+            recorder,
+            ended,
+            nonce,
+            answers: OnceLock::new(),
+            started: Instant::now(),
+            earlier: OnceCell::new(),
+            usage: Mutex::default(),
+        })
     }
 
     pub(crate) fn thread(&self) -> Option<&ThreadId> {
@@ -79,12 +91,13 @@ impl Session {
         self.answers.get()?.get(id).map(|json| &**json)
     }
 
-    pub(crate) fn add_usage<'a>(&self, amounts: impl IntoIterator<Item = (&'a str, u64)>) {
+    pub(crate) fn update_usage<T>(&self, change: impl FnOnce(&mut Usage) -> T) -> T {
         let mut usage = lock(&self.usage);
-        amounts.into_iter().for_each(|(counter, amount)| usage.add(counter, amount));
+        let result = change(&mut usage);
         if let Some(recorder) = &self.recorder {
             recorder.set_usage(&usage);
         }
+        result
     }
 
     pub(crate) fn usage(&self) -> Usage {
@@ -99,7 +112,7 @@ pub(crate) struct Lane {
     pub namespace: Namespace,
     pub store: Option<Arc<dyn Store>>,
     /// Those of the graphs around it, and then its own.
-    pub attached: Vec<Attached>,
+    pub attached: Vec<(Namespace, Attached)>,
     /// Set if the checkpoint that it was resumed from lacks a channel of the graph.
     pub resumed_incomplete: AtomicBool,
     seed: u128,
@@ -112,12 +125,13 @@ impl Lane {
         plan: Arc<Plan>,
         namespace: Namespace,
         store: Option<Arc<dyn Store>>,
-        inherited: &[Attached],
+        inherited: &[(Namespace, Attached)],
         seed: u128,
         next_seq: u64,
     ) -> Arc<Self> {
+        let own = plan.attached.iter().map(|value| (namespace.clone(), value.clone()));
         Arc::new(Self {
-            attached: [inherited, &plan.attached].concat(),
+            attached: inherited.iter().cloned().chain(own).collect(),
             session,
             plan,
             namespace,

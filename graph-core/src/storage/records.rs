@@ -108,6 +108,9 @@ pub struct RunRecord {
     /// When it ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended_ms: Option<u64>,
+    /// How long it has worked, in milliseconds. After a crash, that is up to when its usage was last saved.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub working_ms: u64,
     /// What it has spent, nested graphs included.
     #[serde(default, skip_serializing_if = "Usage::is_empty")]
     pub usage: Usage,
@@ -120,8 +123,21 @@ impl RunRecord {
     /// The record of a run that starts now.
     pub fn new(number: u64, start: RunStart) -> Self {
         let (status, usage) = (Status::Running, Usage::default());
-        Self { number, start, status, started_ms: now_ms(), ended_ms: None, usage, error: None }
+        Self {
+            number,
+            start,
+            status,
+            started_ms: now_ms(),
+            ended_ms: None,
+            working_ms: 0,
+            usage,
+            error: None,
+        }
     }
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 pub(crate) fn now_ms() -> u64 {

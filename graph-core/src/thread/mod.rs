@@ -18,7 +18,7 @@ pub use self::timeline::Timeline;
 use crate::run::{Answers, Start};
 use crate::{
     CheckpointId, Error, ErrorKind, Graph, InterruptId, Namespace, Result, Run, RunRecord, State, ThreadId,
-    ThreadRecord, codec,
+    ThreadRecord, Usage, codec,
 };
 
 /// A conversation with a graph: its state carries over from run to run, and every step of it is kept.
@@ -82,6 +82,11 @@ impl<S: State> Thread<S> {
     /// Its runs, oldest first.
     pub async fn runs(&self) -> Result<Vec<RunRecord>> {
         self.archive()?.runs(&self.thread).await
+    }
+
+    /// What all its runs have spent, nested graphs included, and failed or cancelled runs too.
+    pub async fn usage(&self) -> Result<Usage> {
+        Ok(self.runs().await?.iter().map(|run| &run.usage).sum())
     }
 
     /// The nested graphs that its tasks have run, on all branches, in the order in which they started.

@@ -10,7 +10,8 @@ use crate::{AgentBuilder, ApprovalRule, Middleware, Tool};
 /// A declared sub-agent: an agent like its parent, with a conversation of its own and no `task` tool.
 ///
 /// It has the parent's model, tools, permissions and approval rules unless it sets its own, which then replace
-/// the parent's. It shares the parent's files. It does not get the parent's prompt, memory, skills or middleware.
+/// the parent's. It shares the parent's files. It does not get the parent's prompt, memory or skills, and of
+/// its middleware only what [is inherited](Middleware::is_inherited), such as limits and retries.
 #[derive(Clone)]
 #[must_use]
 pub struct SubAgentSpec {

@@ -6,6 +6,7 @@ use graph_core::{Graph, NodeResult, Sharing, State};
 
 use super::{SubAgentSpec, merge};
 use crate::backend::FILES;
+use crate::middleware::LIMIT_REACHED;
 use crate::{Agent, MESSAGES, ToolContext, ToolError, ToolOutput};
 
 type Runner = dyn Fn(&str, &str, &ToolContext) -> BoxFuture<'static, NodeResult<ToolOutput>> + Send + Sync;
@@ -126,7 +127,10 @@ impl Kind {
                 (context.run_sharing(name, &agent, Agent::input(task), sharing), context.clone());
             Box::pin(async move {
                 let (output, writes) = running.await?;
-                let reply = ToolOutput::new(Agent::answer(&output).unwrap_or_default());
+                let mut reply = ToolOutput::new(Agent::answer(&output).unwrap_or_default());
+                // What it did before a limit ended it is kept, but its notice is no result.
+                reply.error_code =
+                    output.get(&LIMIT_REACHED).ok().and_then(|code| code.as_deref()).map(str::to_owned);
                 Ok(reply.with_update(writes).with_update(merge::propose(&context, &output)?))
             })
         });

@@ -102,8 +102,8 @@ impl<'a> Compaction<'a> {
         if cut > self.draft.tail
             && let Err(error) = self.summarize(cut).await
         {
-            // A pause, or a fault of the run itself.
-            if ToolError::of(&error).is_none() {
+            // A pause, a fault of the run itself, or a budget's refusal.
+            if ToolError::of(&error).is_none() || error.find::<crate::LimitError>().is_some() {
                 return Err(error);
             }
             tracing::warn!(%error, "the conversation could not be summarized");
@@ -146,8 +146,7 @@ impl<'a> Compaction<'a> {
             prompt: &settings.prompt,
             input_limit: settings.input_limit,
             piece_tokens: settings.piece_tokens,
-            retries: settings.summary_retries,
-            longest_wait: settings.longest_wait,
+            retry: settings.retry.clone().or_else(|| context.attached().last().cloned()).unwrap_or_default(),
         };
         // Saved at once, so that it is not paid for again if the call after it fails.
         let scope = context.scoped(&name);

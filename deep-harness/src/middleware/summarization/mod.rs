@@ -11,7 +11,6 @@ mod transcript;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use deep_models::{ChatModel, Message};
@@ -25,7 +24,7 @@ pub use self::size::{Size, Trigger};
 use self::summary::SUMMARY;
 pub use self::summary::Summary;
 use crate::backend::{Backend, VirtualPath};
-use crate::middleware::{ModelCall, ModelReply, NextModel};
+use crate::middleware::{ModelCall, ModelReply, ModelRetry, NextModel};
 use crate::{BuildError, MESSAGES, Middleware, conversation};
 
 const INTRODUCTION: &str = "The earlier part of this conversation was replaced by the summary below. Carry on \
@@ -69,8 +68,7 @@ pub struct Summarization {
     model: Option<Arc<dyn ChatModel>>,
     input_limit: Option<usize>,
     piece_tokens: Option<usize>,
-    summary_retries: u32,
-    longest_wait: Duration,
+    retry: Option<ModelRetry>,
     overflow_retries: u32,
     backend: Option<Arc<dyn Backend>>,
     folder: String,
@@ -94,8 +92,7 @@ impl Summarization {
             model: None,
             input_limit: None,
             piece_tokens: None,
-            summary_retries: 2,
-            longest_wait: Duration::from_secs(20),
+            retry: None,
             overflow_retries: 3,
             backend: None,
             folder: "/conversation_history".to_owned(),
@@ -165,14 +162,9 @@ impl Summarization {
         Self { input_limit: Some(tokens), ..self }
     }
 
-    /// How often a summarizer's passing failure, such as a rate limit, is retried. The default is 2.
-    pub fn with_summary_retries(self, retries: u32) -> Self {
-        Self { summary_retries: retries, ..self }
-    }
-
-    /// The longest wait before such a retry, whatever the server asks for. The default is 20 seconds.
-    pub fn with_longest_wait(self, longest_wait: Duration) -> Self {
-        Self { longest_wait, ..self }
+    /// How the summarizer's passing failures are retried. The default is as the agent's own are.
+    pub fn with_retry(self, retry: ModelRetry) -> Self {
+        Self { retry: Some(retry), ..self }
     }
 
     /// The most tokens in one request to the summarizer. The default is 7/8 of its window, or else 150,000.

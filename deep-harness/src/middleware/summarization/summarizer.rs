@@ -1,13 +1,13 @@
 //! Getting a summary from a model.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use deep_models::{ChatModel, ChatRequest, ErrorKind, FinishReason, Message, ModelError, estimate_tokens};
 use graph_core::{Context, NodeError, NodeResult};
 
 use super::transcript::{head, without_middle};
 use crate::call_model_aside;
+use crate::middleware::ModelRetry;
 
 pub(super) const PROMPT: &str = "An assistant is in the middle of some work, and the older part of its \
 conversation is about to be taken out of its context. Write the notes that it will carry on from. They are all \
@@ -34,8 +34,7 @@ pub(super) struct Summarizer<'a> {
     pub prompt: &'a str,
     pub input_limit: Option<usize>,
     pub piece_tokens: Option<usize>,
-    pub retries: u32,
-    pub longest_wait: Duration,
+    pub retry: ModelRetry,
 }
 
 impl Summarizer<'_> {
@@ -72,22 +71,8 @@ impl Summarizer<'_> {
         };
         let text = format!("{earlier}<transcript>\n{piece}</transcript>\n\nWrite the summary now.");
         let request = ChatRequest::new([Message::user(text)]).with_system(self.prompt);
-        let mut attempt = 0;
-        let reply = loop {
-            let error = match call_model_aside(context, "summary", &*self.model, &request).await {
-                Ok(reply) => break reply,
-                Err(error) => error,
-            };
-            let Some(cause) = error.find::<ModelError>().filter(|cause| cause.is_retryable()) else {
-                return Err(error);
-            };
-            if attempt == self.retries {
-                return Err(error);
-            }
-            let backoff = Duration::from_secs(2_u64.saturating_pow(attempt));
-            tokio::time::sleep(cause.retry_after().unwrap_or(backoff).min(self.longest_wait)).await;
-            attempt += 1;
-        };
+        let call = || call_model_aside(context, "summary", &*self.model, &request);
+        let reply = self.retry.run(context, self.model.name(), call).await?;
         match reply.text().trim() {
             _ if reply.finish_reason() == Some(FinishReason::ContentFilter) => {
                 Err(NodeError::msg("the provider's filter stopped the summary"))

@@ -77,7 +77,9 @@ pub(super) fn failure(error: BackendError) -> NodeError {
         BackendErrorKind::InvalidPath | BackendErrorKind::InvalidArgument => ToolError::INVALID_ARGUMENTS,
         _ => ToolError::TOOL_ERROR,
     };
-    ToolError::new(error.to_string()).with_code(code).into()
+    let failure = ToolError::new(error.to_string()).with_code(code);
+    let may_pass = matches!(error.kind(), BackendErrorKind::Conflict | BackendErrorKind::Other);
+    if may_pass { failure.into() } else { failure.permanent().into() }
 }
 
 pub(super) fn invalid(message: impl Into<String>) -> NodeError {

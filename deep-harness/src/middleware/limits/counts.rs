@@ -1,0 +1,96 @@
+//! What the limits have in common: their counts, and how they end a run.
+
+use deep_models::Message;
+use graph_core::reducer::{KeepLast, Merge};
+use graph_core::{Channel, ChannelSpec, Channels, NodeResult, Text, Update};
+use serde::{Deserialize, Serialize};
+
+use crate::middleware::{Flow, Jump};
+use crate::{BuildError, LimitError, MESSAGES};
+
+/// The [code](LimitError) of the limit that ended the agent's last run with a notice, if one did. Only an agent
+/// with a limit has this channel.
+pub const LIMIT_REACHED: Channel<KeepLast<Option<Text>>> = Channel::new("limit_reached").no_input();
+
+/// By the limit's name. In the state, so that a count survives approvals and restarts, and a fork rewinds it.
+const COUNTS: Channel<Merge<Count>> = Channel::new("call_counts").private();
+
+/// What an agent does at a limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AtLimit {
+    /// Tool calls over the limit get an error result, and the others run. Not for model calls.
+    Continue,
+    /// The run ends, with a notice as its answer. None of the turn's tool calls runs.
+    End,
+    /// The run fails with a [`LimitError`].
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Count {
+    pub run: u64,
+    pub thread: u64,
+}
+
+impl Count {
+    pub(super) fn plus_one(self) -> Self {
+        Self { run: self.run.saturating_add(1), thread: self.thread.saturating_add(1) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Counter {
+    pub name: String,
+    pub per_run: Option<u64>,
+    pub per_thread: Option<u64>,
+}
+
+impl Counter {
+    pub(super) fn new(name: String) -> Self {
+        Self { name, per_run: None, per_thread: None }
+    }
+
+    pub(super) fn channels() -> Vec<ChannelSpec> {
+        vec![COUNTS.spec(), LIMIT_REACHED.spec()]
+    }
+
+    pub(super) fn read(&self, state: &Channels) -> NodeResult<Count> {
+        Ok(state.get(&COUNTS)?.get(self.name.as_str()).copied().unwrap_or_default())
+    }
+
+    pub(super) fn write(&self, count: Count) -> Update<Channels> {
+        Update::new().write(&COUNTS, [(self.name.as_str(), count)])
+    }
+
+    pub(super) fn begin_run(&self, state: &Channels) -> NodeResult<Flow> {
+        Ok(self.write(Count { run: 0, ..self.read(state)? }).write(&LIMIT_REACHED, None).into())
+    }
+
+    /// The limit that leaves no room for another call, such as "3 per run".
+    pub(super) fn reached(&self, count: Count) -> Option<String> {
+        let limits = [(self.per_thread, count.thread, "thread"), (self.per_run, count.run, "run")];
+        limits.into_iter().find_map(|(limit, used, scope)| {
+            limit.filter(|limit| used >= *limit).map(|limit| format!("{limit} per {scope}"))
+        })
+    }
+
+    pub(super) fn validate(&self) -> Result<(), BuildError> {
+        let mistake = match (self.per_run, self.per_thread) {
+            (None, None) => "limits nothing; give it a limit per run, per thread or both",
+            (Some(run), Some(thread)) if run > thread => {
+                "allows more per run than per thread; lower the first or raise the second"
+            }
+            _ => return Ok(()),
+        };
+        Err(BuildError::new(format!("`{}` {mistake}", self.name)))
+    }
+}
+
+/// Ends the run with the limit's message as the answer, after these tool results.
+pub(super) fn end_with(limit: &LimitError, mut results: Vec<Message>) -> Flow {
+    results.push(Message::assistant(format!("The work is unfinished: {limit}.")));
+    let update = Update::new().write(&MESSAGES, results).write(&LIMIT_REACHED, Some(limit.code().into()));
+    Flow::jump(Jump::End).with_update(update)
+}

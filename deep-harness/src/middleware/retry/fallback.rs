@@ -1,0 +1,79 @@
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use deep_models::{ChatModel, ErrorKind, ModelError};
+use graph_core::{Context, NodeResult};
+
+use crate::Middleware;
+use crate::middleware::{ModelCall, ModelReply, NextModel};
+
+/// Asks other models in turn when the agent's own fails. If all fail, the error is the last one's.
+///
+/// Each turn starts with the agent's own model again. In a deep agent, each model gets its
+/// [retries](super::ModelRetry) before the next is asked; on a plain agent, add this first for the same effect.
+///
+/// ```
+/// # let (spare, last_resort) = (deep_models::ScriptedModel::new([]), deep_models::ScriptedModel::new([]));
+/// let fallback = deep_harness::middleware::ModelFallback::to(spare).then(last_resort);
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct ModelFallback {
+    models: Vec<Arc<dyn ChatModel>>,
+    when: Arc<dyn Fn(&ModelError) -> bool + Send + Sync>,
+}
+
+impl ModelFallback {
+    /// Falls back to this model.
+    pub fn to(model: impl ChatModel + 'static) -> Self {
+        let when = Arc::new(|error: &ModelError| error.kind() != ErrorKind::ContextOverflow);
+        Self { models: vec![Arc::new(model)], when }
+    }
+
+    /// Adds a model to ask if those before it fail too.
+    pub fn then(mut self, model: impl ChatModel + 'static) -> Self {
+        self.models.push(Arc::new(model));
+        self
+    }
+
+    /// Which failures lead to the next model. By default all do but a context overflow, which summarization mends.
+    pub fn when(self, falls_back: impl Fn(&ModelError) -> bool + Send + Sync + 'static) -> Self {
+        Self { when: Arc::new(falls_back), ..self }
+    }
+}
+
+impl fmt::Debug for ModelFallback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.models.iter().map(|model| model.name()).collect();
+        f.debug_tuple("ModelFallback").field(&names).finish()
+    }
+}
+
+#[async_trait]
+impl Middleware for ModelFallback {
+    fn name(&self) -> &str {
+        "model_fallback"
+    }
+
+    fn is_inherited(&self) -> bool {
+        true
+    }
+
+    async fn wrap_model_call(
+        &self,
+        mut call: ModelCall,
+        _: &Context,
+        next: NextModel,
+    ) -> NodeResult<ModelReply> {
+        for spare in &self.models {
+            match next.call(call.clone()).await {
+                Err(error) if error.find().is_some_and(|cause| (self.when)(cause)) => {
+                    call.model = spare.clone()
+                }
+                settled => return settled,
+            }
+        }
+        next.call(call).await
+    }
+}

@@ -1,0 +1,141 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use graph_core::event::Modes;
+use graph_core::{Context, NodeError, NodeResult, Retry};
+
+use super::{usual_policy, wait};
+use crate::middleware::{NextTool, ToolRequest};
+use crate::progress::millis;
+use crate::{Middleware, Tool, ToolError, ToolEvent, ToolOutput};
+
+/// Makes a failed tool call again, if the tool is [read-only](Tool::read_only) or [idempotent](Tool::idempotent).
+///
+/// By default it tries three times, waiting about one second and then two. When it gives up, the model gets the
+/// last error as usual.
+///
+/// ```
+/// let retry = deep_harness::middleware::ToolRetry::new().despite_side_effects(["send_invoice"]);
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct ToolRetry {
+    policy: Retry,
+    only: Option<Vec<String>>,
+    unsafe_tools: Vec<String>,
+    when: Arc<dyn Fn(&ToolError) -> bool + Send + Sync>,
+    fails_run: bool,
+}
+
+impl ToolRetry {
+    /// With the defaults.
+    pub fn new() -> Self {
+        let when =
+            Arc::new(|error: &ToolError| error.code() == ToolError::TOOL_ERROR && !error.is_permanent());
+        Self { policy: usual_policy(), only: None, unsafe_tools: Vec::new(), when, fails_run: false }
+    }
+
+    /// How many tries, and the waits between them.
+    pub fn with_policy(self, policy: Retry) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Of the tools that are safe to call again, retries only these. A name that no tool has is a mistake.
+    pub fn only(self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { only: Some(tools.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Retries these tools too, although a failed call may have done part of its work. A name that no tool has is
+    /// a mistake.
+    pub fn despite_side_effects(mut self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.unsafe_tools.extend(tools.into_iter().map(Into::into));
+        self
+    }
+
+    /// Which failures are retried. By default, a `TOOL_ERROR` that is not [permanent](ToolError::permanent).
+    pub fn when(self, retryable: impl Fn(&ToolError) -> bool + Send + Sync + 'static) -> Self {
+        Self { when: Arc::new(retryable), ..self }
+    }
+
+    /// When it gives up, the run fails instead of the model being told.
+    pub fn failing_run(self) -> Self {
+        Self { fails_run: true, ..self }
+    }
+
+    fn covers(&self, tool: &Tool) -> bool {
+        let is_in = |names: &Vec<String>| names.iter().any(|name| name == tool.name());
+        is_in(&self.unsafe_tools) || tool.is_idempotent() && self.only.as_ref().is_none_or(is_in)
+    }
+
+    fn retryable(&self, error: &NodeError) -> Option<ToolError> {
+        ToolError::of(error).filter(|failure| !failure.ends_run() && (self.when)(failure))
+    }
+}
+
+impl Default for ToolRetry {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for ToolRetry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ToolRetry").field("only", &self.only).finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl Middleware for ToolRetry {
+    fn name(&self) -> &str {
+        "tool_retry"
+    }
+
+    fn is_inherited(&self) -> bool {
+        true
+    }
+
+    fn required_tools(&self) -> Vec<String> {
+        self.only.iter().flatten().chain(&self.unsafe_tools).cloned().collect()
+    }
+
+    async fn wrap_tool_call(
+        &self,
+        request: ToolRequest,
+        context: &Context,
+        next: NextTool,
+    ) -> NodeResult<ToolOutput> {
+        let tool = request.substitute.as_ref().or_else(|| next.tool(request.call.name()));
+        if !tool.is_some_and(|tool| self.covers(tool)) {
+            return next.call(request).await;
+        }
+        let mut attempt = 1;
+        loop {
+            let error = match next.call(request.clone()).await {
+                Ok(output) => return Ok(output),
+                Err(error) => error,
+            };
+            let Some(failure) = self.retryable(&error) else { return Err(error) };
+            let Some(pause) = self.policy.wait_to_retry(attempt, &error) else {
+                return Err(if self.fails_run { failure.ending_run().into() } else { error });
+            };
+            attempt += 1;
+            report(context, &request, &failure, attempt, pause).await;
+            Box::pin(wait(context, pause)).await;
+        }
+    }
+}
+
+async fn report(
+    context: &Context,
+    request: &ToolRequest,
+    failure: &ToolError,
+    attempt: u32,
+    pause: Duration,
+) {
+    if context.is_streaming(Modes::CUSTOM) {
+        let (call, code) = (request.call.clone(), failure.code().to_owned());
+        context.emit(ToolEvent::Retrying { call, code, attempt, wait_ms: millis(pause) }).await;
+    }
+}
