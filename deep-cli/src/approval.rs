@@ -25,13 +25,19 @@ impl Pending {
         requests.collect::<Result<_>>().map(Self)
     }
 
-    /// Prints the requests as JSON on stdout, and for people on stderr.
-    pub(crate) fn print(&self) -> Result<()> {
+    /// The requests as one.
+    pub(crate) fn all(&self) -> ApprovalRequest {
         let mut all = ApprovalRequest::default();
         for (_, request) in &self.0 {
             all.action_requests.extend_from_slice(&request.action_requests);
             all.review_configs.extend_from_slice(&request.review_configs);
         }
+        all
+    }
+
+    /// Prints the requests as JSON on stdout, and for people on stderr.
+    pub(crate) fn print(&self) -> Result<()> {
+        let all = self.all();
         terminal::note("Waiting for approval:");
         for (number, (action, review)) in (1..).zip(all.action_requests.iter().zip(&all.review_configs)) {
             let (arguments, choices) = (exact_json(&action.args), joined(&review.allowed_decisions));

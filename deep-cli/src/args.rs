@@ -5,15 +5,24 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, Subcommand};
 
+use crate::chat::{self, ChatFlags};
 use crate::commands::*;
 use crate::exit::{Exit, Result};
 
-/// Runs a deep agent, and reads and forks the threads of any graph.
+/// Runs a deep agent, and reads and forks the threads of any graph. With no command, it starts a chat.
 #[derive(Parser)]
-#[command(version, after_help = EPILOGUE)]
+#[command(version, after_help = EPILOGUE, args_conflicts_with_subcommands = true)]
 pub(crate) struct Args {
     #[command(subcommand)]
-    pub command: Command,
+    command: Option<Command>,
+    #[command(flatten)]
+    chat: ChatFlags,
+}
+
+impl Args {
+    pub(crate) fn into_command(self) -> Command {
+        self.command.unwrap_or(Command::Chat(self.chat))
+    }
 }
 
 const EPILOGUE: &str = "The model is chosen by MODEL_NAME, OPENAI_BASE_URL and OPENAI_API_KEY.
@@ -21,6 +30,8 @@ Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 paused for approva
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Talk with the agent
+    Chat(ChatFlags),
     /// Give the agent a task, in a new thread or an existing one
     Run(run::RunFlags),
     /// Carry on after an approval request, a failure, a crash or a fork
@@ -33,11 +44,18 @@ pub(crate) enum Command {
     Show(show::ShowFlags),
     /// Copy a checkpoint to a new thread, with or without changes
     Fork(fork::ForkFlags),
+    /// Write a commented agent.toml
+    Init(init::InitFlags),
+    /// Print the script that gives a shell completions
+    Completions(completions::CompletionsFlags),
 }
 
 impl Command {
     pub(crate) async fn execute(self) -> Result<Exit> {
         match self {
+            Self::Chat(flags) => chat::chat(flags).await,
+            Self::Init(flags) => init::init(flags),
+            Self::Completions(flags) => completions::completions(flags),
             Self::Run(flags) => run::run(flags).await,
             Self::Resume(flags) => run::resume(flags).await,
             Self::Threads(flags) => threads::threads(flags).await,

@@ -2,12 +2,15 @@
 
 mod approval;
 mod args;
+mod chat;
 mod commands;
 mod config;
 mod database;
 mod env;
 mod exit;
 mod kinds;
+mod session;
+mod signals;
 mod terminal;
 
 use std::process::ExitCode;
@@ -18,7 +21,7 @@ use crate::args::{Args, Command};
 use crate::exit::{Exit, Failure, Result};
 
 fn main() -> ExitCode {
-    let exit = execute(Args::parse().command).unwrap_or_else(|failure| {
+    let exit = execute(Args::parse().into_command()).unwrap_or_else(|failure| {
         terminal::note(format_args!("error: {}", failure.message));
         failure.exit
     });

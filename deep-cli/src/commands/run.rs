@@ -1,32 +1,32 @@
 //! `run` and `resume`, which differ only in how they start.
 
-use std::io;
-use std::path::Path;
+use std::io::{self, IsTerminal};
 
 use clap::builder::NonEmptyStringValueParser;
 use deep_harness::Agent;
-use graph_core::{
-    Cancel, Channels, ErrorKind, Graph, Interrupt, Run, Status, Thread, ThreadId, ThreadRecord,
-};
+use graph_core::{Channels, Interrupt, Run, Status, Thread, ThreadId, Usage};
+use serde_json::{Value, json};
 
 use crate::approval::{Pending, parse_decisions};
 use crate::args::{AgentFlags, Place, Target};
 use crate::config;
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Failure, Result};
+use crate::session::{self, Watcher};
+use crate::signals::Signals;
 use crate::terminal::{self, Progress};
 
 #[derive(clap::Args)]
 pub(crate) struct RunFlags {
-    /// The task, or - to read it from stdin
-    prompt: String,
+    /// The task [default: all of stdin, as with -]
+    prompt: Option<String>,
     #[command(flatten)]
     place: Place,
     /// The thread to start or continue [default: a new one]
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     thread: Option<String>,
     #[command(flatten)]
-    agent: AgentFlags,
+    shared: Shared,
 }
 
 #[derive(clap::Args)]
@@ -37,166 +37,162 @@ pub(crate) struct ResumeFlags {
     #[arg(long, value_name = "JSON")]
     decisions: Option<String>,
     #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(clap::Args)]
+struct Shared {
+    #[command(flatten)]
     agent: AgentFlags,
+    /// Print events as JSON Lines, the last of which is the result or the error
+    #[arg(long)]
+    json: bool,
 }
 
 pub(crate) async fn run(args: RunFlags) -> Result<Exit> {
-    let prompt = read_prompt(args.prompt)?;
-    // The database is created only once all else is known to be in order.
-    let agent = config::agent(&args.agent, &args.place).await?;
-    Database::with(&args.place, Access::Create, async |database| {
-        let id = args.thread.as_deref().map_or_else(ThreadId::generate, ThreadId::from);
-        if let Some(record) = database.archive.thread(&id).await? {
-            ensure_own(&record, &agent)?;
-        }
-        let session = Session::new(agent, database, &id, &args.agent, &args.place);
-        if args.thread.is_none() {
-            terminal::note(format_args!("Thread {id}"));
-        }
-        session.watch(session.thread.run(Agent::input(prompt))).await
-    })
-    .await
+    let ending = async {
+        let prompt = read_prompt(args.prompt)?;
+        // The database is created only once all else is known to be in order.
+        let agent = config::agent(&args.shared.agent, &args.place).await?;
+        Database::with(&args.place, Access::Create, async |database| {
+            let id = args.thread.as_deref().map_or_else(ThreadId::generate, ThreadId::from);
+            if let Some(record) = database.archive.thread(&id).await? {
+                session::ensure_own(&record, &agent)?;
+            }
+            let job = Job::new(session::attach(agent, database).thread(&id), &args.shared, &args.place);
+            job.announce(args.thread.is_none())?;
+            job.watch(job.thread.run(Agent::input(prompt))).await
+        })
+        .await
+    };
+    args.shared.end(ending.await)
 }
 
 pub(crate) async fn resume(args: ResumeFlags) -> Result<Exit> {
-    let decisions = args.decisions.as_deref().map(parse_decisions).transpose()?;
-    let place = &args.target.place;
-    let agent = config::agent(&args.agent, place).await?;
-    Database::with(place, Access::Write, async |database| {
-        let record = database.thread(args.target.thread.as_deref()).await?;
-        ensure_own(&record, &agent)?;
-        if record.status == Status::Running {
-            return Err(Failure::busy());
-        }
-        let session = Session::new(agent, database, &record.id, &args.agent, place);
-        if args.target.thread.is_none() {
-            terminal::note(format_args!("Thread {}", record.id));
-        }
-        let (thread, now) = (&session.thread, session.thread.state().await?);
-        match (decisions, record.status) {
-            (Some(decisions), _) => {
-                session.watch(thread.answer_each(Pending::new(&now.interrupts)?.answers(decisions)?)).await
+    let ending = async {
+        let decisions = args.decisions.as_deref().map(parse_decisions).transpose()?;
+        let place = &args.target.place;
+        let agent = config::agent(&args.shared.agent, place).await?;
+        Database::with(place, Access::Write, async |database| {
+            let record = database.thread(args.target.thread.as_deref()).await?;
+            session::ensure_own(&record, &agent)?;
+            if record.status == Status::Running {
+                return Err(Failure::busy());
             }
-            (None, Status::Paused) if !now.interrupts.is_empty() => session.ask(&now.interrupts),
-            (None, Status::Done) => {
-                terminal::print_answer(&Agent::answer(&now.state).unwrap_or_default()).map(|()| Exit::Done)
+            let job = Job::new(session::attach(agent, database).thread(&record.id), &args.shared, place);
+            job.announce(args.target.thread.is_none())?;
+            let (thread, now) = (&job.thread, job.thread.state().await?);
+            match (decisions, record.status) {
+                (Some(decisions), _) => {
+                    job.watch(thread.answer_each(Pending::new(&now.interrupts)?.answers(decisions)?)).await
+                }
+                (None, Status::Paused) if !now.interrupts.is_empty() => {
+                    job.ask(&now.interrupts, &Usage::default())
+                }
+                (None, Status::Done) => job.answer(&now.state, &Usage::default(), &Progress::default()),
+                (None, _) => job.watch(thread.resume()).await,
             }
-            (None, _) => session.watch(thread.resume()).await,
-        }
-    })
-    .await
+        })
+        .await
+    };
+    args.shared.end(ending.await)
 }
 
-fn read_prompt(argument: String) -> Result<String> {
-    let prompt = match argument.as_str() {
-        "-" => io::read_to_string(io::stdin())
+fn read_prompt(argument: Option<String>) -> Result<String> {
+    let prompt = match argument {
+        Some(prompt) if prompt != "-" => prompt,
+        None if io::stdin().is_terminal() => String::new(),
+        _ => io::read_to_string(io::stdin())
             .map_err(|error| Failure::usage(format!("cannot read the prompt from stdin: {error}")))?,
-        _ => argument,
     };
+    let prompt = prompt.trim_start_matches('\u{feff}');
     if prompt.trim().is_empty() {
         return Err(Failure::usage(
-            r#"the prompt is empty; give the task, as in `deepgraph run "Fix the typos"`"#,
+            r#"the prompt is empty; give the task, as in `deepgraph run "Fix the typos"`, or pipe it in"#,
         ));
     }
-    Ok(prompt)
+    Ok(prompt.to_owned())
 }
 
-fn ensure_own(thread: &ThreadRecord, agent: &Agent) -> Result<()> {
-    if thread.graph == agent.name() {
-        return Ok(());
+/// How the command ends, and the last line of `--json`.
+type Ending = (Exit, Value);
+
+impl Shared {
+    /// The last line waits until the database is closed, so that no error can follow it.
+    fn end(&self, ending: Result<Ending>) -> Result<Exit> {
+        if self.json {
+            match &ending {
+                Ok((_, result)) => terminal::print_json(result)?,
+                Err(Failure { code, message, .. }) => {
+                    terminal::print_json(&json!({ "type": "error", "code": code, "message": message }))?;
+                }
+            }
+        }
+        ending.map(|(exit, _)| exit)
     }
-    let ThreadRecord { id, graph, .. } = thread;
-    Err(Failure::usage(format!(
-        "thread `{id}` belongs to the graph `{graph}`, which only its own program can run; choose another --thread"
-    )))
 }
 
 /// The agent on one thread.
-struct Session {
+struct Job<'a> {
     thread: Thread<Channels>,
-    is_quiet: bool,
+    flags: &'a Shared,
     /// The command that goes on from here.
     resume_command: String,
 }
 
-impl Session {
-    fn new(agent: Agent, database: &Database, id: &ThreadId, flags: &AgentFlags, place: &Place) -> Self {
-        let graph: Graph<_> = agent.into_graph();
-        let graph = graph.with_checkpointer(database.sqlite.clone()).with_store(database.sqlite.clone());
-        let given = [
-            ("config", flags.config.as_deref()),
-            ("workspace", Some(&*place.workspace).filter(|folder| *folder != Path::new("."))),
-            ("db", place.db.as_deref()),
-            ("thread", Some(Path::new(id.as_str()))),
-        ];
-        let given = given.into_iter().filter_map(|(flag, value)| {
-            Some(format!(" --{flag} {}", shlex::try_quote(&value?.to_string_lossy()).ok()?))
-        });
-        let resume_command = format!("deepgraph resume{}", given.collect::<String>());
-        Self { thread: graph.thread(id), is_quiet: flags.quiet, resume_command }
+impl<'a> Job<'a> {
+    fn new(thread: Thread<Channels>, flags: &'a Shared, place: &Place) -> Self {
+        let resume_command = session::command_line("resume", thread.id(), &flags.agent, place);
+        Self { thread, flags, resume_command }
+    }
+
+    fn announce(&self, is_unknown: bool) -> Result<()> {
+        if self.flags.json {
+            return terminal::print_json(&json!({ "type": "thread", "thread": self.thread.id() }));
+        }
+        if is_unknown {
+            terminal::note(format_args!("Thread {}", self.thread.id()));
+        }
+        Ok(())
     }
 
     /// Shows the run until it ends, then how it ended.
-    async fn watch(&self, run: Run<Channels>) -> Result<Exit> {
-        let (cancel, mut progress) = (cancel_on_signal()?, Progress::new());
-        let mut events = run.cancel_on(&cancel).stream(Progress::modes());
-        while let Some(event) = events.next().await {
-            if !self.is_quiet {
-                progress.show(event);
-            }
-        }
-        progress.end_line();
-        let outcome = events.outcome().await.map_err(|error| self.explain(error))?;
+    async fn watch(&self, run: Run<Channels>) -> Result<Ending> {
+        let mut progress = Progress::new(self.flags.agent.quiet, Vec::new());
+        let watcher = if self.flags.json { Watcher::Program } else { Watcher::Person(&mut progress) };
+        let advice = format!("The thread is saved. To go on: {}", self.resume_command);
+        let outcome = session::watch(run, watcher, &mut Signals::watch()?).await;
+        let outcome = outcome.map_err(|error| session::explain(error, &advice))?;
         if outcome.is_paused() {
-            return self.ask(&outcome.interrupts);
+            return self.ask(&outcome.interrupts, &outcome.usage);
         }
-        progress.print_answer(&Agent::answer(&outcome.state).unwrap_or_default()).map(|()| Exit::Done)
+        self.answer(&outcome.state, &outcome.usage, &progress)
     }
 
-    fn ask(&self, questions: &[Interrupt]) -> Result<Exit> {
+    fn answer(&self, state: &Channels, usage: &Usage, progress: &Progress) -> Result<Ending> {
+        let answer = Agent::answer(state).unwrap_or_default();
+        if !self.flags.json {
+            progress.print_answer(&answer)?;
+        }
+        let thread = self.thread.id();
+        let result =
+            json!({ "type": "result", "status": "done", "thread": thread, "answer": answer, "usage": usage });
+        Ok((Exit::Done, result))
+    }
+
+    fn ask(&self, questions: &[Interrupt], usage: &Usage) -> Result<Ending> {
         let pending = Pending::new(questions)?;
-        pending.print()?;
-        terminal::note(format_args!(
-            "To approve: {} --decisions '{}'",
-            self.resume_command,
-            pending.approve_all()
-        ));
-        Ok(Exit::Paused)
+        if !self.flags.json {
+            pending.print()?;
+            terminal::note(format_args!(
+                "To approve: {} --decisions '{}'",
+                self.resume_command,
+                pending.approve_all()
+            ));
+        }
+        let (thread, all) = (self.thread.id(), pending.all());
+        let result =
+            json!({ "type": "result", "status": "paused", "thread": thread, "pending": all, "usage": usage });
+        Ok((Exit::Paused, result))
     }
-
-    fn explain(&self, error: graph_core::Error) -> Failure {
-        let mut failure = match error.kind() {
-            // The agent's nodes and steps mean nothing to its user.
-            ErrorKind::Node | ErrorKind::RecursionLimit => Failure::failed(error.message()),
-            ErrorKind::Cancelled => error.into(),
-            _ => return error.into(),
-        };
-        failure.message += &format!("\nThe thread is saved. To go on: {}", self.resume_command);
-        failure
-    }
-}
-
-/// Fires on Ctrl-C or a request to terminate, so that the run records its end and stops its commands.
-fn cancel_on_signal() -> Result<Cancel> {
-    let cancel = Cancel::new();
-    #[cfg(unix)]
-    let signals = {
-        use tokio::signal::unix::{SignalKind, signal};
-        [signal(SignalKind::interrupt()), signal(SignalKind::terminate())]
-    };
-    #[cfg(windows)]
-    let signals = [tokio::signal::windows::ctrl_c()];
-    for signal in signals {
-        let mut signal =
-            signal.map_err(|error| Failure::failed(format!("cannot watch for Ctrl-C: {error}")))?;
-        let cancel = cancel.clone();
-        tokio::spawn(async move {
-            signal.recv().await;
-            cancel.cancel();
-            // The second one does not wait for anything.
-            signal.recv().await;
-            std::process::exit(Exit::Cancelled as i32);
-        });
-    }
-    Ok(cancel)
 }

@@ -29,17 +29,9 @@ pub(super) fn read(path: &Path) -> Variables {
     Variables { faults: vec![fault], ..Variables::default() }
 }
 
-/// Windows PowerShell writes UTF-16. A comment in another encoding does no harm.
+/// A byte order mark is honoured, since Windows PowerShell writes UTF-16.
 fn decode(bytes: &[u8]) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, _, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 fn parse(text: &str) -> Variables {
@@ -128,13 +120,11 @@ mod tests {
 
     #[test]
     fn any_editor_may_have_saved_it() {
-        let marked = "\u{feff}A=你\r\nB=2\r";
+        let text = "\u{feff}A=你\r\nB=2\r";
         let utf16 =
             |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
-        for text in [marked, &marked[3..]] {
-            for bytes in [text.into(), utf16(text, u16::to_le_bytes), utf16(text, u16::to_be_bytes)] {
-                assert_eq!(pairs(&decode(&bytes)), ["A=你", "B=2"]);
-            }
+        for bytes in [text.into(), utf16(text, u16::to_le_bytes), utf16(text, u16::to_be_bytes)] {
+            assert_eq!(pairs(&decode(&bytes)), ["A=你", "B=2"]);
         }
     }
 }

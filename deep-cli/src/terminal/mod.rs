@@ -1,19 +1,29 @@
 //! All output. Nothing else writes to stdout or stderr, so nothing gets past the cleaning or panics on a
 //! closed pipe.
 
+mod keyboard;
 mod progress;
+mod prose;
+mod screen;
+mod status;
+mod style;
 mod table;
 mod text;
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 
-pub(crate) use self::progress::Progress;
+pub(crate) use self::keyboard::Keyboard;
+pub(crate) use self::progress::{Progress, todo_row};
+pub(crate) use self::style::{Style, fit, has_colour, is_screen, size};
 pub(crate) use self::table::Table;
-pub(crate) use self::text::{brief, exact_json, indented, joined, time};
+pub(crate) use self::text::{brief, exact_json, indented, joined, seconds, time, visible};
 use crate::exit::{Failure, Result};
+
+static IS_AFTER_BLANK: AtomicBool = AtomicBool::new(true);
 
 /// Prints lines for people on stdout.
 pub(crate) fn print(text: impl Display) -> Result<()> {
@@ -33,11 +43,43 @@ pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
 
 /// Prints lines for people on stderr.
 pub(crate) fn note(text: impl Display) {
+    say(Style::Plain, text);
+}
+
+/// As [`note`], in a style if there is colour.
+pub(crate) fn say(style: Style, text: impl Display) {
+    let text = style.paint(&text.to_string());
+    IS_AFTER_BLANK.store(text.is_empty(), Ordering::Relaxed);
     // There is nowhere left to report this failure.
-    let _ = io::stderr().write_all((text::clean(&text.to_string()) + "\n").as_bytes());
+    let _ = io::stderr().write_all((text + "\n").as_bytes());
+}
+
+/// Parts what follows from what came before, by one empty line and never two.
+pub(crate) fn blank_line() {
+    if !IS_AFTER_BLANK.load(Ordering::Relaxed) {
+        note("");
+    }
+}
+
+/// Says that something has been shown, such as a line that the user typed.
+pub(crate) fn mark_written() {
+    IS_AFTER_BLANK.store(false, Ordering::Relaxed);
+}
+
+/// Undoes what the line editor asked of the screen, when it has had no chance to.
+pub(crate) fn end_editing() {
+    if is_screen() {
+        let _ = write_out("\x1b[?2004l\n");
+    }
 }
 
 fn write_out(text: &str) -> Result<()> {
+    mark_written();
+    write_unmarked(text)
+}
+
+/// For what leaves no line behind.
+fn write_unmarked(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         // A reader such as `head` has all that it wanted.

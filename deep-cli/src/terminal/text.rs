@@ -15,12 +15,47 @@ pub(super) fn clean(text: &str) -> String {
     lines.map(|line| line.filter(|c| !is_unsafe(*c)).collect::<String>()).collect::<Vec<_>>().join("\n")
 }
 
-/// Escapes the unsafe characters that JSON allows as they are. The value stays the same.
+/// Cleans a text that comes in pieces, which may part anywhere in a sequence.
+#[derive(Default)]
+pub(super) struct Cleaner {
+    /// The last sequence, while nothing has been shown after it.
+    open: String,
+}
+
+impl Cleaner {
+    pub(super) fn push(&mut self, piece: &str) -> String {
+        /// No terminal gets the rest of a longer one either: it is shown as text.
+        const LONGEST: usize = 4096;
+        let text = std::mem::take(&mut self.open) + piece;
+        let last = text.rfind('\x1b').map(|start| &text[start..]);
+        self.open =
+            last.filter(|last| last.len() < LONGEST && clean(last).is_empty()).unwrap_or_default().into();
+        clean(&text)
+    }
+}
+
+/// Whether it takes no room, so that a reader cannot tell that it is there.
+fn is_hidden(c: char) -> bool {
+    is_unsafe(c)
+        || matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}' | '\u{2029}' | '\u{feff}')
+        || matches!(c, '\u{2060}'..='\u{2064}' | '\u{e0000}'..='\u{e007f}')
+}
+
+/// A text that a person must judge: cleaning would hide a part of it, so that part is spelled out.
+pub(crate) fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_hidden(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+/// Escapes the hidden characters that JSON allows as they are. The value stays the same.
 pub(super) fn escape_in_json(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
-        if is_unsafe(c) {
-            escaped.push_str(&format!("\\u{:04x}", u32::from(c)));
+        if is_hidden(c) {
+            escaped.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
         } else {
             escaped.push(c);
         }
@@ -54,6 +89,11 @@ pub(crate) fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
     if items.is_empty() { "-".to_owned() } else { items.join(", ") }
 }
 
+/// A duration, such as "1.5s".
+pub(crate) fn seconds(ms: u64) -> String {
+    format!("{}.{}s", ms / 1000, ms % 1000 / 100)
+}
+
 /// A stored time, in UTC.
 pub(crate) fn time(ms: u64) -> String {
     // Formatting fails from the year 10000 on.
@@ -72,10 +112,28 @@ mod tests {
     }
 
     #[test]
+    fn a_sequence_is_removed_wherever_the_pieces_part() {
+        let text = "a\x1b[1;31m红\x1b]52;c;aGk=\x07b\x1b]8;;x\x1b\\c\x1bPq\x1b\\\x1b[2Jd\x1b]0;open\ne";
+        let cuts: Vec<_> = text.char_indices().map(|(at, _)| at).collect();
+        for (first, second) in
+            cuts.iter().flat_map(|a| cuts.iter().filter(move |b| a <= b).map(move |b| (*a, *b)))
+        {
+            let mut cleaner = Cleaner::default();
+            let pieces = [&text[..first], &text[first..second], &text[second..]];
+            assert_eq!(pieces.map(|piece| cleaner.push(piece)).concat(), "a红bcd\ne", "{pieces:?}");
+        }
+    }
+
+    #[test]
+    fn what_is_judged_hides_nothing() {
+        assert_eq!(visible("a\r\x1b[K\u{202e}\u{200b}\t你"), "a\\r\\u{1b}[K\\u{202e}\\u{200b}\t你");
+    }
+
+    #[test]
     fn escaped_json_has_the_same_value() {
-        let text = "\x1b \x7f \u{9b} \u{202e} 你";
+        let text = "\x1b \x7f \u{9b} \u{202e} \u{e0041} 你";
         let json = escape_in_json(&serde_json::to_string(text).unwrap());
-        assert_eq!(json, r#""\u001b \u007f \u009b \u202e 你""#);
+        assert_eq!(json, r#""\u001b \u007f \u009b \u202e \udb40\udc41 你""#);
         assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
     }
 

@@ -3,7 +3,10 @@
 
 mod approval;
 mod bad_input;
+mod chat;
 mod config;
+mod init;
+mod json_events;
 mod other_graphs;
 mod output;
 mod run;

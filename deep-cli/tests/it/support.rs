@@ -83,6 +83,14 @@ impl User {
         Printed::of(self.command(args).output().unwrap(), code)
     }
 
+    /// As `exits`, with `input` on stdin.
+    #[track_caller]
+    pub(crate) fn types(&self, code: i32, args: &[&str], input: &str) -> Printed {
+        let file = self.root.path().join("input");
+        fs::write(&file, input).unwrap();
+        Printed::of(self.command(args).stdin(fs::File::open(file).unwrap()).output().unwrap(), code)
+    }
+
     #[track_caller]
     pub(crate) fn json(&self, args: &[&str]) -> Value {
         self.exits(0, &[args, &["--json"]].concat()).json()

@@ -1,0 +1,202 @@
+//! What the user types: with line editing and history on a terminal, and as plain lines from a pipe.
+
+use std::io::{self, BufRead, IsTerminal};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustyline::completion::Completer;
+use rustyline::config::{Behavior, ColorMode, CompletionType};
+use rustyline::error::ReadlineError;
+use rustyline::history::FileHistory;
+use rustyline::{Cmd, Config, Editor, KeyCode, KeyEvent, Modifiers};
+
+use super::slash;
+use crate::exit::{Failure, Result};
+use crate::signals::{Signals, Stop};
+use crate::terminal::{self, Keyboard, Style, say, visible};
+
+pub(super) enum Typed {
+    Line(String),
+    /// Ctrl-C.
+    Interrupt,
+    /// Ctrl-D, the end of the pipe, or a request to terminate.
+    End,
+}
+
+pub(super) struct Input {
+    /// `None` for a pipe. It is shared with the thread that waits for keys.
+    editor: Option<Arc<Mutex<Editor<SlashCompleter, FileHistory>>>>,
+    history: Option<PathBuf>,
+    pub signals: Signals,
+}
+
+impl Input {
+    pub(super) fn new(history: Option<PathBuf>) -> Result<Self> {
+        let editor = io::stdin().is_terminal().then(editor).transpose().map_err(unreadable)?;
+        let editor = editor.map(|mut editor| {
+            // There is none before the first chat, and a damaged one costs only itself.
+            history.iter().for_each(|file| drop(editor.load_history(file)));
+            Arc::new(Mutex::new(editor))
+        });
+        Ok(Self { editor, history, signals: Signals::watch()? })
+    }
+
+    pub(super) fn is_person(&self) -> bool {
+        self.editor.is_some()
+    }
+
+    pub(super) fn blank_line(&self) {
+        if self.is_person() {
+            terminal::blank_line();
+        }
+    }
+
+    /// The next message or command, which is never blank. On a terminal, Ctrl-C only clears the line.
+    pub(super) async fn message(&mut self) -> Result<Typed> {
+        self.blank_line();
+        loop {
+            match self.read("you> ", "").await? {
+                Typed::Line(line) if line.trim().is_empty() => {}
+                Typed::Interrupt if self.is_person() => say(Style::Dim, "(Ctrl-D or /exit leaves.)"),
+                Typed::Line(line) => {
+                    self.remember(&line);
+                    return Ok(Typed::Line(line.trim_end().to_owned()));
+                }
+                other => return Ok(other),
+            }
+        }
+    }
+
+    /// The answer to a question. Keys that were pressed before it was shown are not one.
+    pub(super) async fn answer(&mut self, prompt: &str) -> Result<Typed> {
+        if self.is_person() {
+            Keyboard::discard();
+        }
+        self.read(prompt, "").await
+    }
+
+    /// Lets the user change a text: on the line, or in their own editor if it has several.
+    pub(super) async fn revise(&mut self, text: &str) -> Result<Typed> {
+        let own_editor =
+            ["VISUAL", "EDITOR"].into_iter().find_map(|name| shlex::split(&std::env::var(name).ok()?));
+        let Some([program, arguments @ ..]) = own_editor.as_deref().filter(|_| text.contains('\n')) else {
+            return self.read("edit> ", text).await;
+        };
+        let (mut command, text) = (Command::new(program), text.to_owned());
+        command.args(arguments);
+        let edited = self.wait(move || {
+            let file = tempfile::NamedTempFile::new()?.into_temp_path();
+            std::fs::write(&file, text)?;
+            let is_saved = command.arg(&file).status()?.success();
+            Ok(if is_saved { Typed::Line(std::fs::read_to_string(&file)?) } else { Typed::Interrupt })
+        });
+        edited.await.map_err(|error| Failure::failed(format!("cannot edit with `{program}`: {error}")))
+    }
+
+    async fn read(&mut self, prompt: &str, initial: &str) -> Result<Typed> {
+        let Some(editor) = self.editor.clone() else {
+            return self.wait(read_piped).await.map_err(unreadable);
+        };
+        let (prompt, initial) = ((visible(prompt), Style::Bold.paint(&visible(prompt))), initial.to_owned());
+        terminal::mark_written();
+        let typed = self.wait(move || {
+            match editor
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .readline_with_initial(&prompt, (&initial, ""))
+            {
+                Ok(line) => Ok(Typed::Line(line)),
+                Err(ReadlineError::Interrupted) => Ok(Typed::Interrupt),
+                Err(ReadlineError::Eof) => Ok(Typed::End),
+                Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                    say(Style::Red, "That was not UTF-8; check the terminal's encoding.");
+                    Ok(Typed::Interrupt)
+                }
+                Err(error) => Err(io::Error::other(error)),
+            }
+        });
+        typed.await.map_err(unreadable)
+    }
+
+    /// Waits on another thread, so that signals are seen and the connections of tools stay served.
+    async fn wait(&mut self, read: impl FnOnce() -> io::Result<Typed> + Send + 'static) -> io::Result<Typed> {
+        let (is_person, _modes) = (self.is_person(), Keyboard::save());
+        let mut reading = tokio::task::spawn_blocking(read);
+        loop {
+            tokio::select! {
+                typed = &mut reading => return typed?,
+                stop = self.signals.next() => match stop {
+                    // The editor gets Ctrl-C as a key, so this one is left over from the turn.
+                    Stop::Interrupt if is_person => {}
+                    Stop::Interrupt => return Ok(Typed::Interrupt),
+                    Stop::Terminate => {
+                        terminal::end_editing();
+                        return Ok(Typed::End);
+                    }
+                },
+            }
+        }
+    }
+
+    fn remember(&mut self, line: &str) {
+        let Some(editor) = &self.editor else { return };
+        let mut editor = editor.lock().unwrap_or_else(PoisonError::into_inner);
+        if let (Ok(true), Some(file)) = (editor.add_history_entry(line), &self.history)
+            && let Err(error) = editor.append_history(file)
+        {
+            say(
+                Style::Yellow,
+                format_args!("warning: cannot save what you type in {}: {error}", file.display()),
+            );
+            self.history = None;
+        }
+    }
+}
+
+fn editor() -> rustyline::Result<Editor<SlashCompleter, FileHistory>> {
+    let config = Config::builder()
+        .max_history_size(1000)?
+        .history_ignore_space(true)
+        .completion_type(CompletionType::List)
+        .color_mode(if terminal::has_colour() { ColorMode::Enabled } else { ColorMode::Disabled })
+        // The prompt stays out of a file that stdout is sent to.
+        .behavior(if io::stdout().is_terminal() { Behavior::Stdio } else { Behavior::PreferTerm });
+    let mut editor = Editor::with_config(config.build())?;
+    editor.set_helper(Some(SlashCompleter));
+    editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
+    Ok(editor)
+}
+
+fn read_piped() -> io::Result<Typed> {
+    let Some(line) = io::stdin().lock().lines().next().transpose()? else { return Ok(Typed::End) };
+    Ok(Typed::Line(line.trim_start_matches('\u{feff}').to_owned()))
+}
+
+fn unreadable(error: impl std::fmt::Display) -> Failure {
+    Failure::usage(format!("cannot read the input: {error}"))
+}
+
+struct SlashCompleter;
+
+impl Completer for SlashCompleter {
+    type Candidate = String;
+
+    fn complete(
+        &self,
+        line: &str,
+        _: usize,
+        _: &rustyline::Context<'_>,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
+        let names = slash::names().filter(|name| !line.is_empty() && name.starts_with(line));
+        Ok((0, names.map(str::to_owned).collect()))
+    }
+}
+
+impl rustyline::hint::Hinter for SlashCompleter {
+    type Hint = String;
+}
+
+impl rustyline::highlight::Highlighter for SlashCompleter {}
+impl rustyline::validate::Validator for SlashCompleter {}
+impl rustyline::Helper for SlashCompleter {}

@@ -1,0 +1,204 @@
+//! `chat`: a conversation, on a terminal or line by line from a pipe.
+
+mod files;
+mod input;
+mod preview;
+mod review;
+mod slash;
+mod turns;
+
+use std::collections::BTreeSet;
+
+use clap::builder::NonEmptyStringValueParser;
+use deep_harness::Agent;
+use deep_harness::middleware::{TODOS, Todo};
+use graph_core::{Channels, Graph, Run, Status, Thread, ThreadId, ThreadRecord};
+
+use self::files::AgentFiles;
+use self::input::{Input, Typed};
+use crate::args::{AgentFlags, Place};
+use crate::config::{self, Setup};
+use crate::database::{Access, Database};
+use crate::exit::{Exit, Failure, Result};
+use crate::session::{self, Watcher};
+use crate::terminal::{self, Progress, Style, say};
+
+#[derive(clap::Args)]
+pub(crate) struct ChatFlags {
+    /// Go on with the most recent thread
+    #[arg(long = "continue", short = 'c', conflicts_with = "thread")]
+    continues: bool,
+    /// The thread to start or continue [default: a new one]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    thread: Option<String>,
+    /// Do not save what you type for the Up key of later chats
+    #[arg(long)]
+    no_history: bool,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    agent: AgentFlags,
+}
+
+pub(crate) async fn chat(flags: ChatFlags) -> Result<Exit> {
+    let Setup { agent, backend, model } = config::setup(&flags.agent, &flags.place).await?;
+    Database::with(&flags.place, Access::Create, async |database| {
+        // A name beside the database's is hidden from the file tools with it.
+        let mut history = flags.place.database()?.into_os_string();
+        history.push(".history");
+        let graph = session::attach(agent, database);
+        let mut chat = Chat {
+            thread: graph.thread(flags.thread.as_deref().map_or_else(ThreadId::generate, ThreadId::from)),
+            input: Input::new((!flags.no_history).then(|| history.into()))?,
+            files: AgentFiles { backend, database },
+            graph,
+            database,
+            flags: &flags,
+            todos: Vec::new(),
+            trusted: BTreeSet::new(),
+            listed: Vec::new(),
+        };
+        let record = if flags.continues { chat.threads().await?.pop() } else { chat.thread.record().await? };
+        record.iter().try_for_each(|record| session::ensure_own(record, &chat.graph))?;
+        if chat.input.is_person() {
+            say(
+                Style::Bold,
+                format_args!("Deepgraph with {model} in {}", flags.place.workspace()?.display()),
+            );
+            say(Style::Dim, "/help lists the commands. Ctrl-C stops a turn, and Ctrl-D leaves.");
+        }
+        if flags.continues && record.is_none() {
+            say(Style::Dim, "There is no earlier thread here, so this is a new one.");
+        }
+        let ending = chat.converse(record).await;
+        if chat.thread.record().await?.is_some() && !flags.agent.quiet {
+            let command = session::command_line("chat", chat.thread.id(), &flags.agent, &flags.place);
+            say(Style::Dim, format_args!("To go on: {command}"));
+        }
+        ending
+    })
+    .await
+}
+
+struct Chat<'a> {
+    graph: Graph<Channels>,
+    thread: Thread<Channels>,
+    database: &'a Database,
+    flags: &'a ChatFlags,
+    files: AgentFiles<'a>,
+    input: Input,
+    /// The list as the last run left it.
+    todos: Vec<Todo>,
+    /// The tools that the user has approved for the rest of the chat.
+    trusted: BTreeSet<String>,
+    /// What `/threads` last showed, by number.
+    listed: Vec<ThreadId>,
+}
+
+/// Where a line leaves the chat.
+#[derive(PartialEq)]
+enum After {
+    Prompt,
+    /// At the prompt, with calls that still wait for approval.
+    Undecided,
+    Leave,
+}
+
+impl Chat<'_> {
+    /// A person can mend a failure. The later lines of a script counted on its success, so they do not run.
+    async fn converse(&mut self, earlier: Option<ThreadRecord>) -> Result<Exit> {
+        let mut after = match earlier {
+            Some(record) => self.open(record).await,
+            None => Ok(After::Prompt),
+        };
+        loop {
+            match after {
+                _ if self.input.signals.is_terminated => return Ok(Exit::Cancelled),
+                Ok(After::Prompt) => {}
+                Ok(After::Leave) => return Ok(Exit::Done),
+                Ok(After::Undecided) if !self.input.is_person() => return Ok(Exit::Paused),
+                Ok(After::Undecided) => {
+                    say(Style::Yellow, "Nothing ran. /retry asks again, and a new message drops the calls.")
+                }
+                Err(failure) if !self.input.is_person() => return Err(failure),
+                Err(failure) if failure.exit == Exit::Cancelled => {
+                    say(Style::Yellow, "Stopped. The thread is kept: say what to do next, or /retry.");
+                }
+                Err(failure) => say(Style::Red, format_args!("error: {}", failure.message)),
+            }
+            after = match self.input.message().await? {
+                Typed::Line(line) => match slash::parse(&line) {
+                    Some((name, argument)) => self.command(name, argument).await,
+                    None => self.turn(self.thread.run(Agent::input(line))).await,
+                },
+                Typed::Interrupt => return Ok(Exit::Cancelled),
+                Typed::End => Ok(After::Leave),
+            };
+        }
+    }
+
+    /// Runs until the agent answers, asking for approval as often as it takes.
+    async fn turn(&mut self, mut run: Run<Channels>) -> Result<After> {
+        loop {
+            self.input.blank_line();
+            let mut progress = Progress::new(self.flags.agent.quiet, self.todos.clone());
+            let outcome = session::watch(run, Watcher::Person(&mut progress), &mut self.input.signals).await;
+            self.todos = progress.todos().to_vec();
+            let outcome = outcome
+                .map_err(|error| session::explain(error, "The thread is saved, and /retry tries again."))?;
+            self.todos = todos(&outcome.state);
+            if !outcome.is_paused() {
+                return progress
+                    .print_answer(&Agent::answer(&outcome.state).unwrap_or_default())
+                    .map(|()| After::Prompt);
+            }
+            let Some(answers) = self.review(&outcome.interrupts).await? else { return Ok(After::Undecided) };
+            run = self.thread.answer_each(answers);
+        }
+    }
+
+    /// Moves to a thread that exists, and says where it stands. One that waits for approval asks again.
+    async fn open(&mut self, record: ThreadRecord) -> Result<After> {
+        session::ensure_own(&record, &self.graph)?;
+        let thread = self.graph.thread(&record.id);
+        let now = thread.state().await?;
+        (self.thread, self.todos) = (thread, todos(&now.state));
+        if self.input.is_person() {
+            terminal::blank_line();
+            say(Style::Bold, format_args!("Thread {}", record.id));
+            turns::recap(&now.state);
+        }
+        match record.status {
+            Status::Done => {}
+            Status::Running => return Err(Failure::busy()),
+            Status::Paused if !now.interrupts.is_empty() => return self.retry().await,
+            _ => say(Style::Yellow, "Its last turn is unfinished, and /retry goes on with it."),
+        }
+        Ok(After::Prompt)
+    }
+
+    /// Goes on with a turn that failed, was stopped, or waits for approval.
+    async fn retry(&mut self) -> Result<After> {
+        if self.thread.record().await?.is_none_or(|record| record.status == Status::Done) {
+            return Err(Failure::usage("there is no unfinished turn; /fork goes back to an earlier one"));
+        }
+        let questions = self.thread.state().await?.interrupts;
+        if questions.is_empty() {
+            return self.turn(self.thread.resume()).await;
+        }
+        match self.review(&questions).await? {
+            Some(answers) => self.turn(self.thread.answer_each(answers)).await,
+            None => Ok(After::Undecided),
+        }
+    }
+
+    /// This agent's threads, the most recent last.
+    async fn threads(&self) -> Result<Vec<ThreadRecord>> {
+        let all = self.database.threads().await?.into_iter();
+        Ok(all.filter(|thread| thread.graph == self.graph.name()).collect())
+    }
+}
+
+fn todos(state: &Channels) -> Vec<Todo> {
+    state.get(&TODOS).map(|todos| todos.iter().cloned().collect()).unwrap_or_default()
+}

@@ -1,0 +1,82 @@
+//! A thread as its user knows it: turns, each of which starts with a message of theirs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use deep_harness::{Agent, MESSAGES};
+use deep_models::{Message, Role};
+use graph_core::{Archive, Channels, CheckpointId, CheckpointSource, Namespace, ThreadId};
+use serde_json::Value;
+
+use crate::exit::Result;
+use crate::terminal::{self, Style, brief, fit, say};
+
+type Place = (ThreadId, CheckpointId);
+
+pub(super) struct Turn {
+    /// The checkpoint that holds the user's message as its input.
+    start: Place,
+    /// The last one before the next message.
+    pub end: Place,
+}
+
+/// The turns that lead to a thread's newest checkpoint, oldest first. Those from before a fork are read from the
+/// original, for as long as that exists.
+pub(super) async fn of(archive: &Archive, thread: &ThreadId) -> Result<Vec<Turn>> {
+    let (mut turns, mut end, mut seen) = (Vec::new(), None, BTreeSet::new());
+    let mut origin = Some((thread.clone(), None));
+    while let Some((thread, from)) = origin.take().filter(|(thread, _)| seen.insert(thread.to_string())) {
+        let Some(record) = archive.thread(&thread).await? else { break };
+        let history = archive.history(&thread, &Namespace::root()).await?;
+        let by_id: BTreeMap<_, _> = history.iter().map(|info| (info.id.to_string(), info)).collect();
+        let mut next = from.or_else(|| Some(history.first()?.id.clone()));
+        while let Some(info) = next.and_then(|id| by_id.get(&id.to_string())) {
+            let here = (thread.clone(), info.id.clone());
+            let last = end.take().unwrap_or_else(|| here.clone());
+            if info.source == CheckpointSource::Input {
+                turns.push(Turn { start: here, end: last });
+            } else {
+                end = Some(last);
+            }
+            next = info.parent.clone();
+        }
+        origin = record.forked_from.map(|(thread, checkpoint)| (thread, Some(checkpoint)));
+    }
+    turns.reverse();
+    Ok(turns)
+}
+
+/// Prints the newest `most`, numbered for `/fork`.
+pub(super) async fn print(archive: &Archive, turns: &[Turn], most: usize) -> Result<()> {
+    let skipped = turns.len().saturating_sub(most);
+    if turns.is_empty() {
+        terminal::note("No turns yet.");
+    } else if skipped > 0 {
+        say(Style::Dim, format_args!("`/history all` adds the {skipped} before these."));
+    }
+    for (number, Turn { start, end }) in (1..).zip(turns).skip(skipped) {
+        let input = archive.state_at(&start.0, &start.1).await?.state.pending;
+        let asked = input.iter().find_map(|(_, _, edits)| edits.pointer("/0/put/content")?.as_str());
+        let last = archive.state_at(&end.0, &end.1).await?;
+        let messages = last.state.values.get(MESSAGES.name()).and_then(Value::as_array);
+        let reply =
+            messages.and_then(|messages| serde_json::from_value::<Message>(messages.last()?.clone()).ok());
+        let answer = reply.filter(|_| last.checkpoint.next.is_empty()).map(|reply| reply.text().into_owned());
+        exchange(&format!("{number:>3}  "), asked.unwrap_or_default(), answer.as_deref());
+    }
+    Ok(())
+}
+
+/// Prints the last exchange, as a reminder of where a thread was left.
+pub(super) fn recap(state: &Channels) {
+    let messages = state.get(&MESSAGES).into_iter().flat_map(|messages| messages.iter().rev());
+    if let Some(asked) = messages.into_iter().find(|message| message.role() == Role::User) {
+        exchange("  ", &asked.text(), Agent::answer(state).as_deref());
+    }
+}
+
+fn exchange(label: &str, asked: &str, answer: Option<&str>) {
+    let columns = terminal::size().0;
+    let line = |label: &str, text| fit(&format!("{label}{}", brief(text, columns)), columns);
+    terminal::note(line(&format!("{label}you: "), asked));
+    say(Style::Dim, line(&format!("{}agent: ", " ".repeat(label.len())), answer.unwrap_or("(unfinished)")));
+}

@@ -1,0 +1,143 @@
+#!/usr/bin/env bash
+# Drives the debug build's chat in a tmux of its own, against a scripted model. It prints the main chat's screen.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+built=$(realpath -m "${CARGO_TARGET_DIR:-target}/debug")
+for program in "$built/deepgraph" "$built/examples/scripted_model"; do
+  [[ -x $program ]] || { echo "$program is missing; run: cargo build -p deepgraph --bins --examples" >&2; exit 2; }
+done
+
+root=$(mktemp -d)
+mkdir "$root/home" "$root/demo"
+term() { tmux -u -f /dev/null -S "$root/socket" "$@"; }
+"$built/examples/scripted_model" >"$root/demo/.env" &
+model=$!
+trap 'term kill-server 2>/dev/null || true; kill "$model"; rm -rf "$root"' EXIT
+
+screen() { term capture-pane -p -S - "$@"; }
+fail() {
+  screen >&2 || true
+  echo "FAILED at line ${BASH_LINENO[-2]}: $1" >&2
+  exit 1
+}
+eventually() {
+  for _ in {1..400}; do
+    "$@" && return
+    sleep 0.05
+  done
+  fail "$*"
+}
+shows() { [[ $(screen) == *"$1"* ]]; }
+ends_with() { [[ $(screen) == *"$1" ]]; }
+lacks() { ! shows "$1" || fail "it shows: $1"; }
+keys() { term send-keys "$@"; }
+# Waits for the prompt, types a line, and waits until the chat has taken it.
+enter() {
+  eventually ends_with $'\n'"$1"
+  keys -l "$2"
+  eventually ends_with "$2"
+  keys Enter
+}
+# Starts a chat on a fresh screen. Arguments are variables, then the command.
+start() {
+  term kill-session 2>/dev/null || true
+  # shellcheck disable=SC2016 # The inner shell expands these.
+  term new-session -d -x 100 -y 40 -c "$root/demo" \
+    env -i HOME="$root/home" PATH="$built:$PATH" TERM=screen LANG=C.UTF-8 \
+    bash -c 'trap : INT; env "$@"; echo "exit $? $(stty -a | grep -ow -- "-\?echo\|-\?icanon" | xargs)"; read -r' - "$@"
+}
+
+eventually grep -q MODEL_NAME "$root/demo/.env"
+term start-server \; set -s exit-empty off
+printf 'def greet():\n    print("Hello")\n' >"$root/demo/greet.py"
+printf 'shell = true\n[interrupt_on]\nedit_file = true\nexecute = true\n' >"$root/demo/agent.toml"
+
+# A plan, two sub-agents at once, and a diff that is approved.
+start deepgraph
+enter 'you>' 'Greet by name'
+eventually shows $'  -def greet():\n  -    print("Hello")\n  +def greet(name):'
+eventually shows $'\n      [general-purpose'
+eventually shows '[general-purpose 2] No callers.'
+grep -q 'greet():' "$root/demo/greet.py" || fail 'the edit ran before its approval'
+enter 'approve?' y
+eventually shows 'had to change.'
+eventually shows '[x] Change the greeting'
+grep -q 'greet(name):' "$root/demo/greet.py" || fail 'the edit did not run'
+[[ $(term display -p '#{pane_title}') != *hostile* ]] || fail "the model's escape sequence ran"
+[[ $(screen -e) == *$'\e[32m  +def'* ]] || fail 'the diff has no colour'
+
+# Ctrl-C in the middle of a reply keeps the thread.
+enter 'you>' 'Tell a long story'
+eventually shows 'Once upon a time there was'
+keys C-c
+eventually shows 'Stopped.'
+enter 'you>' 'Never mind'
+eventually shows 'You have said: Greet by name; Tell a long story; Never mind.'
+
+# A fork leaves the later turns behind.
+enter 'you>' /history
+eventually shows $'  2  you: Tell a long story\n     agent: (unfinished)\n  3  you: Never mind'
+enter 'you>' '/fork 1'
+eventually shows 'Forked after turn 1'
+enter 'you>' 'And now'
+eventually shows 'You have said: Greet by name; And now.'
+enter 'you>' /usage
+eventually shows 'model calls'
+eventually ends_with 'you>'
+keys C-d
+eventually shows 'exit 0 icanon echo'
+lacks 'Ctrl-C stops.'
+main_screen=$(screen)
+
+# The last thread goes on, with the history of lines. Ctrl-C clears a line, and a paste is one message.
+start NO_COLOR=1 deepgraph --continue
+eventually ends_with 'you>'
+keys Up Up
+eventually ends_with 'you> And now'
+keys C-c
+eventually ends_with $'leaves.)\nyou>'
+term set-buffer $'one\ntwo' \; paste-buffer -p
+eventually ends_with $'you> one\ntwo'
+keys Enter
+eventually shows 'You have said: Greet by name; And now; one + two.'
+
+# The plan stays under the work while that goes on. What is typed meanwhile waits for the prompt.
+enter 'you>' 'Plan and wait'
+eventually shows $'[x] Find the callers\n  [>] Change the greeting\n'
+eventually shows 'Thinking'
+keys -l 'typed ahead'
+eventually shows 'Thinking, 1s'
+lacks 'typed ahead'
+keys C-c
+eventually shows 'Stopped.'
+
+# A call that is left undecided is asked about by the next chat, where its command is edited.
+enter 'you>' 'Run it'
+eventually ends_with 'approve?'
+keys C-c
+eventually shows 'Nothing ran.'
+[[ $(screen -e) != *$'\e['* ]] || fail 'there is colour despite NO_COLOR'
+enter 'you>' /exit
+eventually shows 'exit 0 icanon echo'
+start deepgraph -c
+eventually shows '$ echo first'
+enter 'approve?' e
+enter 'edit> echo first' ' and second'
+eventually shows '$ echo first and second'
+enter 'approve?' y
+eventually shows 'execute: first and second'
+
+# Keys that were pressed before a question do not answer it.
+eventually ends_with 'you>'
+start deepgraph
+enter 'you>' 'Run it'
+keys y Enter
+eventually ends_with 'approve?'
+lacks 'execute: first'
+
+# A request to terminate leaves the terminal as it was found.
+kill "$(pgrep -P "$(term display -p '#{pane_pid}')")"
+eventually shows 'exit 130 icanon echo'
+
+echo "$main_screen"
