@@ -1,176 +1,329 @@
-//! A serializer that writes nothing, and fails on what JSON would silently change.
+//! A serializer that writes nothing. It fails on what JSON would silently change, and gives a digest of all that
+//! serde can tell of a value: its contents, and the types and variants that JSON leaves out.
+
+use std::cell::Cell;
+use std::fmt::Display;
 
 use serde::ser::{self, Error as _, Serialize};
 use serde_json::Error;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-/// Below serde_json's limit for loading (128), with room for the lists and maps that a value is put in.
-const MAX_DEPTH: usize = 100;
+use super::Bounds;
 
-pub(super) fn check<T: Serialize + ?Sized>(value: &T) -> Result<(), Error> {
-    value.serialize(Checker { depth: 0 }).map(drop)
+/// The name under which serde_json passes text that is JSON already.
+const RAW_JSON: &str = "$serde_json::private::RawValue";
+
+/// Options and newtypes add no level to the JSON, but each takes stack.
+const MAX_WRAPPERS: usize = 400;
+
+pub(super) struct Findings {
+    pub digest: u64,
+    /// Whether it holds ready-made JSON, which was not looked into.
+    pub has_raw_json: bool,
+}
+
+pub(super) fn check<T: Serialize + ?Sized>(value: &T, bounds: Bounds) -> Result<Findings, Error> {
+    let tally = Tally { bounds, bytes: Cell::new(0), has_raw_json: Cell::new(false) };
+    let digest = value.serialize(Checker { tally: &tally, depth: 0, wrappers: 0, is_key: false })?;
+    Ok(Findings { digest, has_raw_json: tally.has_raw_json.get() })
+}
+
+pub(super) fn too_large(limit: usize) -> Error {
+    let remedy = "keep it in a file, and its path in the state";
+    Error::custom(format_args!("it is larger than the limit of {} MiB for one write; {remedy}", limit >> 20))
+}
+
+struct Tally {
+    bounds: Bounds,
+    /// No more than the JSON will take, so that a huge value is refused before it is encoded.
+    bytes: Cell<usize>,
+    has_raw_json: Cell<bool>,
 }
 
 #[derive(Clone, Copy)]
-struct Checker {
+struct Checker<'a> {
+    tally: &'a Tally,
     depth: usize,
+    wrappers: usize,
+    is_key: bool,
 }
 
-/// What a value is written as.
-#[derive(PartialEq)]
-enum Written {
-    Null,
-    Other,
+type Digest = Result<u64, Error>;
+
+/// The digest of everything that is written as `null`.
+const NULL: u64 = 0;
+
+#[inline]
+fn mix(earlier: u64, later: u64) -> u64 {
+    xxh3_64_with_seed(&later.to_le_bytes(), earlier)
 }
 
-type Checked = Result<Written, Error>;
+#[inline]
+fn named(name: &str) -> u64 {
+    xxh3_64(name.as_bytes())
+}
 
-impl Checker {
-    fn enter(self, levels: usize) -> Result<Self, Error> {
-        let depth = self.depth + levels;
-        if depth > MAX_DEPTH {
-            return Err(Error::custom(format_args!("it is nested more than {MAX_DEPTH} levels deep")));
+impl<'a> Checker<'a> {
+    #[inline]
+    fn count(self, bytes: usize) -> Result<(), Error> {
+        let Tally { bounds, bytes: total, .. } = self.tally;
+        total.set(total.get().saturating_add(bytes));
+        if total.get() > bounds.bytes { Err(too_large(bounds.bytes)) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn scalar(self, kind: &str, content: &[u8]) -> Digest {
+        self.count(1).map(|()| xxh3_64_with_seed(content, named(kind)))
+    }
+
+    /// Most readers of JSON, `serde_json::Value` among them, would round a larger one. A key is text.
+    fn wide<N: Copy + Display + TryInto<i64> + TryInto<u64>>(self, number: N) -> Result<Self, Error> {
+        if self.is_key || TryInto::<i64>::try_into(number).is_ok() || TryInto::<u64>::try_into(number).is_ok()
+        {
+            return Ok(self);
         }
-        Ok(Self { depth })
+        Err(Error::custom(format_args!("{number} does not fit in 64 bits; save it as a string")))
+    }
+
+    fn too_deep(self) -> Error {
+        Error::custom(format_args!(
+            "it is nested more than {} levels deep; flatten it",
+            self.tally.bounds.depth
+        ))
+    }
+
+    fn wrapped(self) -> Result<Self, Error> {
+        let wrappers = self.wrappers + 1;
+        if wrappers > MAX_WRAPPERS { Err(self.too_deep()) } else { Ok(Self { wrappers, ..self }) }
+    }
+
+    fn enter(self, levels: usize, digest: u64) -> Result<Parts<'a>, Error> {
+        let depth = self.depth + levels;
+        if depth > self.tally.bounds.depth {
+            return Err(self.too_deep());
+        }
+        self.count(1).map(|()| Parts { inner: Self { depth, ..self }, digest, keys: Vec::new() })
     }
 }
 
 macro_rules! always_exact {
-    ($($method:ident: $value:ty),*) => {
-        $(fn $method(self, _: $value) -> Checked {
-            Ok(Written::Other)
+    ($($method:ident: $number:ty),*) => {
+        $(fn $method(self, number: $number) -> Digest {
+            self.scalar(stringify!($number), &number.to_le_bytes())
         })*
     };
 }
 
-impl ser::Serializer for Checker {
-    type Ok = Written;
+fn finite(float: f64) -> Result<(), Error> {
+    if float.is_finite() {
+        return Ok(());
+    }
+    Err(Error::custom(format_args!("JSON has no {float}; use an `Option` or an enum for that case")))
+}
+
+type Name = &'static str;
+
+impl<'a> ser::Serializer for Checker<'a> {
+    type Ok = u64;
     type Error = Error;
-    type SerializeSeq = Self;
-    type SerializeTuple = Self;
-    type SerializeTupleStruct = Self;
-    type SerializeTupleVariant = Self;
-    type SerializeMap = Self;
-    type SerializeStruct = Self;
-    type SerializeStructVariant = Self;
+    type SerializeSeq = Parts<'a>;
+    type SerializeTuple = Parts<'a>;
+    type SerializeTupleStruct = Parts<'a>;
+    type SerializeTupleVariant = Parts<'a>;
+    type SerializeMap = Parts<'a>;
+    type SerializeStruct = Parts<'a>;
+    type SerializeStructVariant = Parts<'a>;
 
     always_exact!(
-        serialize_bool: bool, serialize_char: char, serialize_str: &str, serialize_bytes: &[u8],
-        serialize_i8: i8, serialize_i16: i16, serialize_i32: i32, serialize_i64: i64, serialize_i128: i128,
-        serialize_u8: u8, serialize_u16: u16, serialize_u32: u32, serialize_u64: u64, serialize_u128: u128
+        serialize_i8: i8, serialize_i16: i16, serialize_i32: i32, serialize_i64: i64,
+        serialize_u8: u8, serialize_u16: u16, serialize_u32: u32, serialize_u64: u64
     );
 
-    fn serialize_f32(self, float: f32) -> Checked {
-        self.serialize_f64(float.into())
+    fn serialize_i128(self, number: i128) -> Digest {
+        self.wide(number)?.scalar("i128", &number.to_le_bytes())
     }
 
-    fn serialize_f64(self, float: f64) -> Checked {
-        if float.is_finite() {
-            return Ok(Written::Other);
+    fn serialize_u128(self, number: u128) -> Digest {
+        self.wide(number)?.scalar("u128", &number.to_le_bytes())
+    }
+
+    fn serialize_f32(self, float: f32) -> Digest {
+        finite(float.into()).and_then(|()| self.scalar("f32", &float.to_le_bytes()))
+    }
+
+    fn serialize_f64(self, float: f64) -> Digest {
+        finite(float).and_then(|()| self.scalar("f64", &float.to_le_bytes()))
+    }
+
+    fn serialize_bool(self, flag: bool) -> Digest {
+        self.scalar("bool", &[flag.into()])
+    }
+
+    fn serialize_char(self, letter: char) -> Digest {
+        self.scalar("char", &u32::from(letter).to_le_bytes())
+    }
+
+    fn serialize_str(self, text: &str) -> Digest {
+        self.count(text.len()).map(|()| named(text))
+    }
+
+    fn serialize_bytes(self, bytes: &[u8]) -> Digest {
+        self.count(bytes.len()).and_then(|()| self.scalar("bytes", bytes))
+    }
+
+    fn serialize_none(self) -> Digest {
+        self.serialize_unit()
+    }
+
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Digest {
+        match value.serialize(self.wrapped()?)? {
+            NULL => Err(Error::custom("`Some` of a null would load as `None`; use an enum instead")),
+            digest => Ok(mix(1, digest)),
         }
-        Err(Error::custom(format_args!("JSON has no {float}; use an `Option` or an enum for that case")))
     }
 
-    fn serialize_none(self) -> Checked {
-        Ok(Written::Null)
+    fn serialize_unit(self) -> Digest {
+        self.count(1).map(|()| NULL)
     }
 
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Checked {
-        match value.serialize(self)? {
-            Written::Null => Err(Error::custom("`Some` of a null would load as `None`; use an enum instead")),
-            Written::Other => Ok(Written::Other),
-        }
+    fn serialize_unit_struct(self, _: Name) -> Digest {
+        self.serialize_unit()
     }
 
-    fn serialize_unit(self) -> Checked {
-        Ok(Written::Null)
+    fn serialize_unit_variant(self, name: Name, _: u32, variant: Name) -> Digest {
+        if self.is_key { self.serialize_str(variant) } else { self.scalar(name, variant.as_bytes()) }
     }
 
-    fn serialize_unit_struct(self, _: &'static str) -> Checked {
-        Ok(Written::Null)
-    }
-
-    fn serialize_unit_variant(self, _: &'static str, _: u32, _: &'static str) -> Checked {
-        Ok(Written::Other)
-    }
-
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Checked {
-        value.serialize(self)
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Digest {
+        let digest = value.serialize(self.wrapped()?)?;
+        Ok(if digest == NULL || self.is_key { digest } else { mix(named(name), digest) })
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
         self,
-        _: &'static str,
+        name: Name,
         _: u32,
-        _: &'static str,
+        variant: Name,
         value: &T,
-    ) -> Checked {
-        value.serialize(self.enter(1)?).map(|_| Written::Other)
+    ) -> Digest {
+        let mut parts = self.enter(1, named(name))?;
+        parts.field(variant, value).map(|()| parts.digest)
     }
 
-    fn serialize_seq(self, _: Option<usize>) -> Result<Self, Error> {
-        self.enter(1)
+    fn serialize_seq(self, _: Option<usize>) -> Result<Parts<'a>, Error> {
+        self.enter(1, 2)
     }
 
-    fn serialize_tuple(self, _: usize) -> Result<Self, Error> {
-        self.enter(1)
+    fn serialize_tuple(self, _: usize) -> Result<Parts<'a>, Error> {
+        self.enter(1, 3)
     }
 
-    fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<Self, Error> {
-        self.enter(1)
+    fn serialize_tuple_struct(self, name: Name, _: usize) -> Result<Parts<'a>, Error> {
+        self.enter(1, named(name))
     }
 
     fn serialize_tuple_variant(
         self,
-        _: &'static str,
+        name: Name,
         _: u32,
-        _: &'static str,
+        variant: Name,
         _: usize,
-    ) -> Result<Self, Error> {
-        self.enter(2)
+    ) -> Result<Parts<'a>, Error> {
+        self.enter(2, mix(named(name), named(variant)))
     }
 
-    fn serialize_map(self, _: Option<usize>) -> Result<Self, Error> {
-        self.enter(1)
+    fn serialize_map(self, _: Option<usize>) -> Result<Parts<'a>, Error> {
+        self.enter(1, 4)
     }
 
-    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Self, Error> {
-        self.enter(1)
+    fn serialize_struct(self, name: Name, _: usize) -> Result<Parts<'a>, Error> {
+        if name == RAW_JSON {
+            self.tally.has_raw_json.set(true);
+        }
+        self.enter(1, named(name))
     }
 
     fn serialize_struct_variant(
         self,
-        _: &'static str,
+        name: Name,
         _: u32,
-        _: &'static str,
+        variant: Name,
         _: usize,
-    ) -> Result<Self, Error> {
-        self.enter(2)
+    ) -> Result<Parts<'a>, Error> {
+        self.enter(2, mix(named(name), named(variant)))
+    }
+}
+
+/// A list, map or struct whose parts are being checked.
+struct Parts<'a> {
+    inner: Checker<'a>,
+    digest: u64,
+    keys: Vec<u64>,
+}
+
+impl Parts<'_> {
+    fn element<T: Serialize + ?Sized>(&mut self, part: &T) -> Result<(), Error> {
+        self.digest = mix(self.digest, part.serialize(self.inner)?);
+        Ok(())
+    }
+
+    fn field<T: Serialize + ?Sized>(&mut self, name: Name, part: &T) -> Result<(), Error> {
+        self.digest ^= named(name);
+        self.element(part)
+    }
+
+    /// A hash set or hash map has another order once it is loaded, so order must not count.
+    fn unordered<T: Serialize + ?Sized>(&mut self, key: u64, part: &T) -> Result<(), Error> {
+        self.digest = self.digest.wrapping_add(mix(key, part.serialize(self.inner)?));
+        Ok(())
     }
 }
 
 macro_rules! checks_each_part {
-    ($($compound:ident { $($method:ident($($name:ty)?)),+ })*) => {
-        $(impl ser::$compound for Checker {
-            type Ok = Written;
+    ($($compound:ident::$method:ident($($name:ident)?) by $check:ident($($first:literal)?);)*) => {
+        $(impl ser::$compound for Parts<'_> {
+            type Ok = u64;
             type Error = Error;
 
-            $(fn $method<T: Serialize + ?Sized>(&mut self, $(_: $name,)? part: &T) -> Result<(), Error> {
-                part.serialize(*self).map(drop)
-            })+
+            fn $method<T: Serialize + ?Sized>(&mut self, $($name: Name,)? part: &T) -> Result<(), Error> {
+                self.$check($($first,)? $($name,)? part)
+            }
 
-            fn end(self) -> Checked {
-                Ok(Written::Other)
+            fn end(self) -> Digest {
+                Ok(self.digest)
             }
         })*
     };
 }
 
 checks_each_part! {
-    SerializeSeq { serialize_element() }
-    SerializeTuple { serialize_element() }
-    SerializeTupleStruct { serialize_field() }
-    SerializeTupleVariant { serialize_field() }
-    SerializeMap { serialize_key(), serialize_value() }
-    SerializeStruct { serialize_field(&'static str) }
-    SerializeStructVariant { serialize_field(&'static str) }
+    SerializeSeq::serialize_element() by unordered(0);
+    SerializeTuple::serialize_element() by element();
+    SerializeTupleStruct::serialize_field() by element();
+    SerializeTupleVariant::serialize_field() by element();
+    SerializeStruct::serialize_field(name) by field();
+    SerializeStructVariant::serialize_field(name) by field();
+}
+
+impl ser::SerializeMap for Parts<'_> {
+    type Ok = u64;
+    type Error = Error;
+
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Error> {
+        key.serialize(Checker { is_key: true, ..self.inner }).map(|key| self.keys.push(key))
+    }
+
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
+        self.unordered(self.keys.last().copied().unwrap_or(NULL), value)
+    }
+
+    fn end(mut self) -> Digest {
+        self.keys.sort_unstable();
+        if self.keys.windows(2).any(|pair| pair[0] == pair[1]) {
+            return Err(Error::custom(
+                "a map has the same key twice, and only one would load; rename the other",
+            ));
+        }
+        Ok(self.digest)
+    }
 }

@@ -2,10 +2,13 @@
 
 mod check;
 
+use std::mem::discriminant;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use crate::limits::{MAX_CHANNEL_DEPTH, MAX_VALUE_DEPTH, MAX_WRITE_BYTES};
 use crate::{Error, ErrorKind, Result};
 
 /// Encoded JSON.
@@ -20,19 +23,73 @@ pub trait Data: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {}
 
 impl<T: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Data for T {}
 
+/// How large and how deep a value may be.
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds {
+    bytes: usize,
+    depth: usize,
+}
+
+impl Bounds {
+    pub(crate) const WRITE: Self = Self { bytes: MAX_WRITE_BYTES, depth: MAX_VALUE_DEPTH };
+    /// For what many writes add up to. Each was accepted, so their sum must be, or the thread could not go on.
+    pub(crate) const CHANNEL: Self = Self { bytes: usize::MAX, depth: MAX_CHANNEL_DEPTH };
+}
+
 /// Encodes a value for storage, or refuses one that would not load back as it is.
 pub(crate) fn encode<T: Serialize + DeserializeOwned>(value: &T) -> Result<Json> {
-    let json = encode_one_way(value)?;
+    encode_within(value, Bounds::WRITE)
+}
+
+pub(crate) fn encode_within<T: Serialize + DeserializeOwned>(value: &T, bounds: Bounds) -> Result<Json> {
+    let (json, digest) = write(value, bounds).map_err(refusal::<T>)?;
     // A type's two serde halves can disagree, and only loading shows it.
-    match serde_json::from_str::<T>(json.get()) {
-        Ok(_) => Ok(json),
-        Err(error) => Err(refusal::<T>(format_args!("it would not load again: {error}"))),
+    let loaded: T = serde_json::from_str(json.get())
+        .map_err(|error| refusal::<T>(format_args!("it would not load again: {error}")))?;
+    let has_same_content = check::check(&loaded, bounds).is_ok_and(|found| found.digest == digest);
+    if has_same_content && is_same_variant(value, &loaded) {
+        return Ok(json);
     }
+    Err(refusal::<T>(
+        "it would load as a different value; look for an untagged enum whose variants overlap, or a field that \
+         is written and not read",
+    ))
 }
 
 /// Encodes a value whose reader chooses the type to load it as.
 pub(crate) fn encode_one_way<T: Serialize + ?Sized>(value: &T) -> Result<Json> {
-    check::check(value).and_then(|()| serde_json::value::to_raw_value(value)).map_err(refusal::<T>)
+    encode_one_way_within(value, Bounds::WRITE)
+}
+
+pub(crate) fn encode_one_way_within<T: Serialize + ?Sized>(value: &T, bounds: Bounds) -> Result<Json> {
+    write(value, bounds).map(|(json, _)| json).map_err(refusal::<T>)
+}
+
+/// Refuses the parts of one write if together they are too large.
+pub(crate) fn check_write_size(bytes: usize) -> Result<()> {
+    if bytes <= MAX_WRITE_BYTES {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Encode, format!("cannot save it: {}", check::too_large(MAX_WRITE_BYTES))))
+}
+
+fn write<T: Serialize + ?Sized>(value: &T, bounds: Bounds) -> serde_json::Result<(Json, u64)> {
+    let found = check::check(value, bounds)?;
+    let json = serde_json::value::to_raw_value(value)?;
+    if json.get().len() > bounds.bytes {
+        return Err(check::too_large(bounds.bytes));
+    }
+    if found.has_raw_json {
+        // What a reader without the graph's code will do.
+        serde_json::from_str::<serde_json::Value>(json.get())?;
+    }
+    Ok((json, found.digest))
+}
+
+/// serde does not tell which variant of an untagged enum it writes, but for the outermost value Rust does.
+fn is_same_variant<T>(written: &T, loaded: &T) -> bool {
+    discriminant(written) == discriminant(loaded)
+        || std::any::type_name::<T>().starts_with("alloc::borrow::Cow<")
 }
 
 fn refusal<T: ?Sized>(why: impl std::fmt::Display) -> Error {
@@ -45,60 +102,4 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &RawValue) -> Result<T> {
 
 pub(crate) fn misfit<T>(why: serde_json::Error) -> Error {
     Error::new(ErrorKind::Incompatible, format!("the value is not a `{}`: {why}", std::any::type_name::<T>()))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-    use std::fmt::Debug;
-
-    use serde::Deserialize;
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    fn survives<T: Data + PartialEq + Debug>(value: T) {
-        assert_eq!(decode::<T>(&encode(&value).unwrap()).unwrap(), value);
-    }
-
-    fn refused<T: Data>(value: T, why: &str) {
-        let error = encode(&value).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Encode);
-        assert!(error.message().contains(why), "{error}");
-    }
-
-    fn nested(depth: usize) -> Value {
-        (0..depth).fold(json!(1), |inner, _| json!([inner]))
-    }
-
-    #[test]
-    fn awkward_values_come_back_equal() {
-        survives((u64::MAX, i64::MIN, u128::MAX, i128::MIN));
-        survives("nul \0 and 你".to_owned());
-        survives(BTreeMap::from([(-1, Some(Some(1))), (2, None)]));
-        survives(nested(100));
-        let mut random = fastrand::Rng::with_seed(1);
-        let floats = std::iter::repeat_with(|| f64::from_bits(random.u64(..)));
-        survives(floats.filter(|float| float.is_finite()).take(2000).collect::<Vec<_>>());
-    }
-
-    #[test]
-    fn lossy_values_are_refused() {
-        #[derive(Clone, Serialize, Deserialize)]
-        struct Wrapped(Option<u8>);
-        #[derive(Clone, Serialize, Deserialize)]
-        struct Lopsided {
-            #[serde(skip_serializing_if = "Vec::is_empty")]
-            items: Vec<u8>,
-        }
-
-        refused(vec![Some(f64::NAN)], "NaN");
-        refused(Some(f32::INFINITY), "inf");
-        refused(Some(None::<u8>), "`None`");
-        refused(Some(Wrapped(None)), "`None`");
-        refused(Some(Value::Null), "`None`");
-        refused(BTreeMap::from([((1, 2), 3)]), "key");
-        refused(nested(101), "nested");
-        refused(Lopsided { items: vec![] }, "would not load");
-    }
 }

@@ -8,8 +8,8 @@ use super::{Admission, Graph, compile};
 use crate::erased::cast;
 use crate::node::NodeSpec;
 use crate::{
-    BranchOutput, ChannelSpec, Channels, Context, Data, Node, NodeOutput, NodeResult, Result, START, State,
-    Target, Text,
+    BranchOutput, ChannelSpec, Channels, Context, Data, Migration, Node, NodeOutput, NodeResult, Result,
+    START, State, Target, Text,
 };
 
 /// A graph under construction. Mistakes are collected, and [`compile`](StateGraph::compile) reports them all.
@@ -31,6 +31,7 @@ pub(super) struct Draft {
     pub admit: Vec<AdmitFn>,
     pub attached: Vec<Attached>,
     pub keep_finished: bool,
+    pub migrations: Vec<Migration>,
 }
 
 /// Anything that refers to nodes by name.
@@ -162,6 +163,12 @@ impl<S: State> StateGraph<S> {
     /// what the others gave to [`Context::save_partial`]. By default the whole step is dropped.
     pub fn keep_finished_on_new_input(mut self) -> Self {
         self.draft.keep_finished = true;
+        self
+    }
+
+    /// Says how threads that older code saved are brought to a state version. See [`Migration`].
+    pub fn migration(mut self, migration: Migration) -> Self {
+        self.draft.migrations.push(migration);
         self
     }
 

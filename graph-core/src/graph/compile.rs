@@ -10,6 +10,8 @@ use super::outline::Outline;
 use super::plan::{Branch, Join, Plan, PlanNode, START_NODE, find_node};
 use crate::command::RawCommand;
 use crate::erased::Erased;
+use crate::limits::MAX_GRAPH_DEPTH;
+use crate::migration::Migrations;
 use crate::node::{Call, NodeFn, NodeSpec, PayloadCodec};
 use crate::state::Schema;
 use crate::storage::Shape;
@@ -17,9 +19,13 @@ use crate::{END, Error, ErrorKind, Result, START, State, Update};
 
 pub(super) fn compile<S: State>(mut draft: Draft) -> Result<Plan> {
     let mut mistakes = Vec::new();
-    let schema = Arc::new(Schema::new(std::mem::take(&mut draft.channels), &mut mistakes));
+    let migrations = Migrations::new(std::mem::take(&mut draft.migrations), &mut mistakes);
+    let schema = Arc::new(Schema::new(std::mem::take(&mut draft.channels), migrations, &mut mistakes));
     let name = draft.name.take().unwrap_or_else(|| "graph".into());
     let outline = Outline::new(&name, &schema, &draft);
+    if outline.depth() > MAX_GRAPH_DEPTH {
+        mistakes.push(format!("its subgraphs are nested more than {MAX_GRAPH_DEPTH} deep; flatten some"));
+    }
 
     let mut linker = Linker { nodes: vec![start_node::<S>(&schema)], joins: Vec::new(), mistakes };
     draft.nodes.sort_by(|a, b| a.name.cmp(&b.name));

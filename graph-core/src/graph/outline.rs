@@ -86,6 +86,16 @@ impl Outline {
         Self { name: name.clone(), channels: channels.collect(), nodes: nodes.collect(), edges }
     }
 
+    /// How many levels of subgraphs it has.
+    pub(super) fn depth(&self) -> usize {
+        self.nodes
+            .iter()
+            .filter_map(|node| node.graph.as_ref())
+            .map(|child| child.depth() + 1)
+            .max()
+            .unwrap_or(0)
+    }
+
     pub(super) fn unreachable(&self) -> Vec<&str> {
         let graph: DiGraphMap<&str, ()> = self.edges.iter().map(|edge| (&*edge.from, &*edge.to)).collect();
         let reached: std::collections::HashSet<_> = Dfs::new(&graph, START).iter(&graph).collect();

@@ -71,6 +71,9 @@ pub(crate) struct Header {
     pub time: u64,
     /// How many parents lie between it and a snapshot; 0 if it is one.
     pub depth: usize,
+    /// The state version of its values. It changes only at a snapshot.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub version: u32,
     /// The nodes of the last step.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ran: Vec<Text>,
@@ -134,6 +137,9 @@ pub(crate) struct StoredWrite {
     pub value: Json,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overwrite: bool,
+    /// The state version of the code that wrote it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub version: u32,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -141,6 +147,13 @@ pub(crate) struct StoredTask {
     pub node: Text,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
     pub payload: Option<Json>,
+    /// The state version of its payload.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub version: u32,
+}
+
+fn is_zero(version: &u32) -> bool {
+    *version == 0
 }
 
 fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {

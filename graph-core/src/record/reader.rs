@@ -153,9 +153,12 @@ impl<'a> Reader<'a> {
         Box::pin(async move {
             let id = CheckpointId::new(namespace, entry.seq);
             let (parent, header): (_, Header) = (parent_of(&entry), parse(&id, &entry)?);
-            let lineage = self.back_to_snapshot(&id, entry, header.depth).await?;
+            // Items of another state version must stay JSON until they are migrated.
+            let schema = self.schema.filter(|schema| schema.migrations.version() == header.version);
+            let this = Self { schema, ..self };
+            let lineage = this.back_to_snapshot(&id, entry, header.depth).await?;
             let enclosing = match namespace.split().filter(|_| !lineage.inherits.is_empty()) {
-                Some((outer, level)) => Some(self.opening(&outer, level.round).await?.rebuilt),
+                Some((outer, level)) => Some(this.opening(&outer, level.round).await?.rebuilt),
                 None => None,
             };
             let rebuilt = lineage.rebuild(enclosing)?;

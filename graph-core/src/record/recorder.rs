@@ -45,6 +45,8 @@ struct Books {
     usage_changed: bool,
     /// What waits for the end of the run, when saving only at exit.
     deferred: Option<Batch>,
+    /// What waits for the first commit, while the run may yet be refused.
+    held: Option<Batch>,
     /// After a lost commit, later ones would refer to entries that are not there.
     lost: Option<(ErrorKind, String)>,
 }
@@ -84,6 +86,7 @@ impl Recorder {
             opened: false,
             usage_changed: false,
             deferred: None,
+            held: None,
             lost: None,
         };
         let recorder = Self {
@@ -143,6 +146,23 @@ impl Recorder {
         books.usage_changed = true;
     }
 
+    /// Leaves a run's opening batch for its first commit.
+    pub(crate) fn hold(&self, batch: Batch) {
+        lock(&self.books).held = Some(batch);
+    }
+
+    pub(crate) fn is_holding(&self) -> bool {
+        lock(&self.books).held.is_some()
+    }
+
+    /// If nothing has been recorded, makes sure that nothing will be: each commit fails with `error`.
+    pub(crate) fn refuse(&self, error: &Error) {
+        if !self.has_recorded() {
+            let books = &mut *lock(&self.books);
+            (books.held, books.deferred, books.lost) = (None, None, Some((error.kind(), error.to_string())));
+        }
+    }
+
     pub(crate) async fn commit(&self, batch: Batch) -> Result<()> {
         if let Some(deferred) = &mut lock(&self.books).deferred {
             deferred.entries.extend(batch.entries);
@@ -162,6 +182,9 @@ impl Recorder {
             if let Some(deferred) = &mut books.deferred {
                 batch.entries.splice(..0, deferred.entries.drain(..));
                 batch.shapes.append(&mut deferred.shapes);
+            }
+            if let Some(held) = books.held.take() {
+                batch.entries.splice(..0, held.entries);
             }
             if !books.opened || batch.release {
                 batch.thread = Some(books.thread.clone());

@@ -76,7 +76,7 @@ impl StoredValue {
         .map_err(codec::misfit::<T>)
     }
 
-    pub(super) fn to_json(&self) -> Result<Json> {
+    pub(crate) fn to_json(&self) -> Result<Json> {
         match self {
             Self::Whole(json) => return Ok(json.clone()),
             Self::List(items) => to_raw_value(&all_json(items)?),

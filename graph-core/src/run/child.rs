@@ -11,12 +11,10 @@ use super::session::Lane;
 use crate::command::RawCommand;
 use crate::context::Task;
 use crate::graph::Plan;
+use crate::limits::MAX_GRAPH_DEPTH;
 use crate::state::{StateRef, Write, Writes, make_mut};
 use crate::storage::Batch;
 use crate::{Context, Error, ErrorKind, Graph, Namespace, Result, Store, Text};
-
-/// Nested graphs are polled on one stack, so a graph that runs itself must be stopped before that overflows.
-const MAX_DEPTH: usize = 24;
 
 /// What a graph brings along when it runs inside another.
 #[derive(Clone)]
@@ -104,9 +102,10 @@ pub(crate) fn run_child(
 ) -> BoxFuture<'_, Result<ChildEnd>> {
     Box::pin(async move {
         let task = &*context.task;
-        if namespace.levels().count() > MAX_DEPTH {
-            let why =
-                format!("graphs are nested more than {MAX_DEPTH} deep; use a loop instead of recursion");
+        if namespace.levels().count() > MAX_GRAPH_DEPTH {
+            let why = format!(
+                "graphs are nested more than {MAX_GRAPH_DEPTH} deep; use a loop instead of recursion"
+            );
             return Err(Error::new(ErrorKind::RecursionLimit, why));
         }
         let mut driver = Box::pin(open(task, namespace, child, input)).await?;
@@ -159,7 +158,7 @@ async fn open(task: &Task, namespace: Namespace, child: Child, input: ChildInput
     );
     let is_new = head.is_none();
     let mut driver = match head {
-        Some((loaded, _)) => Driver::restore(lane, loaded, true)?,
+        Some((loaded, _)) => Driver::restore_nested(lane, loaded).await?,
         None => Driver::new(lane),
     };
 

@@ -17,20 +17,39 @@ use crate::graph::START_NODE;
 use crate::ids::{Nesting, escape};
 use crate::record::{Loaded, Reader};
 use crate::state::{LiveState, NO_TASK, StateRef, Write, Writes, make_mut};
-use crate::{Error, ErrorKind, Result, WaitingJoin};
+use crate::storage::Batch;
+use crate::{Error, ErrorKind, Interrupt, Result, WaitingJoin};
+
+/// What a look at an unfinished step found, besides that it fits.
+#[derive(Default)]
+pub(super) struct Checked {
+    /// A task seems to be paused inside a graph that only its own code knows, and which may not fit.
+    hides_graph: bool,
+    /// A task is about to act on an answer, which a crash must not take back.
+    uses_answer: bool,
+}
+
+impl Checked {
+    /// Whether the resume is better left unsaved until that hidden graph has been seen.
+    pub(super) fn can_wait(&self) -> bool {
+        self.hides_graph && !self.uses_answer
+    }
+}
 
 impl Driver {
     /// With `keep_tasks` off, the caller replaces the scheduled tasks, so they need not fit the graph any more.
     pub(crate) fn restore(lane: Arc<Lane>, loaded: Loaded, keep_tasks: bool) -> Result<Self> {
-        let (plan, rebuilt) = (lane.plan.clone(), loaded.rebuilt);
+        let (plan, mut rebuilt) = (lane.plan.clone(), loaded.rebuilt);
+        let (migrations, version) = (&plan.schema.migrations, loaded.header.version);
+        migrations.upgrade_values(&mut rebuilt.values, version)?;
         let mut channels = plan.schema.channels.iter();
         let trail = Trail {
             head: Some(loaded.id.seq),
             depth: loaded.header.depth,
             weight: rebuilt.weight,
             state_size: rebuilt.values.values().map(|value| value.size()).sum(),
-            needs_snapshot: channels
-                .any(|spec| spec.options.saved != rebuilt.values.contains_key(&*spec.name)),
+            needs_snapshot: version != migrations.version()
+                || channels.any(|spec| spec.options.saved != rebuilt.values.contains_key(&*spec.name)),
             shape_is_stored: rebuilt.shape.as_ref() == Some(&plan.shape.digest),
             ..Trail::default()
         };
@@ -38,7 +57,11 @@ impl Driver {
         let mut state = plan.initial.duplicate();
         for (name, value) in rebuilt.values {
             let (index, spec) = plan.schema.require_stored(&name)?;
-            let value = spec.ops.decode_value(value).map_err(|error| spec.blame(error))?;
+            let value = spec.ops.decode_value(value).map_err(|error| {
+                let why =
+                    format!("{}; if its type has changed, retype it in a `Migration`", spec.blame(error));
+                Error::new(ErrorKind::Incompatible, why)
+            })?;
             spec.ops.set(make_mut(&mut state)?.channel_mut(index)?, value)?;
         }
         // An edit cannot tell which channels the parent shares, so it keeps all; the parent takes its own.
@@ -58,30 +81,55 @@ impl Driver {
         })
     }
 
+    /// Restores a graph that a task runs. If the resume is still unsaved, this decides on it.
+    pub(super) async fn restore_nested(lane: Arc<Lane>, loaded: Loaded) -> Result<Self> {
+        let Some(recorder) = lane.session.recorder.clone().filter(|recorder| recorder.is_holding()) else {
+            return Self::restore(lane, loaded, true);
+        };
+        let refuse = |error: &Error| recorder.refuse(error);
+        let driver = Self::restore(lane, loaded, true).inspect_err(refuse)?;
+        if !driver.check_unfinished(recorder.reader()).await.inspect_err(refuse)?.can_wait() {
+            recorder.commit_now(Batch::default()).await?;
+        }
+        Ok(driver)
+    }
+
     /// Finds out whether the rest of the coming step fits the graph, its subgraphs under way included, so that
     /// a resume that cannot succeed changes nothing.
-    pub(super) fn check_unfinished<'a>(&'a self, reader: Reader<'a>) -> BoxFuture<'a, Result<()>> {
+    pub(super) fn check_unfinished<'a>(&'a self, reader: Reader<'a>) -> BoxFuture<'a, Result<Checked>> {
         Box::pin(async move {
-            let lane = &*self.lane;
+            let (lane, mut found) = (&*self.lane, Checked::default());
             for (task, planned) in (0..).zip(&self.schedule.tasks) {
-                let saved =
-                    self.progress.as_ref().and_then(|progress| progress.tasks.get(&task)?.result.as_ref());
-                if let Some((_, routes)) = saved {
+                let saved = self.progress.as_ref().and_then(|progress| progress.tasks.get(&task));
+                if let Some((writes, routes)) = saved.and_then(|saved| saved.result.as_ref()) {
+                    Writes::from_stored(writes, &lane.plan.schema)?;
                     routes
                         .iter()
                         .try_for_each(|route| Planned::from_stored(route, task, &lane.plan).map(drop))?;
                     continue;
                 }
                 let node = lane.plan.node(planned.node);
-                let Some(child) = &node.child else { continue };
+                let asked = saved.map_or(&[][..], |saved| &saved.asked);
+                let is_own = |question: &Interrupt| question.source == lane.namespace;
+                found.uses_answer |= asked
+                    .iter()
+                    .any(|question| is_own(question) && lane.session.answer(&question.id).is_some());
+                let Some(child) = &node.child else {
+                    // A nested graph's breakpoint leaves neither a question nor an error.
+                    let at_breakpoint = asked.is_empty() && saved.is_some_and(|saved| saved.error.is_none());
+                    found.hides_graph |= at_breakpoint || !asked.iter().all(is_own);
+                    continue;
+                };
                 let namespace =
                     lane.namespace.child(Nesting { round: self.round, task, label: &escape(&node.name) });
                 let Some((loaded, end)) = reader.head(&namespace).await? else { continue };
                 let lane = Lane::outermost(lane.session.clone(), child.clone(), namespace, end);
                 let checked = async { Self::restore(lane, loaded, true)?.check_unfinished(reader).await };
-                checked.await.map_err(|error| self.blame(planned.node, error))?;
+                let inner = checked.await.map_err(|error| self.blame(planned.node, error))?;
+                found.hides_graph |= inner.hides_graph;
+                found.uses_answer |= inner.uses_answer;
             }
-            Ok(())
+            Ok(found)
         })
     }
 

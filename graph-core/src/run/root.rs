@@ -174,12 +174,16 @@ async fn open(session: Arc<Session>, plan: Arc<Plan>, start: Start) -> Result<Dr
             known.extend(answers.clone());
             session.answers.get_or_init(|| known);
             let driver = Driver::restore(lane(end), loaded, true)?;
-            driver.check_unfinished(reader).await?;
+            let checked = driver.check_unfinished(reader).await?;
             recorder.begin_run(RunStart::Resume(answers.keys().cloned().collect()));
             let mut batch = Batch::default();
             if !answers.is_empty() {
                 let note = Note { round: driver.round, event: NoteEvent::Answers(answers) };
                 batch.entries.push((root, note.to_entry(driver.lane.take_seq())?));
+            }
+            if checked.can_wait() {
+                recorder.hold(batch);
+                return Ok(driver);
             }
             recorder.commit_now(batch).await.map(|()| driver)
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::erased::Erased;
 use crate::error::listed;
 use crate::graph::{Plan, PlanNode, START_NODE};
+use crate::limits::MAX_FAN_OUT;
 use crate::record::{Header, StoredTask};
 use crate::state::AnyState;
 use crate::{END, Error, ErrorKind, Goto, Result, Text, WaitingJoin};
@@ -25,13 +26,17 @@ impl Planned {
         let payload = payload
             .transpose()
             .map_err(|error| error.during(format_args!("the payload for `{}`", node.name)))?;
-        Ok(StoredTask { node: node.name.clone(), payload })
+        let version = if payload.is_some() { plan.schema.migrations.version() } else { 0 };
+        Ok(StoredTask { node: node.name.clone(), payload, version })
     }
 
     pub(super) fn from_stored(stored: &StoredTask, sender: u32, plan: &Plan) -> Result<Self> {
         let (node, name) = (plan.require_stored(&stored.node)?, &stored.node);
         let payload = match (&plan.node(node).payload, &stored.payload) {
-            (Some(codec), Some(json)) => Some(codec.decode(json)),
+            (Some(codec), Some(json)) => {
+                let upgraded = plan.schema.migrations.upgrade_payload(name, json, stored.version);
+                Some(upgraded.and_then(|json| codec.decode(&json)))
+            }
             (_, None) if !plan.node(node).needs_payload => None,
             _ => Some(Err(Error::new(ErrorKind::Incompatible, "whether the node takes one has changed"))),
         };
@@ -176,10 +181,20 @@ pub(super) struct Routing {
 
 impl Routing {
     #[inline]
+    fn make_room(&mut self, more: usize) -> Result<()> {
+        if self.chosen.len() + more > MAX_FAN_OUT {
+            return Err(too_wide());
+        }
+        self.chosen.reserve(more);
+        Ok(())
+    }
+
+    #[inline]
     pub(super) fn follow_command(&mut self, plan: &Plan, sender: u32, goto: Vec<Goto>) -> Result<()> {
         if goto.is_empty() {
             return Ok(());
         }
+        self.make_room(goto.len())?;
         for Goto { node: name, payload } in goto.into_iter().filter(|to| to.node != END) {
             let node = plan.find(&name).filter(|&node| node != START_NODE);
             let node = node.ok_or_else(|| plan.no_such_node(&name, ErrorKind::InvalidRoute))?;
@@ -199,7 +214,7 @@ impl Routing {
         for branch in &plan.node(node).branches {
             self.named.clear();
             crate::error::contain_panic(|| (branch.router)(state, &mut self.named))?;
-            self.chosen.reserve(self.named.len());
+            self.make_room(self.named.len())?;
             // Popping is much cheaper than a drain for the usual single destination.
             self.named.reverse();
             while let Some(Goto { node: name, payload }) = self.named.pop() {
@@ -219,6 +234,12 @@ impl Routing {
         }
         Ok(())
     }
+}
+
+#[cold]
+fn too_wide() -> Error {
+    let why = format!("one step can choose at most {MAX_FAN_OUT} destinations; send the work in batches");
+    Error::new(ErrorKind::InvalidRoute, why)
 }
 
 #[inline]

@@ -79,6 +79,7 @@ impl Driver {
             run: self.lane.session.recorder.as_ref().and_then(|recorder| recorder.run_number()),
             time: now_ms(),
             depth: if is_snapshot { 0 } else { trail.depth + 1 },
+            version: plan.schema.migrations.version(),
             ran: Schedule::names(plan, self.schedule.ran.iter().copied()),
             next: self.schedule.tasks.iter().map(|task| task.to_stored(plan)).collect::<Result<_>>()?,
             joins: self.schedule.joins(plan),

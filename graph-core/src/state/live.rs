@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{AnyState, Schema, StateRef, Write, make_mut};
+use crate::codec::Bounds;
 use crate::error::contain_panic;
 use crate::record::{Change, Op};
 use crate::reducer::OpLog;
@@ -128,7 +129,7 @@ impl ChangeLog {
         let edits = ops.into_iter().filter(|(channel, ..)| !replaced.contains_key(channel));
         let mut changes: Vec<_> = edits.map(|(channel, task, op)| change(channel, task, op)).collect();
         for (&channel, &task) in &replaced {
-            let value = schema.channels[channel as usize].encode(state, channel as usize)?;
+            let value = schema.channels[channel as usize].encode(state, channel as usize, Bounds::WRITE)?;
             changes.push(change(channel, task, Op::Set(value)));
         }
         Ok(changes)

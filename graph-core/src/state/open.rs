@@ -3,6 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Channel, ChannelSpec, Schema, State, Update};
+use crate::codec::Bounds;
 use crate::erased::{Erased, cast};
 use crate::{Reducer, Result};
 
@@ -63,7 +64,7 @@ impl fmt::Debug for Channels {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut map = f.debug_map();
         for (index, spec) in self.schema.channels.iter().enumerate() {
-            match spec.encode(self, index) {
+            match spec.encode(self, index, Bounds::CHANNEL) {
                 Ok(json) => map.entry(&spec.name, &format_args!("{json}")),
                 Err(error) => map.entry(&spec.name, &error),
             };

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use serde_json::value::RawValue;
 
-use crate::codec::{self, Json};
+use crate::codec::{self, Bounds, Json};
 use crate::erased::{Erased, cast, cast_mut};
 use crate::record::{ListCodec, StoredValue};
 use crate::reducer::OpLog;
@@ -36,7 +36,7 @@ pub(crate) trait ChannelOps: Send + Sync {
     fn get(&self, slot: &dyn Any) -> Result<Erased>;
     fn set(&self, slot: &mut dyn Any, value: Erased) -> Result<()>;
 
-    fn encode_value(&self, slot: &dyn Any) -> Result<Json>;
+    fn encode_value(&self, slot: &dyn Any, bounds: Bounds) -> Result<Json>;
     fn encode_write(&self, write: &dyn Any) -> Result<Json>;
     fn decode_value(&self, stored: StoredValue) -> Result<Erased>;
     fn decode_write(&self, json: &RawValue) -> Result<Erased>;
@@ -101,8 +101,8 @@ impl<R: Reducer> ChannelOps for Ops<R> {
         Ok(())
     }
 
-    fn encode_value(&self, slot: &dyn Any) -> Result<Json> {
-        codec::encode(cast::<R::Value>(slot)?)
+    fn encode_value(&self, slot: &dyn Any, bounds: Bounds) -> Result<Json> {
+        codec::encode_within(cast::<R::Value>(slot)?, bounds)
     }
 
     fn encode_write(&self, write: &dyn Any) -> Result<Json> {

@@ -1,18 +1,24 @@
 use std::collections::BTreeMap;
 
 use super::{AnyState, ChannelSpec};
-use crate::codec::{self, Json};
+use crate::codec::{self, Bounds, Json};
+use crate::migration::Migrations;
 use crate::{Error, ErrorKind, Result, Text};
 
 /// A graph's channels. A channel's place in it is its index.
 pub struct Schema {
     pub(crate) channels: Vec<ChannelSpec>,
+    pub(crate) migrations: Migrations,
 }
 
 impl Schema {
     /// Keeps the first declaration of each name, and describes later ones that disagree with it.
-    pub(crate) fn new(declared: Vec<ChannelSpec>, mistakes: &mut Vec<String>) -> Self {
-        let mut schema = Self { channels: Vec::new() };
+    pub(crate) fn new(
+        declared: Vec<ChannelSpec>,
+        migrations: Migrations,
+        mistakes: &mut Vec<String>,
+    ) -> Self {
+        let mut schema = Self { channels: Vec::new(), migrations };
         for spec in declared {
             match schema.find(&spec.name) {
                 None => schema.channels.push(spec),
@@ -51,7 +57,11 @@ impl Schema {
     /// The channel that a stored value belongs to.
     pub(crate) fn require_stored(&self, name: &str) -> Result<(usize, &ChannelSpec)> {
         self.require(name).map_err(|error| {
-            error.with_kind(ErrorKind::Incompatible).during("the thread was saved by a different graph")
+            let remedy = "rename or remove the channel in a `Migration`";
+            Error::new(
+                ErrorKind::Incompatible,
+                format!("the thread was saved by a different graph: {error}; {remedy}"),
+            )
         })
     }
 
@@ -61,7 +71,9 @@ impl Schema {
         wanted: impl Fn(&ChannelSpec) -> bool,
     ) -> Result<BTreeMap<Text, Json>> {
         let channels = self.channels.iter().enumerate().filter(|(_, spec)| wanted(spec));
-        channels.map(|(index, spec)| Ok((spec.name.as_ref().into(), spec.encode(state, index)?))).collect()
+        channels
+            .map(|(index, spec)| Ok((spec.name.as_ref().into(), spec.encode(state, index, Bounds::CHANNEL)?)))
+            .collect()
     }
 
     /// The output channels as a JSON object.
@@ -75,8 +87,8 @@ impl Schema {
 }
 
 impl ChannelSpec {
-    pub(crate) fn encode(&self, state: &dyn AnyState, index: usize) -> Result<Json> {
-        self.ops.encode_value(state.channel(index)?).map_err(|error| self.blame(error))
+    pub(crate) fn encode(&self, state: &dyn AnyState, index: usize, bounds: Bounds) -> Result<Json> {
+        self.ops.encode_value(state.channel(index)?, bounds).map_err(|error| self.blame(error))
     }
 
     #[cold]

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::ops::{self, ChannelOps};
 use super::{Channel, ChannelSpec, Schema};
-use crate::codec::Json;
+use crate::codec::{Bounds, Json};
 use crate::erased::Erased;
 use crate::record::{StoredValue, StoredWrite};
 use crate::{Error, ErrorKind, Reducer, Result};
@@ -40,7 +40,11 @@ impl Write {
 
     pub(crate) fn encode(&self) -> Result<Json> {
         let given = self.given.as_any();
-        let json = if self.overwrite { self.ops.encode_value(given) } else { self.ops.encode_write(given) };
+        let json = if self.overwrite {
+            self.ops.encode_value(given, Bounds::WRITE)
+        } else {
+            self.ops.encode_write(given)
+        };
         json.map_err(|error| error.during(format_args!("channel `{}`", self.name)))
     }
 }
@@ -107,8 +111,13 @@ impl Writes {
         let mut stored = Vec::new();
         for write in &self.0 {
             if schema.require(&write.name)?.1.options.saved {
-                let channel = write.name.as_ref().into();
-                stored.push(StoredWrite { channel, value: write.encode()?, overwrite: write.overwrite });
+                let (channel, version) = (write.name.as_ref().into(), schema.migrations.version());
+                stored.push(StoredWrite {
+                    channel,
+                    value: write.encode()?,
+                    overwrite: write.overwrite,
+                    version,
+                });
             }
         }
         Ok(stored)
@@ -116,7 +125,9 @@ impl Writes {
 
     pub(crate) fn from_stored(stored: &[StoredWrite], schema: &Schema) -> Result<Self> {
         let mut writes = Self::default();
-        for StoredWrite { channel, value, overwrite } in stored {
+        for write in stored {
+            let Some(write) = schema.migrations.upgrade_write(write, schema)? else { continue };
+            let StoredWrite { channel, value, overwrite, .. } = &*write;
             let (index, spec) = schema.require_stored(channel)?;
             let given = if *overwrite {
                 spec.ops.decode_value(StoredValue::Whole(value.clone()))

@@ -131,6 +131,7 @@ impl Archive {
                         channel: channel.clone(),
                         value: value.clone(),
                         overwrite: true,
+                        version: copy.header.version,
                     });
                 }
                 delta.changes.push(Change { task: None, channel, op: Op::Set(value) });

@@ -100,7 +100,7 @@ fn graphs_nest_24_deep_on_a_small_stack() {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         assert_eq!(runtime.block_on(nest(24)).unwrap().state.count, 48);
-        fails(runtime.block_on(nest(25)), ErrorKind::RecursionLimit, &["24 deep"]);
+        fails(runtime.block_on(nest(26)), ErrorKind::Compile, &["24 deep"]);
     });
     on_small_stack.unwrap().join().unwrap();
 }

@@ -1,0 +1,16 @@
+//! What the engine refuses to go beyond. `docs/limits.md` lists these for users.
+
+/// The JSON of one write, payload, question, answer or journal entry.
+pub(crate) const MAX_WRITE_BYTES: usize = 64 << 20;
+
+/// The lists, maps and structs around any part of a written value.
+pub(crate) const MAX_VALUE_DEPTH: usize = 100;
+
+/// The same for a whole channel, whose list or map goes around what was written. serde_json loads 127.
+pub(crate) const MAX_CHANNEL_DEPTH: usize = 110;
+
+/// The destinations that the tasks of one step choose, together.
+pub(crate) const MAX_FAN_OUT: usize = 1_000_000;
+
+/// Nested graphs are polled on one stack, so a graph that runs itself must be stopped before that overflows.
+pub(crate) const MAX_GRAPH_DEPTH: usize = 24;
