@@ -11,6 +11,7 @@ done
 root=$(mktemp -d)
 mkdir "$root/home" "$root/demo"
 term() { tmux -u -f /dev/null -S "$root/socket" "$@"; }
+touch "$root/demo/.env"
 "$built/examples/scripted_model" >"$root/demo/.env" &
 model=$!
 trap 'term kill-server 2>/dev/null || true; kill "$model"; rm -rf "$root"' EXIT
