@@ -42,6 +42,7 @@ mod model;
 mod progress;
 #[cfg(any(feature = "mcp", feature = "web"))]
 mod remote;
+mod scrub;
 mod tool;
 #[cfg(feature = "web")]
 pub mod web;
@@ -55,6 +56,7 @@ pub use error::BuildError;
 pub use limit_error::{LimitError, error_code};
 pub use messages::{MESSAGES, MessageId, Messages, conversation};
 pub use middleware::Middleware;
-pub use model::{call_model, call_model_aside};
+pub use model::{call_model, call_model_aside, call_structured};
 pub use progress::{Activity, AgentEvent, ModelEvent, Output};
+pub use scrub::{Origin, Scrubber, Scrubbers};
 pub use tool::{Tool, ToolContext, ToolError, ToolEvent, ToolOutput};

@@ -1,7 +1,9 @@
 use deep_models::ModelError;
+use deep_models::structured::StructuredError;
 use serde::{Deserialize, Serialize};
 
 use crate::ToolError;
+use crate::middleware::PiiBlocked;
 
 /// A call limit or a budget has stopped the work. [`Error::find`](graph_core::Error::find) gives it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -47,8 +49,10 @@ impl LimitError {
     }
 }
 
-/// The stable code of a run's failure, if a limit, a tool or a model caused it.
+/// The stable code of a run's failure, if a limit, a PII rule, a tool or a model caused it.
 pub fn error_code(error: &graph_core::Error) -> Option<&str> {
     let code = error.find().map(LimitError::code).or_else(|| error.find().map(ToolError::code));
     code.or_else(|| error.find::<ModelError>().map(|error| error.code()))
+        .or_else(|| error.find::<StructuredError>().map(|error| error.code()))
+        .or_else(|| error.find::<PiiBlocked>().map(|_| PiiBlocked::CODE))
 }

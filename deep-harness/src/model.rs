@@ -1,7 +1,9 @@
 //! Calling a model from a task.
 
+use deep_models::structured::Structured;
 use deep_models::{ChatModel, ChatRequest, Message};
 use graph_core::{Context, Effect, NodeResult};
+use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::progress::ask;
@@ -28,6 +30,20 @@ pub async fn call_model_aside(
     request: &ChatRequest,
 ) -> NodeResult<Message> {
     journalled(context, model, request, Some(purpose)).await
+}
+
+/// As [`call_model`], for a typed answer. Each try is a call of its own in the journal.
+///
+/// [`Error::find`](graph_core::Error::find) gives a `StructuredError` if no reply fitted and there is no fallback.
+pub async fn call_structured<T: DeserializeOwned + 'static>(
+    context: &Context,
+    model: &dyn ChatModel,
+    request: &ChatRequest,
+    format: &Structured<T>,
+) -> NodeResult<T> {
+    format
+        .ask_through(model, request, |request| async move { call_model(context, model, &request).await })
+        .await
 }
 
 async fn journalled(

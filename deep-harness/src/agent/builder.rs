@@ -2,10 +2,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use deep_models::ChatModel;
+use deep_models::structured::Structured;
 use graph_core::{ChannelSpec, Checkpointer, Store};
+use serde::de::DeserializeOwned;
 
 use super::{Agent, Parts, graph};
 use crate::error::listed;
+use crate::middleware::StructuredOutput;
 use crate::{ApprovalRule, BuildError, Middleware, Tool};
 
 /// Sets up an [`Agent`].
@@ -19,6 +22,7 @@ pub struct AgentBuilder {
     middleware: Vec<Arc<dyn Middleware>>,
     /// The names of the middleware that a parent passed on, whose settings may name tools that only it has.
     inherited: Vec<String>,
+    response: Option<Arc<dyn Middleware>>,
     channels: Vec<ChannelSpec>,
     rules: Vec<ApprovalRule>,
     fatal_codes: Vec<String>,
@@ -40,6 +44,7 @@ impl AgentBuilder {
             tools: Vec::new(),
             middleware: Vec::new(),
             inherited: Vec::new(),
+            response: None,
             channels: Vec::new(),
             rules: Vec::new(),
             fatal_codes: Vec::new(),
@@ -107,6 +112,11 @@ impl AgentBuilder {
         Self { inherited, ..self }
     }
 
+    /// Makes each run end with an answer of this type. [`Agent::response`] reads it back.
+    pub fn response_format<T: DeserializeOwned + 'static>(self, format: Structured<T>) -> Self {
+        Self { response: Some(Arc::new(StructuredOutput(format.untyped()))), ..self }
+    }
+
     /// Adds a channel to the state, for tools to read and write.
     pub fn channel(mut self, channel: impl Into<ChannelSpec>) -> Self {
         self.channels.push(channel.into());
@@ -147,7 +157,9 @@ impl AgentBuilder {
     }
 
     /// Checks the settings and compiles the graph.
-    pub fn build(self) -> Result<Agent, BuildError> {
+    pub fn build(mut self) -> Result<Agent, BuildError> {
+        // Innermost, so that it sees the model that is really asked, and no wrapper takes its tool away.
+        self.middleware.extend(self.response.take());
         let (mut mistakes, mut names) = (Vec::new(), BTreeSet::new());
         for middleware in &self.middleware {
             if !names.insert(middleware.name()) {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::approval::{call_digest, review_for};
 use crate::error::listed;
 use crate::middleware::{Accounts, NextTool, ToolRequest};
-use crate::{Tool, ToolContext, ToolError, ToolOutput};
+use crate::{Origin, Scrubbers, Tool, ToolContext, ToolError, ToolOutput};
 
 /// How a call ended, as the journal keeps it.
 #[derive(Serialize, Deserialize)]
@@ -93,12 +93,13 @@ pub(crate) async fn execute(
 
 async fn run_guarded(tool: &Tool, context: ToolContext) -> NodeResult<ToolOutput> {
     let task = context.context.clone();
-    match Accounts::of(&task).await? {
+    let outcome = match Accounts::of(&task).await? {
         Some(accounts) if tool.journalled => Box::pin(accounts.in_time(run_contained(tool, context))).await,
         // No entry would tell a replay of the stop, so only a budget that fails the run may make it.
         Some(accounts) => Box::pin(accounts.outermost().in_time(run_contained(tool, context))).await,
         None => run_contained(tool, context).await,
-    }
+    };
+    Scrubbers::of(&task, Origin::ToolResult).outcome(outcome)
 }
 
 async fn run_contained(tool: &Tool, context: ToolContext) -> NodeResult<ToolOutput> {

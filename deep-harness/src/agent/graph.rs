@@ -14,9 +14,9 @@ use super::phase::JUMP;
 use super::review::{self, DISPATCH};
 use super::tool_task::{self, TOOL, TOOL_NODE};
 use super::{Parts, Phase};
-use crate::MESSAGES;
 use crate::messages::TALLY;
 use crate::middleware::{Jump, ModelCall, NextModel};
+use crate::{MESSAGES, Origin, Scrubbers};
 
 const BEGIN: &str = "start";
 const MODEL: &str = "model";
@@ -61,12 +61,14 @@ pub(super) fn compile(
         model = model.before("(return directly)", with_parts(parts, end_if_returned));
     }
 
+    let scrubbers: Vec<_> = middleware.iter().filter_map(|middleware| middleware.scrubber()).collect();
+    let of_input = Scrubbers::among(&scrubbers, Origin::Input);
     let (admitting, tools) = (parts.clone(), parts.clone());
     let mut graph = channels
         .fold(StateGraph::new(), StateGraph::channel)
         .name(name)
         .keep_finished_on_new_input()
-        .admit(move |admission| admit(&admitting, admission))
+        .admit(move |admission| admit(&admitting, &of_input, admission))
         .add_node(Phase::BeforeAgent.attach(paired(begin, Scope::Everything), middleware))
         .add_node(Phase::BeforeModel.attach(model, middleware))
         .add_node(Phase::AfterModel.attach(reviewing(REVIEW), middleware))
@@ -83,6 +85,7 @@ pub(super) fn compile(
     if jumps.contains(&Jump::Tools) {
         graph = graph.add_node(reviewing(APPROVE)).branch(APPROVE, [TOOL_NODE, MODEL, FINISH], after_review);
     }
+    graph = scrubbers.into_iter().fold(graph, StateGraph::attach);
     let attachments = middleware.iter().flat_map(|middleware| middleware.attachments());
     attachments.fold(graph, StateGraph::attach_shared).compile()
 }
@@ -148,10 +151,11 @@ async fn close_turn(state: Arc<Channels>, _: Context) -> NodeResult<Command<Chan
     pairing::repair(&state, Scope::LastTurn).map(Command::new)
 }
 
-fn admit(parts: &Parts, mut admission: Admission<'_, Channels>) -> NodeResult<()> {
+fn admit(parts: &Parts, scrubbers: &Scrubbers, mut admission: Admission<'_, Channels>) -> NodeResult<()> {
     for middleware in &parts.middleware {
         middleware.admit(admission.reborrow())?;
     }
+    scrubbers.admit(admission.reborrow())?;
     match admission {
         Admission::Answer(question, answer) => review::admit_answer(parts, question, answer),
         _ => Ok(()),

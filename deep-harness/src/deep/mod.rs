@@ -7,7 +7,9 @@ mod windows;
 use std::sync::Arc;
 
 use deep_models::ChatModel;
+use deep_models::structured::Structured;
 use graph_core::{ChannelSpec, Checkpointer, Store};
+use serde::de::DeserializeOwned;
 
 use self::profile::Profiles;
 pub use self::profile::{GeneralPurpose, Profile};
@@ -138,6 +140,11 @@ impl DeepAgentBuilder {
     pub fn without_middleware(mut self, name: impl Into<String>) -> Self {
         self.overrides.excluded_middleware.push(name.into());
         self
+    }
+
+    /// Makes each run end with an answer of this type. [`Agent::response`] reads it back.
+    pub fn response_format<T: DeserializeOwned + 'static>(self, format: Structured<T>) -> Self {
+        Self { main: self.main.response_format(format), ..self }
     }
 
     /// Adds a channel for tools to read and write. Declared sub-agents share it unless it is private.

@@ -1,17 +1,21 @@
 //! The [`Middleware`] trait, and the built-in middleware, each of which uses only the public API.
 
 mod budget;
+mod context_editing;
 mod filesystem;
 mod flow;
 mod from_fn;
 mod limits;
 mod memory;
 mod patch_tool_calls;
+mod pii;
 mod retry;
 mod skills;
+mod structured_output;
 mod subagents;
 mod summarization;
 mod todos;
+mod tool_selector;
 mod wrap;
 
 use std::any::Any;
@@ -22,6 +26,7 @@ use graph_core::{Admission, ChannelSpec, Channels, Context, NodeResult};
 
 pub(crate) use self::budget::Accounts;
 pub use self::budget::{Allowance, Budget, Price};
+pub use self::context_editing::ContextEditing;
 pub use self::filesystem::{EvictedResult, FileLimits, FileOperation, Filesystem, FilesystemEvent};
 pub use self::filesystem::{Permission, PermissionMode};
 pub use self::flow::{Flow, Jump};
@@ -31,16 +36,19 @@ pub use self::from_fn::{
 pub use self::limits::{AtLimit, LIMIT_REACHED, ModelCallLimit, ToolCallLimit};
 pub use self::memory::{Memory, MemoryEvent, MemorySource};
 pub use self::patch_tool_calls::PatchToolCalls;
+pub use self::pii::{Pii, PiiBlocked, PiiKind, PiiRule, PiiStrategy};
 pub use self::retry::{ModelFallback, ModelRetry, ToolRetry};
 pub use self::skills::{SkillEvent, Skills};
+pub(crate) use self::structured_output::StructuredOutput;
 pub(crate) use self::subagents::{Inheritance, Kind, build_declared};
 pub use self::subagents::{SubAgent, SubAgentSpec, SubAgents};
 pub use self::summarization::{
     ArgumentTruncation, Size, Summarization, SummarizationEvent, Summary, Trigger,
 };
 pub use self::todos::{TODOS, Todo, TodoStatus, Todos};
+pub use self::tool_selector::ToolSelector;
 pub use self::wrap::{ModelCall, ModelReply, NextModel, NextTool, ToolRequest};
-use crate::{ApprovalRule, BuildError, Tool, ToolOutput};
+use crate::{ApprovalRule, BuildError, Scrubber, Tool, ToolOutput};
 
 /// One concern of an agent: channels, tools and hooks. Only the name is required.
 ///
@@ -103,6 +111,11 @@ pub trait Middleware: Send + Sync + 'static {
     /// Values for all that runs inside the agent, mounted graphs included. See [`Context::attached`].
     fn attachments(&self) -> Vec<Arc<dyn Any + Send + Sync>> {
         Vec::new()
+    }
+
+    /// What cleans text before it is stored, journalled, evicted or sent as an event.
+    fn scrubber(&self) -> Option<Arc<dyn Scrubber>> {
+        None
     }
 
     /// Checks its own settings when the agent is built.

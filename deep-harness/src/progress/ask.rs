@@ -1,15 +1,16 @@
 //! One request to a model, within its budgets, with its events, span and usage.
 
 use async_trait::async_trait;
-use deep_models::{ChatModel, ChatRequest, Delta, DeltaSink, ErrorKind, Message, Usage};
+use deep_models::{ChatModel, ChatRequest, Delta, DeltaSink, ErrorKind, Message, ModelError, Usage};
 use graph_core::event::{Modes, Token};
 use graph_core::{Context, NodeResult};
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{ModelEvent, millis, spans};
-use crate::error_code;
 use crate::middleware::Accounts;
+use crate::scrub::HeldText;
+use crate::{Origin, Scrubbers, error_code};
 
 /// A call with a `purpose` is made on the side, and sends no token events.
 pub(crate) async fn ask(
@@ -30,7 +31,8 @@ pub(crate) async fn ask(
         context.emit(ModelEvent::Started { model, purpose }).await;
     }
     let span = spans::chat(context, model, purpose);
-    let sending = send(context, model, request, purpose.is_some()).instrument(span.clone());
+    let scrubbers = Scrubbers::of(context, Origin::Output);
+    let sending = send(context, model, request, purpose.is_some(), &scrubbers).instrument(span.clone());
     let result = match &accounts {
         Some(accounts) => Box::pin(accounts.in_time(sending)).await,
         None => sending.await,
@@ -63,7 +65,8 @@ pub(crate) async fn ask(
         };
         context.emit(event).await;
     }
-    result
+    // Last, since a reply that is refused has still been paid for.
+    scrubbers.message(result?)
 }
 
 async fn send(
@@ -71,12 +74,14 @@ async fn send(
     model: &dyn ChatModel,
     request: &ChatRequest,
     is_aside: bool,
+    scrubbers: &Scrubbers,
 ) -> NodeResult<Message> {
-    Ok(match (context.is_streaming(Modes::TOKENS), is_aside) {
-        (true, false) => model.stream(request, &mut Tokens(context)).await?,
-        (true, true) => model.stream(request, &mut |_| {}).await?,
-        (false, _) => model.complete(request).await?,
-    })
+    let reply = match (context.is_streaming(Modes::TOKENS), is_aside) {
+        (true, false) => Box::pin(stream(context, model, request, scrubbers)).await,
+        (true, true) => model.stream(request, &mut |_| {}).await,
+        (false, _) => model.complete(request).await,
+    };
+    reply.map_err(|error| scrubbers.model_error(error))
 }
 
 fn counters(usage: Usage) -> impl Iterator<Item = (&'static str, u64)> {
@@ -89,15 +94,42 @@ fn counters(usage: Usage) -> impl Iterator<Item = (&'static str, u64)> {
     always.into_iter().chain(if_any.into_iter().filter(|(_, tokens)| *tokens > 0))
 }
 
-struct Tokens<'a>(&'a Context);
+async fn stream(
+    context: &Context,
+    model: &dyn ChatModel,
+    request: &ChatRequest,
+    scrubbers: &Scrubbers,
+) -> Result<Message, ModelError> {
+    let mut tokens = Tokens { context, scrubbers, text: HeldText::default(), reasoning: HeldText::default() };
+    // After a failure what is held may be half of a match, so it is never sent.
+    let reply = model.stream(request, &mut tokens).await?;
+    let rest = [
+        tokens.reasoning.finish(scrubbers).map(Token::Reasoning),
+        tokens.text.finish(scrubbers).map(Token::Text),
+    ];
+    for token in rest.into_iter().flatten() {
+        context.emit_token(token).await;
+    }
+    Ok(reply)
+}
+
+struct Tokens<'a> {
+    context: &'a Context,
+    scrubbers: &'a Scrubbers,
+    text: HeldText,
+    reasoning: HeldText,
+}
 
 #[async_trait]
 impl DeltaSink for Tokens<'_> {
     async fn send(&mut self, delta: Delta) {
-        match delta {
-            Delta::Text(text) => self.0.emit_token(Token::Text(text)).await,
-            Delta::Reasoning(text) => self.0.emit_token(Token::Reasoning(text)).await,
-            _ => {}
+        let token = match delta {
+            Delta::Text(text) => self.text.push(text, self.scrubbers).map(Token::Text),
+            Delta::Reasoning(text) => self.reasoning.push(text, self.scrubbers).map(Token::Reasoning),
+            _ => None,
+        };
+        if let Some(token) = token {
+            self.context.emit_token(token).await;
         }
     }
 }

@@ -6,6 +6,7 @@ use graph_core::event::Modes;
 use graph_core::{Channels, Context};
 
 use super::ToolEvent;
+use crate::{Origin, Scrubbers};
 
 /// What a tool has besides its arguments. It dereferences to the engine's [`Context`], so a tool can also
 /// `interrupt`, keep finished work with `once`, and run a graph.
@@ -35,8 +36,12 @@ impl ToolContext {
 
     /// Reports how far the tool has come, as a [`ToolEvent::Progress`].
     pub async fn progress(&self, note: impl Into<serde_json::Value>) {
-        if self.is_streaming(Modes::CUSTOM) {
-            self.emit(ToolEvent::Progress { call: self.call.clone(), note: note.into() }).await;
+        if !self.is_streaming(Modes::CUSTOM) {
+            return;
+        }
+        let mut note = note.into();
+        if Scrubbers::of(self, Origin::ToolResult).json(&mut note).is_ok() {
+            self.emit(ToolEvent::Progress { call: self.call.clone(), note }).await;
         }
     }
 }

@@ -12,9 +12,12 @@ mod hooks;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod mounted;
+mod pii;
 mod shell;
 mod stage;
+mod structured;
 mod subagents;
+mod tool_selector;
 mod tools;
 #[cfg(feature = "web")]
 mod web;

@@ -6,3 +6,4 @@ mod message;
 mod openai;
 mod schema;
 mod scripted;
+mod structured;

@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
 use deep_models::ChatModel;
+use deep_models::structured::Structured;
+use serde::de::DeserializeOwned;
 
 use super::SubAgent;
 use super::subagent::Kind;
@@ -21,6 +23,7 @@ pub struct SubAgentSpec {
     pub(crate) model: Option<Arc<dyn ChatModel>>,
     tools: Option<Vec<Tool>>,
     only_tools: Option<Vec<String>>,
+    response: Option<Structured<serde_json::Value>>,
     pub(crate) middleware: Vec<Arc<dyn Middleware>>,
     pub(crate) skills: Vec<String>,
     pub(crate) permissions: Option<Vec<Permission>>,
@@ -44,6 +47,7 @@ impl SubAgentSpec {
             model: None,
             tools: None,
             only_tools: None,
+            response: None,
             middleware: Vec::new(),
             skills: Vec::new(),
             permissions: None,
@@ -69,6 +73,11 @@ impl SubAgentSpec {
     /// Leaves out every tool but these, the file tools included.
     pub fn only_tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { only_tools: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Makes each run end with an answer of this type. Its parent gets that as JSON.
+    pub fn response_format<T: DeserializeOwned + 'static>(self, format: Structured<T>) -> Self {
+        Self { response: Some(format.untyped()), ..self }
     }
 
     /// Adds a middleware.
@@ -99,6 +108,7 @@ impl SubAgentSpec {
         let mut builder = builder.name(&self.name).nested().tools(tools.iter().cloned());
         builder = self.system_prompt.iter().fold(builder, AgentBuilder::system_prompt);
         builder = self.only_tools.iter().fold(builder, AgentBuilder::only_tools);
+        builder = self.response.iter().cloned().fold(builder, AgentBuilder::response_format);
         match &self.rules {
             Some(own) => own.iter().cloned().fold(builder, AgentBuilder::interrupt_on),
             None => builder.middleware(InheritedRules(inherited.rules.clone())),

@@ -1,6 +1,7 @@
 //! What the model is sent: summaries, patched calls, memory and skills.
 
 mod archive;
+mod editing;
 mod front_matter;
 mod memory;
 mod overflow;

@@ -1,0 +1,168 @@
+//! Keeping personal data out of requests, events and storage.
+
+mod detect;
+mod fold;
+mod rule;
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use graph_core::{NodeError, NodeResult};
+
+pub use self::detect::PiiKind;
+use self::fold::Folded;
+pub use self::rule::{PiiRule, PiiStrategy};
+use crate::{BuildError, Middleware, Origin, Scrubber, ToolError};
+
+/// Finds personal data, and redacts, masks, hashes or blocks it before it is stored or shown. It binds sub-agents too.
+///
+/// ```
+/// use deep_harness::Agent;
+/// use deep_harness::middleware::{Pii, PiiKind, PiiRule, PiiStrategy};
+/// use deep_models::{Message, ScriptedModel};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let pii = Pii::new([PiiKind::Email]).with(PiiRule::new(PiiKind::Phone).with_strategy(PiiStrategy::Mask).everywhere());
+/// let model = ScriptedModel::new([Message::assistant("Noted.")]);
+/// let agent = Agent::builder(model.clone()).middleware(pii).build()?;
+///
+/// agent.run(Agent::input("邮箱ann@example.com，电话13812345678")).await?;
+/// assert_eq!(model.requests()[0].messages.last().unwrap().text(), "邮箱[REDACTED_EMAIL]，电话*******5678");
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Pii {
+    rules: Vec<PiiRule>,
+    hash_key: Vec<u8>,
+}
+
+impl Pii {
+    /// With these rules. A [`PiiKind`] converts into one that redacts input.
+    pub fn new(rules: impl IntoIterator<Item = impl Into<PiiRule>>) -> Self {
+        rules.into_iter().fold(Self::default(), Self::with)
+    }
+
+    /// Adds a rule.
+    pub fn with(mut self, rule: impl Into<PiiRule>) -> Self {
+        self.rules.push(rule.into());
+        self
+    }
+
+    /// A secret that goes into each hash. Without one, a hashed phone number or address can be found by trying all.
+    pub fn with_hash_key(self, key: impl Into<Vec<u8>>) -> Self {
+        Self { hash_key: key.into(), ..self }
+    }
+
+    /// Every rule's matches, by where they start, and the longest first.
+    fn matches(&self, text: &str, origin: Origin) -> NodeResult<Vec<(Range<usize>, &PiiRule)>> {
+        let (folded, mut matches) = (Folded::new(text), Vec::new());
+        for rule in self.rules.iter().filter(|rule| rule.covers(origin)) {
+            let found = rule.find(text, &folded)?;
+            if rule.strategy == PiiStrategy::Block && !found.is_empty() {
+                return Err(PiiBlocked { kind: rule.name.clone(), origin }.into_error());
+            }
+            matches.extend(found.into_iter().map(|range| (range, rule)));
+        }
+        matches.sort_by_key(|(range, _)| (range.start, Reverse(range.end)));
+        Ok(matches)
+    }
+}
+
+impl Scrubber for Pii {
+    fn scrub<'t>(&self, text: &'t str, origin: Origin) -> NodeResult<Cow<'t, str>> {
+        let matches = self.matches(text, origin)?;
+        if matches.is_empty() {
+            return Ok(text.into());
+        }
+        let (mut clean, mut done) = (String::with_capacity(text.len()), 0);
+        let mut matches = matches.into_iter().peekable();
+        while let Some((mut range, rule)) = matches.next() {
+            let mut strategy = rule.strategy;
+            while let Some((other, its)) = matches.next_if(|(other, _)| other.start < range.end) {
+                // A mask shows a part, which must not be what another rule hides.
+                if strategy == PiiStrategy::Mask
+                    && (other.end > range.end || its.strategy != PiiStrategy::Mask)
+                {
+                    strategy = PiiStrategy::Redact;
+                }
+                range.end = range.end.max(other.end);
+            }
+            clean.push_str(&text[done..range.start]);
+            done = range.end;
+            clean.push_str(&rule.replacement(&text[range], strategy, &self.hash_key));
+        }
+        Ok((clean + &text[done..]).into())
+    }
+
+    fn covers(&self, origin: Origin) -> bool {
+        self.rules.iter().any(|rule| rule.covers(origin))
+    }
+
+    fn can_cut_after(&self, start: &str) -> bool {
+        self.rules.iter().filter(|rule| rule.covers(Origin::Output)).all(|rule| rule.can_cut_after(start))
+    }
+}
+
+impl Middleware for Pii {
+    fn name(&self) -> &str {
+        "pii"
+    }
+
+    fn validate(&self) -> Result<(), BuildError> {
+        BuildError::unless_empty(self.rules.iter().filter_map(PiiRule::mistake).collect())
+    }
+
+    fn scrubber(&self) -> Option<Arc<dyn Scrubber>> {
+        Some(Arc::new(self.clone()))
+    }
+}
+
+impl fmt::Debug for Pii {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pii").field("rules", &self.rules).finish_non_exhaustive()
+    }
+}
+
+/// A rule with [`PiiStrategy::Block`] matched input or a reply. [`find`](graph_core::Error::find) gives it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PiiBlocked {
+    /// The rule's name, such as `email`.
+    pub kind: String,
+    /// Where the text came from.
+    pub origin: Origin,
+}
+
+impl PiiBlocked {
+    /// Its stable code, which a blocked tool result has too.
+    pub const CODE: &str = "PII_BLOCKED";
+
+    fn into_error(self) -> NodeError {
+        match self.origin {
+            Origin::ToolResult => ToolError::new(self.to_string()).with_code(Self::CODE).permanent().into(),
+            _ => self.into(),
+        }
+    }
+}
+
+impl fmt::Display for PiiBlocked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = &self.kind;
+        match self.origin {
+            Origin::Input => write!(
+                f,
+                "the input has personal data ({kind}), so it was not kept; send it again without that"
+            ),
+            Origin::Output => write!(f, "the model's reply has personal data ({kind}), so it was not kept"),
+            Origin::ToolResult => {
+                write!(f, "The call ran, but its result has personal data ({kind}), so it is withheld.")
+            }
+        }
+    }
+}
+
+impl std::error::Error for PiiBlocked {}

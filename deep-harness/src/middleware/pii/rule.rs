@@ -1,0 +1,222 @@
+//! What to look for, where, and what to put in its place.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use graph_core::{NodeError, NodeResult};
+use regex_automata::meta::Regex;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use super::detect::{self, PiiKind};
+use super::fold::Folded;
+use crate::Origin;
+
+type Find = dyn Fn(&str) -> Vec<Range<usize>> + Send + Sync;
+
+/// What becomes of a match.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum PiiStrategy {
+    /// A label, such as `[REDACTED_EMAIL]`.
+    #[default]
+    Redact,
+    /// Stars and a small part, such as `**** **** **** 1111`.
+    Mask,
+    /// A label that is the same for the same value, such as `<email_hash:71d4f55f>`.
+    Hash,
+    /// The whole text is refused, with [`PiiBlocked`](super::PiiBlocked).
+    Block,
+}
+
+#[derive(Clone)]
+enum Detector {
+    BuiltIn(PiiKind),
+    Custom(Arc<Find>),
+    Broken(String),
+}
+
+/// One kind of personal data, and what to do about it. By default it redacts, and looks only at input.
+#[derive(Clone)]
+#[must_use]
+pub struct PiiRule {
+    pub(super) name: String,
+    pub(super) strategy: PiiStrategy,
+    detector: Detector,
+    input: bool,
+    output: bool,
+    tool_results: bool,
+    within_lines: bool,
+}
+
+impl PiiRule {
+    /// For a built-in kind.
+    pub fn new(kind: PiiKind) -> Self {
+        Self::with_detector(kind.name(), Detector::BuiltIn(kind))
+    }
+
+    /// For what a regular expression matches. A bad one is reported when the agent is built.
+    ///
+    /// Chinese characters are word characters to `\b`; `(?-u:\b)` is the boundary that holds next to them.
+    pub fn regex(name: impl Into<String>, pattern: &str) -> Self {
+        match Regex::new(pattern) {
+            Ok(regex) => {
+                Self::function(name, move |text| regex.find_iter(text).map(|found| found.range()).collect())
+            }
+            Err(error) => {
+                let why = error.syntax_error().map_or_else(|| error.to_string(), ToString::to_string);
+                Self::with_detector(name, Detector::Broken(why))
+            }
+        }
+    }
+
+    /// For the byte ranges that `find` gives.
+    pub fn function(
+        name: impl Into<String>,
+        find: impl Fn(&str) -> Vec<Range<usize>> + Send + Sync + 'static,
+    ) -> Self {
+        Self::with_detector(name, Detector::Custom(Arc::new(find)))
+    }
+
+    fn with_detector(name: impl Into<String>, detector: Detector) -> Self {
+        let (name, strategy) = (name.into(), PiiStrategy::default());
+        Self {
+            name,
+            strategy,
+            detector,
+            input: true,
+            output: false,
+            tool_results: false,
+            within_lines: false,
+        }
+    }
+
+    /// Sets what becomes of a match.
+    pub fn with_strategy(self, strategy: PiiStrategy) -> Self {
+        Self { strategy, ..self }
+    }
+
+    /// Whether it looks at [input](Origin::Input).
+    pub fn apply_to_input(self, input: bool) -> Self {
+        Self { input, ..self }
+    }
+
+    /// Whether it looks at [what models write](Origin::Output).
+    pub fn apply_to_output(self, output: bool) -> Self {
+        Self { output, ..self }
+    }
+
+    /// Whether it looks at [what tools give](Origin::ToolResult).
+    pub fn apply_to_tool_results(self, tool_results: bool) -> Self {
+        Self { tool_results, ..self }
+    }
+
+    /// Looks at input, output and tool results.
+    pub fn everywhere(self) -> Self {
+        Self { input: true, output: true, tool_results: true, ..self }
+    }
+
+    /// Promises that a custom rule finds the same in each line alone, so that a reply can be streamed line by line.
+    /// Otherwise its text is held back until it is complete.
+    pub fn within_lines(self) -> Self {
+        Self { within_lines: true, ..self }
+    }
+
+    pub(super) fn covers(&self, origin: Origin) -> bool {
+        match origin {
+            Origin::Input => self.input,
+            Origin::Output => self.output,
+            Origin::ToolResult => self.tool_results,
+        }
+    }
+
+    pub(super) fn mistake(&self) -> Option<String> {
+        let why = match &self.detector {
+            Detector::Broken(why) => format!("has a bad pattern: {why}"),
+            _ if self.name.trim().is_empty() => "needs a name".to_owned(),
+            _ if !(self.input || self.output || self.tool_results) => {
+                "applies to nothing; turn on input, output or tool results".to_owned()
+            }
+            _ => return None,
+        };
+        Some(format!("the PII rule `{}` {why}", self.name))
+    }
+
+    pub(super) fn can_cut_after(&self, start: &str) -> bool {
+        match self.detector {
+            Detector::BuiltIn(_) => detect::can_cut_after(start),
+            _ => self.within_lines && start.ends_with('\n'),
+        }
+    }
+
+    pub(super) fn find(&self, text: &str, folded: &Folded<'_>) -> NodeResult<Vec<Range<usize>>> {
+        let fail = |why| Err(NodeError::msg(format!("the PII rule `{}` {why}", self.name)));
+        match &self.detector {
+            Detector::BuiltIn(kind) => {
+                Ok(kind.find(&folded.text).into_iter().map(|found| folded.original(found)).collect())
+            }
+            Detector::Custom(find) => match find(text) {
+                found if found.iter().all(|range| text.get(range.clone()).is_some()) => {
+                    Ok(found.into_iter().filter(|range| !range.is_empty()).collect())
+                }
+                _ => fail("gave a range that is outside the text, or inside a character"),
+            },
+            Detector::Broken(_) => fail("has a bad pattern"),
+        }
+    }
+
+    pub(super) fn replacement(&self, found: &str, strategy: PiiStrategy, hash_key: &[u8]) -> String {
+        let kind = if let Detector::BuiltIn(kind) = self.detector { Some(kind) } else { None };
+        let found = if kind.is_some() { Folded::new(found).text } else { found.into() };
+        match strategy {
+            PiiStrategy::Mask => mask(kind, &found),
+            PiiStrategy::Hash => {
+                let hash = Sha256::new().chain_update(hash_key).chain_update(found.as_bytes()).finalize();
+                let hex: String = hash.iter().take(4).map(|byte| format!("{byte:02x}")).collect();
+                format!("<{}_hash:{hex}>", self.name)
+            }
+            PiiStrategy::Redact | PiiStrategy::Block => format!("[REDACTED_{}]", self.name.to_uppercase()),
+        }
+    }
+}
+
+impl From<PiiKind> for PiiRule {
+    fn from(kind: PiiKind) -> Self {
+        Self::new(kind)
+    }
+}
+
+impl fmt::Debug for PiiRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PiiRule")
+            .field("name", &self.name)
+            .field("strategy", &self.strategy)
+            .finish_non_exhaustive()
+    }
+}
+
+fn mask(kind: Option<PiiKind>, found: &str) -> String {
+    let letters = found.chars().filter(|c| c.is_alphanumeric()).count();
+    let shown = match kind {
+        Some(PiiKind::Email) => {
+            let (local, domain) = found.rsplit_once('@').unwrap_or_default();
+            return format!("{local}@****.{}", domain.rsplit('.').next().unwrap_or_default());
+        }
+        Some(PiiKind::Url) => return "[MASKED_URL]".to_owned(),
+        Some(PiiKind::Ip) => found.rsplit(['.', ':']).next().map_or(0, str::len),
+        Some(PiiKind::MacAddress) => 2,
+        _ => 4.min(letters / 2),
+    };
+    // A custom match's punctuation can be a part of the secret.
+    let (mut hidden, is_kept) = (letters - shown, |c: char| kind.is_some() && !c.is_alphanumeric());
+    let star = |c: char| {
+        if hidden == 0 && (shown > 0 || kind.is_some()) || is_kept(c) {
+            return c;
+        }
+        hidden -= usize::from(c.is_alphanumeric());
+        '*'
+    };
+    found.chars().map(star).collect()
+}

@@ -1,0 +1,92 @@
+//! Ending an agent's run with a typed answer.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use deep_models::structured::Structured;
+use deep_models::{FinishReason, ToolCall};
+use graph_core::reducer::KeepLast;
+use graph_core::{Channel, ChannelSpec, Channels, Context, Error, ErrorKind, NodeResult, Update};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Flow, ModelCall, ModelReply, NextModel, NextTool, ToolRequest};
+use crate::{Agent, Middleware, ToolError, ToolOutput};
+
+/// Null until the run has its answer.
+const RESPONSE: Channel<KeepLast<Value>> = Channel::new("structured_response").no_input();
+
+impl Agent {
+    /// The answer of an agent with a [response format](crate::AgentBuilder::response_format). It is an error if the
+    /// last run has none, as when it is paused or a limit ended it.
+    pub fn response<T: DeserializeOwned>(state: &Channels) -> graph_core::Result<T> {
+        let response = state.get(&RESPONSE)?;
+        T::deserialize(response).map_err(|error| {
+            let why = match response {
+                Value::Null => "the run has given no structured response".to_owned(),
+                _ => format!("the structured response is not a `{}`: {error}", std::any::type_name::<T>()),
+            };
+            Error::new(ErrorKind::Incompatible, why)
+        })
+    }
+}
+
+/// Whichever way the answer comes, it is kept as a plain reply whose text is its JSON. That ends the loop, is what a
+/// parent agent gets, and suits any model on the next turn.
+pub(crate) struct StructuredOutput(pub Structured<Value>);
+
+#[async_trait]
+impl Middleware for StructuredOutput {
+    fn name(&self) -> &str {
+        "structured_output"
+    }
+
+    fn channels(&self) -> Vec<ChannelSpec> {
+        vec![RESPONSE.spec()]
+    }
+
+    fn added_tokens(&self, _: &Channels) -> usize {
+        self.0.token_estimate()
+    }
+
+    async fn before_agent(&self, state: &Arc<Channels>, _: &Context) -> NodeResult<Flow> {
+        let is_stale = !state.get(&RESPONSE)?.is_null();
+        Ok(if is_stale { Update::new().write(&RESPONSE, Value::Null).into() } else { Flow::proceed() })
+    }
+
+    async fn wrap_model_call(
+        &self,
+        mut call: ModelCall,
+        _: &Context,
+        next: NextModel,
+    ) -> NodeResult<ModelReply> {
+        call.request = self.0.prepare(&*call.model, call.request)?;
+        let mut tries = 0;
+        loop {
+            let mut reply = next.call(call.clone()).await?;
+            if reply.message.tool_calls().iter().any(|call| call.name() != self.0.name()) {
+                return Ok(reply);
+            }
+            tries += 1;
+            if let Some(answer) = self.0.settle(reply.message.clone(), tries, &mut call.request)? {
+                let said =
+                    reply.message.with_text(answer.to_string()).with_tool_calls(Vec::<ToolCall>::new());
+                reply.message = said.with_finish_reason(FinishReason::Stop);
+                return Ok(reply.with_update(Update::new().write(&RESPONSE, answer)));
+            }
+        }
+    }
+
+    async fn wrap_tool_call(
+        &self,
+        request: ToolRequest,
+        _: &Context,
+        next: NextTool,
+    ) -> NodeResult<ToolOutput> {
+        if request.call.name() != self.0.name() {
+            return next.call(request).await;
+        }
+        let why = "This answer came before the results of your other calls. Read those, and then answer with no other call.";
+        Err(ToolError::new(why).with_code(ToolError::INVALID_ARGUMENTS).into())
+    }
+}
