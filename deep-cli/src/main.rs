@@ -11,6 +11,8 @@ mod exit;
 mod kinds;
 mod session;
 mod signals;
+#[cfg(feature = "otel")]
+mod telemetry;
 mod terminal;
 
 use std::process::ExitCode;
@@ -29,6 +31,8 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<Exit> {
+    #[cfg(feature = "otel")]
+    let _export = telemetry::Export::start();
     // An agent mostly waits, and storage and file work have threads of their own.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::failed(format!("cannot start: {error}")))?;

@@ -3,9 +3,11 @@
 
 mod backend;
 mod knowledge;
+mod limits;
 mod model;
 mod parse;
 mod profile;
+mod retry;
 mod sandbox;
 mod subagent;
 mod summarization;
@@ -22,9 +24,11 @@ use serde::Deserialize;
 
 use self::backend::{Host, Shell, Storage};
 use self::knowledge::{MemoryOptions, SkillFolder, SkillOptions};
+use self::limits::{Budget, Limits};
 use self::model::Model;
 use self::parse::Switch;
 use self::profile::{GeneralPurpose, Profile};
+use self::retry::{Fallback, ModelRetries, ToolRetries};
 use self::subagent::SubAgent;
 use self::summarization::Summaries;
 use self::tools::{FileTools, InterruptOn, ToolName};
@@ -95,6 +99,11 @@ struct Config {
     skill_options: SkillOptions,
     memory: Vec<String>,
     memory_options: MemoryOptions,
+    limits: Limits,
+    budget: Option<Budget>,
+    retry: Option<Switch<ModelRetries>>,
+    fallback: Option<Fallback>,
+    tool_retry: Option<Switch<ToolRetries>>,
 }
 
 /// `[instructions]`: each middleware's part of the system prompt.
@@ -155,8 +164,17 @@ impl Config {
             let memory = self.memory_options.build(self.memory, files.backend())?;
             agent = agent.middleware(memory.set(texts.memory, Memory::with_instructions));
         }
+        let (model_limits, tool_limits) = self.limits.build();
+        agent = retry::set_model_recovery(agent, self.retry, self.fallback, &self.model)?
+            .set(model_limits, DeepAgentBuilder::middleware)
+            .set(tool_limits, DeepAgentBuilder::middleware)
+            .set(self.budget.as_ref().map(|budget| budget.build(None)), DeepAgentBuilder::middleware)
+            .set(
+                self.tool_retry.and_then(|switch| switch.0).map(ToolRetries::build),
+                DeepAgentBuilder::middleware,
+            );
         for subagent in self.subagents {
-            agent = agent.subagent(subagent.build(&self.model, &files, skills)?);
+            agent = agent.subagent(subagent.build(&self.model, &files, self.budget.as_ref(), skills)?);
         }
         Ok(Setup { agent, backend, model: model_name })
     }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::Configure;
 use super::knowledge::SkillFolder;
+use super::limits::{Budget, Limits};
 use super::model::Model;
 use super::tools::{InterruptOn, ToolName};
 use crate::exit::Result;
@@ -21,6 +22,9 @@ pub(super) struct SubAgent {
     skills: Vec<SkillFolder>,
     permissions: Option<Vec<Permission>>,
     interrupt_on: Option<InterruptOn>,
+    #[serde(default)]
+    limits: Limits,
+    budget: Option<Budget>,
 }
 
 impl SubAgent {
@@ -28,14 +32,19 @@ impl SubAgent {
         self,
         model: &Model,
         files: &Filesystem,
+        main_budget: Option<&Budget>,
         skills: impl FnOnce(Vec<SkillFolder>, Filesystem) -> Option<Skills>,
     ) -> Result<SubAgentSpec> {
         let files = files.clone().set(self.permissions.clone(), Filesystem::with_permissions);
+        let (model_limits, tool_limits) = self.limits.build();
         Ok(SubAgentSpec::new(self.name, self.description)
             .set(self.system_prompt, SubAgentSpec::system_prompt)
             .set(self.model.map(|name| model.named(name)).transpose()?, SubAgentSpec::model)
             .set(self.tools, SubAgentSpec::only_tools)
             .set(skills(self.skills, files), SubAgentSpec::middleware)
+            .set(model_limits, SubAgentSpec::middleware)
+            .set(tool_limits, SubAgentSpec::middleware)
+            .set(self.budget.map(|budget| budget.build(main_budget)), SubAgentSpec::middleware)
             .set(self.permissions, SubAgentSpec::permissions)
             .set(self.interrupt_on.map(InterruptOn::rules), SubAgentSpec::approval_rules))
     }

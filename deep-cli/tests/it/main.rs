@@ -5,10 +5,13 @@ mod approval;
 mod bad_input;
 mod chat;
 mod config;
+mod guards;
 mod init;
 mod json_events;
 mod other_graphs;
 mod output;
 mod run;
 mod support;
+#[cfg(feature = "otel")]
+mod telemetry;
 mod time_travel;
