@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use deep_models::ChatModel;
 use deep_models::structured::Structured;
-use graph_core::{ChannelSpec, Checkpointer, Store};
+use graph_core::{ChannelSpec, Checkpointer, Migration, Store};
 use serde::de::DeserializeOwned;
 
 use super::{Agent, Parts, graph};
@@ -24,6 +24,7 @@ pub struct AgentBuilder {
     inherited: Vec<String>,
     response: Option<Arc<dyn Middleware>>,
     channels: Vec<ChannelSpec>,
+    migrations: Vec<Migration>,
     rules: Vec<ApprovalRule>,
     fatal_codes: Vec<String>,
     max_error_bytes: usize,
@@ -46,6 +47,7 @@ impl AgentBuilder {
             inherited: Vec::new(),
             response: None,
             channels: Vec::new(),
+            migrations: Vec::new(),
             rules: Vec::new(),
             fatal_codes: Vec::new(),
             max_error_bytes: 20_000,
@@ -123,6 +125,12 @@ impl AgentBuilder {
         self
     }
 
+    /// Says how the channels of threads that older code saved are brought up to date.
+    pub fn migration(mut self, migration: Migration) -> Self {
+        self.migrations.push(migration);
+        self
+    }
+
     /// Makes calls wait for a person's approval: all calls of a tool by name, or as an [`ApprovalRule`] says.
     pub fn interrupt_on(mut self, rule: impl Into<ApprovalRule>) -> Self {
         self.rules.push(rule.into());
@@ -193,7 +201,7 @@ impl AgentBuilder {
             fatal_codes: self.fatal_codes,
             max_error_bytes: self.max_error_bytes,
         };
-        let graph = graph::compile(self.name, self.channels, &Arc::new(parts))?;
+        let graph = graph::compile(self.name, self.channels, self.migrations, &Arc::new(parts))?;
         let graph = self.checkpointer.into_iter().fold(graph, |graph, saver| graph.with_checkpointer(saver));
         let graph = self.store.into_iter().fold(graph, |graph, store| graph.with_store(store));
         Ok(Agent { graph, needs_checkpointer })

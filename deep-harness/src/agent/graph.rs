@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use deep_models::{ChatRequest, Role};
 use graph_core::{
-    Admission, ChannelSpec, Channels, Command, Context, END, Goto, Graph, Node, NodeError, NodeResult,
-    Result, START, StateGraph, Update,
+    Admission, ChannelSpec, Channels, Command, Context, END, Goto, Graph, Migration, Node, NodeError,
+    NodeResult, Result, START, StateGraph, Update,
 };
 
 use super::direct::{RETURNED, end_if_returned};
@@ -28,6 +28,7 @@ const FINISH: &str = "finish";
 pub(super) fn compile(
     name: String,
     channels: Vec<ChannelSpec>,
+    migrations: Vec<Migration>,
     parts: &Arc<Parts>,
 ) -> Result<Graph<Channels>> {
     let middleware = &parts.middleware;
@@ -82,6 +83,7 @@ pub(super) fn compile(
         .branch(FINISH, or_jumps(&[END]).into_iter().filter(|to| *to != FINISH), |state| {
             jump(state).map(|jump| jump.filter(|jump| *jump != Jump::End).map_or(END, target))
         });
+    graph = migrations.into_iter().fold(graph, StateGraph::migration);
     if jumps.contains(&Jump::Tools) {
         graph = graph.add_node(reviewing(APPROVE)).branch(APPROVE, [TOOL_NODE, MODEL, FINISH], after_review);
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use deep_models::ChatModel;
 use deep_models::structured::Structured;
-use graph_core::{ChannelSpec, Checkpointer, Store};
+use graph_core::{ChannelSpec, Checkpointer, Migration, Store};
 use serde::de::DeserializeOwned;
 
 use self::profile::Profiles;
@@ -46,6 +46,7 @@ pub struct DeepAgentBuilder {
     prompts: Vec<String>,
     inherited: Inheritance,
     channels: Vec<ChannelSpec>,
+    migrations: Vec<Migration>,
     middleware: Vec<Arc<dyn Middleware>>,
     filesystem: Filesystem,
     permissions: Option<Vec<Permission>>,
@@ -73,6 +74,7 @@ impl Agent {
             prompts: Vec::new(),
             inherited: Inheritance::default(),
             channels: Vec::new(),
+            migrations: Vec::new(),
             middleware: Vec::new(),
             filesystem: Filesystem::new(StateBackend::new()),
             permissions: None,
@@ -150,6 +152,12 @@ impl DeepAgentBuilder {
     /// Adds a channel for tools to read and write. Declared sub-agents share it unless it is private.
     pub fn channel(mut self, channel: impl Into<ChannelSpec>) -> Self {
         self.channels.push(channel.into());
+        self
+    }
+
+    /// As [`AgentBuilder::migration`], for declared sub-agents too.
+    pub fn migration(mut self, migration: Migration) -> Self {
+        self.migrations.push(migration);
         self
     }
 

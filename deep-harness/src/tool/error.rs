@@ -79,8 +79,11 @@ impl ToolError {
     /// The failure that an error from a tool stands for. `None` if it is a pause or a fault of the run itself,
     /// which a tool wrapper must pass on.
     pub fn of(error: &NodeError) -> Option<Self> {
-        use ErrorKind::{Cancelled, Damaged, InvalidAnswer, Storage, Superseded, Suspended};
-        if matches!(error.kind(), Suspended | InvalidAnswer | Cancelled | Storage | Superseded | Damaged) {
+        use ErrorKind::{Cancelled, Damaged, Incompatible, InvalidAnswer, Storage, Superseded, Suspended};
+        if matches!(
+            error.kind(),
+            Suspended | InvalidAnswer | Cancelled | Storage | Superseded | Damaged | Incompatible
+        ) {
             return None;
         }
         if let Some(limit) = error.find::<LimitError>() {
