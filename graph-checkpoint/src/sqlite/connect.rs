@@ -10,7 +10,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, SQLITE_DBCONFIG_TRUSTED_SCHEMA};
-use rusqlite::{Connection, MAIN_DB, OpenFlags};
+use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags};
 
 use super::fault::{Fault, is_busy};
 use super::{SqliteBuilder, schema};
@@ -28,6 +28,8 @@ pub(super) struct Database {
     connection: Connection,
     /// Absolute, with symbolic links resolved, so that every process finds the same files beside it.
     path: PathBuf,
+    /// Read as a file that nobody changes, which takes no `-wal` and `-shm` files.
+    is_frozen: bool,
 }
 
 impl Database {
@@ -52,25 +54,51 @@ impl Database {
             Err(_) => flags |= OpenFlags::SQLITE_OPEN_CREATE,
         }
         let database = Self::connect(&path, flags)?;
-        if !options.read_only && database.is_readonly(MAIN_DB)? {
+        let is_protected = database.is_readonly(MAIN_DB)?;
+        if is_protected && !options.read_only {
             return Err(Fault::WriteProtected);
         }
-        schema::is_present(&database)?;
-        Ok(database)
+        // With no log beside it the file is whole. Making one may be impossible, and beside a protected file would
+        // leave a protected log, which would keep the owner from writing later.
+        let has_log = fs::metadata(beside(&database.path, "-wal")).is_ok_and(|log| log.len() > 0);
+        let is_in_use = beside(&database.path, "-shm").exists();
+        let can_freeze = options.read_only && !has_log && !is_in_use;
+        if !(can_freeze && is_protected) {
+            match schema::is_present(&database) {
+                Err(Fault::Sql(error)) if can_freeze && lacks_permission(&error) => {}
+                checked => return checked.map(|_| database),
+            }
+        }
+        let frozen = Self::frozen(&database.path)?;
+        schema::is_present(&frozen).map(|_| frozen)
     }
 
     /// A further connection to the same file.
     pub(super) fn another(&self) -> Result<Self, Fault> {
+        if self.is_frozen {
+            return Self::frozen(&self.path);
+        }
         // Even to read, since a read-only connection cannot remove the files that it makes beside the database.
         Self::connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE)
     }
 
+    fn frozen(path: &Path) -> Result<Self, Fault> {
+        let escaped: String =
+            path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+        let flags =
+            OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        Self::set_up(Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)?, path, true)
+    }
+
     fn connect(path: &Path, flags: OpenFlags) -> Result<Self, Fault> {
-        let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        Self::set_up(Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?, path, false)
+    }
+
+    fn set_up(connection: Connection, path: &Path, is_frozen: bool) -> Result<Self, Fault> {
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         connection.set_db_config(SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
         connection.set_prepared_statement_cache_capacity(48);
-        let mut database = Self { connection, path: fs::canonicalize(path)? };
+        let mut database = Self { connection, path: fs::canonicalize(path)?, is_frozen };
         database.connection.busy_handler(Some(wait_for_lock))?;
         Ok(database)
     }
@@ -122,6 +150,10 @@ impl Drop for Database {
             self.tidy_on_close();
         }
     }
+}
+
+fn lacks_permission(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen))
 }
 
 /// The database's path with `suffix` added to its name.
