@@ -3,6 +3,7 @@
 pub mod conformance;
 #[cfg(doctest)]
 mod manual;
+pub mod workloads;
 
 /// The result of a test program's fallible step.
 pub type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;

@@ -19,6 +19,6 @@ mod spans;
 mod storage;
 mod store;
 mod subgraphs;
-mod support;
+pub(crate) mod support;
 mod upgrades;
 mod writers;

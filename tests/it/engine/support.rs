@@ -109,7 +109,7 @@ pub(super) fn only<S: State>(node: Node<S>) -> StateGraph<S> {
 }
 
 /// The thread `t` of the graph, in `memory`.
-pub(super) fn thread_in<S: State>(memory: &Memory, graph: StateGraph<S>) -> Thread<S> {
+pub(crate) fn thread_in<S: State>(memory: &Memory, graph: StateGraph<S>) -> Thread<S> {
     graph.compile().unwrap().with_checkpointer(memory.clone()).thread("t")
 }
 
@@ -139,14 +139,14 @@ pub(super) async fn entries(saved: &impl Checkpointer, thread: &str) -> Vec<(Nam
 }
 
 /// All that is stored of the thread `t`.
-pub(super) async fn stored(memory: &Memory) -> impl PartialEq + Debug + use<> {
+pub(crate) async fn stored(memory: &Memory) -> impl PartialEq + Debug + use<> {
     let id = "t".into();
     (entries(memory, "t").await, memory.thread(&id).await.unwrap(), memory.runs(&id).await.unwrap())
 }
 
 /// Asserts the kind of an error, and parts of its text.
 #[track_caller]
-pub(super) fn fails<T>(result: Result<T>, kind: ErrorKind, parts: &[&str]) -> Error {
+pub(crate) fn fails<T>(result: Result<T>, kind: ErrorKind, parts: &[&str]) -> Error {
     let error = result.map(drop).unwrap_err();
     assert_eq!(error.kind(), kind, "{error}");
     assert!(parts.iter().all(|part| error.to_string().contains(part)), "{parts:?} are not all in: {error}");

@@ -1,0 +1,1 @@
+//! What survives crashes, other processes, bad disks and changes of code.
