@@ -265,7 +265,7 @@ impl AgentBuilder {
         let has_tool = |rule: &ApprovalRule| tools.iter().any(|tool| tool.name() == rule.tool());
         for rule in &self.rules {
             let name = rule.tool();
-            if !has_tool(rule) {
+            if !has_tool(rule) && !rule.is_optional {
                 let known = listed(tools.iter().map(Tool::name));
                 mistakes
                     .push(format!("`interrupt_on` names the unknown tool `{name}`; the tools are {known}"));

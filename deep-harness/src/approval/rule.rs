@@ -22,6 +22,7 @@ type Condition =
 pub struct ApprovalRule {
     tool: String,
     pub(crate) allowed: Vec<DecisionKind>,
+    pub(crate) is_optional: bool,
     description: Option<String>,
     condition: Option<Arc<Condition>>,
 }
@@ -31,12 +32,17 @@ impl ApprovalRule {
     pub fn new(tool: impl Into<String>) -> Self {
         let allowed =
             vec![DecisionKind::Approve, DecisionKind::Edit, DecisionKind::Reject, DecisionKind::Respond];
-        Self { tool: tool.into(), allowed, description: None, condition: None }
+        Self { tool: tool.into(), allowed, is_optional: false, description: None, condition: None }
     }
 
     /// Allows only these kinds of decision. Where several rules hold for a call, all must allow it.
     pub fn allow(self, decisions: impl IntoIterator<Item = DecisionKind>) -> Self {
         Self { allowed: decisions.into_iter().collect(), ..self }
+    }
+
+    /// Makes it no mistake that the agent lacks the tool, for rules made from a list that may hold more.
+    pub fn if_present(self) -> Self {
+        Self { is_optional: true, ..self }
     }
 
     /// What the person is told about the call.

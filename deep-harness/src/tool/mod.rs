@@ -3,6 +3,7 @@
 mod context;
 mod error;
 mod event;
+mod image;
 mod output;
 
 use std::fmt;
@@ -19,6 +20,7 @@ use serde_json::Value;
 pub use self::context::ToolContext;
 pub use self::error::ToolError;
 pub use self::event::ToolEvent;
+pub(crate) use self::image::image;
 pub use self::output::ToolOutput;
 use crate::error::abridged;
 

@@ -9,7 +9,9 @@ mod edits;
 mod files;
 mod guards;
 mod hooks;
-#[cfg(feature = "mcp")]
+#[cfg(all(feature = "mcp", feature = "web"))]
+mod loopback;
+#[cfg(all(feature = "mcp", feature = "web"))]
 mod mcp;
 mod mounted;
 mod pii;
@@ -19,5 +21,5 @@ mod structured;
 mod subagents;
 mod tool_selector;
 mod tools;
-#[cfg(feature = "web")]
+#[cfg(all(feature = "mcp", feature = "web"))]
 mod web;

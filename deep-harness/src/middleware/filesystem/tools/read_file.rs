@@ -1,5 +1,3 @@
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use deep_models::Image;
 use graph_core::NodeResult;
 use schemars::JsonSchema;
@@ -51,21 +49,13 @@ async fn run(arguments: Arguments, call: Call) -> NodeResult<ToolOutput> {
     call.reply(render(&page, start))
 }
 
-/// The content decides, because a provider refuses a whole conversation over one image that is not what it says.
 async fn image(path: &VirtualPath, call: &Call) -> NodeResult<Option<Image>> {
     let extension = path.name().rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
     if !matches!(extension.as_deref(), Some("png" | "jpg" | "jpeg" | "gif" | "webp")) {
         return Ok(None);
     }
     let bytes = call.files.download(path, call.limits().image_bytes).await.map_err(failure)?;
-    let media_type = match bytes[..] {
-        [0x89, b'P', b'N', b'G', ..] => "image/png",
-        [0xFF, 0xD8, 0xFF, ..] => "image/jpeg",
-        [b'G', b'I', b'F', b'8', ..] => "image/gif",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
-        _ => return Ok(None),
-    };
-    Ok(Some(Image::from_base64(media_type, &STANDARD.encode(bytes))))
+    Ok(crate::tool::image(&bytes))
 }
 
 fn render(page: &Page, start: Position) -> String {
