@@ -178,7 +178,7 @@ pub(crate) fn escape(name: &str) -> String {
     })
 }
 
-fn unescape(name: &str) -> String {
+pub(crate) fn unescape(name: &str) -> String {
     RESERVED.iter().fold(name.to_owned(), |name, (plain, code)| name.replace(code, &plain.to_string()))
 }
 

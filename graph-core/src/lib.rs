@@ -36,6 +36,7 @@
 //! | ask, journal, emit or nest from a node | [`Context`] |
 //! | run and watch it | [`Run`], [`event`] |
 //! | resume, rerun and fork | [`Thread`], [`Timeline`], or [`Archive`] without the graph's code |
+//! | check today's code against a recorded thread | [`replay`] |
 //! | share items between threads | [`store`] |
 //! | write a checkpointer | [`storage`] |
 
@@ -54,6 +55,7 @@ mod migration;
 mod node;
 mod record;
 pub mod reducer;
+pub mod replay;
 mod route;
 mod run;
 mod state;

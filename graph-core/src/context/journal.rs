@@ -1,49 +1,16 @@
 //! The task journal: results of outside work, kept so that the work need not be done again.
 
-use std::borrow::Cow;
 use std::fmt;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::Context;
+use super::{Context, Effect, Work};
 use crate::ids::escape;
-use crate::record::{JournalEntry, NoteEvent};
+use crate::record::{Ending, JournalEntry, NoteEvent};
 use crate::{Error, ErrorKind, NodeResult, Result, codec};
-
-/// The name of a piece of work in the journal, and optionally what was asked for. A name converts into it.
-#[must_use]
-pub struct Effect<'a> {
-    name: Cow<'a, str>,
-    request: Result<Option<String>>,
-}
-
-impl<'a> Effect<'a> {
-    /// Work that is known by its name and by how often that name has occurred in the task.
-    pub fn new(name: impl Into<Cow<'a, str>>) -> Self {
-        Self { name: name.into(), request: Ok(None) }
-    }
-
-    /// Keeps a digest of the request with the result, so that it is never given for a different request.
-    /// Equal requests must serialize equally, which a `HashMap` does not.
-    pub fn request(self, request: &(impl Serialize + ?Sized)) -> Self {
-        let digest = codec::encode_one_way(request).map(|json| xxh3_128(json.get().as_bytes()) as u64);
-        Self { request: digest.map(|digest| Some(format!("{digest:016x}"))), ..self }
-    }
-}
-
-impl<'a> From<&'a str> for Effect<'a> {
-    fn from(name: &'a str) -> Self {
-        Self::new(name)
-    }
-}
-
-impl From<String> for Effect<'_> {
-    fn from(name: String) -> Self {
-        Self::new(name)
-    }
-}
 
 /// Names one piece of work to an outside service. It is the same each time that work is tried, and differs
 /// for all other work, a rerun's and a fork's included. It displays as a UUID.
@@ -57,16 +24,18 @@ impl fmt::Display for IdempotencyKey {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Saved {
+pub(super) enum Saved {
     AtOnce,
     WithTask,
+    /// With the task, but a task that starts again does the work again.
+    ForReplay,
 }
 
 impl Context {
     /// Does `work` and saves its result at once, so that when the node starts again after a pause, a retry or
     /// a crash, it gets the result back without the work being done again.
     ///
-    /// An error is not saved. Work that a crash cuts off runs again, with the same [`IdempotencyKey`]: this is
+    /// Work that failed is tried again. Work that a crash cuts off runs again, with the same [`IdempotencyKey`]: this is
     /// "at least once", and an outside service that honours the key makes it harmless.
     ///
     /// ```
@@ -106,64 +75,97 @@ impl Context {
         self.journalled(effect.into(), Saved::WithTask, work).await
     }
 
-    /// Whether this is a replay, in which results come from the record and nothing outside may be touched.
+    /// Whether this is a [replay](crate::replay), in which results come from the record and nothing outside may
+    /// be touched.
     pub fn is_replaying(&self) -> bool {
-        false
+        self.task.lane.session.settings.replayer.is_some()
     }
 
     /// Waits, as between two tries. A replay does not.
-    pub async fn sleep(&self, wait: std::time::Duration) {
+    pub async fn sleep(&self, wait: Duration) {
         if !self.is_replaying() {
             tokio::time::sleep(wait).await;
         }
     }
 
-    async fn journalled<T, Fut>(
+    /// Records `value` if there is one. In a replay, gives the value that was recorded here, if one was.
+    pub(crate) async fn note_for_replay<T>(&self, effect: Effect<'_>, value: Option<T>) -> Result<Option<T>>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        let counted = format!("{}{}", self.prefix(), escape(&effect.name));
+        let is_there = match &self.task.lane.session.settings.replayer {
+            Some(replayer) => {
+                let next = self.task.log().count(&counted, 0);
+                replayer.tape(&self.task)?.has(&format!("{counted}:{next}"))
+            }
+            None => value.is_some(),
+        };
+        if !is_there {
+            // Counted all the same, or a later one would be taken for it.
+            self.task.log().occurrence(&counted);
+            return Ok(None);
+        }
+        Ok(self.journalled(effect, Saved::ForReplay, |_| async { Ok(value) }).await?)
+    }
+
+    pub(super) async fn journalled<T, Fut>(
         &self,
-        Effect { name, request }: Effect<'_>,
+        Effect { name, request, traits }: Effect<'_>,
         saved: Saved,
-        work: impl FnOnce(IdempotencyKey) -> Fut,
+        run: impl FnOnce(IdempotencyKey) -> Fut,
     ) -> NodeResult<T>
     where
         T: Serialize + DeserializeOwned,
         Fut: Future<Output = NodeResult<T>>,
     {
-        let (task, request) = (&self.task, request?);
+        let (task, session, request) = (&self.task, &self.task.lane.session, request?);
         let blame = |error: Error| error.during(format_args!("journal entry `{name}`"));
         let counted = format!("{}{}", self.prefix(), escape(&name));
         let occurrence = task.log().occurrence(&counted);
-        let key = format!("{counted}:{occurrence}");
-        if let Some(known) = self.recall(&key, &request, saved).map_err(blame)? {
+        let mut work = Work::new(task, format!("{counted}:{occurrence}"), request, traits);
+        if let Some(replayer) = &session.settings.replayer {
+            let recorded = Box::pin(replayer.result_of(task, &work)).await;
+            let recorded = recorded.inspect_err(|_| task.log().retract(&counted, occurrence))?;
+            return Ok(codec::decode(&recorded).map_err(blame)?);
+        }
+        if let Some(known) = self.recall(&work.key, &work.request, saved).map_err(blame)? {
             return Ok(codec::decode(&known.result).map_err(blame)?);
         }
 
-        let identity = format!("{:x} {} {key}", task.lane.session.nonce, task.id());
-        let mut inner = task.log().failed_tries.remove(&key).unwrap_or_default();
+        let identity = format!("{:x} {} {}", session.nonce, task.id(), work.key);
+        work.inner = task.log().failed_tries.remove(&work.key).unwrap_or_default();
+        work.start();
         let result = task
-            .tallied(&mut inner, async { work(IdempotencyKey(xxh3_128(identity.as_bytes()))).await })
+            .tallied(&mut work.inner, async { run(IdempotencyKey(xxh3_128(identity.as_bytes()))).await })
             .await;
+        work.end(result.as_ref().err().map(|error| &**error));
         let value = result.inspect_err(|_| {
             let mut log = task.log();
             log.retract(&counted, occurrence);
-            log.failed_tries.insert(key.clone(), std::mem::take(&mut inner));
+            log.failed_tries.insert(work.key.clone(), std::mem::take(&mut work.inner));
         })?;
-        if saved == Saved::WithTask && task.lane.session.recorder.is_none() {
+        if saved != Saved::AtOnce && session.recorder.is_none() {
             return Ok(value);
         }
-        let entry = JournalEntry { key, request, inner, result: codec::encode(&value).map_err(blame)? };
+        let entry = match codec::encode(&value) {
+            // The run does not depend on it.
+            Err(_) if saved == Saved::ForReplay => return Ok(value),
+            encoded => work.entry(Ending::Done, encoded.map_err(blame)?),
+        };
         task.log().used.push(entry.key.clone());
-        if saved == Saved::WithTask {
-            task.log().recorded.push(entry);
-        } else {
+        if saved == Saved::AtOnce {
             task.restore(vec![entry.clone()]);
             task.lane.note(task.round, NoteEvent::Once { task: task.index, entry }).await?;
+        } else {
+            task.log().recorded.push(entry);
         }
         Ok(value)
     }
 
     fn recall(&self, key: &str, request: &Option<String>, saved: Saved) -> Result<Option<JournalEntry>> {
         let mut log = self.task.log();
-        match log.kept.get(key).cloned() {
+        match log.kept.get(key).filter(|_| saved != Saved::ForReplay).cloned() {
             Some(entry) if entry.request == *request => {
                 log.used.push(key.to_owned());
                 for (what, times) in &entry.inner {

@@ -1,11 +1,14 @@
 //! What a node can do besides reading the state and returning an update.
 
+mod effect;
 mod interrupt;
 mod journal;
 mod nested;
+mod store;
 mod task;
 mod updates;
 mod usage;
+mod work;
 
 use std::any::Any;
 use std::fmt;
@@ -14,15 +17,17 @@ use std::sync::Arc;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+pub use self::effect::Effect;
 pub use self::interrupt::Interrupt;
-pub use self::journal::{Effect, IdempotencyKey};
+pub use self::journal::IdempotencyKey;
 pub use self::nested::Sharing;
 pub(crate) use self::task::{Place, Task, TaskLog};
 pub use self::updates::SavedUpdate;
+pub(crate) use self::work::Work;
 use crate::event::{Custom, EventKind, Modes, Token};
 use crate::ids::escape;
 
-use crate::{Error, ErrorKind, Namespace, Result, Store, TaskId, ThreadId};
+use crate::{Error, ErrorKind, Namespace, Result, TaskId, ThreadId};
 
 /// A task's link to its run: for questions, the journal, events, nested graphs and the values that the
 /// caller provided. It is cheap to clone.
@@ -97,13 +102,6 @@ impl Context {
     /// As [`attached`](Context::attached), each with the graph instance that it is attached to.
     pub fn attached_by<T: Any + Send + Sync>(&self) -> impl Iterator<Item = (&Namespace, &T)> {
         self.task.lane.attached.iter().filter_map(|(graph, value)| Some((graph, value.downcast_ref()?)))
-    }
-
-    /// The store of the outermost graph around this node that [has one](crate::Graph::with_store).
-    pub fn store(&self) -> Result<&Arc<dyn Store>> {
-        let missing =
-            || Error::new(ErrorKind::NoStore, "the graph has no store; give it one with `with_store`");
-        self.task.lane.store.as_ref().ok_or_else(missing)
     }
 
     /// A context whose questions, journal entries and nested graphs are counted apart, under `name`.

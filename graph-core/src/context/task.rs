@@ -1,6 +1,6 @@
 //! What the engine keeps about one running task.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -10,7 +10,7 @@ use std::thread::{self, ThreadId};
 use crate::command::RawCommand;
 use crate::event::TaskInfo;
 use crate::graph::PlanNode;
-use crate::record::{JournalEntry, Tally};
+use crate::record::{Ending, JournalEntry, Tally};
 use crate::run::Lane;
 use crate::state::{LiveState, StateRef, Writes};
 use crate::{Error, ErrorKind, Interrupt, Result, TaskId, lock};
@@ -69,6 +69,8 @@ pub(crate) struct TaskLog {
     tallies: Vec<(ThreadId, Tally)>,
     /// By key, what the failed tries of journalled work have counted.
     pub(super) failed_tries: HashMap<String, Tally>,
+    /// In a replay, how often each key has been tried.
+    tries: HashMap<String, usize>,
 }
 
 impl TaskLog {
@@ -78,7 +80,7 @@ impl TaskLog {
     }
 
     /// Adds occurrences, and gives the number before them.
-    pub(super) fn count(&mut self, what: &str, more: u32) -> u32 {
+    pub(crate) fn count(&mut self, what: &str, more: u32) -> u32 {
         for tally in self.open_tallies() {
             *tally.entry(what.to_owned()).or_default() += more;
         }
@@ -98,6 +100,48 @@ impl TaskLog {
                 .filter_map(|tally| tally.get_mut(what))
                 .for_each(|count| *count = count.saturating_sub(1));
         }
+    }
+
+    /// Whether the task is polling journalled work just now.
+    pub(super) fn is_inside_work(&mut self) -> bool {
+        self.open_tallies().next().is_some()
+    }
+
+    /// Counts a try of the work with this key, and gives the number before it.
+    pub(crate) fn tried(&mut self, key: &str) -> usize {
+        let tries = self.tries.entry(key.to_owned()).or_default();
+        std::mem::replace(tries, *tries + 1)
+    }
+
+    /// Whether this attempt has come to the journal entry with this key, or skipped work that had.
+    pub(crate) fn has_reached(&self, key: &str) -> bool {
+        key.rsplit_once(':').is_some_and(|(counted, occurrence)| self.has_counted(counted, occurrence))
+    }
+
+    pub(crate) fn has_reached_question(&self, key: &str) -> bool {
+        let (prefix, occurrence) = key.split_at(key.rfind(':').map_or(0, |colon| colon + 1));
+        self.has_counted(&format!("#{prefix}"), occurrence)
+    }
+
+    fn has_counted(&self, what: &str, occurrence: &str) -> bool {
+        self.occurrences.get(what).zip(occurrence.parse::<u32>().ok()).is_some_and(|(count, at)| at < *count)
+    }
+
+    /// The whole journal of a task that has finished.
+    pub(crate) fn take_journal(&mut self) -> Vec<JournalEntry> {
+        let mut earlier: Vec<_> = std::mem::take(&mut self.kept).into_values().collect();
+        if !earlier.is_empty() {
+            let done = self.recorded.iter().filter(|entry| entry.ending.is_done());
+            let done_again: HashSet<_> = done.map(|entry| &entry.key).collect();
+            earlier.retain(|entry| !done_again.contains(&entry.key));
+            earlier.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+            earlier
+                .iter_mut()
+                .filter(|entry| !self.has_reached(&entry.key))
+                .for_each(|entry| entry.ending = Ending::Unused);
+        }
+        self.recorded.append(&mut earlier);
+        std::mem::take(&mut self.recorded)
     }
 
     fn is_stopped(&self) -> bool {
@@ -159,7 +203,8 @@ impl Task {
     }
 
     pub(crate) fn restore(&self, journal: Vec<JournalEntry>) {
-        self.log().kept.extend(journal.into_iter().map(|entry| (entry.key.clone(), entry)));
+        let done = journal.into_iter().filter(|entry| entry.ending.is_done());
+        self.log().kept.extend(done.map(|entry| (entry.key.clone(), entry)));
     }
 
     /// Awaits `work`, and adds to `tally` what occurs in it but not what occurs beside it.

@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::{Call, NodeFn, PayloadCodec};
 use crate::codec::{self, Json};
 use crate::command::RawCommand;
+use crate::replay::{record_hit, recorded_hit};
 use crate::state::typed;
 use crate::{Result, State, lock};
 
@@ -70,7 +71,17 @@ impl Policy {
             let (results, run) = (results.clone(), run.clone());
             Box::pin(async move {
                 let key = results.key(&call)?;
-                if let Some(result) = results.get(key) {
+                if call.context.is_replaying() {
+                    return match Box::pin(recorded_hit(&call.context, key)).await? {
+                        Some(result) => Ok(result),
+                        None => run(call).await,
+                    };
+                }
+                let hit = results.get(key);
+                if call.context.thread_id().is_some() {
+                    Box::pin(record_hit(&call.context, key, hit.as_ref())).await?;
+                }
+                if let Some(result) = hit {
                     return Ok(result);
                 }
                 let task = call.context.task.clone();

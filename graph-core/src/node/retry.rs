@@ -80,7 +80,7 @@ impl Retry {
                         }
                         settled => return settled,
                     }
-                    tokio::time::sleep(policy.wait_after(attempt)).await;
+                    call.context.sleep(policy.wait_after(attempt)).await;
                     call.context.task.start_over();
                 }
                 run(call).await

@@ -6,6 +6,8 @@ use std::fmt;
 use serde::de::Deserializer;
 use serde::{Deserialize, Serialize};
 
+use super::journal::{self, Attempt, JournalEntry, TaskRecord};
+use super::pack::Packer;
 use crate::codec::Json;
 use crate::storage::{Entry, EntryKind};
 use crate::{CheckpointId, Error, ErrorKind, Interrupt, InterruptId, Result, Text};
@@ -55,9 +57,9 @@ pub(crate) struct Checkpoint<'a> {
     pub delta: &'a Delta,
     #[serde(flatten)]
     pub header: &'a Header,
-    /// What a step's only task recorded. Parallel tasks have notes for that.
+    /// What the tasks of the step before it recorded.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    pub journal: &'a [JournalEntry],
+    pub journal: &'a [TaskRecord],
 }
 
 /// Where a checkpoint stands, and what runs next.
@@ -160,28 +162,14 @@ fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Jso
     Json::deserialize(deserializer).map(Some)
 }
 
-/// The result of one `once` or `record`.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct JournalEntry {
-    /// Its scope, name and occurrence.
-    pub key: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub request: Option<String>,
-    pub result: Json,
-    /// What occurred inside the work. A recall skips the work and so counts these instead, or the task's
-    /// later questions, entries and nested graphs would be taken for them.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub inner: Tally,
-}
-
-/// How often each of a task's questions, journal names and nested graphs occurred.
-pub(crate) type Tally = BTreeMap<String, u32>;
-
 /// Progress in an unfinished step.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Note {
     /// The entry that opened the step.
     pub round: u64,
+    /// `None` for an edit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<u64>,
     pub event: NoteEvent,
 }
 
@@ -194,8 +182,12 @@ pub(crate) enum NoteEvent {
         writes: Vec<StoredWrite>,
         /// The targets of its command and its branches.
         routes: Vec<StoredTask>,
+        /// All of it, what earlier notes had included.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         journal: Vec<JournalEntry>,
+        /// A fork brought it from another step.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        copied: bool,
     },
     /// A task paused or failed. `asked` is all that it now waits for, at any depth.
     Stopped {
@@ -206,6 +198,8 @@ pub(crate) enum NoteEvent {
         journal: Vec<JournalEntry>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        attempt: Option<Attempt>,
     },
     Once {
         task: u32,
@@ -231,7 +225,26 @@ impl Checkpoint<'_> {
 
 impl Note {
     pub(crate) fn to_entry(&self, seq: u64) -> Result<Entry> {
-        entry(seq, EntryKind::Note, self)
+        match &self.event {
+            NoteEvent::Finished { task, writes, routes, journal, copied } if !journal.is_empty() => {
+                let mut journal = journal.clone();
+                journal::pack(&mut journal, &mut Packer::new(writes.iter().map(|write| &write.value)));
+                let (task, writes, routes, copied) = (*task, writes.clone(), routes.clone(), *copied);
+                let event = NoteEvent::Finished { task, writes, routes, journal, copied };
+                entry(seq, EntryKind::Note, &Self { round: self.round, run: self.run, event })
+            }
+            _ => entry(seq, EntryKind::Note, self),
+        }
+    }
+
+    /// A note of the step after `id`.
+    pub(crate) fn read(id: &CheckpointId, entry: &Entry) -> Result<Self> {
+        let mut note: Self = parse(id, entry)?;
+        if let NoteEvent::Finished { writes, journal, .. } = &mut note.event {
+            let packer = Packer::new(writes.iter().map(|write| &write.value));
+            journal::unpack(journal, &packer).ok_or_else(|| journal::misfit(id, entry))?;
+        }
+        Ok(note)
     }
 }
 
@@ -240,11 +253,14 @@ fn entry(seq: u64, kind: EntryKind, body: &impl Serialize) -> Result<Entry> {
         let full = format!("the thread is full at {seq} entries; fork it to a new thread and go on there");
         return Err(Error::new(ErrorKind::Storage, full));
     }
-    let mut body =
-        serde_json::to_string(body).map_err(|error| Error::new(ErrorKind::Encode, error.to_string()))?;
+    let mut body = serde_json::to_string(body).map_err(unwritable)?;
     // Thousands of these can wait for the writer at once.
     body.shrink_to_fit();
     Ok(Entry::new(seq, kind, body))
+}
+
+pub(super) fn unwritable(error: serde_json::Error) -> Error {
+    Error::new(ErrorKind::Encode, error.to_string())
 }
 
 pub(super) fn parse<'a, T: Deserialize<'a>>(id: &CheckpointId, entry: &'a Entry) -> Result<T> {

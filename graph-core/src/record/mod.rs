@@ -5,6 +5,10 @@
 mod cursor;
 mod fold;
 mod format;
+mod journal;
+mod open_step;
+mod pack;
+mod path;
 mod progress;
 mod reader;
 mod recorder;
@@ -12,10 +16,13 @@ mod transplant;
 mod value;
 
 pub(crate) use self::format::{
-    Change, Checkpoint, Delta, Header, JournalEntry, Note, NoteEvent, Op, StoredTask, StoredWrite, Tally,
+    Change, Checkpoint, Delta, Header, Note, NoteEvent, Op, StoredTask, StoredWrite,
 };
 pub use self::format::{CheckpointSource, WaitingJoin};
-pub(crate) use self::progress::Progress;
+pub(crate) use self::journal::{Attempt, Ending, JournalEntry, Tally, TaskRecord};
+pub(crate) use self::open_step::OpenStep;
+pub(crate) use self::path::Link;
+pub(crate) use self::progress::{Progress, TaskProgress};
 pub(crate) use self::reader::{Loaded, Reader};
 pub use self::recorder::OnBusy;
 pub(crate) use self::recorder::{ClaimGuard, Recorder};

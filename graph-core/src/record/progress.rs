@@ -1,8 +1,10 @@
 use std::collections::BTreeMap;
 
-use super::format::{JournalEntry, Note, NoteEvent, StoredTask, StoredWrite};
-use crate::codec::Json;
-use crate::{Interrupt, InterruptId};
+use super::format::{Note, NoteEvent, StoredWrite, damaged};
+use super::journal::{Attempt, JournalEntry, TaskRecord, TaskResult};
+use crate::codec::{self, Json};
+use crate::storage::Entry;
+use crate::{CheckpointId, Interrupt, InterruptId, Result};
 
 /// How far the step after a checkpoint has come: what its notes add up to.
 #[derive(Default)]
@@ -12,13 +14,20 @@ pub(crate) struct Progress {
     pub answers: BTreeMap<InterruptId, Json>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct TaskProgress {
-    pub result: Option<(Vec<StoredWrite>, Vec<StoredTask>)>,
+    pub result: Option<TaskResult>,
+    /// The result came with a fork, which left the task's nested graphs and answers behind.
+    pub copied: bool,
+    /// The run whose note had the result.
+    pub(super) run: Option<u64>,
     pub journal: Vec<JournalEntry>,
     pub asked: Vec<Interrupt>,
     pub error: Option<String>,
+    pub attempt: Option<Attempt>,
     partial: BTreeMap<u32, Vec<StoredWrite>>,
+    /// The numbers of the notes that a checkpoint makes needless, each with what stays of it.
+    pub(super) notes: Vec<(u64, Option<Entry>)>,
 }
 
 impl Progress {
@@ -26,29 +35,58 @@ impl Progress {
         Self { round, ..Self::default() }
     }
 
-    /// Takes in the next note. One from another round was written late, by a task that had been given up.
-    pub(super) fn add(&mut self, seq: u64, note: Note) {
-        match note.event {
+    /// Takes in the next note of the step after `id`. One from another round was written late, by a task that had
+    /// been given up.
+    pub(crate) fn add(&mut self, id: &CheckpointId, entry: &Entry) -> Result<()> {
+        let (Note { round, run, event }, seq) = (Note::read(id, entry)?, entry.seq);
+        let dated = |entry| JournalEntry { run, ..entry };
+        match event {
             NoteEvent::Restart => *self = Self::new(seq),
-            _ if note.round != self.round => {}
-            NoteEvent::Finished { task, writes, routes, journal } => {
+            _ if round != self.round => {}
+            NoteEvent::Finished { task, writes, routes, journal, copied } => {
                 let task = self.tasks.entry(task).or_default();
-                (task.result, task.asked, task.error) = (Some((writes, routes)), Vec::new(), None);
-                task.journal.extend(journal);
+                (task.result, task.journal, task.copied) = (Some((writes, routes)), journal, copied);
+                (task.asked, task.error, task.run) = (Vec::new(), None, run);
+                task.notes.push((seq, None));
             }
-            NoteEvent::Stopped { task, asked, journal, error } => {
+            NoteEvent::Stopped { task: index, asked, journal, error, attempt } => {
                 // A question that is asked again did not accept its answer.
                 asked.iter().for_each(|interrupt| drop(self.answers.remove(&interrupt.id)));
-                let task = self.tasks.entry(task).or_default();
-                (task.asked, task.error) = (asked, error);
-                task.journal.extend(journal);
+                let task = self.tasks.entry(index).or_default();
+                if !journal.is_empty() {
+                    let (asked, error) = (asked.clone(), error.clone());
+                    let event =
+                        NoteEvent::Stopped { task: index, asked, journal: Vec::new(), error, attempt: None };
+                    task.notes.push((seq, Some(Note { round, run, event }.to_entry(seq)?)));
+                }
+                (task.asked, task.error, task.attempt) = (asked, error, attempt);
+                task.journal.retain(|entry| entry.ending.is_done());
+                task.journal.extend(journal.into_iter().map(dated));
             }
-            NoteEvent::Once { task, entry } => self.tasks.entry(task).or_default().journal.push(entry),
+            NoteEvent::Once { task, entry } => {
+                let task = self.tasks.entry(task).or_default();
+                task.journal.push(dated(entry));
+                task.notes.push((seq, None));
+            }
             NoteEvent::Partial { task, part, writes } => {
-                self.tasks.entry(task).or_default().partial.insert(part, writes);
+                let task = self.tasks.entry(task).or_default();
+                task.partial.insert(part, writes);
+                task.notes.push((seq, None));
             }
             NoteEvent::Answers(answers) => self.answers.extend(answers),
         }
+        Ok(())
+    }
+
+    /// Takes in what the checkpoint `id`, which ended the step, has kept of its notes.
+    pub(crate) fn add_folded(&mut self, id: &CheckpointId, records: Vec<TaskRecord>) -> Result<()> {
+        for TaskRecord { task, entries, result, copied, .. } in records {
+            let result = result.map(|result| codec::decode(&result)).transpose();
+            let task = self.tasks.entry(task).or_default();
+            (task.result, task.journal, task.copied) =
+                (result.map_err(|why| damaged(id, why))?, entries, copied);
+        }
+        Ok(())
     }
 
     /// Lets what each unfinished task has done so far stand as its result.
@@ -67,5 +105,13 @@ impl Progress {
 
     pub(crate) fn is_finished(&self, task: u32) -> bool {
         self.tasks.get(&task).is_some_and(|task| task.result.is_some())
+    }
+}
+
+impl TaskProgress {
+    /// All that a replay of its last attempt needs.
+    pub(crate) fn into_tape(mut self) -> Vec<JournalEntry> {
+        self.journal.extend(self.attempt.into_iter().flat_map(|attempt| attempt.journal));
+        self.journal
     }
 }

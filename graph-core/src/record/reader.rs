@@ -5,6 +5,7 @@ use futures::future::BoxFuture;
 
 use super::fold::{Lineage, Rebuilt};
 use super::format::{Header, damaged, parse};
+use super::journal::StepRecord;
 use super::progress::Progress;
 use crate::state::Schema;
 use crate::storage::{Entry, EntryKind, Scan};
@@ -55,10 +56,13 @@ impl<'a> Reader<'a> {
             return Ok(Some((self.load(namespace, last).await?, end + 1)));
         }
         let mut loaded = self.opening(namespace, end).await?;
-        let notes = self.scan(Scan::new(namespace).range(loaded.id.seq + 1..=end)).await?;
-        for note in notes.iter().rev() {
-            loaded.progress.add(note.seq, parse(&loaded.id, note)?);
+        // The step may have ended since, and its checkpoint have taken the place of these notes.
+        let mut later = self.scan(Scan::new(namespace).range(loaded.id.seq + 1..=u64::MAX)).await?;
+        let end = later.first().map_or(end, |newest| newest.seq);
+        if let Some(place) = later.iter().position(|entry| entry.kind != EntryKind::Note) {
+            loaded = self.load(namespace, later.split_off(place).swap_remove(0)).await?;
         }
+        later.iter().rev().try_for_each(|note| loaded.progress.add(&loaded.id, note))?;
         Ok(Some((loaded, end + 1)))
     }
 
@@ -97,13 +101,16 @@ impl<'a> Reader<'a> {
                 self.scan(Scan::new(namespace).range(first..=first + PAGE as u64 - 1)).await?.iter().rev()
             {
                 if entry.kind != EntryKind::Note {
+                    if parent_of(entry).is_some_and(|parent| parent <= round) {
+                        progress.add_folded(&id, StepRecord::read(&id, entry)?.journal)?;
+                    }
                     return Ok(progress);
                 }
                 let note: super::Note = parse(&id, entry)?;
                 if matches!(note.event, super::NoteEvent::Restart) {
                     return Ok(progress);
                 }
-                progress.add(entry.seq, note);
+                progress.add(&id, entry)?;
             }
         }
         Ok(progress)

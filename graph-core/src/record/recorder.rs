@@ -1,15 +1,16 @@
 //! A thread's one writer.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::Reader;
-use crate::storage::{Batch, Claim, now_ms};
+use crate::storage::{Batch, Claim, Shape, now_ms};
 use crate::{
-    Checkpointer, EarlierRuns, Error, ErrorKind, Result, RunRecord, RunStart, Status, ThreadId, ThreadRecord,
-    Usage, lock,
+    Checkpointer, EarlierRuns, Error, ErrorKind, Namespace, Result, RunRecord, RunStart, Status, Text,
+    ThreadId, ThreadRecord, Usage, lock,
 };
 
 /// What to do when another writer holds the thread.
@@ -45,6 +46,11 @@ struct Books {
     usage_changed: bool,
     /// What waits for the end of the run, when saving only at exit.
     deferred: Option<Batch>,
+    /// Entries that were removed again while they waited.
+    withdrawn: HashSet<(Namespace, u64)>,
+    /// The digests of the documents that this writer has used, and those that are still to be sent.
+    documents: HashSet<Text>,
+    unsent: Vec<Shape>,
     /// What waits for the first commit, while the run may yet be refused.
     held: Option<Batch>,
     /// After a lost commit, later ones would refer to entries that are not there.
@@ -86,6 +92,9 @@ impl Recorder {
             opened: false,
             usage_changed: false,
             deferred: None,
+            withdrawn: HashSet::new(),
+            documents: HashSet::new(),
+            unsent: Vec::new(),
             held: None,
             lost: None,
         };
@@ -163,8 +172,23 @@ impl Recorder {
         }
     }
 
+    /// Has the next commit save those that it has not saved yet, and gives the digests of all.
+    pub(crate) fn keep_documents(&self, documents: Vec<Shape>) -> Vec<Text> {
+        let books = &mut *lock(&self.books);
+        let digests = documents.iter().map(|document| document.digest.clone()).collect();
+        books.unsent.extend(documents.into_iter().filter(|new| books.documents.insert(new.digest.clone())));
+        digests
+    }
+
     pub(crate) async fn commit(&self, batch: Batch) -> Result<()> {
-        if let Some(deferred) = &mut lock(&self.books).deferred {
+        if let Books { deferred: Some(deferred), withdrawn, .. } = &mut *lock(&self.books) {
+            for (namespace, numbers) in &batch.removed {
+                withdrawn.extend(numbers.clone().map(|seq| (namespace.clone(), seq)));
+            }
+            for (namespace, replacement) in batch.entries.iter().filter(|_| !batch.removed.is_empty()) {
+                withdrawn.remove(&(namespace.clone(), replacement.seq));
+            }
+            deferred.removed.extend(batch.removed);
             deferred.entries.extend(batch.entries);
             deferred.shapes.extend(batch.shapes);
             return Ok(());
@@ -180,12 +204,18 @@ impl Recorder {
                 return Err(Error::new(*kind, message));
             }
             if let Some(deferred) = &mut books.deferred {
+                let withdrawn = std::mem::take(&mut books.withdrawn);
+                deferred
+                    .entries
+                    .retain(|(namespace, entry)| !withdrawn.contains(&(namespace.clone(), entry.seq)));
                 batch.entries.splice(..0, deferred.entries.drain(..));
+                batch.removed.append(&mut deferred.removed);
                 batch.shapes.append(&mut deferred.shapes);
             }
             if let Some(held) = books.held.take() {
                 batch.entries.splice(..0, held.entries);
             }
+            batch.shapes.append(&mut books.unsent);
             if !books.opened || batch.release {
                 batch.thread = Some(books.thread.clone());
             }

@@ -59,7 +59,10 @@ pub(crate) async fn transplant(
         (copier.seq, copier.shares_past, copier.preceded_by) = (0, false, preceded_by);
     }
     if let Some((round, seq)) = root_slot.filter(|_| !kept.is_empty()) {
-        copier.batch.entries.push((root, Note { round, event: NoteEvent::Answers(kept) }.to_entry(seq)?));
+        copier
+            .batch
+            .entries
+            .push((root, Note { round, run, event: NoteEvent::Answers(kept) }.to_entry(seq)?));
     }
     copier.copy(&mut innermost)?;
     Ok((copier.batch, innermost))
@@ -112,12 +115,14 @@ impl Copier {
             let event = match done.result {
                 _ if task == enclosing => {
                     journal.retain(|entry| preceded_by.contains(&entry.key));
-                    NoteEvent::Stopped { task, asked: Vec::new(), journal, error: None }
+                    NoteEvent::Stopped { task, asked: Vec::new(), journal, error: None, attempt: None }
                 }
-                Some((writes, routes)) => NoteEvent::Finished { task, writes, routes, journal },
+                Some((writes, routes)) => NoteEvent::Finished { task, writes, routes, journal, copied: true },
                 None => continue,
             };
-            self.batch.entries.push((self.to.clone(), Note { round, event }.to_entry(self.seq)?));
+            self.batch
+                .entries
+                .push((self.to.clone(), Note { round, run: self.run, event }.to_entry(self.seq)?));
             self.seq += 1;
         }
         Ok(())

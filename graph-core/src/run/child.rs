@@ -9,12 +9,12 @@ use super::Driver;
 use super::driver::{End, Outbox};
 use super::session::Lane;
 use crate::command::RawCommand;
-use crate::context::Task;
+use crate::context::{Task, Work};
 use crate::graph::Plan;
 use crate::limits::MAX_GRAPH_DEPTH;
 use crate::state::{StateRef, Write, Writes, make_mut};
 use crate::storage::Batch;
-use crate::{Context, Error, ErrorKind, Graph, Namespace, Result, Store, Text};
+use crate::{Context, Error, ErrorKind, Graph, Namespace, Result, Store, Text, lock};
 
 /// What a graph brings along when it runs inside another.
 #[derive(Clone)]
@@ -108,8 +108,15 @@ pub(crate) fn run_child(
             );
             return Err(Error::new(ErrorKind::RecursionLimit, why));
         }
+        let mut work = Work::nested(task, namespace.split().map_or("", |(_, level)| level.label));
         let mut driver = Box::pin(open(task, namespace, child, input)).await?;
-        let end = driver.run().await;
+        lock(&task.lane.open_step).has_nested = true;
+        work.start();
+        let end = match &task.lane.session.settings.replayer {
+            Some(replayer) => Box::pin(driver.replay_nested(replayer, task, &work)).await,
+            None => driver.run().await,
+        };
+        work.end(end.as_ref().err());
 
         let mut log = task.log();
         // The child may have used answers in an earlier run, which this one has not seen.

@@ -7,6 +7,7 @@ mod child;
 mod driver;
 mod outcome;
 mod parallel;
+mod replay;
 mod request;
 mod restore;
 mod root;

@@ -57,6 +57,13 @@ impl Driver {
         }
 
         let wrote = !writes.is_empty();
+        self.finish_together(plan, writes)?;
+        self.commit(None, wrote).await?;
+        Ok(None)
+    }
+
+    /// Applies the writes of all the step's tasks, which are in task order, and plans the next step.
+    pub(super) fn finish_together(&mut self, plan: &Plan, mut writes: Vec<Write>) -> Result<()> {
         self.settle_conflicts(&mut writes)?;
         self.expire(plan)?;
         self.apply(plan, writes, true).map_err(|(task, error)| self.blame(self.node_of(task), error))?;
@@ -68,8 +75,7 @@ impl Driver {
         self.routing.chosen.sort_by_key(|to| to.sender);
         self.schedule.advance(plan, &mut self.routing.chosen);
         self.progress = None;
-        self.commit(None, wrote).await?;
-        Ok(None)
+        Ok(())
     }
 
     async fn run_tasks(&mut self, lane: &Lane, results: &mut Results) -> Result<()> {
@@ -123,7 +129,13 @@ impl Driver {
                     let routes = self.routing.chosen[first_route..].iter().map(|to| to.to_stored(&lane.plan));
                     let routes = routes.collect::<Result<_>>().map_err(Stop::failed)?;
                     let writes = writes.to_stored(&lane.plan.schema).map_err(Stop::failed)?;
-                    report.note = Some(NoteEvent::Finished { task: task.index, writes, routes, journal });
+                    report.note = Some(NoteEvent::Finished {
+                        task: task.index,
+                        writes,
+                        routes,
+                        journal,
+                        copied: false,
+                    });
                 }
                 results.reports.push(Box::pin(report.deliver()));
             }
@@ -142,7 +154,7 @@ impl Driver {
 
     /// Follows a task's command and branches. A branch sees the state as if the task were alone in its step.
     #[inline]
-    fn route(&mut self, plan: &Plan, task: &Task, command: RawCommand) -> Result<Writes> {
+    pub(super) fn route(&mut self, plan: &Plan, task: &Task, command: RawCommand) -> Result<Writes> {
         let mut writes = command.writes;
         task.prepare(&mut writes)?;
         self.routing.follow_command(plan, task.index, command.goto)?;

@@ -15,10 +15,10 @@ use crate::context::{Place, Task};
 use crate::error::listed;
 use crate::graph::START_NODE;
 use crate::ids::{Nesting, escape};
-use crate::record::{Loaded, Reader};
+use crate::record::{Loaded, OpenStep, Reader};
 use crate::state::{LiveState, NO_TASK, StateRef, Write, Writes, make_mut};
 use crate::storage::Batch;
-use crate::{Error, ErrorKind, Interrupt, Result, WaitingJoin};
+use crate::{Error, ErrorKind, Interrupt, Result, WaitingJoin, lock};
 
 /// What a look at an unfinished step found, besides that it fits.
 #[derive(Default)]
@@ -69,6 +69,7 @@ impl Driver {
             let shared = plan.schema.channels.iter().map(|spec| spec.options.output).collect();
             Ok::<_, Error>(Outbox { shared, writes: Writes::from_stored(&rebuilt.outbox, &plan.schema)? })
         });
+        *lock(&lane.open_step) = OpenStep::resuming(&loaded.progress);
         Ok(Self {
             live: LiveState::restored(state, &plan.schema),
             schedule: Schedule::restore(&plan, &loaded.header, keep_tasks)?,

@@ -178,7 +178,11 @@ async fn open(session: Arc<Session>, plan: Arc<Plan>, start: Start) -> Result<Dr
             recorder.begin_run(RunStart::Resume(answers.keys().cloned().collect()));
             let mut batch = Batch::default();
             if !answers.is_empty() {
-                let note = Note { round: driver.round, event: NoteEvent::Answers(answers) };
+                let note = Note {
+                    round: driver.round,
+                    run: recorder.run_number(),
+                    event: NoteEvent::Answers(answers),
+                };
                 batch.entries.push((root, note.to_entry(driver.lane.take_seq())?));
             }
             if checked.can_wait() {
@@ -211,7 +215,8 @@ async fn rewind(recorder: &Recorder, id: &CheckpointId) -> Result<(Batch, Loaded
     let is_edit = matches!(outermost.header.source, CheckpointSource::Update | CheckpointSource::Fork);
     if is_edit && reader.history(&root, end, 1).await?.iter().any(|newest| newest.id == *id) {
         // It is the start of a branch already, so a copy would add nothing.
-        let restart = Note { round: end, event: NoteEvent::Restart }.to_entry(end)?;
+        let restart =
+            Note { round: end, run: recorder.run_number(), event: NoteEvent::Restart }.to_entry(end)?;
         return Ok((Batch { entries: vec![(root, restart)], ..Batch::default() }, outermost));
     }
     Ok((copy, outermost))

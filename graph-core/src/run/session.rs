@@ -14,7 +14,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 use crate::codec::Json;
 use crate::event::{Event, EventKind, Modes};
 use crate::graph::{Attached, Plan};
-use crate::record::{Note, NoteEvent, Recorder};
+use crate::record::{Note, NoteEvent, OpenStep, Recorder};
+use crate::replay::Replayer;
 use crate::storage::Batch;
 use crate::{EarlierRuns, InterruptId, Namespace, Result, Store, ThreadId, Usage, lock};
 
@@ -25,6 +26,8 @@ pub(crate) struct Settings {
     pub store: Option<Arc<dyn Store>>,
     pub modes: Modes,
     pub events: Option<mpsc::Sender<Event>>,
+    /// Set in a replay, which has no recorder.
+    pub replayer: Option<Arc<Replayer>>,
 }
 
 impl Default for Settings {
@@ -36,6 +39,7 @@ impl Default for Settings {
             store: None,
             modes: Modes::default(),
             events: None,
+            replayer: None,
         }
     }
 }
@@ -79,7 +83,8 @@ impl Session {
     }
 
     pub(crate) fn thread(&self) -> Option<&ThreadId> {
-        self.recorder.as_ref().map(|recorder| &recorder.thread)
+        let replayed = || self.settings.replayer.as_ref().map(|replayer| &replayer.thread);
+        self.recorder.as_ref().map(|recorder| &recorder.thread).or_else(replayed)
     }
 
     #[inline]
@@ -115,6 +120,7 @@ pub(crate) struct Lane {
     pub attached: Vec<(Namespace, Attached)>,
     /// Set if the checkpoint that it was resumed from lacks a channel of the graph.
     pub resumed_incomplete: AtomicBool,
+    pub open_step: Mutex<OpenStep>,
     seed: u128,
     next_seq: AtomicU64,
 }
@@ -137,6 +143,7 @@ impl Lane {
             namespace,
             store,
             resumed_incomplete: false.into(),
+            open_step: Mutex::default(),
             seed,
             next_seq: next_seq.into(),
         })
@@ -176,7 +183,8 @@ impl Lane {
     /// Saves progress in the step that `round` opened, if the run is being saved.
     pub(crate) async fn note(&self, round: u64, event: NoteEvent) -> Result<()> {
         let Some(recorder) = &self.session.recorder else { return Ok(()) };
-        let entry = Note { round, event }.to_entry(self.take_seq())?;
-        recorder.commit(Batch { entries: vec![(self.namespace.clone(), entry)], ..Batch::default() }).await
+        let (note, mut batch) = (Note { round, run: recorder.run_number(), event }, Batch::default());
+        lock(&self.open_step).note(&self.namespace, self.take_seq(), note, &mut batch)?;
+        recorder.commit(batch).await
     }
 }

@@ -13,7 +13,7 @@ use crate::erased::Erased;
 use crate::event::{EventKind, Modes, TaskEnd, Written};
 use crate::graph::START_NODE;
 use crate::node::{Call, NodeFuture};
-use crate::record::{JournalEntry, NoteEvent};
+use crate::record::{Attempt, JournalEntry, NoteEvent};
 use crate::state::Writes;
 use crate::{Context, Error, ErrorKind, Interrupt, Result};
 
@@ -107,7 +107,7 @@ fn judge_by_log(
         (Some(why), _) => StopReason::Failed(Error::new(ErrorKind::InvalidAnswer, why)),
         (_, Err(error)) if error.kind() != ErrorKind::Suspended => StopReason::Failed(error),
         (_, Ok(command)) if !log.suspended && !command.to_parent => {
-            journal.append(&mut log.recorded);
+            *journal = log.take_journal();
             return Ok(command);
         }
         (_, Ok(_)) if !log.suspended && task.lane.namespace.is_root() => StopReason::Failed(Error::new(
@@ -119,9 +119,7 @@ fn judge_by_log(
         }
         _ => StopReason::Paused,
     };
-    // A question must come back as it was asked, so what led to it is kept. What led to a failure is not.
-    let journal = if matches!(reason, StopReason::Paused) { log.recorded } else { Vec::new() };
-    Err(Box::new(Stop { reason, asked: log.asked, journal }))
+    Err(Box::new(Stop { reason, asked: log.asked, journal: log.recorded }))
 }
 
 impl Stop {
@@ -136,7 +134,14 @@ impl Stop {
             StopReason::Paused => (TaskEnd::Paused, None),
         };
         let journal = std::mem::take(&mut self.journal);
-        let note = NoteEvent::Stopped { task: task.index, asked: self.asked.clone(), journal, error };
+        // A question must come back as it was asked, so what led to it is recalled. What led to a failure is not.
+        let (journal, attempt) = match &self.reason {
+            StopReason::Paused => (journal, None),
+            StopReason::Failed(error) => (Vec::new(), Some(Attempt { failed: Some(error.kind()), journal })),
+            StopReason::Handoff(_) => (Vec::new(), Some(Attempt { failed: None, journal })),
+        };
+        let note =
+            NoteEvent::Stopped { task: task.index, asked: self.asked.clone(), journal, error, attempt };
         Report { task, note: Some(note), end, written: None }
     }
 }

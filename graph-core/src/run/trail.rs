@@ -2,10 +2,10 @@
 
 use super::Driver;
 use super::schedule::Schedule;
-use crate::record::{Checkpoint, Delta, Header, JournalEntry};
+use crate::record::{Checkpoint, Delta, Header, TaskRecord};
 use crate::state::{ChangeLog, Writes};
 use crate::storage::{Batch, now_ms};
-use crate::{CheckpointId, CheckpointInfo, CheckpointSource, Result, Text};
+use crate::{CheckpointId, CheckpointInfo, CheckpointSource, Result, Text, lock};
 
 /// A snapshot is written once the checkpoints since the last one outweigh the state this many times. So
 /// snapshots add at most a third to the file, and a load reads a small multiple of the state.
@@ -30,7 +30,6 @@ pub(super) struct Trail {
     // The rest is for the next checkpoint only.
     pub changes: ChangeLog,
     pub outbox: Writes,
-    pub journal: Vec<JournalEntry>,
     pub inherits: Vec<Text>,
     pub preceded_by: Vec<String>,
 }
@@ -86,7 +85,10 @@ impl Driver {
             held: self.schedule.held(plan),
             preceded_by: std::mem::take(&mut trail.preceded_by),
         };
-        let (seq, parent, journal) = (self.lane.take_seq(), trail.head, std::mem::take(&mut trail.journal));
+        let finished = source == CheckpointSource::Loop;
+        let mut journal = lock(&self.lane.open_step).close(&self.lane.namespace, finished, batch)?;
+        TaskRecord::pack_all(&mut journal, &delta.changes);
+        let (seq, parent) = (self.lane.take_seq(), trail.head);
         let entry = Checkpoint { header: &header, delta: &delta, journal: &journal }.to_entry(seq, parent)?;
 
         trail.weight = if is_snapshot { 0 } else { trail.weight + entry.body.len() };

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::error::listed;
@@ -11,7 +12,7 @@ use crate::{Error, ErrorKind, Result};
 ///
 /// Numbers compare by value, so `1` equals `1.0`, and strings bytewise. Other values, and values of different
 /// types, have no order. A missing field passes only `NotEqual`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub enum Comparison {
     /// `$eq`
@@ -37,7 +38,7 @@ const OPERATORS: [(&str, Comparison); 6] = [
     ("$lte", Comparison::AtMost),
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub(super) struct Filter {
     pub path: Vec<String>,
     pub comparison: Comparison,

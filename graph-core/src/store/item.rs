@@ -1,10 +1,10 @@
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::storage::now_ms;
 
 /// A stored value, with its place and its times.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Item {
     /// The labels of its namespace.
@@ -30,7 +30,7 @@ impl Item {
 }
 
 /// What must be true of an item for a [write](super::Store::write) to go ahead.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub enum Expect {
     /// Nothing: the last writer wins.

@@ -1,5 +1,6 @@
 //! Selections of items and of namespaces. Each applies itself, so all stores agree and none skips a condition.
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::filter::Filter;
@@ -7,7 +8,7 @@ use super::{Comparison, Item, owned};
 use crate::Result;
 
 /// Which items [`Store::search`](super::Store::search) gives.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[must_use]
 pub struct Search {
     prefix: Vec<String>,
@@ -93,7 +94,7 @@ impl Search {
 }
 
 /// Which namespaces [`Store::list_namespaces`](super::Store::list_namespaces) gives.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[must_use]
 pub struct Listing {
     prefix: Vec<String>,

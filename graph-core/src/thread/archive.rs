@@ -14,6 +14,7 @@ use crate::record::{
     Change, Checkpoint, ClaimGuard, Delta, Destination, Header, Loaded, Op, Reader, Recorder, StoredWrite,
     transplant,
 };
+use crate::replay::Description;
 use crate::{
     CheckpointId, Checkpointer, Error, ErrorKind, Namespace, Result, RunRecord, Status, Text, ThreadId,
     ThreadRecord,
@@ -76,6 +77,12 @@ impl Archive {
     /// The nested graphs that a thread's tasks have run, on all branches, in the order in which they started.
     pub async fn nested(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {
         Ok(self.0.namespaces(thread).await?.into_iter().filter(|namespace| !namespace.is_root()).collect())
+    }
+
+    /// How the journalled work of this `name` was [described](crate::Effect::described_by) on the newest branch
+    /// and in all nested graphs: each set of documents once for each graph, the root's first.
+    pub async fn descriptions(&self, thread: &ThreadId, name: &str) -> Result<Vec<(Namespace, Description)>> {
+        crate::replay::descriptions(&*self.0, thread, name).await
     }
 
     /// The checkpoints of one graph in a thread, newest first.

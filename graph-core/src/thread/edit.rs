@@ -195,8 +195,9 @@ async fn withdraw_questions(source: Reader<'_>, nested: &Namespace) -> Result<Ba
         asked.retain(|question| {
             !question.id.is_inside(nested) && !head.progress.answers.contains_key(&question.id)
         });
-        let event = NoteEvent::Stopped { task: level.task, asked, journal: Vec::new(), error: None };
-        batch.entries.push((outer.clone(), Note { round: level.round, event }.to_entry(end)?));
+        let event =
+            NoteEvent::Stopped { task: level.task, asked, journal: Vec::new(), error: None, attempt: None };
+        batch.entries.push((outer.clone(), Note { round: level.round, run: None, event }.to_entry(end)?));
         outer = outer.child(level);
     }
     Ok(batch)

@@ -15,6 +15,7 @@ pub use self::edit::Edit;
 pub use self::history::History;
 pub use self::snapshot::{CheckpointInfo, Snapshot};
 pub use self::timeline::Timeline;
+use crate::replay::{Difference, Replay};
 use crate::run::{Answers, Start};
 use crate::{
     CheckpointId, Error, ErrorKind, Graph, InterruptId, Namespace, Result, Run, RunRecord, State, ThreadId,
@@ -72,6 +73,20 @@ impl<S: State> Thread<S> {
     /// questions anew. The checkpoint may be one of a nested graph.
     pub fn rerun(&self, checkpoint: &CheckpointId) -> Run<S> {
         self.start(Ok(Start::Rerun(checkpoint.clone())))
+    }
+
+    /// Runs today's code against the record of all its runs, and finds the first [difference](crate::replay).
+    /// Nothing outside is touched, and the thread is only read.
+    pub fn replay(&self) -> Replay<S> {
+        Replay::new(&self.graph, &self.thread)
+    }
+
+    /// Forks the new thread `to` from the last checkpoint that a replay matched, at any depth.
+    /// [`resume`](Thread::resume) that to go live from there.
+    pub async fn fork_before(&self, difference: &Difference, to: impl Into<ThreadId>) -> Result<Self> {
+        let fork = Self::new(&self.graph, to.into());
+        self.archive()?.fork(&self.thread, &difference.checkpoint, fork.id(), []).await?;
+        Ok(fork)
     }
 
     /// Its status, labels and times; `None` if it does not exist.

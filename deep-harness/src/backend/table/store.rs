@@ -54,8 +54,8 @@ impl StoreBackend {
         Self { store: Some(Arc::new(store)), ..self }
     }
 
-    fn store<'a>(&'a self, scope: &'a Scope) -> BackendResult<&'a Arc<dyn Store>> {
-        self.store.as_ref().map_or_else(|| Ok(scope.context()?.store()?), Ok)
+    fn store(&self, scope: &Scope) -> BackendResult<Arc<dyn Store>> {
+        self.store.clone().map_or_else(|| Ok(scope.context()?.store()?), Ok)
     }
 
     async fn fetch(&self, scope: &Scope, path: &VirtualPath, reach: Reach) -> BackendResult<Vec<Item>> {

@@ -1,0 +1,98 @@
+//! What is kept of a request, so that a replay can say how today's differs.
+
+use std::any::Any;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::codec::{self, Json};
+use crate::storage::Shape;
+use crate::{Checkpointer, Error, ErrorKind, Result, Text};
+
+/// A kind of request that can be told apart in more detail than by its digest. See
+/// [`Effect::described_by`](crate::Effect::described_by).
+pub trait Describe: Sync {
+    /// What to store with the result. It is called for each request of a saved run, so keep it cheap.
+    fn describe(&self) -> Description;
+
+    /// How this request differs from the `recorded` one, which has another digest; `None` if the record has no
+    /// request here. `state` is the graph's state at the start of the step.
+    fn compare(&self, recorded: Option<&Description>, state: &dyn Any) -> Mismatch;
+}
+
+/// A small detail that is stored with each request, and documents that are stored once.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Description {
+    pub(crate) detail: Option<Json>,
+    pub(crate) documents: Vec<Shape>,
+}
+
+impl Description {
+    /// Sets the detail. One that cannot be saved is left out.
+    pub fn with_detail(self, detail: &impl Serialize) -> Self {
+        Self { detail: codec::encode_one_way(detail).ok(), ..self }
+    }
+
+    /// Adds JSON that many requests have in common, such as a prompt.
+    pub fn with_document(mut self, document: Shape) -> Self {
+        self.documents.push(document);
+        self
+    }
+
+    /// The detail, if there is one of this type.
+    pub fn detail<T: DeserializeOwned>(&self) -> Option<T> {
+        codec::decode(self.detail.as_ref()?).ok()
+    }
+
+    /// The document that was added in this place, if there is one of this type.
+    pub fn document<T: DeserializeOwned>(&self, place: usize) -> Option<T> {
+        serde_json::from_str(&self.documents.get(place)?.body).ok()
+    }
+
+    pub(crate) async fn load(
+        store: &dyn Checkpointer,
+        detail: Option<Json>,
+        digests: &[Text],
+    ) -> Result<Self> {
+        let mut documents = Vec::new();
+        for digest in digests {
+            let missing =
+                format!("the stored document {digest} is missing; restore the database from a copy");
+            documents
+                .push(store.shape(digest).await?.ok_or_else(|| Error::new(ErrorKind::Damaged, missing))?);
+        }
+        Ok(Self { detail, documents })
+    }
+}
+
+/// One thing that is not as it was recorded.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Mismatch {
+    pub(crate) what: String,
+    pub(crate) recorded: Option<String>,
+    pub(crate) now: Option<String>,
+}
+
+impl Mismatch {
+    /// `what` is a clause, such as "the system prompt differs".
+    pub fn new(what: impl Into<String>) -> Self {
+        Self { what: what.into(), recorded: None, now: None }
+    }
+
+    /// The thing as it was recorded, and as it is now. They are compared line by line.
+    pub fn between(self, recorded: Option<String>, now: Option<String>) -> Self {
+        Self { recorded, now, ..self }
+    }
+
+    /// As [`between`](Self::between), for values: a text stands as it is, and anything else as indented JSON.
+    pub fn between_values<T: Serialize + ?Sized>(self, recorded: Option<&T>, now: Option<&T>) -> Self {
+        let show = |value: &T| match serde_json::to_value(value) {
+            Ok(serde_json::Value::String(text)) => Some(text),
+            Ok(value) => Some(format!("{value:#}")),
+            Err(_) => serde_json::to_string(value).ok(),
+        };
+        self.between(recorded.and_then(show), now.and_then(show))
+    }
+}

@@ -1,0 +1,152 @@
+//! Running today's code against a thread's record, to find the first place where it does something else.
+//!
+//! Each recorded step runs again. Journalled work, answers and the store's replies come from the record, so nothing
+//! outside is touched and the thread is only read. Input and edits are taken as they were saved.
+//!
+//! ```
+//! # use graph_core::*;
+//! # #[derive(Clone, Default, State)] struct Order { receipt: Text }
+//! async fn check(thread: Thread<Order>) -> Result<()> {
+//!     if let Some(difference) = thread.replay().await?.difference {
+//!         println!("{difference}");
+//!         thread.fork_before(&difference, "what-if").await?.resume().await?;
+//!     }
+//!     Ok(())
+//! }
+//! ```
+
+mod cached;
+pub(crate) mod compare;
+mod describe;
+mod difference;
+mod survey;
+mod tape;
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use futures::future::BoxFuture;
+
+pub(crate) use self::cached::{record_hit, recorded_hit};
+pub use self::describe::{Describe, Description, Mismatch};
+pub(crate) use self::difference::Spot;
+pub use self::difference::{Difference, DifferenceKind};
+pub(crate) use self::survey::descriptions;
+pub(crate) use self::tape::{Halt, Replayer, Tape};
+use crate::error::contained;
+use crate::record::{Link, Reader};
+use crate::run::{Driver, Lane, Session, Settings};
+use crate::state::owned;
+use crate::thread::no_checkpointer;
+use crate::{CheckpointId, Error, ErrorKind, Graph, Namespace, Result, State, ThreadId};
+
+/// A replay that has not started. Set its options, then `.await` it. See [`Thread::replay`](crate::Thread::replay).
+#[must_use = "a replay does nothing until it is awaited"]
+pub struct Replay<S> {
+    graph: Graph<S>,
+    thread: ThreadId,
+    last: Option<CheckpointId>,
+    settings: Settings,
+}
+
+/// What a replay found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Replayed<S> {
+    /// `None` if today's code did all that the record says, and nothing else.
+    pub difference: Option<Difference>,
+    /// The graph's output as today's code made it, where the replay ended.
+    pub state: S,
+    /// Whether it reached a checkpoint from which nothing was left to run.
+    pub is_done: bool,
+    /// How many steps matched, those of nested graphs included.
+    pub steps: u64,
+    /// How many results came from the record.
+    pub results: u64,
+}
+
+impl<S: State> Replay<S> {
+    pub(crate) fn new(graph: &Graph<S>, thread: &ThreadId) -> Self {
+        Self { graph: graph.clone(), thread: thread.clone(), last: None, settings: Settings::default() }
+    }
+
+    /// Follows the branch that leads to this checkpoint of the root graph, and ends there. The default is the
+    /// newest, with the unfinished step after it.
+    pub fn until(self, checkpoint: &CheckpointId) -> Self {
+        Self { last: Some(checkpoint.clone()), ..self }
+    }
+
+    /// As [`Run::provide`](crate::Run::provide): such values are not in the record.
+    pub fn provide(mut self, value: impl Any + Send + Sync) -> Self {
+        self.settings.provided.push(Box::new(value));
+        self
+    }
+
+    /// For tests.
+    ///
+    /// # Panics
+    ///
+    /// With the difference, if there is one; or if the record cannot be read.
+    #[expect(clippy::panic, reason = "it is an assertion")]
+    pub async fn assert_same(self) -> Replayed<S> {
+        let thread = self.thread.clone();
+        match self.await {
+            Ok(Replayed { difference: Some(difference), .. }) => {
+                panic!("thread `{thread}` differs from its record {difference}")
+            }
+            Ok(replayed) => replayed,
+            Err(error) => panic!("thread `{thread}` cannot be replayed: {error}"),
+        }
+    }
+
+    async fn run(self) -> Result<Replayed<S>> {
+        let Self { graph, thread, last, mut settings } = self;
+        let (store, root) = (graph.checkpointer.clone().ok_or_else(no_checkpointer)?, Namespace::root());
+        if let Some(nested) = last.as_ref().filter(|last| !last.namespace.is_root()) {
+            let why = format!("`{nested}` is inside a nested graph; a replay ends at one of the root graph");
+            return Err(Error::new(ErrorKind::UnknownCheckpoint, why));
+        }
+        let path = Link::path(&*store, &thread, &root, last.as_ref().map(|last| last.seq)).await?;
+        if path.is_empty() {
+            let reader = Reader::new(&*store, &thread);
+            if let Some(last) = &last {
+                reader.at(last).await?;
+            }
+            return Err(reader.nothing_in(&root));
+        }
+        let mut answers = BTreeMap::new();
+        for link in &path {
+            answers.append(&mut link.progress()?.answers);
+        }
+        let nesting = store.namespaces(&thread).await?.iter().filter_map(Namespace::task).collect();
+        let (tapes, steps, results) = Default::default();
+        let replayer = Arc::new(Replayer { store, thread, nesting, tapes, steps, results });
+
+        settings.replayer = Some(replayer.clone());
+        let session = Session::new(settings, None);
+        let _tell_tasks = session.ended.clone().drop_guard();
+        session.answers.get_or_init(|| answers);
+        let mut driver = Driver::new(Lane::outermost(session, graph.plan.clone(), root, 0));
+        let (is_done, difference) = match driver.replay_root(&replayer, &path).await {
+            Ok(is_done) => (is_done, None),
+            Err(Halt::RecordEnds) => (false, None),
+            Err(Halt::Differs(difference)) => (false, Some(*difference)),
+            Err(Halt::Fault(error)) => return Err(error),
+        };
+        let [steps, results] =
+            [&replayer.steps, &replayer.results].map(|count| count.load(Ordering::Relaxed));
+        Ok(Replayed { difference, state: owned(driver.into_output()?)?, is_done, steps, results })
+    }
+}
+
+impl<S: State> IntoFuture for Replay<S> {
+    type Output = Result<Replayed<S>>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let thread = self.thread.clone();
+        Box::pin(async move { contained(self.run()).await.map_err(|error| error.in_thread(Some(&thread))) })
+    }
+}

@@ -1,0 +1,198 @@
+//! Giving tasks their recorded results.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Description, Difference, DifferenceKind, Mismatch, Spot};
+use crate::codec::{self, Json};
+use crate::context::{Task, Work};
+use crate::ids::unescape;
+use crate::record::{Ending, JournalEntry};
+use crate::state::StateRef;
+use crate::{Checkpointer, Error, ErrorKind, InterruptId, Result, TaskId, ThreadId, lock};
+
+/// What the tasks of a replay have in the place of a recorder. It can only read.
+pub(crate) struct Replayer {
+    pub store: Arc<dyn Checkpointer>,
+    pub thread: ThreadId,
+    /// The tasks that ran a nested graph.
+    pub nesting: HashSet<TaskId>,
+    pub tapes: Mutex<HashMap<TaskId, Arc<Tape>>>,
+    pub steps: AtomicU64,
+    pub results: AtomicU64,
+}
+
+/// Why a replay does not go on.
+pub(crate) enum Halt {
+    Differs(Box<Difference>),
+    /// The recorded run got no further either.
+    RecordEnds,
+    /// The record could not be read.
+    Fault(Error),
+}
+
+impl From<Box<Difference>> for Halt {
+    fn from(difference: Box<Difference>) -> Self {
+        Self::Differs(difference)
+    }
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Fault(error)
+    }
+}
+
+/// The journal of one running task.
+pub(crate) struct Tape {
+    pub spot: Spot,
+    state: StateRef,
+    /// Whether the recorded task finished, so that whatever is not here is new.
+    is_whole: bool,
+    /// By key, the tries in order.
+    tries: BTreeMap<String, Vec<JournalEntry>>,
+    halt: Mutex<Option<Halt>>,
+    pub halted: CancellationToken,
+}
+
+impl Tape {
+    pub(crate) fn new(spot: Spot, state: StateRef, is_whole: bool, journal: Vec<JournalEntry>) -> Self {
+        let mut tries = BTreeMap::<_, Vec<JournalEntry>>::new();
+        for entry in journal.into_iter().filter(|entry| entry.ending != Ending::Unused) {
+            let tries = tries.entry(entry.key.clone()).or_default();
+            // A result stands behind the failures, and in the place of an earlier attempt's.
+            tries.retain(|earlier| !(earlier.ending.is_done() && entry.ending.is_done()));
+            tries.push(entry);
+            tries.sort_by_key(|entry| entry.ending.is_done());
+        }
+        Self { spot, state, is_whole, tries, halt: Mutex::default(), halted: CancellationToken::new() }
+    }
+
+    /// Has the task dropped while this waits, so that it cannot swallow the error.
+    pub(crate) async fn halt(&self, why: Halt) -> Error {
+        lock(&self.halt).get_or_insert(why);
+        self.halted.cancel();
+        tokio::task::yield_now().await;
+        stopped()
+    }
+
+    pub(crate) fn take_halt(&self) -> Option<Halt> {
+        lock(&self.halt).take()
+    }
+
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.tries.contains_key(key)
+    }
+
+    /// For something that today's code does and the record lacks.
+    pub(crate) fn lacks(&self, mismatch: Mismatch) -> Halt {
+        if self.is_whole {
+            self.spot.differs(DifferenceKind::Request, mismatch).into()
+        } else {
+            Halt::RecordEnds
+        }
+    }
+
+    /// Finds the recorded work and answers that the finished `task` has not asked for.
+    pub(crate) fn check_used(&self, task: &Task) -> Result<(), Box<Difference>> {
+        let log = task.log();
+        let mut results = self.tries.values().flatten().filter(|entry| entry.ending.is_done());
+        if let Some(entry) = results.find(|entry| !log.has_reached(&entry.key)) {
+            let what = format!("{} is in the record, but is no longer asked for", named(&entry.key));
+            let mismatch = Mismatch::new(what).between_values(Some(&entry.result), None);
+            return Err(self.spot.differs(DifferenceKind::Request, mismatch));
+        }
+        let first = InterruptId::new(&task.id(), "");
+        for (id, answer) in task.lane.session.answers.get().into_iter().flat_map(|all| all.range(&first..)) {
+            let Some(key) = id.as_str().strip_prefix(first.as_str()) else { break };
+            if !log.has_reached_question(key) {
+                let what = format!("the question `{id}` has an answer in the record, but is no longer asked");
+                let mismatch = Mismatch::new(what).between_values(Some(answer), None);
+                return Err(self.spot.differs(DifferenceKind::Question, mismatch));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Replayer {
+    /// Fails for a context that has outlived its task.
+    pub(crate) fn tape(&self, task: &Task) -> Result<Arc<Tape>> {
+        lock(&self.tapes).get(&task.id()).cloned().ok_or_else(stopped)
+    }
+
+    /// What the next try of the work came to.
+    pub(crate) async fn result_of(&self, task: &Task, work: &Work<'_>) -> Result<Json> {
+        let tape = self.tape(task)?;
+        // As real work would, so that work which started together is counted in the same order.
+        tokio::task::yield_now().await;
+        let (tries, tried) =
+            (tape.tries.get(&work.key).map_or(&[][..], Vec::as_slice), task.log().tried(&work.key));
+        let entry = match tries.get(tried) {
+            Some(entry) if entry.request == work.request => entry,
+            other => {
+                let halt = self.explain(&tape, work, other).await.unwrap_or_else(Halt::Fault);
+                return Err(tape.halt(halt).await);
+            }
+        };
+        // A try's tally includes those of the tries before it.
+        let earlier = tried.checked_sub(1).and_then(|earlier| tries.get(earlier));
+        for (what, times) in &entry.inner {
+            let counted = earlier.and_then(|earlier| earlier.inner.get(what)).copied().unwrap_or(0);
+            task.log().count(what, times.saturating_sub(counted));
+        }
+        self.results.fetch_add(1, Ordering::Relaxed);
+        match entry.ending {
+            Ending::Done | Ending::Unused => Ok(entry.result.clone()),
+            Ending::Failed => Err(work.traits.load_error(&entry.result)?),
+            Ending::CutOff => {
+                if tape.is_whole {
+                    // What cut it off is the task's own doing, and should do so again.
+                    let lasted = Duration::from_millis(codec::decode(&entry.result)?);
+                    tokio::time::sleep(lasted.saturating_mul(2).saturating_add(Duration::from_secs(1))).await;
+                }
+                let what = format!("{} was cut off in the record, but is waited for now", named(&work.key));
+                Err(tape.halt(tape.lacks(Mismatch::new(what))).await)
+            }
+        }
+    }
+
+    async fn explain(&self, tape: &Tape, work: &Work<'_>, recorded: Option<&JournalEntry>) -> Result<Halt> {
+        let describer = work.traits.describer;
+        let Some(recorded) = recorded else {
+            let new = || Mismatch::new(format!("{} is not in the record", named(&work.key)));
+            return Ok(
+                tape.lacks(describer.map_or_else(new, |describer| describer.compare(None, &*tape.state)))
+            );
+        };
+        let mismatch = match describer {
+            Some(describer) => {
+                let description =
+                    Description::load(&*self.store, recorded.detail.clone(), &recorded.documents);
+                describer.compare(Some(&description.await?), &*tape.state)
+            }
+            None => Mismatch::new(format!("the request of {} differs", named(&work.key))),
+        };
+        Ok(tape.spot.differs(DifferenceKind::Request, mismatch).into())
+    }
+}
+
+fn stopped() -> Error {
+    Error::new(ErrorKind::Cancelled, "the replay has stopped")
+}
+
+/// A journal key, for people.
+fn named(key: &str) -> String {
+    match key.rsplit_once(':').map(|(name, occurrence)| (name, occurrence.parse::<u64>())) {
+        _ if key.starts_with('/') => format!("the graph `{}`", unescape(&key[1..])),
+        Some((name, Ok(0))) => format!("the work `{}`", unescape(name)),
+        Some((name, Ok(earlier))) => {
+            format!("the work `{}` (number {})", unescape(name), earlier.saturating_add(1))
+        }
+        _ => format!("the work `{key}`"),
+    }
+}
