@@ -14,6 +14,7 @@ mod journal;
 mod panics;
 mod policies;
 mod properties;
+mod replay;
 mod routing;
 mod spans;
 mod storage;

@@ -1,0 +1,1 @@
+//! Replay from the record.
