@@ -33,7 +33,7 @@ shows() { [[ $(screen) == *"$1"* ]]; }
 ends_with() { [[ $(screen) == *"$1" ]]; }
 lacks() { ! shows "$1" || fail "it shows: $1"; }
 keys() { term send-keys "$@"; }
-# Waits for the prompt, types a line, and waits until the chat has taken it.
+# Waits for a prompt, and types a line at it.
 enter() {
   eventually ends_with $'\n'"$1"
   keys -l "$2"
@@ -52,7 +52,7 @@ start() {
 eventually grep -q MODEL_NAME "$root/demo/.env"
 term start-server \; set -s exit-empty off
 printf 'def greet():\n    print("Hello")\n' >"$root/demo/greet.py"
-printf 'shell = true\n[interrupt_on]\nedit_file = true\nexecute = true\n' >"$root/demo/agent.toml"
+printf 'shell = true\n[interrupt_on]\nwrite_file = true\nedit_file = true\nexecute = true\n' >"$root/demo/agent.toml"
 
 # A plan, two sub-agents at once, and a diff that is approved.
 start deepgraph
@@ -124,18 +124,44 @@ eventually shows 'exit 0 icanon echo'
 start deepgraph -c
 eventually shows '$ echo first'
 enter 'approve?' e
-enter 'edit> echo first' ' and second'
-eventually shows '$ echo first and second'
+enter 'edit> echo first' ' >ran.txt'
+eventually shows '$ echo first >ran.txt'
 enter 'approve?' y
-eventually shows 'execute: first and second'
+eventually grep -sq first "$root/demo/ran.txt"
+
+# A reply that breaks off is marked, and a turn that fails is tried again.
+eventually ends_with 'you>'
+start 'EDITOR=sed -i s/line/row/' deepgraph
+enter 'you>' Stumble
+eventually shows 'the text above is dropped'
+eventually shows 'Not today'
+enter 'you>' /retry
+eventually shows 'On my feet.'
+
+# A long diff is shown in part, then whole, and its text is changed in the user's editor.
+enter 'you>' Count
+eventually shows 'more lines; v shows them all'
+lacks '+line 60'
+enter 'approve?' v
+eventually shows '+line 60'
+enter 'approve?' e
+eventually shows '+row 60'
+enter 'approve?' y
+eventually grep -sq 'row 60' "$root/demo/count.txt"
+
+# Ctrl-C stops a command.
+enter 'you>' Sleep
+enter 'approve?' y
+eventually shows '1s execute echo'
+keys C-c
+eventually shows 'Stopped.'
+eventually test ! -e "/proc/$(<"$root/demo/pid")/cwd"
 
 # Keys that were pressed before a question do not answer it.
-eventually ends_with 'you>'
-start deepgraph
 enter 'you>' 'Run it'
 keys y Enter
 eventually ends_with 'approve?'
-lacks 'execute: first'
+lacks '> execute echo first'
 
 # A request to terminate leaves the terminal as it was found.
 kill "$(pgrep -P "$(term display -p '#{pane_pid}')")"

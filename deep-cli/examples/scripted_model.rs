@@ -10,7 +10,8 @@ const ANSWER: &str = "The greeting in `greet.py` now takes a name, and **both re
 calls it, so no other file had to change.\x1b]0;a hostile title\x07\x1b[2J";
 
 fn main() -> std::io::Result<()> {
-    let server = TestServer::start(reply)?;
+    let mut stumbles = 0;
+    let server = TestServer::start(move |request| reply(request, &mut stumbles))?;
     println!("{}", server.env().map(|(name, value)| format!("{name}={value}")).join("\n"));
     loop {
         std::thread::park();
@@ -18,7 +19,7 @@ fn main() -> std::io::Result<()> {
 }
 
 /// Chosen by the user's last message, and by how many replies have followed it.
-fn reply(request: &Value) -> Reply {
+fn reply(request: &Value, stumbles: &mut usize) -> Reply {
     let messages = request["messages"].as_array().map_or(&[][..], Vec::as_slice);
     let users: Vec<_> =
         messages.iter().filter(|m| m["role"] == "user").filter_map(|m| m["content"].as_str()).collect();
@@ -40,6 +41,11 @@ fn reply(request: &Value) -> Reply {
     let task =
         |description| ("task", json!({ "subagent_type": "general-purpose", "description": description }));
     let edit = json!({ "file_path": "/greet.py", "old_string": "():\n    print(\"Hello\")", "new_string": "(name):\n    print(f\"Hello, {name}\")" });
+    let unfinished = |text| {
+        let chunk = json!({ "choices": [{ "index": 0, "delta": { "content": text } }] });
+        Reply::raw(format!("data: {chunk}\n\n"))
+    };
+    let count: String = (1..=60).map(|number| format!("line {number}\n")).collect();
     match (users.last().copied().unwrap_or_default(), step) {
         ("Greet by name", 0) => {
             calls("I will look for its callers first.", vec![plan("in_progress", "pending")])
@@ -52,11 +58,17 @@ fn reply(request: &Value) -> Reply {
         ("Search the code" | "Search the tests", _) => calls("No callers.", Vec::new()),
         ("Run it", 0) => calls("", vec![("execute", json!({ "command": "echo first" }))])
             .with_delay(Duration::from_millis(100)),
-        ("Tell a long story", _) => {
-            let chunk =
-                json!({ "choices": [{ "index": 0, "delta": { "content": "Once upon a time there was" } }] });
-            Reply::raw(format!("data: {chunk}\n\n")).then_stall()
+        ("Tell a long story", _) => unfinished("Once upon a time there was").then_stall(),
+        ("Stumble", _) => {
+            *stumbles += 1;
+            match *stumbles {
+                1 => unfinished("Half a thought").then_disconnect(),
+                2 => Reply::error(400, "Not today"),
+                _ => calls("On my feet.", Vec::new()),
+            }
         }
+        ("Count", 0) => calls("", vec![("write_file", json!({ "file_path": "/count.txt", "content": count }))]),
+        ("Sleep", 0) => calls("", vec![("execute", json!({ "command": "echo $$ >pid; exec sleep 60" }))]),
         ("Plan and wait", 0) => calls("", vec![plan("completed", "in_progress")]),
         ("Plan and wait", _) => Reply::raw(": wait\n\n").then_stall(),
         _ => calls(&format!("You have said: {}.", users.join("; ").replace('\n', " + ")), Vec::new()),

@@ -92,7 +92,7 @@ impl Progress {
     /// Prints the answer, unless it has just been seen arriving.
     pub(crate) fn print_answer(&self, answer: &str) -> Result<()> {
         let said = self.said.get(&Namespace::root()).filter(|_| self.screen.is_some());
-        if said.is_some_and(|said| said == answer) { Ok(()) } else { print_answer(answer) }
+        if said.is_some_and(|said| said.trim() == answer.trim()) { Ok(()) } else { print_answer(answer) }
     }
 
     fn model(&mut self, source: &Namespace, event: ModelEvent) {

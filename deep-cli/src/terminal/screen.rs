@@ -62,6 +62,7 @@ impl Screen {
             rows.iter().map(|(style, row)| format!("\r\n{}", style.paint(&fit(&clean(row), columns))));
         let (count, drawn) = (rows.len(), drawn.collect::<String>());
         if count > 0 {
+            let drawn = if column == 0 { drawn.trim_start_matches("\r\n") } else { &drawn };
             // Any scrolling must come before the cursor is saved. A row that the terminal measures as wider than
             // it is measured here must not wrap.
             let room = "\x1bD".repeat(count);
