@@ -67,7 +67,9 @@ fn reply(request: &Value, stumbles: &mut usize) -> Reply {
                 _ => calls("On my feet.", Vec::new()),
             }
         }
-        ("Count", 0) => calls("", vec![("write_file", json!({ "file_path": "/count.txt", "content": count }))]),
+        ("Count", 0) => {
+            calls("", vec![("write_file", json!({ "file_path": "/count.txt", "content": count }))])
+        }
         ("Sleep", 0) => calls("", vec![("execute", json!({ "command": "echo $$ >pid; exec sleep 60" }))]),
         ("Plan and wait", 0) => calls("", vec![plan("completed", "in_progress")]),
         ("Plan and wait", _) => Reply::raw(": wait\n\n").then_stall(),
