@@ -1,1 +1,107 @@
-//! What the tools that talk to other programs share.
+//! What the tools that talk to other programs share: an HTTP client, and errors that hold no secret.
+
+use std::error::Error;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use reqwest::header::HeaderValue;
+use reqwest::{Client, ClientBuilder, StatusCode, Url, redirect};
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
+
+use crate::error::abridged;
+
+const QUOTE_BYTES: usize = 2000;
+/// Anything shorter is a switch or a placeholder, and hiding it would garble the text.
+const MIN_SECRET_BYTES: usize = 8;
+const MAX_REDIRECTS: usize = 5;
+
+/// The error does not quote `text`, which may hold a key.
+pub(crate) fn web_url(text: &str) -> Result<Url, String> {
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        Ok(_) => Err("the URL must start with http:// or https://".into()),
+        Err(why) => Err(format!("the URL is invalid ({why})")),
+    }
+}
+
+/// The host, if it is written as an address. Parsing has made forms such as `0x7f.1` plain.
+pub(crate) fn literal_address(url: &Url) -> Option<IpAddr> {
+    url.host_str()?.trim_matches(['[', ']']).parse().ok()
+}
+
+/// A header's value that logs leave out. `None` if it has a line break or another control character.
+pub(crate) fn sensitive(value: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(value.trim()).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+/// Loading the system's roots is slow, so a client for plain HTTP goes without.
+pub(crate) fn client_builder(needs_roots: bool) -> Result<ClientBuilder, String> {
+    // As for models, ring is chosen for its simple build.
+    #[allow(deprecated)]
+    let ring = rustls::crypto::ring::default_provider();
+    let tls = ClientConfig::builder_with_provider(Arc::new(ring))
+        .with_safe_default_protocol_versions()
+        .and_then(|tls| match needs_roots {
+            true => tls.with_platform_verifier(),
+            false => Ok(tls.with_root_certificates(RootCertStore::empty())),
+        })
+        .map_err(|why| {
+            format!("TLS cannot be set up ({why}); install CA certificates, or set SSL_CERT_FILE")
+        })?;
+    Ok(Client::builder()
+        .tls_backend_preconfigured(tls.with_no_client_auth())
+        .user_agent(concat!("deepgraph/", env!("CARGO_PKG_VERSION"))))
+}
+
+/// A client for one server that is sent credentials. No redirect takes them to another.
+pub(crate) fn client_for(url: &Url) -> Result<Client, String> {
+    let origin = url.origin();
+    let builder = client_builder(url.scheme() == "https")?.redirect(redirect::Policy::custom(move |hop| {
+        let keeps_body =
+            matches!(hop.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+        if keeps_body && hop.url().origin() == origin && hop.previous().len() <= MAX_REDIRECTS {
+            hop.follow()
+        } else {
+            hop.stop()
+        }
+    }));
+    let is_local =
+        url.host_str() == Some("localhost") || literal_address(url).is_some_and(|ip| ip.is_loopback());
+    if is_local { builder.no_proxy() } else { builder }.build().map_err(|error| root_cause(&error))
+}
+
+/// Such as "Connection refused". The outer errors only say that a request failed, and quote its URL.
+pub(crate) fn root_cause(error: &reqwest::Error) -> String {
+    let causes = std::iter::successors(error.source(), |&cause| cause.source());
+    causes.last().map_or_else(|| "the request failed".to_owned(), ToString::to_string)
+}
+
+/// What another program must not get to repeat in an error.
+#[derive(Clone, Default)]
+pub(crate) struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub(crate) fn add(&mut self, value: &str) {
+        // A server repeats the token of `Bearer TOKEN` without the scheme.
+        let forms = [Some(value.trim()), value.split_whitespace().last()].into_iter().flatten();
+        self.0.extend(forms.filter(|form| form.len() >= MIN_SECRET_BYTES).map(str::to_owned));
+        self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    }
+
+    pub(crate) fn add_url(&mut self, url: &Url) {
+        url.query_pairs().for_each(|(_, value)| self.add(&value));
+        url.query().into_iter().chain(url.password()).for_each(|part| self.add(part));
+    }
+
+    pub(crate) fn hide(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+    }
+
+    /// Foreign text, fit for a message. Secrets go before the cut, which could leave half of one.
+    pub(crate) fn quote(&self, text: &str) -> String {
+        abridged(self.hide(text.trim()).replace(|c: char| c.is_control() && c != '\n', " "), QUOTE_BYTES)
+    }
+}

@@ -1,0 +1,164 @@
+//! A server as a file describes it, with variables still to fill in.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{McpError, McpServer};
+
+/// One entry of an `mcpServers` file. Texts may hold `${NAME}`, `${NAME:-default}` and `${env:NAME}`.
+///
+/// ```
+/// use deep_harness::mcp::McpSettings;
+///
+/// let file = br#"{"mcpServers": {"docs": {"url": "https://example.com/mcp?key=${KEY:-none}"}}}"#;
+/// for (name, settings) in McpSettings::from_json(file)?.iter().filter(|(_, settings)| !settings.disabled) {
+///     let server = settings.server(name, ".", |variable| std::env::var(variable).ok())?;
+/// }
+/// # Ok::<(), deep_harness::mcp::McpError>(())
+/// ```
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a server's settings")]
+#[non_exhaustive]
+pub struct McpSettings {
+    /// `stdio` or `http`. The other fields imply it.
+    #[serde(rename = "type")]
+    pub transport: Option<String>,
+    /// The program to start.
+    pub command: Option<String>,
+    /// Its arguments.
+    pub args: Vec<String>,
+    /// Its variables.
+    pub env: BTreeMap<String, String>,
+    /// Its folder.
+    pub cwd: Option<String>,
+    /// The address of a server that speaks streamable HTTP.
+    pub url: Option<String>,
+    /// Headers for each request to it.
+    pub headers: BTreeMap<String, String>,
+    /// The server is not to be used.
+    pub disabled: bool,
+    /// The agent is not to run without it.
+    pub required: bool,
+    /// [`McpServer::start_timeout`], in seconds.
+    pub start_timeout: Option<NonZeroU32>,
+    /// [`McpServer::call_timeout`], in seconds.
+    pub call_timeout: Option<NonZeroU32>,
+}
+
+impl McpSettings {
+    /// The servers of a file as Claude Desktop, Claude Code, Cursor or VS Code write it, by name.
+    ///
+    /// It is UTF-8, or UTF-16 with a byte order mark. Keys that only those programs know are ignored.
+    pub fn from_json(file: &[u8]) -> Result<BTreeMap<String, Self>, McpError> {
+        super::json::servers(file).map_err(McpError)
+    }
+
+    /// The server, with `variable` giving the values of its variables. A program runs in `workspace`, where a
+    /// relative `cwd` starts too, and which is also `${workspaceFolder}`.
+    pub fn server(
+        &self,
+        name: &str,
+        workspace: impl AsRef<Path>,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<McpServer, McpError> {
+        self.build(name, workspace.as_ref(), &variable).map_err(|why| McpError::of(name, why))
+    }
+
+    fn build(
+        &self,
+        name: &str,
+        workspace: &Path,
+        variable: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<McpServer, String> {
+        let mut values = Vec::new();
+        let mut fill = |text: &str| {
+            expand(text, |name| match name {
+                "workspaceFolder" => Some(workspace.display().to_string()),
+                "userHome" | "HOME" => std::env::home_dir().map(|home| home.display().to_string()),
+                _ => variable(name).inspect(|value| values.push(value.clone())),
+            })
+        };
+        let kind = self.transport.as_deref().map(|kind| kind.to_lowercase().replace(['-', '_'], ""));
+        let mut server = match (&self.command, &self.url, kind.as_deref()) {
+            (Some(_), None, _) if !self.headers.is_empty() => {
+                return Err("`headers` needs `url`; a program takes `env`".into());
+            }
+            (Some(command), None, None | Some("stdio")) => {
+                let folder = self.cwd.as_deref().map(&mut fill).transpose()?.unwrap_or_default();
+                let args = self.args.iter().map(|arg| fill(arg)).collect::<Result<Vec<_>, _>>()?;
+                let mut server =
+                    McpServer::stdio(name, fill(command)?).args(args).current_dir(workspace.join(folder));
+                for (name, value) in &self.env {
+                    server = server.env(name, fill(value)?);
+                }
+                server
+            }
+            (None, Some(url), None | Some("http" | "streamablehttp")) => {
+                let mut server = McpServer::http(name, fill(url)?);
+                for (name, value) in &self.headers {
+                    server = server.header(name, fill(value)?);
+                }
+                server
+            }
+            (None, Some(_), Some("sse")) => {
+                return Err(
+                    "the older SSE transport is not supported; use its streamable HTTP address, often /mcp"
+                        .into(),
+                );
+            }
+            (None, None, _) | (Some(_), Some(_), _) => {
+                return Err("it needs either `command` or `url`".into());
+            }
+            _ => return Err("`type` must be `stdio` with `command`, or `http` with `url`".into()),
+        };
+        values.iter().for_each(|value| server.hide(value));
+        for (limit, seconds) in
+            [(&mut server.start_timeout, self.start_timeout), (&mut server.call_timeout, self.call_timeout)]
+        {
+            *limit = seconds.map_or(*limit, |seconds| Duration::from_secs(seconds.get().into()));
+        }
+        Ok(server)
+    }
+
+    /// The variables whose values would be sent to `url`.
+    pub fn sent_variables(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for text in self.url.iter().chain(self.headers.values()) {
+            let noting = |name: &str| {
+                names.push(name.to_owned());
+                Some(String::new())
+            };
+            expand(text, noting).ok();
+        }
+        names
+    }
+}
+
+/// The values of `env` and `headers` are often keys.
+impl std::fmt::Debug for McpSettings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("McpSettings").field("command", &self.command).finish_non_exhaustive()
+    }
+}
+
+/// A value is never expanded in its turn, and a `$` that starts no `${...}` is an ordinary character.
+fn expand(mut text: &str, mut lookup: impl FnMut(&str) -> Option<String>) -> Result<String, String> {
+    let mut expanded = String::new();
+    while let Some((before, rest)) = text.split_once("${")
+        && let Some((inner, after)) = rest.split_once('}')
+    {
+        let (name, default) =
+            inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+        let name = name.strip_prefix("env:").unwrap_or(name);
+        let value = lookup(name).filter(|value| !value.is_empty() || default.is_none());
+        expanded += before;
+        expanded +=
+            value.as_deref().or(default).ok_or_else(|| format!("the variable `{name}` is not set"))?;
+        text = after;
+    }
+    Ok(expanded + text)
+}

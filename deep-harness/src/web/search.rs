@@ -1,0 +1,157 @@
+//! The tool and its settings.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use deep_models::ToolSpec;
+use futures::future::join_all;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::page::Fetcher;
+use super::provider::{Api, Provider};
+use super::results;
+use crate::{BuildError, Tool, ToolError};
+
+const DEFAULT_RESULTS: usize = 5;
+/// The most that Tavily gives.
+const MAX_RESULTS: usize = 20;
+/// Asked for besides, to take the place of duplicates.
+const SPARE_RESULTS: usize = 3;
+
+/// Builds `internet_search(query, max_results = 5)`, which gives each result's title, URL and text.
+#[derive(Clone)]
+#[must_use]
+pub struct WebSearch {
+    provider: Provider,
+    key: String,
+    base_url: Option<String>,
+    timeout: Duration,
+    fetches_pages: bool,
+    page_timeout: Duration,
+    private_hosts: Vec<String>,
+    result_chars: usize,
+    total_chars: usize,
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    query: String,
+    max_results: Option<usize>,
+}
+
+impl WebSearch {
+    /// Searches through `provider`, with an API key.
+    pub fn new(provider: Provider, key: impl Into<String>) -> Self {
+        Self {
+            provider,
+            key: key.into(),
+            base_url: None,
+            timeout: Duration::from_secs(30),
+            fetches_pages: false,
+            page_timeout: Duration::from_secs(10),
+            private_hosts: Vec::new(),
+            result_chars: 4000,
+            total_chars: 20_000,
+        }
+    }
+
+    /// Sends searches to a gateway instead of the provider's own address.
+    pub fn base_url(self, url: impl Into<String>) -> Self {
+        Self { base_url: Some(url.into()), ..self }
+    }
+
+    /// How long the provider may take: 30 seconds by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Gives each page's text instead of an excerpt. Tavily sends that itself; for Bocha the pages are fetched
+    /// from here, all at once. A page that cannot be read keeps its excerpt.
+    pub fn fetch_pages(self, fetches_pages: bool) -> Self {
+        Self { fetches_pages, ..self }
+    }
+
+    /// How long a page may take: 10 seconds by default.
+    pub fn page_timeout(self, page_timeout: Duration) -> Self {
+        Self { page_timeout, ..self }
+    }
+
+    /// Lets pages be fetched from this host, or `*` for any, though its address is not a public one.
+    pub fn allow_private_host(mut self, host: impl Into<String>) -> Self {
+        self.private_hosts.push(host.into());
+        self
+    }
+
+    /// The most characters of text in one result: 4,000 by default.
+    pub fn max_result_chars(self, result_chars: usize) -> Self {
+        Self { result_chars, ..self }
+    }
+
+    /// The most characters of text in all the results of a search: 20,000 by default.
+    pub fn max_total_chars(self, total_chars: usize) -> Self {
+        Self { total_chars, ..self }
+    }
+
+    /// What a model is told about the tool. No setting changes it.
+    pub fn spec() -> ToolSpec {
+        let count = json!({
+            "type": "integer", "minimum": 1, "maximum": MAX_RESULTS, "default": DEFAULT_RESULTS,
+            "description": "How many results to give.",
+        });
+        let query = json!({ "type": "string", "description": "What to look for, in under 400 characters." });
+        ToolSpec::new(
+            "internet_search",
+            "Search the web. Each result has a title, a URL and text from the page.",
+            json!({ "type": "object", "properties": { "query": query, "max_results": count }, "required": ["query"] }),
+        )
+    }
+
+    /// The tool. Nothing is sent until it is called.
+    pub fn build(self) -> Result<Tool, BuildError> {
+        let mistake = |why| BuildError::new(format!("internet_search: {why}"));
+        let api =
+            Api::new(self.provider, &self.key, self.base_url.as_deref(), self.timeout).map_err(mistake)?;
+        let fetcher = (self.fetches_pages && self.provider == Provider::Bocha)
+            .then(|| Fetcher::new(self.private_hosts.clone(), self.page_timeout));
+        let searcher =
+            Arc::new(Searcher { api, fetcher: fetcher.transpose().map_err(mistake)?, settings: self });
+        let tool = Tool::from_spec(Self::spec(), move |arguments, _| {
+            let searcher = Arc::clone(&searcher);
+            async move { Ok(searcher.search(arguments).await?) }
+        });
+        Ok(tool.read_only())
+    }
+}
+
+impl fmt::Debug for WebSearch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WebSearch").field("provider", &self.provider).finish_non_exhaustive()
+    }
+}
+
+struct Searcher {
+    api: Api,
+    fetcher: Option<Fetcher>,
+    settings: WebSearch,
+}
+
+impl Searcher {
+    async fn search(&self, Arguments { query, max_results }: Arguments) -> Result<String, ToolError> {
+        if query.trim().is_empty() {
+            return Err(ToolError::new("The query is empty.").with_code(ToolError::INVALID_ARGUMENTS));
+        }
+        let WebSearch { fetches_pages, result_chars, total_chars, .. } = self.settings;
+        let wanted = max_results.unwrap_or(DEFAULT_RESULTS).clamp(1, MAX_RESULTS);
+        let found =
+            self.api.search(query.trim(), MAX_RESULTS.min(wanted + SPARE_RESULTS), fetches_pages).await?;
+        let mut hits = results::distinct(found);
+        hits.truncate(wanted);
+        if let Some(fetcher) = &self.fetcher {
+            let pages = join_all(hits.iter().map(|hit| fetcher.text(&hit.url))).await;
+            hits.iter_mut().zip(pages).for_each(|(hit, page)| hit.page = page);
+        }
+        Ok(results::render(&hits, result_chars, total_chars))
+    }
+}

@@ -1,0 +1,76 @@
+//! From a page's bytes to its readable text.
+
+use dom_query::Document;
+use encoding_rs::{Encoding, UTF_8};
+
+/// Browsers look for the encoding in 1,024 bytes, and then again if it comes later.
+const HEAD_BYTES: usize = 8 << 10;
+/// Parsing takes time by the square of the nesting, and a parse cannot be stopped.
+const MAX_TAGS: usize = 20_000;
+const NOT_CONTENT: &str = "head, script, style, noscript, template, svg, iframe, nav, aside, footer, body > header, \
+    button, select, dialog, [hidden], [aria-hidden=true], [role=navigation], [role=banner], [role=contentinfo]";
+
+/// `None` if it is not text. `content_type` is in lower case, and empty if the server gave none.
+pub(super) fn of_page(bytes: &[u8], content_type: &str) -> Option<String> {
+    let is_html = content_type.is_empty() || content_type.contains("html");
+    let declared = charset(content_type).or_else(|| is_html.then(|| meta_charset(bytes))?);
+    let text = declared.unwrap_or(UTF_8).decode(bytes).0;
+    let text = if is_html { readable(&text) } else { text.into_owned() };
+    // Binary data, or an encoding that was not declared.
+    let is_garbled = text.matches(['\u{fffd}', '\0']).count() > 1 + text.chars().count() / 50;
+    (!is_garbled).then(|| tidy(&text))
+}
+
+fn charset(content_type: &str) -> Option<&'static Encoding> {
+    let (_, rest) = content_type.split_once("charset")?;
+    let label = rest.trim_start_matches([' ', '=', '"', '\'']).split([';', '"', '\'']).next()?;
+    Encoding::for_label_no_replacement(label.as_bytes())
+}
+
+fn meta_charset(bytes: &[u8]) -> Option<&'static Encoding> {
+    let head = Document::from(&*String::from_utf8_lossy(&bytes[..bytes.len().min(HEAD_BYTES)]));
+    let named =
+        head.select("meta[charset], meta[http-equiv]").iter().find_map(|meta| match meta.attr("charset") {
+            Some(label) => Encoding::for_label_no_replacement(label.as_bytes()),
+            None => charset(&meta.attr("content")?.to_lowercase()),
+        });
+    // A tag that could be read as ASCII is not in UTF-16, whatever it says.
+    named.map(Encoding::output_encoding)
+}
+
+fn readable(html: &str) -> String {
+    let end = html.match_indices('<').nth(MAX_TAGS).map_or(html.len(), |(at, _)| at);
+    let page = Document::from(&html[..end]);
+    page.select(NOT_CONTENT).remove();
+    let marked = ["main, [role=main]", "article"].into_iter().map(|part| page.select(part));
+    let texts = marked.filter(|part| part.length() == 1).map(|part| part.formatted_text());
+    texts
+        .into_iter()
+        .find(|text| !text.trim().is_empty())
+        .unwrap_or_else(|| page.formatted_text())
+        .to_string()
+}
+
+/// Without invisible characters, runs of spaces, or runs of empty lines. Indentation stays, for code.
+pub(super) fn tidy(text: &str) -> String {
+    let is_invisible = |c: char| {
+        c.is_control() && !c.is_whitespace()
+            || matches!(c, '\u{200b}' | '\u{feff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}')
+    };
+    let text = text.replace(is_invisible, "");
+    let tidied = text.lines().map(|line| {
+        let indent = &line[..line.len() - line.trim_start_matches([' ', '\t']).len()];
+        let words = line.split_whitespace().collect::<Vec<_>>().join(" ");
+        if words.is_empty() { words } else { format!("{indent}{words}") }
+    });
+    let mut lines: Vec<_> = tidied.collect();
+    lines.dedup_by(|a, b| a.is_empty() && b.is_empty());
+    lines.join("\n").trim().to_owned()
+}
+
+/// Excerpts mark the words that matched. They are not HTML otherwise: `Vec<String>` must stay.
+pub(super) fn without_emphasis(text: String) -> String {
+    ["<em>", "</em>", "<b>", "</b>", "<strong>", "</strong>"]
+        .iter()
+        .fold(text, |text, tag| text.replace(tag, ""))
+}
