@@ -13,6 +13,12 @@ mod time_travel {}
 #[doc = include_str!("../../docs/context.md")]
 mod context {}
 
+#[doc = include_str!("../../docs/pii.md")]
+mod pii {}
+
+#[doc = include_str!("../../docs/structured-output.md")]
+mod structured_output {}
+
 #[doc = include_str!("../../docs/files.md")]
 mod files {}
 
