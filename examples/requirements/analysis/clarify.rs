@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use graph_core::{Context, NodeResult};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::model::{Answer, ask};
@@ -10,10 +11,10 @@ use super::{Analysis, AnalysisUpdate, Note};
 use crate::rules;
 use crate::text::count;
 
-const INSTRUCTIONS: &str = r#"You clarify a requirement: find what a developer would have to ask its author
-before building it. Reply with only {"questions": ["..."]}, five at most, the most important first."#;
+const INSTRUCTIONS: &str = "You clarify a requirement: find what a developer would have to ask its author
+before building it. Give five questions at most, the most important first.";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Gaps {
     questions: Vec<String>,
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use deep_models::{Message, ToolChoice};
 use graph_core::{Command, Context, Graph, List, Map, Node, NodeResult, START, State, StateGraph, Text};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Note, model, tools};
@@ -29,7 +30,7 @@ pub(super) struct Consultation {
     tool_rounds: u32,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Opinion {
     findings: Vec<Finding>,
 }

@@ -9,8 +9,7 @@ use super::{Analysis, AnalysisUpdate, Note};
 use crate::rules;
 use crate::text::count;
 
-const INSTRUCTIONS: &str = r#"You extract what a requirement states, adding nothing. Reply with only
-{"actors": ["..."], "actions": ["..."], "constraints": ["..."]}, in short phrases."#;
+const INSTRUCTIONS: &str = "You extract what a requirement states, in short phrases, adding nothing.";
 
 pub(super) async fn extract(analysis: Arc<Analysis>, context: Context) -> NodeResult<AnalysisUpdate> {
     let facts = match ask(&context, INSTRUCTIONS, &analysis.text, "using the rules").await? {

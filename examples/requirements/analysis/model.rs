@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use deep_harness::call_model;
+use deep_harness::{call_model, call_structured};
+use deep_models::structured::{Structured, StructuredError, Unfit};
 use deep_models::{ChatModel, ChatRequest, Message};
 use graph_core::{Context, NodeResult};
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::Note;
@@ -37,32 +39,40 @@ pub(super) fn request(instructions: &str, messages: Vec<Message>) -> ChatRequest
 }
 
 /// `fallback` tells, for the warning, what the stage does with an answer that cannot be parsed.
-pub(super) async fn ask<T: DeserializeOwned>(
+pub(super) async fn ask<T: DeserializeOwned + JsonSchema + 'static>(
     context: &Context,
     instructions: &str,
     text: &str,
     fallback: &str,
 ) -> NodeResult<Answer<T>> {
-    Ok(match call(context, request(instructions, vec![Message::user(text)])).await? {
-        Some(reply) => parse(context, &reply, fallback).await.map_or(Answer::Unreadable, Answer::Given),
-        None => Answer::Offline,
-    })
+    let Model(Some(model)) = context.get::<Model>()? else { return Ok(Answer::Offline) };
+    let request = request(instructions, vec![Message::user(text)]);
+    match call_structured(context, &**model, &request, &Structured::new()).await {
+        Ok(answer) => Ok(Answer::Given(answer)),
+        Err(error) => {
+            let Some(StructuredError::Unfit { reason, .. }) = error.find() else { return Err(error) };
+            warn(context, reason, fallback).await;
+            Ok(Answer::Unreadable)
+        }
+    }
 }
 
-/// Finds the JSON object in a reply. Models like to put prose or a code fence around it.
-pub(super) async fn parse<T: DeserializeOwned>(
+/// The answer in a reply, for a stage that has its own loop with the model.
+pub(super) async fn parse<T: DeserializeOwned + JsonSchema + 'static>(
     context: &Context,
     reply: &Message,
     fallback: &str,
 ) -> Option<T> {
-    let text = reply.text();
-    let parsed = text
-        .match_indices('{')
-        .take(16)
-        .find_map(|(start, _)| serde_json::Deserializer::from_str(&text[start..]).into_iter().next()?.ok());
-    if parsed.is_none() {
-        let warning = format!("cannot parse the model's answer “{}”; {fallback}", clip(&text, 40));
-        context.emit(Note::Warning(warning)).await;
+    match Structured::new().read(reply) {
+        Ok(answer) => Some(answer),
+        Err(reason) => {
+            warn(context, &reason, fallback).await;
+            None
+        }
     }
-    parsed
+}
+
+async fn warn(context: &Context, reason: &Unfit, fallback: &str) {
+    let warning = format!("cannot parse the model's answer ({}); {fallback}", clip(&reason.to_string(), 80));
+    context.emit(Note::Warning(warning)).await;
 }

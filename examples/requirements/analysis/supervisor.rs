@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use graph_core::{Context, NodeResult};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::model::{Answer, ask};
 use super::{Analysis, AnalysisUpdate, Note};
 use crate::rules::{EXPERTS, FUNCTIONAL};
 
-const INSTRUCTIONS: &str = r#"You supervise the review of a requirement. Reply with only
-{"experts": ["..."]}, naming those of these that it needs:"#;
+const INSTRUCTIONS: &str =
+    "You supervise the review of a requirement. Name those of these experts that it needs:";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Choice {
     experts: Vec<String>,
 }

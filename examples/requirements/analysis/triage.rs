@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use graph_core::{Context, NodeResult};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::model::{Answer, ask};
 use super::{Analysis, AnalysisUpdate, Note};
 use crate::rules::{self, Intent};
 
-const INSTRUCTIONS: &str = r#"You triage a text. Reply with only {"intent": "..."}, where the intent is
+const INSTRUCTIONS: &str = r#"You triage a text. Its intent is
 "analysis" for a software requirement, "lookup" for a question about engineering policy, or "small_talk"."#;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Triage {
     intent: Intent,
 }

@@ -54,7 +54,7 @@ fn obedient(asked: &Asked<'_>) -> Message {
         ("lead", _) => Message::assistant("All \x1b[31mdone."),
         ("triage", _) => Message::assistant("Sure {:\n```json\n{\"intent\": \"analysis\"}\n```"),
         ("extract", _) => Message::assistant(r#"{"actors": ["people"], "actions": [], "constraints": []}"#),
-        ("clarify", _) => Message::assistant(r#"{"questions": ["Which users?"]}"#),
+        ("clarify", _) => call("Gaps", json!({ "questions": ["Which users?"] })),
         ("supervise", _) => Message::assistant(r#"{"experts": ["Security"]}"#),
         ("expert", []) => call("check_security_policy", json!({})),
         ("expert", _) => finding("log in with a password", "Use passkeys."),
@@ -115,6 +115,7 @@ fn the_planner_delegates_through_task_and_the_expert_uses_its_tool() {
 fn an_unparsable_triage_warns_and_analyses_in_full() {
     let review = Review::where_stage_says("triage", "Hard to say.");
     assert_has(&review.ran.stderr, &["warning: REQ-9 › triage: cannot parse", "full analysis"]);
+    assert_eq!(review.asked("triage").len(), 3, "the answer is sent back twice first");
     assert_has(&review.desk.report(), &["Use passkeys."]);
 }
 
