@@ -83,7 +83,7 @@ async fn track_order(order: Order, _: ToolContext) -> NodeResult<String> {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    // A script keeps the example offline. `OpenAi::from_env()?` fits in its place.
+    // A script keeps the example offline. `Model::from_env()?` fits in its place.
     let model = ScriptedModel::new([
         Message::assistant("").with_tool_call(ToolCall::new("1", "track_order", json!({ "number": 42 }))),
         Message::assistant("Order 42 is on its way."),

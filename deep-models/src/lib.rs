@@ -1,7 +1,8 @@
 //! Chat messages and the models that answer them.
 //!
 //! A [`ChatModel`] turns a [`ChatRequest`] into one assistant [`Message`]. This crate has a client for
-//! OpenAI-compatible servers (`OpenAi`, feature `openai`), a [`ScriptedModel`] for tests, and a scripted
+//! the main providers and any OpenAI-compatible server (`Model`, features `openai`, `genai` and `bedrock`),
+//! a [`ScriptedModel`] for tests, and a scripted
 //! HTTP server for tests of whole programs (`test_server`, feature `test-server`).
 //!
 //! ```
@@ -16,15 +17,16 @@
 //! # }
 //! ```
 
+#[cfg(feature = "openai")]
+mod client;
 mod conversation;
 mod delta;
 mod digest;
 mod error;
 mod format;
+mod keys;
 mod message;
 mod model;
-#[cfg(feature = "openai")]
-mod openai;
 mod request;
 mod scripted;
 pub mod structured;
@@ -35,14 +37,15 @@ mod tool;
 mod totals;
 
 pub use async_trait::async_trait;
+#[cfg(feature = "openai")]
+pub use client::{Effort, Model, ModelBuilder, PromptCache, SendReasoning};
 pub use conversation::{Conversation, MessageSource, Messages};
 pub use delta::{Delta, DeltaSink};
 pub use error::{ErrorKind, ModelError};
 pub use format::ResponseFormat;
+pub use keys::{KEY_VARIABLES, is_key_variable};
 pub use message::{Block, FinishReason, Image, Message, Reasoning, Role, ToolStatus, Usage};
 pub use model::ChatModel;
-#[cfg(feature = "openai")]
-pub use openai::{OpenAi, OpenAiBuilder, SendReasoning};
 pub use request::{ChatRequest, Settings, ToolChoice};
 pub use scripted::ScriptedModel;
 pub use text::estimate_tokens;

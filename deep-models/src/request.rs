@@ -12,6 +12,9 @@ use crate::{Conversation, ResponseFormat, ToolSpec};
 pub struct ChatRequest {
     /// The instructions that come before the conversation.
     pub system: Option<Arc<str>>,
+    /// How many bytes at the start of `system` stay the same from run to run, if not all do. A provider that
+    /// takes cache marks gets one there, so that a change after it leaves the start in its cache.
+    pub stable_system_len: Option<usize>,
     /// The conversation so far.
     pub messages: Conversation,
     /// The tools that the model may call.
@@ -33,7 +36,7 @@ impl ChatRequest {
     /// Sets the system prompt.
     #[must_use]
     pub fn with_system(self, system: impl Into<Arc<str>>) -> Self {
-        Self { system: Some(system.into()), ..self }
+        Self { system: Some(system.into()), stable_system_len: None, ..self }
     }
 
     /// Sets the tools.

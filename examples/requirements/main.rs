@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use deep_models::{ChatModel, OpenAi};
+use deep_models::ChatModel;
 use graph_checkpoint::Sqlite;
 use graph_core::ThreadId;
 
@@ -81,12 +81,13 @@ async fn review(Options { file, out, approval }: Options) -> Result<()> {
 
 /// The planner's model and the analysis graph's.
 fn models(document: &Document) -> Result<(Arc<dyn ChatModel>, Model)> {
-    if !OpenAi::is_configured() {
+    if !deep_models::Model::is_configured() {
         say("No model is configured, so this runs offline: rules analyse, and a stand-in plans.");
         say("To use a model, set MODEL_NAME, and OPENAI_API_KEY or OPENAI_BASE_URL.");
         return Ok((Arc::new(StandIn::new(document)), Model(None)));
     }
-    let model: Arc<dyn ChatModel> = Arc::new(OpenAi::from_env().context("cannot set up the model")?);
+    let model: Arc<dyn ChatModel> =
+        Arc::new(deep_models::Model::from_env().context("cannot set up the model")?);
     say(format!("Using the model {}.", model.name()));
     Ok((model.clone(), Model(Some(model))))
 }

@@ -25,7 +25,8 @@ use serde::Deserialize;
 use self::backend::{Host, Shell, Storage};
 use self::knowledge::{MemoryOptions, SkillFolder, SkillOptions};
 use self::limits::{Budget, Limits};
-use self::model::Model;
+pub(crate) use self::model::Access;
+use self::model::{ModelSpec, Models};
 use self::parse::Switch;
 use self::profile::{GeneralPurpose, Profile};
 use self::retry::{Fallback, ModelRetries, ToolRetries};
@@ -54,6 +55,11 @@ pub(crate) struct Setup<A = Agent> {
 
 /// As [`agent`], with those parts.
 pub(crate) async fn setup(flags: &AgentFlags, place: &Place) -> Result<Setup> {
+    setup_with(flags, place, Access::Online).await
+}
+
+/// As [`setup`], with models that may be offline.
+pub(crate) async fn setup_with(flags: &AgentFlags, place: &Place, access: Access) -> Result<Setup> {
     let workspace = place.workspace()?;
     crate::env::load(&workspace);
     let usual = workspace.join("agent.toml");
@@ -65,7 +71,7 @@ pub(crate) async fn setup(flags: &AgentFlags, place: &Place) -> Result<Setup> {
     }
     let host =
         Host { workspace, database: place.database()?, settings: file.into_iter().chain([usual]).collect() };
-    let Setup { agent, backend, model } = config.builder(&host).await?;
+    let Setup { agent, backend, model } = config.builder(&host, access).await?;
     let invalid = |error| Failure::usage(format!("{}: {error}", host.settings[0].display()));
     Ok(Setup { agent: agent.build().map_err(invalid)?, backend, model })
 }
@@ -76,7 +82,7 @@ struct Config {
     system_prompt: Option<String>,
     base_prompt: Option<String>,
     instructions: Instructions,
-    model: Model,
+    model: ModelSpec,
     max_input_tokens: Option<NonZeroUsize>,
     profiles: BTreeMap<String, Profile>,
     backend: Storage,
@@ -118,9 +124,10 @@ struct Instructions {
 }
 
 impl Config {
-    async fn builder(self, host: &Host) -> Result<Setup<DeepAgentBuilder>> {
+    async fn builder(self, host: &Host, access: Access) -> Result<Setup<DeepAgentBuilder>> {
         let (window, texts) = (self.max_input_tokens.map(NonZeroUsize::get), self.instructions);
-        let model = self.model.main(window)?;
+        let models = Models::new(self.model, window, access)?;
+        let model = models.main()?;
         let model_name = deep_models::ChatModel::name(&model).to_owned();
         let backend = host.backend(self.backend, self.shell, self.routes).await?;
         let mut files = self
@@ -156,7 +163,7 @@ impl Config {
             .set(self.general_purpose, profile::set_general_purpose)
             .set(self.profiles, |agent, (key, profile)| agent.profile(&key, profile.into()));
         agent = match self.summarization {
-            Some(Switch(Some(summaries))) => agent.summarization(summaries.build(&self.model)?),
+            Some(Switch(Some(summaries))) => agent.summarization(summaries.build(&models)?),
             Some(Switch(None)) => agent.without_middleware("summarization"),
             None => agent,
         };
@@ -165,7 +172,7 @@ impl Config {
             agent = agent.middleware(memory.set(texts.memory, Memory::with_instructions));
         }
         let (model_limits, tool_limits) = self.limits.build();
-        agent = retry::set_model_recovery(agent, self.retry, self.fallback, &self.model)?
+        agent = retry::set_model_recovery(agent, self.retry, self.fallback, &models)?
             .set(model_limits, DeepAgentBuilder::middleware)
             .set(tool_limits, DeepAgentBuilder::middleware)
             .set(self.budget.as_ref().map(|budget| budget.build(None)), DeepAgentBuilder::middleware)
@@ -174,7 +181,7 @@ impl Config {
                 DeepAgentBuilder::middleware,
             );
         for subagent in self.subagents {
-            agent = agent.subagent(subagent.build(&self.model, &files, self.budget.as_ref(), skills)?);
+            agent = agent.subagent(subagent.build(&models, &files, self.budget.as_ref(), skills)?);
         }
         Ok(Setup { agent, backend, model: model_name })
     }

@@ -1,36 +1,181 @@
-//! `[model]`. The server and the key come only from the environment, so a file cannot send the key elsewhere.
+//! `model`, wherever one is named. A file may give a model's address, and the library then sends no key from the
+//! environment there.
 
-use deep_models::{OpenAi, OpenAiBuilder};
+use std::fmt;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::time::Duration;
+
+use deep_models::{Effort, Model, ModelBuilder, PromptCache, SendReasoning};
 use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, Deserializer};
 
 use super::Configure;
+use crate::env;
 use crate::exit::{Failure, Result};
 
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = r#"a table such as { name = "my-model" }"#)]
-pub(super) struct Model {
+/// A model's name, or a table of its settings.
+#[derive(Clone, Default)]
+pub(super) struct ModelSpec(Box<Table>);
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
     name: Option<String>,
+    base_url: Option<String>,
+    api_key: Option<String>,
+    api_key_env: Option<String>,
+    region: Option<String>,
     temperature: Option<f64>,
-    max_output_tokens: Option<u32>,
+    max_output_tokens: Option<NonZeroU32>,
+    context_window: Option<NonZeroUsize>,
     stream: Option<bool>,
+    connect_timeout: Option<Seconds>,
+    idle_timeout: Option<Seconds>,
+    reasoning_effort: Option<Effort>,
+    send_reasoning: Option<SendReasoning>,
+    prompt_cache: Option<PromptCache>,
+    unique_call_ids: Option<bool>,
+    schema_mode: Option<bool>,
+    #[serde(default)]
+    body: serde_json::Map<String, serde_json::Value>,
+    /// TOML has no null.
+    #[serde(default)]
+    omit_fields: Vec<String>,
 }
 
-impl Model {
-    /// The main agent's.
-    pub(super) fn main(&self, window: Option<usize>) -> Result<OpenAi> {
-        let builder = self.builder().set(self.name.as_ref(), OpenAiBuilder::model).env();
-        builder.set(window, OpenAiBuilder::context_window).build().map_err(Failure::usage)
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+struct Seconds(Duration);
+
+/// Whether the models will be called.
+#[derive(Clone, Default)]
+pub(crate) enum Access {
+    #[default]
+    Online,
+    /// They keep their names and windows, and need no key.
+    #[allow(dead_code)]
+    Offline {
+        /// The main model as `PROVIDER:NAME`, for when neither the file nor the environment names one.
+        fallback: Option<String>,
+    },
+}
+
+/// Builds the agent's models, the others in relation to the main one.
+pub(super) struct Models {
+    main: ModelBuilder,
+    access: Access,
+}
+
+impl Models {
+    /// `window` is the main model's, unless its own table has one.
+    pub(super) fn new(main: ModelSpec, window: Option<usize>, access: Access) -> Result<Self> {
+        let start = fresh(&access)
+            .set(main.0.name.clone(), ModelBuilder::model)
+            .set(window, ModelBuilder::context_window);
+        Ok(Self { main: main.0.apply(start)?, access })
     }
 
-    /// Another model of the same server.
-    pub(super) fn named(&self, name: String) -> Result<OpenAi> {
-        self.builder().model(name).env().build().map_err(Failure::usage)
+    pub(super) fn main(&self) -> Result<Model> {
+        self.finish(self.main.clone())
     }
 
-    fn builder(&self) -> OpenAiBuilder {
-        OpenAi::builder()
-            .set(self.temperature, OpenAiBuilder::temperature)
-            .set(self.max_output_tokens, OpenAiBuilder::max_output_tokens)
-            .set(self.stream, OpenAiBuilder::streaming)
+    /// A model with no server of its own has the main model's server and, where it sets none, its settings.
+    pub(super) fn build(&self, spec: ModelSpec) -> Result<Model> {
+        let (table, name) = (&spec.0, spec.0.name.clone());
+        let start = if table.base_url.is_some() || table.api_key_env.is_some() {
+            let unnamed =
+                || Failure::usage("a model with its own `base_url` or `api_key_env` needs a `name` too");
+            fresh(&self.access).model(name.ok_or_else(unnamed)?)
+        } else {
+            self.main.sibling(name.unwrap_or_default())
+        };
+        self.finish(spec.0.apply(start)?)
+    }
+
+    fn finish(&self, builder: ModelBuilder) -> Result<Model> {
+        let fallback = |name: &str| match &self.access {
+            Access::Offline { fallback } if name == "MODEL_NAME" => fallback.clone(),
+            _ => None,
+        };
+        let built =
+            env::read(|variable| builder.build_with_env(|name| variable(name).or_else(|| fallback(name))))?;
+        built.map_err(|error| {
+            let is_unset = error.to_string().starts_with("no model is set");
+            let elsewhere =
+                " The variables may also be in .env, and the model in agent.toml: model = \"PROVIDER:NAME\"";
+            Failure::usage(format!("{error}{}", if is_unset { elsewhere } else { "" }))
+        })
+    }
+}
+
+fn fresh(access: &Access) -> ModelBuilder {
+    match access {
+        Access::Online => Model::builder(),
+        Access::Offline { .. } => Model::builder().offline(),
+    }
+}
+
+impl Table {
+    /// Sets all but the name.
+    fn apply(self, builder: ModelBuilder) -> Result<ModelBuilder> {
+        if self.api_key.is_some() && self.api_key_env.is_some() {
+            return Err(Failure::usage("a model has both `api_key` and `api_key_env`; remove one"));
+        }
+        if self.temperature.is_some_and(|temperature| !(0.0..f64::INFINITY).contains(&temperature)) {
+            return Err(Failure::usage("a model's `temperature` must be a number from 0 up, such as 0.7"));
+        }
+        Ok(builder
+            .set(self.base_url, ModelBuilder::base_url)
+            .set(self.api_key, ModelBuilder::api_key)
+            .set(self.api_key_env, ModelBuilder::api_key_env)
+            .set(self.region, ModelBuilder::region)
+            .set(self.temperature, ModelBuilder::temperature)
+            .set(self.max_output_tokens.map(NonZeroU32::get), ModelBuilder::max_output_tokens)
+            .set(self.context_window.map(NonZeroUsize::get), ModelBuilder::context_window)
+            .set(self.stream, ModelBuilder::streaming)
+            .set(self.connect_timeout.map(|seconds| seconds.0), ModelBuilder::connect_timeout)
+            .set(self.idle_timeout.map(|seconds| seconds.0), ModelBuilder::idle_timeout)
+            .set(self.reasoning_effort, ModelBuilder::reasoning_effort)
+            .set(self.send_reasoning, ModelBuilder::send_reasoning)
+            .set(self.prompt_cache, ModelBuilder::prompt_cache)
+            .set(self.unique_call_ids, ModelBuilder::unique_call_ids)
+            .set(self.schema_mode, ModelBuilder::schema_mode)
+            .set(self.body, |builder, (key, value)| builder.body_field(key, value))
+            .set(self.omit_fields, |builder, key| builder.body_field(key, ())))
+    }
+}
+
+impl TryFrom<f64> for Seconds {
+    type Error = &'static str;
+
+    fn try_from(seconds: f64) -> std::result::Result<Self, Self::Error> {
+        let span = Duration::try_from_secs_f64(seconds).ok().filter(|span| !span.is_zero());
+        span.map(Self).ok_or("give a number of seconds above 0")
+    }
+}
+
+/// Unlike an untagged enum, it keeps the table's own errors and their places.
+impl<'de> Deserialize<'de> for ModelSpec {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        struct Visitor;
+
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = Table;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(r#"a model such as "anthropic:NAME", or a table such as { name = "NAME" }"#)
+            }
+
+            fn visit_str<E>(self, name: &str) -> std::result::Result<Table, E> {
+                Ok(Table { name: Some(name.to_owned()), ..Table::default() })
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> std::result::Result<Table, A::Error> {
+                Table::deserialize(MapAccessDeserializer::new(map))
+            }
+        }
+
+        deserializer.deserialize_any(Visitor).map(|table| Self(Box::new(table)))
     }
 }

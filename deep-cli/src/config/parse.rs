@@ -31,7 +31,18 @@ fn explain(error: &toml::de::Error, text: &str) -> String {
         return format!(": {message}");
     };
     let line = before.matches('\n').count();
-    format!(", line {}: {message}\n    {}", line + 1, brief(text.lines().nth(line).unwrap_or_default(), 100))
+    let place = format!(", line {}: {message}", line + 1);
+    match text.lines().nth(line).filter(|line| !may_hold_a_secret(line)) {
+        Some(line) => format!("{place}\n    {}", brief(line, 100)),
+        None => place,
+    }
+}
+
+/// The line is wrong, so its keys may be misspelt. A URL can hold a password.
+fn may_hold_a_secret(line: &str) -> bool {
+    let signs = ["key", "apikey", "token", "secret", "password", "authorization"];
+    let mut words = line.split(|c: char| !c.is_ascii_alphanumeric());
+    line.contains("://") || words.any(|word| signs.iter().any(|sign| word.eq_ignore_ascii_case(sign)))
 }
 
 /// serde reports an unknown name as "unknown field `given`, expected one of `a`, `b`".

@@ -10,7 +10,7 @@ use serde::{Deserialize, de};
 
 use super::Configure;
 use super::limits::Amount;
-use super::model::Model;
+use super::model::{ModelSpec, Models};
 use super::parse::Switch;
 use super::tools::ToolName;
 use crate::exit::{Failure, Result};
@@ -28,7 +28,7 @@ pub(super) struct ModelRetries {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"a table such as { models = ["my-spare-model"] }"#)]
 pub(super) struct Fallback {
-    models: Vec<String>,
+    models: Vec<ModelSpec>,
     fallback_on: Option<Vec<ModelCode>>,
 }
 
@@ -97,12 +97,12 @@ pub(super) fn set_model_recovery(
     agent: DeepAgentBuilder,
     retry: Option<Switch<ModelRetries>>,
     fallback: Option<Fallback>,
-    model: &Model,
+    models: &Models,
 ) -> Result<DeepAgentBuilder> {
     // Not left out, or the summarizer would go back to its own default.
     let never = || ModelRetries { max_retries: Some(0), ..ModelRetries::default() };
     let retry = retry.map(|switch| switch.0.unwrap_or_else(never));
-    let fallback = fallback.map(|fallback| fallback.build(model)).transpose()?.flatten();
+    let fallback = fallback.map(|fallback| fallback.build(models)).transpose()?.flatten();
     if fallback.is_some() && retry.as_ref().is_some_and(ModelRetries::ends_with_notice) {
         let why = r#"with `retry.on_failure = "continue"` the fallback models would not be asked; remove one of them"#;
         return Err(Failure::usage(why));
@@ -128,9 +128,9 @@ impl ModelRetries {
 }
 
 impl Fallback {
-    fn build(self, model: &Model) -> Result<Option<ModelFallback>> {
+    fn build(self, models: &Models) -> Result<Option<ModelFallback>> {
         let mut spares =
-            self.models.into_iter().map(|name| model.named(name)).collect::<Result<Vec<_>>>()?.into_iter();
+            self.models.into_iter().map(|spec| models.build(spec)).collect::<Result<Vec<_>>>()?.into_iter();
         let fallback = spares.next().map(|first| ModelFallback::to(first).set(spares, ModelFallback::then));
         Ok(fallback.map(|fallback| fallback.set(self.fallback_on.map(is_among), ModelFallback::when)))
     }

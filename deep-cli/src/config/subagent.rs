@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::Configure;
 use super::knowledge::SkillFolder;
 use super::limits::{Budget, Limits};
-use super::model::Model;
+use super::model::{ModelSpec, Models};
 use super::tools::{InterruptOn, ToolName};
 use crate::exit::Result;
 
@@ -16,7 +16,7 @@ pub(super) struct SubAgent {
     name: String,
     description: String,
     system_prompt: Option<String>,
-    model: Option<String>,
+    model: Option<ModelSpec>,
     tools: Option<Vec<ToolName>>,
     #[serde(default)]
     skills: Vec<SkillFolder>,
@@ -30,7 +30,7 @@ pub(super) struct SubAgent {
 impl SubAgent {
     pub(super) fn build(
         self,
-        model: &Model,
+        models: &Models,
         files: &Filesystem,
         main_budget: Option<&Budget>,
         skills: impl FnOnce(Vec<SkillFolder>, Filesystem) -> Option<Skills>,
@@ -39,7 +39,7 @@ impl SubAgent {
         let (model_limits, tool_limits) = self.limits.build();
         Ok(SubAgentSpec::new(self.name, self.description)
             .set(self.system_prompt, SubAgentSpec::system_prompt)
-            .set(self.model.map(|name| model.named(name)).transpose()?, SubAgentSpec::model)
+            .set(self.model.map(|spec| models.build(spec)).transpose()?, SubAgentSpec::model)
             .set(self.tools, SubAgentSpec::only_tools)
             .set(skills(self.skills, files), SubAgentSpec::middleware)
             .set(model_limits, SubAgentSpec::middleware)

@@ -6,7 +6,7 @@ use deep_harness::middleware::{ArgumentTruncation, Size, Summarization, Trigger}
 use serde::Deserialize;
 
 use super::Configure;
-use super::model::Model;
+use super::model::{ModelSpec, Models};
 use super::parse::{OneOrMany, Switch};
 use super::tools::ToolName;
 use crate::exit::Result;
@@ -16,7 +16,7 @@ use crate::exit::Result;
 pub(super) struct Summaries {
     trigger: Option<OneOrMany<Thresholds>>,
     keep: Option<Amount>,
-    model: Option<String>,
+    model: Option<ModelSpec>,
     prompt: Option<String>,
     introduction: Option<String>,
     archive_note: Option<String>,
@@ -86,8 +86,8 @@ impl OneOrMany<Thresholds> {
 }
 
 impl Summaries {
-    pub(super) fn build(self, model: &Model) -> Result<Summarization> {
-        let own_model = self.model.map(|name| model.named(name)).transpose()?;
+    pub(super) fn build(self, models: &Models) -> Result<Summarization> {
+        let own_model = self.model.map(|spec| models.build(spec)).transpose()?;
         let truncation = self
             .truncate_arguments
             .map(|switch| switch.0.map_or_else(ArgumentTruncation::never, Truncation::build));

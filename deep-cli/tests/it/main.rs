@@ -8,6 +8,7 @@ mod config;
 mod guards;
 mod init;
 mod json_events;
+mod models;
 mod other_graphs;
 mod output;
 mod run;

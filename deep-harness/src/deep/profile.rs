@@ -103,8 +103,10 @@ impl Profiles {
     }
 }
 
-/// Whether the name, or its part after a router's `vendor/`, is `family` or that followed by a separator.
+/// Whether the name, or its part after a router's `vendor/` or Bedrock's `vendor.`, is `family` or that followed
+/// by a separator.
 pub(super) fn is_of_family(model: &str, family: &str) -> bool {
-    let mut names = [model].into_iter().chain(model.rsplit_once('/').map(|(_, name)| name));
+    let mut names =
+        [model].into_iter().chain(model.match_indices(['/', '.']).map(|(at, _)| &model[at + 1..]));
     names.any(|name| name.strip_prefix(family).is_some_and(|rest| !rest.starts_with(char::is_alphanumeric)))
 }

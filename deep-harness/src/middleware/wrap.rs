@@ -30,6 +30,15 @@ impl ModelCall {
         });
         self
     }
+
+    /// Like [`with_instructions`](Self::with_instructions), for text that changes often, such as memory. A
+    /// provider then caches the prompt before it separately.
+    #[must_use]
+    pub fn with_changing_instructions(mut self, text: &str) -> Self {
+        let len = self.request.system.as_deref().map_or(0, str::len);
+        self.request.stable_system_len.get_or_insert(len);
+        self.with_instructions(text)
+    }
 }
 
 /// The result of a model call. A `Message` converts into it.

@@ -92,12 +92,23 @@ pub struct Reasoning {
     text: String,
     origin: Option<String>,
     signature: Option<String>,
+    redacted: bool,
 }
 
 impl Reasoning {
     /// Reasoning with no origin or signature.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), origin: None, signature: None }
+        Self { text: text.into(), origin: None, signature: None, redacted: false }
+    }
+
+    /// Reasoning that the provider encrypted. It has no text, and `data` is its signature.
+    pub fn redacted(data: impl Into<String>) -> Self {
+        Self { redacted: true, ..Self::new("").with_signature(data) }
+    }
+
+    /// Whether the provider encrypted it.
+    pub fn is_redacted(&self) -> bool {
+        self.redacted
     }
 
     /// Records the wire format that this came in, such as `openai/reasoning_content`. A client leaves
@@ -156,11 +167,20 @@ struct Stored<S> {
     origin: Option<S>,
     #[serde(skip_serializing_if = "Option::is_none")]
     signature: Option<S>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    redacted: bool,
 }
 
 impl Serialize for Block {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let blank = |kind| Stored::<&str> { kind, text: None, url: None, origin: None, signature: None };
+        let blank = |kind| Stored::<&str> {
+            kind,
+            text: None,
+            url: None,
+            origin: None,
+            signature: None,
+            redacted: false,
+        };
         let stored = match self {
             Self::Text(text) => Stored { text: Some(text.as_str()), ..blank(Kind::Text) },
             Self::Image(image) => Stored { url: Some(image.url()), ..blank(Kind::Image) },
@@ -168,6 +188,7 @@ impl Serialize for Block {
                 text: Some(reasoning.text()),
                 origin: reasoning.origin(),
                 signature: reasoning.signature(),
+                redacted: reasoning.redacted,
                 ..blank(Kind::Reasoning)
             },
         };
@@ -178,13 +199,15 @@ impl Serialize for Block {
 impl TryFrom<Stored<String>> for Block {
     type Error = &'static str;
 
-    fn try_from(Stored { kind, text, url, origin, signature }: Stored<String>) -> Result<Self, Self::Error> {
+    fn try_from(
+        Stored { kind, text, url, origin, signature, redacted }: Stored<String>,
+    ) -> Result<Self, Self::Error> {
         Ok(match kind {
             Kind::Text => Self::Text(text.ok_or("a text block needs `text`")?),
             Kind::Image => Self::Image(Image { url: url.ok_or("an image block needs `url`")? }),
             Kind::Reasoning => {
                 let text = text.ok_or("a reasoning block needs `text`")?;
-                Self::Reasoning(Reasoning { text, origin, signature })
+                Self::Reasoning(Reasoning { text, origin, signature, redacted })
             }
         })
     }

@@ -34,6 +34,7 @@ impl Message {
                         digest.field(b'k', reasoning.text());
                         digest.optional(b'o', reasoning.origin());
                         digest.optional(b's', reasoning.signature());
+                        digest.optional(b'x', reasoning.is_redacted().then_some(""));
                     }
                 }
             }

@@ -10,8 +10,8 @@ pub(super) type Socket = BufReader<TcpStream>;
 
 #[derive(Clone, Debug)]
 pub(super) struct Request {
-    /// The method and the path, without the query.
-    pub route: String,
+    pub method: String,
+    pub target: String,
     /// Null if it is not JSON.
     pub body: Value,
     headers: Vec<(String, String)>,
@@ -21,8 +21,9 @@ impl Request {
     pub(super) async fn read(socket: &mut Socket) -> io::Result<Self> {
         let mut lines = socket.lines();
         let first = lines.next_line().await?.ok_or(io::ErrorKind::UnexpectedEof)?;
-        let route = first.split([' ', '?']).take(2).collect::<Vec<_>>().join(" ");
-        let mut request = Self { route, body: Value::Null, headers: Vec::new() };
+        let mut words = first.split(' ').map(str::to_owned);
+        let (method, target) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+        let mut request = Self { method, target, body: Value::Null, headers: Vec::new() };
         while let Some((name, value)) =
             lines.next_line().await?.as_deref().and_then(|line| line.split_once(':'))
         {
@@ -33,6 +34,19 @@ impl Request {
         socket.take(length).read_to_end(&mut body).await?;
         request.body = serde_json::from_slice(&body).unwrap_or_default();
         Ok(request)
+    }
+
+    pub(super) fn is_for_a_model(&self) -> bool {
+        let routes = [
+            "/v1/chat/completions",
+            "/v1/messages",
+            ":generateContent",
+            ":streamGenerateContent",
+            "/converse",
+            "/converse-stream",
+        ];
+        let path = self.target.split('?').next().unwrap_or_default();
+        self.method == "POST" && routes.iter().any(|route| path.ends_with(route))
     }
 
     pub(super) fn header(&self, name: &str) -> Option<&str> {

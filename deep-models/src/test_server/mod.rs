@@ -38,6 +38,8 @@ const API_KEY: &str = "test-api-key";
 
 /// A scripted server. It stops when it is dropped.
 ///
+/// It also takes the routes of Anthropic, Gemini and Bedrock, for replies that are given as bytes.
+///
 /// It has a thread of its own, so a test needs no runtime and may block on a child process.
 #[derive(Debug)]
 pub struct TestServer {
@@ -97,13 +99,18 @@ impl TestServer {
 
     /// A builder for a client of this server, with the same settings as [`env`](Self::env).
     #[cfg(feature = "openai")]
-    pub fn client(&self) -> crate::OpenAiBuilder {
-        crate::OpenAi::builder().base_url(self.base_url()).api_key(API_KEY).model(MODEL_NAME)
+    pub fn client(&self) -> crate::ModelBuilder {
+        crate::Model::builder().base_url(self.base_url()).api_key(API_KEY).model(MODEL_NAME)
     }
 
     /// The bodies of the requests so far, oldest first.
     pub fn requests(&self) -> Vec<Value> {
         lock(&self.requests).iter().map(|request| request.body.clone()).collect()
+    }
+
+    /// The target of each request so far, oldest first: its path and query, or for a proxy its whole URL.
+    pub fn request_targets(&self) -> Vec<String> {
+        lock(&self.requests).iter().map(|request| request.target.clone()).collect()
     }
 
     /// The header `name` of each request so far, oldest first.
@@ -126,8 +133,8 @@ impl Service {
         socket.set_nodelay(true)?;
         let mut socket = BufReader::new(socket);
         let request = Request::read(&mut socket).await?;
-        let reply = if request.route != "POST /v1/chat/completions" {
-            Reply::error(404, &format!("the test server has no route {}", request.route))
+        let reply = if !request.is_for_a_model() {
+            Reply::error(404, &format!("the test server has no route {} {}", request.method, request.target))
         } else if !request.body.is_object() {
             Reply::error(400, "the request's body is not a JSON object")
         } else {

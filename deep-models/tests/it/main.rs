@@ -1,9 +1,12 @@
 //! Tests of the public API, one module a behaviour.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod choosing;
 mod conversation;
+mod live;
 mod message;
 mod openai;
+mod providers;
 mod schema;
 mod scripted;
 mod structured;

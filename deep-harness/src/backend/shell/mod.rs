@@ -69,7 +69,8 @@ impl ShellBackend {
         self
     }
 
-    /// Gives commands the whole environment of this process, with any keys in it.
+    /// Gives commands the environment of this process, except for models' keys
+    /// ([`is_key_variable`](deep_models::is_key_variable)). Any other secret in it goes along.
     pub fn inherit_env(self) -> Self {
         Self { inherit_env: true, ..self }
     }
@@ -82,8 +83,12 @@ impl ShellBackend {
     fn command(&self, text: &str) -> Command {
         let mut command = Command::new(if cfg!(unix) { "/bin/sh" } else { "sh" });
         command.args(["-c", "--", text]).current_dir(self.disk.root()).stdin(Stdio::null());
-        if !self.inherit_env {
-            command.env_clear().envs(clean_environment(&[]));
+        command.env_clear();
+        if self.inherit_env {
+            let is_key = |name: &OsString| deep_models::is_key_variable(&name.to_string_lossy());
+            command.envs(std::env::vars_os().filter(|(name, _)| !is_key(name)));
+        } else {
+            command.envs(clean_environment(&[]));
         }
         command.envs(self.env.iter().cloned());
         command

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use deep_models::ErrorKind::{self, *};
-use deep_models::OpenAi;
+use deep_models::Model;
 
 use super::*;
 
@@ -24,7 +24,7 @@ async fn statuses_have_kinds_and_remedies() {
         |status, code| Reply::status(status, json!({"error": {"message": "no", "code": code}}).to_string());
     let llama_cpp = include_bytes!("../../wire/llama-cpp-context-overflow.json");
     for (reply, kind, retryable, says) in [
-        (Reply::error(401, "no"), Auth, false, "OPENAI_API_KEY"),
+        (Reply::error(401, "no"), Auth, false, "`api_key`"),
         (Reply::error(404, "no"), Config, false, "MODEL_NAME"),
         (Reply::error(429, "too many tokens for the context window"), RateLimit, true, "HTTP 429"),
         (coded(429, "insufficient_quota"), Quota, false, "credit"),
@@ -131,10 +131,10 @@ async fn an_unreachable_server_is_named_without_its_credentials() {
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let address = socket.local_addr().unwrap();
     let url = format!("http://me:secret1@{address}/v1?key=secret2");
-    let model = OpenAi::builder().base_url(url).api_key("secret3").model("m").build().unwrap();
+    let model = Model::builder().base_url(url).api_key("secret3").model("m").build().unwrap();
     let outcome = model.complete(&hello()).await;
     assert!(!format!("{model:?}{outcome:?}").contains("secret"));
-    assert_error(outcome.clone(), Connection, true, &format!("http://{address}/v1/chat/completions"));
+    assert_error(outcome.clone(), Connection, true, &format!("http://{address}/v1"));
     assert_error(outcome, Connection, true, "OPENAI_BASE_URL");
 }
 

@@ -7,7 +7,7 @@ mod requests;
 mod setup;
 
 use deep_models::test_server::{Reply, TestServer};
-use deep_models::{ChatModel, ChatRequest, Message, ModelError, OpenAiBuilder};
+use deep_models::{ChatModel, ChatRequest, Message, ModelBuilder, ModelError};
 use serde_json::{Value, json};
 
 fn hello() -> ChatRequest {
@@ -17,7 +17,7 @@ fn hello() -> ChatRequest {
 /// What a client set up by `configure` makes of `reply`.
 async fn receive_with(
     reply: Reply,
-    configure: impl FnOnce(OpenAiBuilder) -> OpenAiBuilder,
+    configure: impl FnOnce(ModelBuilder) -> ModelBuilder,
 ) -> Result<Message, ModelError> {
     let server = TestServer::with_replies([reply]).unwrap();
     let outcome = configure(server.client()).build().unwrap().complete(&hello()).await;
@@ -30,7 +30,7 @@ async fn receive(reply: Reply) -> Result<Message, ModelError> {
 }
 
 /// The body that a client set up by `configure` sends for `request`.
-async fn sent_with(request: ChatRequest, configure: impl FnOnce(OpenAiBuilder) -> OpenAiBuilder) -> Value {
+async fn sent_with(request: ChatRequest, configure: impl FnOnce(ModelBuilder) -> ModelBuilder) -> Value {
     let server = TestServer::with_replies([Message::assistant("ok")]).unwrap();
     configure(server.client()).build().unwrap().complete(&request).await.unwrap();
     server.requests().remove(0)

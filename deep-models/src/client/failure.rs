@@ -22,7 +22,31 @@ const OVERFLOW_SIGNS: &[&str] = &[
     "exceeds the maximum number of tokens",
     "exceeded model token limit",
     "tokens exceed the configured limit",
+    "input too long",
+    "maximum input length",
+    "too many input tokens",
+    "too many tokens",
 ];
+
+/// Why a piece of JSON is not part of a good reply.
+pub(super) enum Fault {
+    /// The server says that it failed, in this value.
+    Reported(Value),
+    /// A field that matters is not what it must be.
+    Shape { field: String, expected: &'static str },
+}
+
+impl Fault {
+    /// `json` is the piece that had the fault.
+    pub(super) fn into_error(self, endpoint: &Endpoint, json: &Value) -> ModelError {
+        match self {
+            Self::Reported(error) => from_event(endpoint, &error),
+            Self::Shape { field, expected } => {
+                endpoint.undecodable(&format!("`{field}` is not {expected}"), &json.to_string())
+            }
+        }
+    }
+}
 
 /// The error for a response with a failing status.
 pub(super) fn from_response(
@@ -53,28 +77,36 @@ pub(super) fn from_event(endpoint: &Endpoint, body: &Value) -> ModelError {
 
 fn describe(endpoint: &Endpoint, status: Option<u16>, body: &Value, happened: &str) -> ModelError {
     let detail = detail(body);
-    let said = [&detail["message"], &detail["detail"], detail]
+    let said = [&detail["message"], &detail["Message"], &detail["detail"], detail]
         .into_iter()
         .find_map(Value::as_str)
         .map_or_else(|| detail.to_string(), str::to_owned);
     let labels = format!("{} {}", detail["code"], detail["type"]);
     let kind = classify(status, &labels.to_lowercase(), &said);
+    let setting = &endpoint.url_setting;
     let remedy = match (kind, status) {
-        (ErrorKind::Auth, _) => "; check that OPENAI_API_KEY holds a key that may use this model",
-        (ErrorKind::Quota, _) => "; add credit to the account, or use another key",
+        (ErrorKind::Auth, _) => format!("; {}", endpoint.key_advice),
+        (ErrorKind::Quota, _) => "; add credit to the account, or use another key".into(),
         (ErrorKind::ContextOverflow, _) => {
-            "; shorten the conversation, or use a model with a larger context window"
+            "; shorten the conversation, or use a model with a larger context window".into()
         }
         (ErrorKind::Config, Some(300..=399)) => {
-            "; redirects are not followed, so set OPENAI_BASE_URL to the new address"
+            format!("; redirects are not followed, so set {setting} to the new address")
         }
-        (ErrorKind::Config, _) => "; check MODEL_NAME, and OPENAI_BASE_URL, which usually ends in /v1",
-        (ErrorKind::RateLimit | ErrorKind::Server | ErrorKind::Timeout, _) => "; try again later",
-        _ => "",
+        (ErrorKind::Config, _) => format!("; check the model's name (MODEL_NAME) and {setting}"),
+        (ErrorKind::RateLimit | ErrorKind::Server | ErrorKind::Timeout, _) => "; try again later".into(),
+        _ => String::new(),
     };
     let said = endpoint.quote(&said);
     let said = if said.is_empty() { said } else { format!(" ({said})") };
-    endpoint.error(kind, format!("{happened}{said}{remedy}"))
+    let error = endpoint.error(kind, format!("{happened}{said}{remedy}"));
+    retry_delay(detail).into_iter().fold(error, ModelError::with_retry_after)
+}
+
+/// Google says how long to wait in the body, as `"retryDelay": "34s"`.
+fn retry_delay(detail: &Value) -> Option<Duration> {
+    let delay = detail["details"].as_array()?.iter().find_map(|item| item["retryDelay"].as_str())?;
+    Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok()
 }
 
 /// The object that describes the error. It may be bare, under `error`, or (Gemini) in a list as well.
@@ -87,7 +119,11 @@ fn classify(status: Option<u16>, labels: &str, said: &str) -> ErrorKind {
     let labelled = |signs: &[&str]| signs.iter().any(|sign| labels.contains(sign));
     let words = format!("{labels} {said}").to_lowercase().replace('_', " ");
     match status {
-        _ if labelled(&["insufficient_quota"]) => ErrorKind::Quota,
+        _ if labelled(&["insufficient_quota", "billing_error", "arrearage"])
+            || words.contains("credit balance is too low") =>
+        {
+            ErrorKind::Quota
+        }
         Some(401 | 403) => ErrorKind::Auth,
         Some(402) => ErrorKind::Quota,
         Some(429) => ErrorKind::RateLimit,
@@ -96,12 +132,16 @@ fn classify(status: Option<u16>, labels: &str, said: &str) -> ErrorKind {
         Some(413) => ErrorKind::ContextOverflow,
         Some(300..=399 | 404 | 405) => ErrorKind::Config,
         Some(408) => ErrorKind::Timeout,
-        Some(500..) => ErrorKind::Server,
-        _ if labelled(&["invalid_api_key", "authentication"]) || words.contains("api key not valid") => {
+        // Bedrock's 424 is a failure inside the model.
+        Some(424 | 500..) => ErrorKind::Server,
+        _ if labelled(&["invalid_api_key", "authentication", "permission_error"])
+            || words.contains("api key not valid") =>
+        {
             ErrorKind::Auth
         }
         Some(_) => ErrorKind::BadRequest,
         None if labelled(&["invalid_request", "content_filter"]) => ErrorKind::BadRequest,
+        None if labelled(&["timeout_error"]) => ErrorKind::Timeout,
         None => ErrorKind::Server,
     }
 }

@@ -1,16 +1,12 @@
 //! Puts tool calls together from fragments, whichever way a server labels them.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{BuildHasher, RandomState};
-use std::time::SystemTime;
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use crate::client::ids::{UNNAMED, fresh_id, unused_id};
 use crate::{Delta, ToolCall};
-
-/// Stands in for a name that never came: a history with a nameless call cannot be sent.
-const UNNAMED: &str = "unnamed_tool";
 
 /// One entry of a `tool_calls` list. What is missing is empty.
 pub(super) struct Fragment<'a> {
@@ -153,20 +149,4 @@ impl Draft {
             self.extra_content = fragment.extra_content.clone();
         }
     }
-}
-
-/// `id`, with a number added if it is in `used` already. The result joins `used`.
-pub(super) fn unused_id(id: &str, used: &mut HashSet<String>) -> String {
-    let mut candidate = id.to_owned();
-    let mut number = used.len();
-    while !used.insert(candidate.clone()) {
-        number += 1;
-        candidate = format!("{id}_{number}");
-    }
-    candidate
-}
-
-fn fresh_id() -> String {
-    // Every `RandomState` has new keys.
-    format!("call_{:016x}", RandomState::new().hash_one(SystemTime::now()))
 }

@@ -6,9 +6,9 @@ use std::collections::{HashMap, HashSet};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::builder::{Options, SendReasoning, config};
-use super::calls::unused_id;
 use super::decode::{REASONING_FIELDS, REASONING_ORIGIN};
+use crate::client::ids::unused_id;
+use crate::client::{self, Options, provider};
 use crate::{
     Block, ChatRequest, ErrorKind, Message, ModelError, ResponseFormat, Role, ToolCall, ToolChoice, ToolSpec,
 };
@@ -82,15 +82,11 @@ struct Declaration<'a> {
     parameters: &'a Value,
 }
 
-pub(super) fn body(
-    model: &str,
-    is_openai: bool,
-    options: &Options,
-    request: &ChatRequest,
-) -> Result<Vec<u8>, ModelError> {
+pub(super) fn body(call: client::Call<'_>) -> Result<Vec<u8>, ModelError> {
+    let request = call.request;
     let body = Body {
-        fields: fields(model, is_openai, options, request)?,
-        messages: turns(options, request),
+        fields: fields(call),
+        messages: turns(call.options, request),
         tools: request.tools.iter().map(tool).collect(),
     };
     serde_json::to_vec(&body).map_err(|error| {
@@ -98,17 +94,9 @@ pub(super) fn body(
     })
 }
 
-fn fields(
-    model: &str,
-    is_openai: bool,
-    options: &Options,
-    request: &ChatRequest,
-) -> Result<Map<String, Value>, ModelError> {
-    let temperature = request.settings.temperature.or(options.settings.temperature);
-    if temperature.is_some_and(|temperature| !temperature.is_finite()) {
-        return Err(config("the temperature is not a finite number; set one such as 0.7"));
-    }
-    let limit = request.settings.max_output_tokens.or(options.settings.max_output_tokens);
+fn fields(call: client::Call<'_>) -> Map<String, Value> {
+    let client::Call { model, options, request, .. } = call;
+    let is_openai = provider::is_openai(call.endpoint.base_url());
     // OpenAI's reasoning models refuse the old name, and many other servers know only that one.
     let limit_name = if is_openai { "max_completion_tokens" } else { "max_tokens" };
     let tool_choice = match &request.tool_choice {
@@ -122,15 +110,16 @@ fn fields(
         ("model", json!(model)),
         ("stream", json!(options.streaming)),
         ("stream_options", json!(options.streaming.then(|| json!({"include_usage": true})))),
-        ("temperature", json!(temperature)),
-        (limit_name, json!(limit)),
+        ("temperature", json!(call.temperature())),
+        (limit_name, json!(call.max_output_tokens())),
+        ("reasoning_effort", json!(options.effort)),
         ("tool_choice", tool_choice),
         ("response_format", json!(request.response_format.as_ref().map(response_format))),
     ];
     let mut fields: Map<_, _> = standard.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
     fields.extend(options.body_fields.clone());
     fields.retain(|_, value| !value.is_null());
-    Ok(fields)
+    fields
 }
 
 fn response_format(format: &ResponseFormat) -> Value {
@@ -149,13 +138,7 @@ fn tool(spec: &ToolSpec) -> Tool<'_> {
 
 fn turns<'a>(options: &Options, request: &'a ChatRequest) -> Vec<Turn<'a>> {
     let messages = &request.messages;
-    let reasoning_from = match options.send_reasoning {
-        SendReasoning::Always => 0,
-        SendReasoning::CurrentTurn => {
-            messages.iter().rposition(|message| message.role() == Role::User).unwrap_or(0)
-        }
-        SendReasoning::Never => usize::MAX,
-    };
+    let reasoning_from = options.send_reasoning.first_index(messages);
     let mut turns = Vec::from_iter(system_turn(request));
     // Only a user turn can carry images, and it must not come between the results of one turn's calls.
     let mut tool_images = Vec::new();
@@ -280,7 +263,9 @@ mod tests {
     #[test]
     fn openai_itself_gets_the_new_name_of_the_output_limit() {
         let request = ChatRequest::default().with_max_output_tokens(9);
-        let fields = fields("m", true, &Options::default(), &request).unwrap();
+        let model = crate::Model::builder().model("m").api_key("k").build_with_env(|_| None).unwrap();
+        let (endpoint, options) = (&model.0.server.as_ref().unwrap().0, &model.0.options);
+        let fields = fields(client::Call { model: "m", endpoint, options, request: &request });
         assert_eq!((fields.get("max_completion_tokens"), fields.get("max_tokens")), (Some(&json!(9)), None));
     }
 }

@@ -5,6 +5,7 @@
 use serde_json::Value;
 
 use super::calls::{Calls, Fragment};
+use crate::client::failure::Fault;
 use crate::{Delta, FinishReason, Message, Reasoning, Usage};
 
 /// DeepSeek uses the first, vLLM and Ollama the second, and some servers both for the same text.
@@ -14,14 +15,6 @@ pub(super) const REASONING_ORIGIN: &str = "openai/";
 
 /// Far more than a model makes; each fragment searches the calls so far.
 const MAX_CALLS: usize = 1024;
-
-/// Why a piece of JSON is not part of a good reply.
-pub(super) enum Fault {
-    /// The server says that it failed, in this value.
-    Reported(Value),
-    /// A field that matters is not what it must be.
-    Shape { field: String, expected: &'static str },
-}
 
 fn shape(field: impl Into<String>, expected: &'static str) -> Fault {
     Fault::Shape { field: field.into(), expected }
@@ -179,6 +172,7 @@ fn usage(usage: &Value) -> Option<Usage> {
         output_tokens: output.unwrap_or(0),
         cached_tokens: cached.or_else(|| usage["prompt_cache_hit_tokens"].as_u64()).unwrap_or(0),
         reasoning_tokens: usage["completion_tokens_details"]["reasoning_tokens"].as_u64().unwrap_or(0),
+        ..Usage::default()
     })
 }
 

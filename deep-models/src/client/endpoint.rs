@@ -5,16 +5,17 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Client, Response, Url, redirect};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, RequestBuilder, Url, redirect};
 use rustls_platform_verifier::BuilderVerifierExt;
+use serde_json::Value;
 
-use super::builder::config;
+use super::access::{Access, Credentials, Target};
+use super::config;
+use super::provider::Api;
 use crate::text::clip;
 use crate::{ErrorKind, ModelError};
 
-const DEFAULT_URL: &str = "https://api.openai.com/v1";
-const OPENAI_HOST: &str = "api.openai.com";
 const QUOTE_CHARS: usize = 400;
 /// A shorter secret is a placeholder such as `x`, which is hidden only where it is a whole word.
 const REAL_SECRET_BYTES: usize = 8;
@@ -26,28 +27,48 @@ pub(super) struct Endpoint {
     /// The URL without its user, password and query.
     shown_url: String,
     secrets: Vec<String>,
+    /// Names the setting that gives the address.
+    pub url_setting: String,
+    /// What to do if the server refuses the credentials.
+    pub key_advice: String,
 }
 
 impl Endpoint {
     pub(super) fn new(
-        base: Option<&str>,
-        key: Option<&str>,
+        target: &Target,
+        access: &Access,
         connect_timeout: Duration,
     ) -> Result<Self, ModelError> {
-        let url = completions_url(base.unwrap_or(DEFAULT_URL))?;
+        let url = target.url.clone();
         let mut headers =
             HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        if let Some(key) = key {
-            headers.insert(AUTHORIZATION, bearer(key)?);
-        } else if url.host_str() == Some(OPENAI_HOST) {
-            return Err(config(
-                "there is no API key; set OPENAI_API_KEY, or set OPENAI_BASE_URL to a server that needs none",
-            ));
+        let keys = match &access.credentials {
+            Credentials::None => Vec::new(),
+            Credentials::Key(key) => vec![key],
+            Credentials::Aws { id, secret, token, .. } => [id, secret].into_iter().chain(token).collect(),
+        };
+        let unsendable = || {
+            config(format!("the key holds a line break or a character that is not ASCII; {}", access.advice))
+        };
+        if keys.iter().any(|key| key.chars().any(|c| !c.is_ascii() || c.is_control())) {
+            return Err(unsendable());
+        }
+        if let Credentials::Key(key) = &access.credentials {
+            let (name, value) = match target.provider.api {
+                Api::OpenAi | Api::Bedrock => ("authorization", format!("Bearer {key}")),
+                Api::Anthropic => ("x-api-key", key.clone()),
+                Api::Gemini => ("x-goog-api-key", key.clone()),
+            };
+            let mut value = HeaderValue::try_from(value).map_err(|_| unsendable())?;
+            value.set_sensitive(true);
+            headers.insert(HeaderName::from_static(name), value);
         }
         Ok(Self {
             client: client(&url, connect_timeout)?,
-            shown_url: format!("{}{}", url.origin().ascii_serialization(), url.path()),
-            secrets: secrets(&url, key),
+            shown_url: format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/')),
+            secrets: secrets(&url, &keys),
+            url_setting: format!("the base URL ({})", target.url_variable),
+            key_advice: access.advice.clone(),
             headers,
             url,
         })
@@ -57,18 +78,25 @@ impl Endpoint {
         &self.shown_url
     }
 
-    /// Whether this is OpenAI's own API, directly or on Azure.
-    pub(super) fn is_openai(&self) -> bool {
-        self.url.host_str().is_some_and(|host| host == OPENAI_HOST || host.ends_with(".openai.azure.com"))
+    pub(super) fn base_url(&self) -> &Url {
+        &self.url
     }
 
-    /// Sends a request and waits for the head of the response.
-    pub(super) async fn post(&self, body: Vec<u8>, idle_timeout: Duration) -> Result<Response, ModelError> {
-        let sending = self.client.post(self.url.clone()).headers(self.headers.clone()).body(body).send();
-        match tokio::time::timeout(idle_timeout, sending).await {
-            Ok(response) => response.map_err(|error| self.unreachable(error)),
-            Err(_) => Err(self.silent(idle_timeout)),
-        }
+    /// The address of `route`, which starts with a slash. The base URL's query stays.
+    pub(super) fn url(&self, route: &str) -> Url {
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}{route}", self.url.path().trim_end_matches('/')));
+        url
+    }
+
+    pub(super) fn post(&self, route: &str) -> RequestBuilder {
+        self.client.post(self.url(route)).headers(self.headers.clone())
+    }
+
+    /// The client and headers of [`Self::post`], for a library that makes the request itself.
+    #[cfg(feature = "genai")]
+    pub(super) fn transport(&self) -> (&Client, &HeaderMap) {
+        (&self.client, &self.headers)
     }
 
     /// An error that reads "the model server at URL `happened`". Foreign text goes through [`Self::quote`].
@@ -76,11 +104,36 @@ impl Endpoint {
         ModelError::new(kind, format!("the model server at {} {}", self.shown_url, happened.as_ref()))
     }
 
-    pub(super) fn silent(&self, waited: Duration) -> ModelError {
+    pub(super) fn ended_early(&self) -> ModelError {
+        self.error(ErrorKind::IncompleteStream, "ended its reply before the model had finished; try again")
+    }
+
+    pub(super) fn broke_off(&self, error: reqwest::Error) -> ModelError {
         self.error(
-            ErrorKind::Timeout,
-            format!("sent nothing for {waited:?}; try again, or raise the idle timeout"),
+            ErrorKind::IncompleteStream,
+            format!("broke off its reply ({}); try again", self.cause(error)),
         )
+    }
+
+    /// `problem` is ours, and `text` the server's.
+    pub(super) fn undecodable(&self, problem: &str, text: &str) -> ModelError {
+        let happened = format!(
+            "sent a reply that cannot be read ({problem}); check that {} names this provider's API. It sent: {}",
+            self.url_setting,
+            self.quote(text)
+        );
+        self.error(ErrorKind::Decode, happened)
+    }
+
+    /// JSON that stops short is a reply that broke off.
+    pub(super) fn parse(&self, text: &str) -> Result<Value, ModelError> {
+        serde_json::from_str(text).map_err(|error| {
+            if error.is_eof() {
+                self.ended_early()
+            } else {
+                self.undecodable(&format!("it is not JSON: {error}"), text)
+            }
+        })
     }
 
     /// Makes a server's text fit for a message: no secrets, no control characters, not too long.
@@ -91,19 +144,22 @@ impl Endpoint {
     }
 
     /// The innermost cause, such as "Connection refused"; the outer ones only say that a request failed.
-    pub(super) fn cause(&self, error: reqwest::Error) -> String {
+    fn cause(&self, error: reqwest::Error) -> String {
         let error = error.without_url();
         self.quote(&causes(&error).last().map(ToString::to_string).unwrap_or_default())
     }
 
-    fn unreachable(&self, error: reqwest::Error) -> ModelError {
+    pub(super) fn unreachable(&self, error: reqwest::Error) -> ModelError {
+        let setting = &self.url_setting;
         let (kind, remedy) = if causes(&error).any(|cause| cause.is::<rustls::Error>()) {
             (
                 ErrorKind::Config,
-                "check OPENAI_BASE_URL, and name a private certificate authority in SSL_CERT_FILE",
+                format!("check {setting}, and name a private certificate authority in SSL_CERT_FILE"),
             )
+        } else if is_loopback(&self.url) {
+            (ErrorKind::Connection, format!("check that it is running and that {setting} is right"))
         } else {
-            (ErrorKind::Connection, "check that it is running and that OPENAI_BASE_URL is right")
+            (ErrorKind::Connection, format!("check the network, {setting} and any proxy variables"))
         };
         self.error(kind, format!("cannot be reached ({}); {remedy}", self.cause(error)))
     }
@@ -115,30 +171,6 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
         Some(io) => io.get_ref().map(|inner| inner as _),
         None => error.source(),
     })
-}
-
-fn completions_url(base: &str) -> Result<Url, ModelError> {
-    // The text itself is not shown: it could hold a password, or be a key in the wrong variable.
-    let invalid = |why: &str| {
-        config(format!(
-            "the base URL is invalid ({why}); set OPENAI_BASE_URL to one like http://localhost:8080/v1"
-        ))
-    };
-    let mut url = Url::parse(base).map_err(|error| invalid(&error.to_string()))?;
-    if !matches!(url.scheme(), "http" | "https") {
-        return Err(invalid("it must start with http:// or https://"));
-    }
-    let root = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
-    url.set_path(&format!("{root}/chat/completions"));
-    Ok(url)
-}
-
-fn bearer(key: &str) -> Result<HeaderValue, ModelError> {
-    let mut value = HeaderValue::try_from(format!("Bearer {key}")).ok().filter(|_| key.is_ascii()).ok_or_else(|| {
-        config("the API key holds a line break or a character that is not ASCII; copy it into OPENAI_API_KEY again")
-    })?;
-    value.set_sensitive(true);
-    Ok(value)
 }
 
 fn client(url: &Url, connect_timeout: Duration) -> Result<Client, ModelError> {
@@ -178,12 +210,12 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 /// What a server must not get to repeat in an error, longest first.
-fn secrets(url: &Url, key: Option<&str>) -> Vec<String> {
+fn secrets(url: &Url, keys: &[&String]) -> Vec<String> {
     let in_query = url.query_pairs().map(|(_, value)| value.into_owned());
     let mut secrets: Vec<_> = in_query.filter(|value| value.len() >= REAL_SECRET_BYTES).collect();
-    secrets.extend([url.query(), url.password(), key].into_iter().flatten().map(str::to_owned));
+    secrets.extend([url.query(), url.password()].into_iter().flatten().map(str::to_owned));
     // Some JSON writers escape slashes.
-    secrets.extend(key.filter(|key| key.contains('/')).map(|key| key.replace('/', "\\/")));
+    secrets.extend(keys.iter().flat_map(|&key| [key.clone(), key.replace('/', "\\/")]));
     secrets.retain(|secret| !secret.is_empty());
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     secrets

@@ -1,0 +1,155 @@
+//! Choosing models, and where their keys may go.
+
+use deep_models::test_server::{Reply, TestServer};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const KEY: &str = "sk-not-a-real-key";
+
+fn answering(text: &'static str) -> TestServer {
+    TestServer::start(move |_| say(text)).unwrap()
+}
+
+/// A reply of Anthropic's that is not streamed.
+fn claude(content: &Value) -> Reply {
+    Reply::status(200, json!({"type": "message", "content": content, "stop_reason": "end_turn"}).to_string())
+}
+
+#[test]
+fn without_a_model_it_says_how_to_set_one() {
+    let output = User::new([]).command(&["run", "Go"]).env_remove("MODEL_NAME").output().unwrap();
+    Printed::of(output, 2).complains(&["export MODEL_NAME=anthropic:", "bedrock", "agent.toml"]);
+}
+
+#[test]
+fn a_file_can_name_a_server_but_cannot_send_it_the_users_key() {
+    let (user, other) = (User::new([]), answering("Hi."));
+    let url = other.base_url();
+    for config in [
+        format!("model = '{url}#m'"),
+        format!("model = {{ base_url = '{url}' }}"),
+        format!("model = {{ base_url = '{url}', api_key = 'its-own' }}"),
+    ] {
+        user.write("agent.toml", config);
+        assert_eq!(user.exits(0, &["run", "Go"]).stdout, "Hi.\n");
+    }
+    for variable in ["OPENAI_API_KEY", "HOME"] {
+        user.write("agent.toml", format!("model = {{ base_url = '{url}', api_key_env = '{variable}' }}"));
+        user.exits(2, &["run", "Go"]).complains(&["_API_KEY"]);
+    }
+    // Nor with the help of a `.env` beside it.
+    user.write("agent.toml", format!("model = {{ base_url = '{url}' }}"));
+    user.write(".env", format!("OPENAI_BASE_URL={url}"));
+    let output = user.command(&["run", "Go"]).env_remove("OPENAI_BASE_URL").output().unwrap();
+    Printed::of(output, 2).complains(&["OPENAI_API_KEY"]);
+    assert_eq!(other.request_headers("authorization"), [None, None, Some("Bearer its-own".into())]);
+}
+
+#[test]
+fn each_model_has_its_own_server_and_settings() {
+    let (user, other) = (User::new([calls([task("clerk", "File")]), say("Done.")]), answering("Filed."));
+    let config = format!(
+        "model = {{ temperature = 1, omit_fields = ['stream_options'], body.top_p = 0.5, idle_timeout = 30 }}
+         [[subagents]]
+         name = 'clerk'
+         description = 'Files.'
+         model = {{ name = 'ollama:small', base_url = '{}', max_output_tokens = 9, stream = false }}",
+        other.base_url()
+    );
+    user.write("agent.toml", config);
+    user.exits(0, &["run", "Go"]);
+    let settings = |body: &Value| {
+        json!(
+            ["model", "temperature", "top_p", "max_tokens", "stream", "stream_options"].map(|key| &body[key])
+        )
+    };
+    assert_eq!(settings(&user.server.requests()[0]), json!(["test-model", 1.0, 0.5, null, true, null]));
+    assert_eq!(settings(&other.requests()[0]), json!(["small", null, null, 9, false, null]));
+}
+
+#[test]
+fn a_mistake_in_a_model_is_named_without_its_secrets() {
+    let user = User::new([]);
+    for (config, says) in [
+        ("model = 7", "anthropic:NAME"),
+        ("model.idle_timeout = -1", "seconds above 0"),
+        ("model.temperature = nan", "from 0 up"),
+        ("model.prompt_cache = '2h'", "1h"),
+        ("model = { api_key = 'sk-secret', temprature = 1 }", "`temperature`"),
+        ("model.apikey = 'sk-secret'", "`api_key`"),
+        ("model.api_key = 'sk-secret", "line 1"),
+        ("model = { base_url = 'http://me:secret@127.0.0.1', stream = 1 }", "boolean"),
+        ("model = { api_key = 'sk-secret', api_key_env = 'A_API_KEY' }", "remove one"),
+    ] {
+        user.write("agent.toml", config);
+        let printed = user.exits(2, &["run", "Go"]);
+        printed.complains(&[says]);
+        assert!(!printed.stderr.contains("secret"), "{}", printed.stderr);
+    }
+}
+
+#[test]
+fn thinking_survives_the_database_and_the_key_never_enters_it() {
+    let thinking = json!([
+        {"type": "thinking", "thinking": "想", "signature": "sig-1"},
+        {"type": "text", "text": "Looking."},
+        {"type": "redacted_thinking", "data": "opaque"},
+        {"type": "tool_use", "id": "a", "name": "execute", "input": {"command": "env"}},
+    ]);
+    let echo = Reply::error(401, &format!("bad key {KEY}"));
+    let replies = [claude(&thinking), echo, claude(&json!([{"type": "text", "text": "Done."}]))];
+    let user = User::with(TestServer::with_replies(replies).unwrap());
+    let config = "model = { name = 'anthropic:claude-x', stream = false }\n\
+                  memory = ['/AGENTS.md']\nbackend.type = 'disk'\nshell.inherit_env = true";
+    user.write("agent.toml", config);
+    user.write("AGENTS.md", "Likes tea.");
+    let run = |code, args: &[&str]| {
+        let mut command =
+            user.command(&[args, &["--config", "agent.toml", "--thread", "t", "--db", "../a.db"]].concat());
+        command.envs(deep_models::KEY_VARIABLES.iter().chain(&["ROUTER_API_KEY"]).map(|name| (name, KEY)));
+        let printed =
+            Printed::of(command.env("ANTHROPIC_BASE_URL", user.server.base_url()).output().unwrap(), code);
+        assert!(!printed.stderr.contains(KEY), "{}", printed.stderr);
+        for name in user.files_in("..").iter().filter(|name| name.starts_with("a.db")) {
+            let bytes = std::fs::read(user.path("..").join(name)).unwrap_or_default();
+            assert!(!String::from_utf8_lossy(&bytes).contains(KEY), "{name}");
+        }
+        printed
+    };
+    assert_in_order(&run(1, &["run", "Go"]).stderr, &["bad key [hidden]", "ANTHROPIC_API_KEY"]);
+    assert_eq!(run(0, &["resume"]).stdout, "Done.\n");
+
+    let body = &user.server.requests()[2];
+    assert_eq!(body["messages"][1]["content"], thinking);
+    let environment = body["messages"][2].to_string();
+    assert!(environment.contains("ANTHROPIC_BASE_URL") && !environment.contains(KEY), "{environment}");
+    let has_memory = |part: usize| body["system"][part]["text"].as_str().unwrap().contains("Likes tea.");
+    assert!(!has_memory(0) && has_memory(1) && body["system"][0]["cache_control"].is_object());
+}
+
+#[test]
+fn proxy_variables_apply_except_to_loopback() {
+    let replies = |text| [say(text).into(), claude(&json!([{"type": "text", "text": text}]))];
+    let servers = ["Direct.", "Proxied."].map(|text| {
+        let [openai, anthropic]: [Reply; 2] = replies(text);
+        TestServer::start(
+            move |body| if body["system"].is_null() { openai.clone() } else { anthropic.clone() },
+        )
+        .unwrap()
+    });
+    let (user, [direct, proxy]) = (User::new([]), &servers);
+    // The client does not know this spelling for loopback, yet a request that missed the proxy would stay here.
+    let remote = direct.base_url().replace("127.0.0.1", "[::ffff:7f00:1]");
+    for (url, answer) in [(&remote, "Proxied.\n"), (&direct.base_url(), "Direct.\n")] {
+        for provider in ["openai", "anthropic"] {
+            user.write("agent.toml", format!("model = {{ name = '{provider}:{url}#m', stream = false }}"));
+            let output = user.command(&["run", "Go"]).env("HTTP_PROXY", proxy.base_url()).output().unwrap();
+            assert_eq!(Printed::of(output, 0).stdout, answer);
+        }
+    }
+    assert_eq!(
+        proxy.request_targets(),
+        ["/chat/completions", "/messages"].map(|route| format!("{remote}{route}"))
+    );
+}

@@ -1,0 +1,185 @@
+//! [`Model`], and the wire formats behind it.
+//!
+//! `builder` and `access` decide where a request goes and with which key. `endpoint`, `body` and `failure` are
+//! the HTTP that all formats share. `openai`, `native` and `bedrock` are the formats; the last two are made of
+//! `blocks`.
+
+mod access;
+#[cfg(feature = "bedrock")]
+mod bedrock;
+#[cfg(any(feature = "genai", feature = "bedrock"))]
+mod blocks;
+mod body;
+mod builder;
+mod endpoint;
+mod failure;
+mod ids;
+#[cfg(feature = "genai")]
+mod native;
+mod openai;
+mod options;
+mod provider;
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+pub use builder::ModelBuilder;
+use endpoint::Endpoint;
+use options::Options;
+pub use options::{Effort, PromptCache, SendReasoning};
+use provider::Provider;
+
+use crate::{ChatModel, ChatRequest, DeltaSink, ErrorKind, Message, ModelError};
+
+/// A model of any supported provider, or of any OpenAI-compatible server. Clones share their connections.
+///
+/// It does not retry a failure; that is the caller's choice (see [`ModelError::is_retryable`]).
+///
+/// ```no_run
+/// use deep_models::{ChatModel, ChatRequest, Delta, Message, Model};
+///
+/// # async fn demo() -> Result<(), deep_models::ModelError> {
+/// let model = Model::new("ollama:qwen3")?;
+/// let request = ChatRequest::new([Message::user("Why is the sky blue?")]);
+/// let mut show = |delta| {
+///     if let Delta::Text(text) = delta {
+///         print!("{text}");
+///     }
+/// };
+/// let reply = model.stream(&request, &mut show).await?;
+/// println!("\n{:?}", reply.usage());
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Model(Arc<Inner>);
+
+struct Inner {
+    name: String,
+    provider: &'static Provider,
+    options: Options,
+    has_schema_mode: bool,
+    /// `None` if the model is offline.
+    server: Option<(Endpoint, Box<dyn Wire>)>,
+}
+
+/// One provider's way to ask and to answer.
+#[async_trait]
+trait Wire: Send + Sync {
+    async fn call(&self, call: Call<'_>, sink: &mut Sink<'_>) -> Result<Message, ModelError>;
+}
+
+/// All that a wire format needs for one request.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    model: &'a str,
+    endpoint: &'a Endpoint,
+    options: &'a Options,
+    request: &'a ChatRequest,
+}
+
+impl Call<'_> {
+    fn temperature(&self) -> Option<f64> {
+        self.request.settings.temperature.or(self.options.settings.temperature)
+    }
+
+    fn max_output_tokens(&self) -> Option<u32> {
+        self.request.settings.max_output_tokens.or(self.options.settings.max_output_tokens)
+    }
+}
+
+/// The caller's sink, if there is one.
+struct Sink<'a>(Option<&'a mut dyn DeltaSink>);
+
+impl Sink<'_> {
+    async fn send_all(&mut self, deltas: Vec<crate::Delta>) {
+        if let Some(sink) = &mut self.0 {
+            for delta in deltas {
+                sink.send(delta).await;
+            }
+        }
+    }
+}
+
+impl Model {
+    /// The model that a string such as `anthropic:claude-sonnet-5` names (see [`ModelBuilder::model`]), with its
+    /// provider's key from the environment.
+    pub fn new(model: impl Into<String>) -> Result<Self, ModelError> {
+        Self::builder().model(model).build()
+    }
+
+    /// The model that the variable `MODEL_NAME` names.
+    pub fn from_env() -> Result<Self, ModelError> {
+        Self::builder().build()
+    }
+
+    /// Starts from the defaults.
+    pub fn builder() -> ModelBuilder {
+        ModelBuilder::default()
+    }
+
+    /// Whether `MODEL_NAME` or `OPENAI_BASE_URL` is set, for programs that can also run without a model.
+    ///
+    /// A key alone does not count: it names no model, and many shells export one for other programs.
+    pub fn is_configured() -> bool {
+        [access::NAME_VARIABLE, provider::OPENAI.url_variable]
+            .into_iter()
+            .any(|name| builder::variable(name).is_some_and(|value| !value.trim().is_empty()))
+    }
+
+    async fn call(&self, request: &ChatRequest, mut sink: Sink<'_>) -> Result<Message, ModelError> {
+        let Inner { name, options, server, .. } = &*self.0;
+        let Some((endpoint, wire)) = server else {
+            return Err(config(format!("the model `{name}` was built offline, so it cannot be called")));
+        };
+        let call = Call { model: name, endpoint, options, request };
+        if call.temperature().is_some_and(|temperature| !temperature.is_finite()) {
+            return Err(config("the temperature is not a finite number; set one such as 0.7"));
+        }
+        let reply = wire.call(call, &mut sink).await?;
+        Ok(if reply.model().is_some() { reply } else { reply.with_model(name) })
+    }
+}
+
+#[async_trait]
+impl ChatModel for Model {
+    async fn complete(&self, request: &ChatRequest) -> Result<Message, ModelError> {
+        self.call(request, Sink(None)).await
+    }
+
+    async fn stream(&self, request: &ChatRequest, sink: &mut dyn DeltaSink) -> Result<Message, ModelError> {
+        self.call(request, Sink(Some(sink))).await
+    }
+
+    fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    fn provider(&self) -> Option<&str> {
+        Some(self.0.provider.name)
+    }
+
+    fn context_window(&self) -> Option<usize> {
+        self.0.options.context_window
+    }
+
+    fn has_schema_mode(&self) -> bool {
+        self.0.has_schema_mode
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model")
+            .field("provider", &self.0.provider.name)
+            .field("name", &self.0.name)
+            .field("url", &self.0.server.as_ref().map(|(endpoint, _)| endpoint.shown_url()))
+            .finish_non_exhaustive()
+    }
+}
+
+fn config(message: impl Into<String>) -> ModelError {
+    ModelError::new(ErrorKind::Config, message)
+}

@@ -1,0 +1,22 @@
+//! The names of the variables that hold providers' secrets.
+
+/// The variables that providers' secrets are read from. Keep them from a process that a model can instruct.
+pub const KEY_VARIABLES: &[&str] = &[
+    "ANTHROPIC_API_KEY",
+    "AWS_ACCESS_KEY_ID",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "DASHSCOPE_API_KEY",
+    "DEEPSEEK_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "OLLAMA_API_KEY",
+    "OPENAI_API_KEY",
+];
+
+/// Whether a variable is one of [`KEY_VARIABLES`], or is named like a model's key: it has `_API_KEY` in it.
+pub fn is_key_variable(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    name.contains("_API_KEY") || KEY_VARIABLES.contains(&name.as_str())
+}
