@@ -55,8 +55,10 @@ fn with_suggestion(message: &str) -> String {
     let Some((what, given, valid)) = unknown else { return message.to_owned() };
     // The first measure finds slips of the finger, and the second a part of a name.
     let lower = given.to_lowercase();
-    let likeness =
-        |name| strsim::normalized_damerau_levenshtein(&lower, name) + strsim::sorensen_dice(&lower, name);
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        strsim::normalized_damerau_levenshtein(&lower, &name) + strsim::sorensen_dice(&lower, &name)
+    };
     let nearest =
         valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).copied().unwrap_or_default();
     format!("unknown {what} `{given}`; the nearest is `{nearest}` (valid here: {})", valid.join(", "))
