@@ -1,7 +1,9 @@
-//! Refusals that every checkpointer here makes alike.
+//! What every checkpointer here does alike.
+
+use std::collections::HashSet;
 
 use graph_core::storage::{Batch, Entry};
-use graph_core::{Error, ErrorKind, Namespace, Result, ThreadId};
+use graph_core::{Error, ErrorKind, Namespace, Result, Text, ThreadId};
 
 pub(crate) fn busy(thread: &ThreadId) -> Error {
     let message =
@@ -42,5 +44,29 @@ pub(crate) fn encode_item(value: &serde_json::Value) -> Result<String> {
         Err(cause) => {
             Err(Error::new(ErrorKind::Encode, format!("the item would not load again ({cause}); flatten it")))
         }
+    }
+}
+
+/// The shapes that compacting must keep. An entry that cannot be read might need any.
+#[derive(Default)]
+pub(crate) struct NeededShapes {
+    digests: HashSet<Text>,
+    all: bool,
+}
+
+impl NeededShapes {
+    pub(crate) fn add(&mut self, entry: &Entry) {
+        match entry.shapes() {
+            Ok(digests) if entry.is_intact() => self.digests.extend(digests),
+            _ => self.keep_all(),
+        }
+    }
+
+    pub(crate) fn keep_all(&mut self) {
+        self.all = true;
+    }
+
+    pub(crate) fn has(&self, digest: &str) -> bool {
+        self.all || self.digests.contains(digest)
     }
 }

@@ -37,6 +37,7 @@
 //! | run and watch it | [`Run`], [`event`] |
 //! | resume, rerun and fork | [`Thread`], [`Timeline`], or [`Archive`] without the graph's code |
 //! | check today's code against a recorded thread | [`replay`] |
+//! | compare, find, prune, move and check threads | [`diff`], [`housekeeping`] |
 //! | share items between threads | [`store`] |
 //! | write a checkpointer | [`storage`] |
 
@@ -45,10 +46,12 @@ mod command;
 mod context;
 #[doc(hidden)]
 pub mod derive_support;
+pub mod diff;
 mod erased;
 mod error;
 pub mod event;
 mod graph;
+pub mod housekeeping;
 mod ids;
 mod limits;
 mod migration;

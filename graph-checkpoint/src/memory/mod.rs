@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use dashmap::DashMap;
-use graph_core::storage::{Batch, Claim, Entry, EntryKind, Scan, Shape, async_trait};
+use graph_core::storage::{Batch, Claim, Entry, EntryKind, Metadata, Scan, Shape, async_trait};
 use graph_core::{Checkpointer, Namespace, Result, RunRecord, Text, ThreadId, ThreadRecord};
 
 use crate::rules;
@@ -34,6 +34,8 @@ struct Data {
     threads: DashMap<ThreadId, Thread>,
     /// One lock, so that a batch's shapes appear together.
     shapes: RwLock<HashMap<Text, Shape>>,
+    /// Shared by commits, and held alone while looking for unused shapes.
+    commits: RwLock<()>,
     next_epoch: AtomicU64,
     items: RwLock<store::Items>,
 }
@@ -113,6 +115,28 @@ impl Checkpointer for Memory {
     async fn shape(&self, digest: &str) -> Result<Option<Shape>> {
         Ok(self.0.shapes.read().unwrap_or_else(PoisonError::into_inner).get(digest).cloned())
     }
+
+    async fn merge_metadata(&self, thread: &ThreadId, metadata: Metadata) -> Result<Option<ThreadRecord>> {
+        Ok(self.0.threads.get_mut(thread).and_then(|mut thread| {
+            let record = thread.record.as_mut()?;
+            record.label(metadata);
+            Some(record.clone())
+        }))
+    }
+
+    async fn compact(&self) -> Result<u64> {
+        let _no_commits = self.0.commits.write().unwrap_or_else(PoisonError::into_inner);
+        let mut needed = rules::NeededShapes::default();
+        for thread in &self.0.threads {
+            if thread.writer.is_some() {
+                return Ok(0);
+            }
+            thread.logs.values().flat_map(BTreeMap::values).for_each(|entry| needed.add(entry));
+        }
+        let mut shapes = self.0.shapes.write().unwrap_or_else(PoisonError::into_inner);
+        let unused = shapes.extract_if(|digest, _| !needed.has(digest));
+        Ok(unused.map(|(_, shape)| shape.body.len() as u64).sum())
+    }
 }
 
 impl Thread {
@@ -158,8 +182,8 @@ impl Thread {
                 emptied |= log.is_empty();
             }
         }
-        if batch.thread.is_some() {
-            self.record = batch.thread;
+        if let Some(record) = batch.thread {
+            self.record = Some(record.replacing(self.record.take()));
         }
         self.runs.extend(batch.runs.into_iter().map(|run| (run.number, run)));
         for (namespace, entry) in batch.entries {
@@ -196,6 +220,7 @@ struct MemoryClaim {
 #[async_trait]
 impl Claim for MemoryClaim {
     async fn commit(&self, mut batch: Batch) -> Result<()> {
+        let _committing = self.data.commits.read().unwrap_or_else(PoisonError::into_inner);
         let held = self.data.threads.get_mut(&self.thread).filter(|thread| thread.writer == Some(self.epoch));
         let mut thread = held.ok_or_else(|| rules::superseded(&self.thread))?;
         rules::validate(&self.thread, &batch)?;

@@ -21,6 +21,7 @@ pub(super) enum Fault {
     NoWal,
     OpenedReadOnly,
     Closed,
+    LogInUse,
     Damaged(Box<dyn std::error::Error + Send + Sync>),
     Sql(rusqlite::Error),
     Io(io::Error),
@@ -61,6 +62,11 @@ impl Fault {
                 error(Storage, "it was opened read-only", "open it for writing to change a thread or an item")
             }
             Self::Closed => error(Storage, "it has been closed", "open it again"),
+            Self::LogInUse => error(
+                Storage,
+                "another program keeps a read open, so the log still holds what was removed",
+                "end that, and compact again",
+            ),
             Self::Damaged(cause) => {
                 error(Damaged, &format!("the file is damaged ({cause})"), RESTORE).caused_by(cause)
             }

@@ -9,10 +9,12 @@ mod fault;
 mod handoff;
 mod owner;
 mod reader;
+mod rows;
 mod schema;
 mod serve;
 mod statements;
 mod store;
+mod upkeep;
 mod workers;
 mod writer;
 
@@ -20,7 +22,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use graph_core::storage::{Batch, Claim, Entry, Scan, Shape, async_trait};
+use graph_core::storage::{Batch, Claim, Damage, Entry, Metadata, Scan, Shape, async_trait};
 use graph_core::{Checkpointer, Namespace, Result, RunRecord, ThreadId, ThreadRecord};
 
 pub use self::builder::SqliteBuilder;
@@ -121,6 +123,24 @@ impl Checkpointer for Sqlite {
     async fn shape(&self, digest: &str) -> Result<Option<Shape>> {
         let digest = digest.to_owned();
         self.0.read(move |reader| reader.shape(&digest)).await
+    }
+
+    async fn merge_metadata(&self, thread: &ThreadId, metadata: Metadata) -> Result<Option<ThreadRecord>> {
+        let thread = thread.clone();
+        let merged = self.0.transaction(move |database| {
+            let Some(mut record) = rows::stored_thread(database, &thread)? else { return Ok(None) };
+            record.label(metadata);
+            rows::put_thread(database, &record).map(|()| Some(record))
+        });
+        merged.await
+    }
+
+    async fn compact(&self) -> Result<u64> {
+        self.0.on_writer(upkeep::compact).await
+    }
+
+    async fn verify(&self) -> Result<Vec<Damage>> {
+        self.0.read(upkeep::verify).await
     }
 }
 

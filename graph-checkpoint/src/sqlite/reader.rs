@@ -1,13 +1,13 @@
 //! Reads. Each is one statement, and so sees whole commits only.
 
-use graph_core::storage::{Entry, EntryKind, Scan, Shape};
+use graph_core::storage::{Entry, Scan, Shape};
 use graph_core::{Namespace, RunRecord, ThreadId, ThreadRecord};
 use rusqlite::{CachedStatement, Params, Row};
-use serde::de::DeserializeOwned;
 
 use super::connect::Database;
 use super::fault::Fault;
 use super::owner::{self, OwnerId};
+use super::rows::{self, record};
 use super::{schema, statements as sql};
 
 /// A scan reads each page once, and reusing a few buffers is faster than touching new memory.
@@ -64,12 +64,17 @@ impl Reader {
     pub(super) fn entries(&self, thread: &ThreadId, scan: &Scan) -> Result<Vec<Entry>, Fault> {
         let Some((first, last)) = schema::numbers(&scan.range) else { return Ok(Vec::new()) };
         let params = (thread.as_str(), scan.namespace.as_str(), first, last, scan.checkpoints_only);
-        self.rows(sql::ENTRIES, params, scan.limit, |row| {
-            let (key, is_checkpoint, parent, checksum, body): (i64, bool, Option<i64>, _, _) =
-                row.try_into()?;
-            let parent = parent.map(i64::cast_unsigned);
-            let kind = if is_checkpoint { EntryKind::Checkpoint { parent } } else { EntryKind::Note };
-            Ok(Entry::stored(key.cast_unsigned() & Entry::MAX_SEQ, kind, body, checksum))
+        if scan.namespace.is_root()
+            && last == u32::MAX
+            && let Some(lost) =
+                self.rows(sql::LOST_END, [params.0], 1, |row| Ok(row.get::<_, i64>(0)?))?.pop()
+        {
+            return Err(Fault::Damaged(format!("entry {lost} of thread {thread:?} is missing").into()));
+        }
+        let place = rows::place(thread.as_str(), scan.namespace.as_str());
+        self.rows(sql::ENTRIES, params, scan.limit, |row| match rows::entry(row, place)? {
+            entry if scan.range.contains(&entry.seq) => Ok(entry),
+            _ => Err(Fault::Damaged(format!("the entries of thread {thread:?} are out of order").into())),
         })
     }
 
@@ -96,9 +101,4 @@ impl Reader {
     ) -> Result<Vec<T>, Fault> {
         self.database.prepare_cached(statement)?.query_and_then(params, decode)?.take(limit).collect()
     }
-}
-
-fn record<T: DeserializeOwned>(row: &Row<'_>) -> Result<T, Fault> {
-    serde_json::from_str(&row.get::<_, String>(0)?)
-        .map_err(|error| Fault::Damaged(format!("a record cannot be read: {error}").into()))
 }

@@ -5,13 +5,13 @@
 //!
 //! | Table | One row for each | Columns |
 //! | --- | --- | --- |
-//! | `threads` | thread | `id`; `record`, a `ThreadRecord` |
-//! | `runs` | run | `thread`, `number`; `record`, a `RunRecord` |
+//! | `threads` | thread | `id`; `last`, a number that its root log has reached; `checksum`; `record`, a `ThreadRecord` |
+//! | `runs` | run | `thread`, `number`; `checksum`; `record`, a `RunRecord` |
 //! | `lanes` | namespace of a thread | `lane`, which rises in order of first use; `thread`, `namespace` |
 //! | `entries` | entry | `key`, which is `lane << 32` plus its number; `checkpoint`, 0 for a note; `parent`; `checksum`; `body` |
 //! | `shapes` | graph shape | `digest`, `body` |
 //! | `claims` | thread with a writer | `thread`; `owner`, which names a lock file; `epoch`, which tells that owner's claims apart |
-//! | `items` | item of the store | `version`; `namespace`, each label followed by U+0001; `key`; `created`, `updated`; `value` |
+//! | `items` | item of the store | `version`; `namespace`, each label followed by U+0001; `key`; `created`, `updated`; `checksum`; `value` |
 //!
 //! `entries` has no index and nothing points at a thread's newest entry. So a step inserts one row and usually
 //! changes one page, and a scan is one range of rowids:
@@ -33,9 +33,11 @@ pub(super) const FORMAT: i32 = 1;
 
 // The check keeps `lane << 32` positive. A body comes last, so that a skipped row's overflow pages stay unread.
 const TABLES: &str = "
-CREATE TABLE threads (id TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE threads (
+    id TEXT PRIMARY KEY, last INTEGER NOT NULL, checksum INTEGER NOT NULL, record TEXT NOT NULL
+) WITHOUT ROWID;
 CREATE TABLE runs (
-    thread TEXT, number INTEGER, record TEXT NOT NULL, PRIMARY KEY (thread, number)
+    thread TEXT, number INTEGER, checksum INTEGER NOT NULL, record TEXT NOT NULL, PRIMARY KEY (thread, number)
 ) WITHOUT ROWID;
 CREATE TABLE lanes (
     lane INTEGER PRIMARY KEY CHECK (lane < 1 << 31), thread TEXT NOT NULL, namespace TEXT NOT NULL,
@@ -47,10 +49,11 @@ CREATE TABLE entries (
 );
 CREATE TABLE shapes (digest TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE claims (thread TEXT PRIMARY KEY, owner INTEGER NOT NULL, epoch INTEGER NOT NULL) WITHOUT ROWID;
-    CREATE TABLE items (
-        version INTEGER PRIMARY KEY AUTOINCREMENT, namespace TEXT NOT NULL, key TEXT NOT NULL,
-        created INTEGER NOT NULL, updated INTEGER NOT NULL, value TEXT NOT NULL, UNIQUE (namespace, key)
-    );
+CREATE TABLE items (
+    version INTEGER PRIMARY KEY AUTOINCREMENT, namespace TEXT NOT NULL, key TEXT NOT NULL,
+    created INTEGER NOT NULL, updated INTEGER NOT NULL, checksum INTEGER NOT NULL, value TEXT NOT NULL,
+    UNIQUE (namespace, key)
+);
 ";
 
 /// Whether the database has our tables, or else is blank. Any other file is an error. Writes nothing.

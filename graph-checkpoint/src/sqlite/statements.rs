@@ -6,14 +6,28 @@ use rusqlite::{Connection, OptionalExtension as _, Params};
 use super::owner::OwnerId;
 
 const HOLDER: &str = "SELECT owner, epoch FROM claims WHERE thread = ?1";
-pub(super) const THREAD: &str = "SELECT record FROM threads WHERE id = ?1";
-pub(super) const THREADS: &str = "SELECT record FROM threads WHERE id >= ?1 AND id IS NOT ?2 ORDER BY id";
-pub(super) const RUNS: &str = "SELECT record FROM runs WHERE thread = ?1 ORDER BY number";
+pub(super) const THREAD: &str = "SELECT id, checksum, record FROM threads WHERE id = ?1";
+pub(super) const THREADS: &str =
+    "SELECT id, checksum, record FROM threads WHERE id >= ?1 AND id IS NOT ?2 ORDER BY id";
+pub(super) const RUNS: &str = "SELECT thread, checksum, record FROM runs WHERE thread = ?1 ORDER BY number";
 pub(super) const NAMESPACES: &str = "SELECT namespace FROM lanes WHERE thread = ?1 ORDER BY lane";
 pub(super) const SHAPE: &str = "SELECT body FROM shapes WHERE digest = ?1";
 pub(super) const ENTRIES: &str = "SELECT key, checkpoint, parent, checksum, body
     FROM lanes CROSS JOIN entries ON key BETWEEN lane << 32 | ?3 AND lane << 32 | ?4
     WHERE thread = ?1 AND namespace = ?2 AND checkpoint >= ?5 ORDER BY key DESC";
+
+/// The highest number in the root log of thread `?1`, or -1.
+macro_rules! last {
+    () => {
+        "coalesce((SELECT key & 0xffffffff
+            FROM lanes CROSS JOIN entries ON key BETWEEN lane << 32 AND lane << 32 | 0xffffffff
+            WHERE thread = ?1 AND namespace = '' ORDER BY key DESC LIMIT 1), -1)"
+    };
+}
+pub(super) const LOST_END: &str = concat!("SELECT last FROM threads WHERE id = ?1 AND last > ", last!());
+pub(super) const RAISE_LAST: &str =
+    concat!("UPDATE threads SET last = max(last, ", last!(), ") WHERE id = ?1");
+pub(super) const RESET_LAST: &str = concat!("UPDATE threads SET last = ", last!(), " WHERE id = ?1");
 
 pub(super) const BEGIN: &str = "BEGIN IMMEDIATE";
 pub(super) const COMMIT: &str = "COMMIT";
@@ -22,8 +36,9 @@ pub(super) const CLAIM: &str = "REPLACE INTO claims VALUES (?1, ?2, ?3)";
 pub(super) const RELEASE: &str = "DELETE FROM claims WHERE thread = ?1 AND owner = ?2 AND epoch = ?3";
 pub(super) const OWNERS: &str = "SELECT DISTINCT owner FROM claims";
 pub(super) const RELEASE_ALL: &str = "DELETE FROM claims WHERE owner = ?1";
-pub(super) const PUT_THREAD: &str = "REPLACE INTO threads VALUES (?1, ?2)";
-pub(super) const PUT_RUN: &str = "REPLACE INTO runs VALUES (?1, ?2, ?3)";
+pub(super) const PUT_THREAD: &str = "INSERT INTO threads VALUES (?1, -1, ?2, ?3)
+    ON CONFLICT DO UPDATE SET checksum = ?2, record = ?3";
+pub(super) const PUT_RUN: &str = "REPLACE INTO runs VALUES (?1, ?2, ?3, ?4)";
 pub(super) const ADD_SHAPE: &str = "INSERT INTO shapes VALUES (?1, ?2) ON CONFLICT DO NOTHING";
 pub(super) const LANE: &str = "SELECT lane FROM lanes WHERE thread = ?1 AND namespace = ?2";
 pub(super) const ADD_LANE: &str = "INSERT INTO lanes (thread, namespace) VALUES (?1, ?2)";
@@ -37,21 +52,22 @@ pub(super) const REMOVE_ENTRIES: &str =
 pub(super) const REMOVE_EMPTY_LANE: &str = "DELETE FROM lanes WHERE lane = ?1
     AND NOT EXISTS (SELECT 1 FROM entries WHERE key BETWEEN ?1 << 32 AND ?1 << 32 | 0xffffffff)";
 
-pub(super) const ITEM: &str = "SELECT namespace, key, version, created, updated, value FROM items
+pub(super) const ITEM: &str = "SELECT namespace, key, version, created, updated, checksum, value FROM items
     WHERE namespace = ?1 AND key = ?2";
 // No UTF-8 text has the byte FF, so these ranges are prefixes, with no pattern syntax to escape.
-pub(super) const ITEMS: &str = "SELECT namespace, key, version, created, updated, value FROM items
+pub(super) const ITEMS: &str = "SELECT namespace, key, version, created, updated, checksum, value FROM items
     WHERE namespace BETWEEN ?1 AND ?1 || x'ff' AND key BETWEEN ?2 AND ?2 || x'ff' ORDER BY namespace, key";
 pub(super) const ITEM_NAMESPACES: &str =
     "SELECT DISTINCT namespace FROM items WHERE namespace BETWEEN ?1 AND ?1 || x'ff' ORDER BY namespace";
 pub(super) const ITEM_VERSION: &str = "SELECT version, created FROM items WHERE namespace = ?1 AND key = ?2";
 // Each put makes a new row, and `AUTOINCREMENT` never gives a row's number out twice.
-pub(super) const PUT_ITEM: &str = "REPLACE INTO items SELECT NULL, ?1, ?2, coalesce(?3, now), now, ?4
-    FROM (SELECT CAST(round(unixepoch('subsec') * 1000) AS INTEGER) AS now)";
+pub(super) const PUT_ITEM: &str = "REPLACE INTO items VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)";
+pub(super) const NOW: &str = "SELECT CAST(round(unixepoch('subsec') * 1000) AS INTEGER)";
 pub(super) const DELETE_ITEM: &str = "DELETE FROM items WHERE namespace = ?1 AND key = ?2";
 
 /// Between them these name every column, so preparing them finds a schema that was tampered with.
-pub(super) const READS: [&str; 8] = [HOLDER, THREAD, THREADS, RUNS, NAMESPACES, SHAPE, ENTRIES, ITEM];
+pub(super) const READS: [&str; 9] =
+    [LOST_END, HOLDER, THREAD, THREADS, RUNS, NAMESPACES, SHAPE, ENTRIES, ITEM];
 
 /// Runs a statement that returns no rows, and counts the rows that it changed.
 pub(super) fn execute(connection: &Connection, sql: &str, params: impl Params) -> rusqlite::Result<usize> {

@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension as _, Row};
 use serde_json::Value;
 
 use super::fault::Fault;
-use super::{Sqlite, statements as sql};
+use super::{Sqlite, rows, statements as sql};
 use crate::rules;
 
 /// Ends each label. It sorts below all that a label can hold, so stored namespaces sort label by label.
@@ -31,9 +31,17 @@ fn split(namespace: &str) -> Vec<String> {
     namespace.split_terminator(LABEL_END).map(unescape).collect()
 }
 
-fn item(row: &Row<'_>) -> Result<Item, Fault> {
-    let (namespace, key, version, created, updated, json): (String, String, i64, i64, i64, String) =
+fn checksum(place: (&str, &str), created: i64, updated: i64, json: &str) -> u32 {
+    rows::checksum(&[place.0, place.1, &format!("{created} {updated}"), json])
+}
+
+pub(super) fn item(row: &Row<'_>) -> Result<Item, Fault> {
+    let (namespace, key, version, created, updated, sum, json): (String, String, i64, _, _, u32, String) =
         row.try_into()?;
+    if sum != checksum((&namespace, &key), created, updated, &json) {
+        let why = format!("the item {key:?} in {:?} does not match its checksum", split(&namespace));
+        return Err(Fault::Damaged(why.into()));
+    }
     let value = serde_json::from_str(&json)
         .map_err(|error| Fault::Damaged(format!("the item {key:?} cannot be read: {error}").into()))?;
     let mut item = Item::new(&split(&namespace), key, value, version.cast_unsigned());
@@ -54,7 +62,10 @@ fn write(
     }
     match json {
         Some(json) => {
-            sql::execute(database, sql::PUT_ITEM, (place.0, place.1, old.map(|(_, created)| created), json))?
+            let now = database.prepare_cached(sql::NOW)?.query_row([], |row| row.get(0))?;
+            let created = old.map_or(now, |(_, created)| created);
+            let sum = checksum(place, created, now, json);
+            sql::execute(database, sql::PUT_ITEM, (place.0, place.1, created, now, sum, json))?
         }
         None => sql::execute(database, sql::DELETE_ITEM, place)?,
     };

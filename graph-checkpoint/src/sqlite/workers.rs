@@ -88,7 +88,7 @@ impl Workers {
         self.on_writer(|writer| writer.transaction(work)).await
     }
 
-    async fn on_writer<T: Send + 'static>(
+    pub(super) async fn on_writer<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Writer) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {

@@ -1,10 +1,12 @@
 //! Thread records, run records and shapes.
 
-use graph_core::storage::Shape;
+use graph_core::storage::{Entry, EntryKind, Metadata, Shape};
 use graph_core::{RunRecord, RunStart, Status, ThreadRecord};
 use serde_json::json;
 
-use super::support::{Subject, Verdict, batch, everything, notes, recording, run_record, same, thread};
+use super::support::{
+    Subject, Verdict, appending, batch, everything, notes, recording, run_record, same, thread,
+};
 
 checks![
     an_unknown_thread_has_nothing,
@@ -12,6 +14,9 @@ checks![
     threads_are_listed_in_pages,
     runs_are_kept_by_number,
     shapes_are_shared_and_kept_once,
+    metadata_is_merged_while_the_thread_is_held_and_outlasts_the_holders_record,
+    concurrent_merges_all_land,
+    compacting_removes_unused_shapes_and_nothing_else,
 ];
 
 async fn an_unknown_thread_has_nothing(subject: Subject) -> Verdict {
@@ -33,7 +38,11 @@ async fn a_thread_record_is_kept_until_replaced(subject: Subject) -> Verdict {
     (full.status, full.runs, full.created_ms, full.updated_ms) = (Status::Failed, 3, 1, u64::MAX);
     full.metadata.insert("a\0'".into(), json!({ "list": [0.1 + 0.2, 1e300, u64::MAX, null, "\0"] }));
     full.forked_from = Some(("source".into(), "12.0:review/3".parse()?));
-    for record in [full, ThreadRecord::new(thread(), "plain")] {
+    full.bookmarks.insert("good".into(), "3".parse()?);
+    (full.first_id, full.pruned, full.revision) = (Some("first".into()), true, 2);
+    let mut renamed = ThreadRecord::new(thread(), "renamed");
+    renamed.metadata.clone_from(&full.metadata);
+    for record in [ThreadRecord::new(thread(), "plain"), full, renamed] {
         claim.commit(recording(record.clone())).await?;
         claim.commit(batch(|_| ())).await?;
         same("record", subject.thread(&thread()).await?.as_ref(), Some(&record))?;
@@ -81,4 +90,52 @@ async fn shapes_are_shared_and_kept_once(subject: Subject) -> Verdict {
         same("shape", subject.shape(&shape.digest).await?, Some(shape))?;
     }
     Ok(())
+}
+
+fn labels<const N: usize>(pairs: [(&str, u32); N]) -> Metadata {
+    pairs.into_iter().map(|(key, value)| (key.to_owned(), json!(value))).collect()
+}
+
+async fn metadata_is_merged_while_the_thread_is_held_and_outlasts_the_holders_record(
+    subject: Subject,
+) -> Verdict {
+    let claim = subject.claim(&thread(), false).await?;
+    same("a merge into no thread", subject.merge_metadata(&thread(), labels([("a", 0)])).await?, None)?;
+    let mut record = ThreadRecord::new(thread(), "graph");
+    record.metadata = labels([("a", 1), ("b", 1)]);
+    claim.commit(recording(record.clone())).await?;
+
+    let merged = subject.merge_metadata(&thread(), labels([("b", 2), ("c", 2)])).await?;
+    same("the merged record", &merged, &subject.thread(&thread()).await?)?;
+    record.metadata = labels([("c", 3)]);
+    claim.commit(recording(record)).await?;
+    let stored = subject.thread(&thread()).await?.map(|record| record.metadata);
+    same("metadata", stored, Some(labels([("a", 1), ("b", 2), ("c", 3)])))
+}
+
+async fn concurrent_merges_all_land(subject: Subject) -> Verdict {
+    let (id, _claim) = (thread(), subject.create(&thread()).await?);
+    let merges = (0..20).map(|key| subject.merge_metadata(&id, labels([(&key.to_string(), key)])));
+    futures::future::try_join_all(merges).await?;
+    same("keys", subject.thread(&id).await?.map(|record| record.metadata.len()), Some(20))
+}
+
+async fn compacting_removes_unused_shapes_and_nothing_else(subject: Subject) -> Verdict {
+    let (used, unused) = (Shape::new("[1]"), Shape::new("[2]"));
+    let body = json!({ "shape": used.digest }).to_string();
+    let entry = Entry::new(0, EntryKind::Checkpoint { parent: None }, body);
+    let mut saved = appending("", [entry.clone()]);
+    saved.shapes = vec![used.clone(), unused.clone()];
+    let claim = subject.create(&thread()).await?;
+    claim.commit(saved).await?;
+
+    subject.compact().await?;
+    same("a shape that the writer may yet need", subject.shape(&unused.digest).await?.is_some(), true)?;
+    drop(claim);
+    subject.compact().await?;
+    same("the unused shape", subject.shape(&unused.digest).await?, None)?;
+    same("the used shape", subject.shape(&used.digest).await?, Some(used))?;
+    same("entries", subject.entries(&thread(), everything()).await?, [entry])?;
+    subject.claim(&thread(), false).await?.commit(notes([1])).await?;
+    same("damage", subject.verify().await?, [])
 }

@@ -3,7 +3,7 @@
 use std::mem;
 
 use graph_checkpoint::{Memory, suite};
-use graph_core::storage::{Batch, Claim, Entry, Scan, Shape, async_trait};
+use graph_core::storage::{Batch, Claim, Entry, Metadata, Scan, Shape, async_trait};
 use graph_core::{Checkpointer, Namespace, Result, RunRecord, ThreadId, ThreadRecord};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,10 +24,14 @@ enum Bug {
     SortsRunsAsText,
     IgnoresCursor,
     PanicsOnShapes,
+    KeepsUnusedShapes,
+    IgnoresRemovals,
 }
 
 /// Each bug, with a check that must find it.
-const CAUGHT_BY: [(Bug, &str); 15] = [
+const CAUGHT_BY: [(Bug, &str); 17] = [
+    (Bug::KeepsUnusedShapes, "records::compacting_removes_unused_shapes_and_nothing_else"),
+    (Bug::IgnoresRemovals, "removals::a_range_is_removed_from_its_namespace_alone"),
     (Bug::AlwaysTakesOver, "claims::a_second_claim_is_busy"),
     (Bug::NeverLetsGo, "claims::a_dropped_claim_is_gone_at_once"),
     (Bug::IgnoresRelease, "claims::a_release_saves_its_batch_and_frees_the_thread"),
@@ -105,6 +109,14 @@ impl Checkpointer for Broken {
         assert_ne!(self.1, Bug::PanicsOnShapes);
         self.0.shape(digest).await
     }
+
+    async fn merge_metadata(&self, thread: &ThreadId, metadata: Metadata) -> Result<Option<ThreadRecord>> {
+        self.0.merge_metadata(thread, metadata).await
+    }
+
+    async fn compact(&self) -> Result<u64> {
+        if self.1 == Bug::KeepsUnusedShapes { Ok(0) } else { self.0.compact().await }
+    }
 }
 
 struct BrokenClaim(Option<Box<dyn Claim>>, Bug);
@@ -115,6 +127,7 @@ impl Claim for BrokenClaim {
         let claim = self.0.as_ref().unwrap();
         match self.1 {
             Bug::IgnoresRelease => batch.release = false,
+            Bug::IgnoresRemovals => batch.removed.clear(),
             Bug::HidesStaleWrites => return claim.commit(batch).await.or(Ok(())),
             Bug::ReordersCommits
                 if batch.entries.iter().any(|(namespace, _)| namespace.as_str().contains('3')) =>

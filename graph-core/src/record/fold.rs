@@ -23,6 +23,8 @@ pub(super) struct Lineage<'a> {
     rebuilt: Rebuilt,
     /// The channels whose values are in the enclosing graph's checkpoint.
     pub inherits: Vec<Text>,
+    /// Whether it has reached a snapshot.
+    pub is_whole: bool,
 }
 
 /// Everything that a checkpoint's lineage adds up to.
@@ -53,6 +55,7 @@ impl<'a> Lineage<'a> {
             outbox: Vec::new(),
             rebuilt: Rebuilt::default(),
             inherits: Vec::new(),
+            is_whole: false,
         }
     }
 
@@ -66,7 +69,7 @@ impl<'a> Lineage<'a> {
             if let Some(values) = delta.values {
                 self.rebuilt.values =
                     values.into_iter().map(|(name, json)| (name, StoredValue::Whole(json))).collect();
-                self.inherits = delta.inherits;
+                (self.inherits, self.is_whole) = (delta.inherits, true);
                 return Ok(());
             }
             delta.changes.into_iter().for_each(|change| self.add(change));

@@ -12,6 +12,7 @@ mod path;
 mod progress;
 mod reader;
 mod recorder;
+mod shapes;
 mod transplant;
 mod value;
 
@@ -19,12 +20,13 @@ pub(crate) use self::format::{
     Change, Checkpoint, Delta, Header, Note, NoteEvent, Op, StoredTask, StoredWrite,
 };
 pub use self::format::{CheckpointSource, WaitingJoin};
-pub(crate) use self::journal::{Attempt, Ending, JournalEntry, Tally, TaskRecord};
+pub(crate) use self::journal::{Attempt, Ending, JournalEntry, StepRecord, Tally, TaskRecord};
 pub(crate) use self::open_step::OpenStep;
 pub(crate) use self::path::Link;
 pub(crate) use self::progress::{Progress, TaskProgress};
-pub(crate) use self::reader::{Loaded, Reader};
+pub(crate) use self::reader::{Loaded, Reader, read};
 pub use self::recorder::OnBusy;
 pub(crate) use self::recorder::{ClaimGuard, Recorder};
+pub(crate) use self::shapes::shapes_of;
 pub(crate) use self::transplant::{Destination, transplant};
 pub(crate) use self::value::{ListCodec, StoredValue};

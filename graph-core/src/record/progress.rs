@@ -42,6 +42,9 @@ impl Progress {
         let dated = |entry| JournalEntry { run, ..entry };
         match event {
             NoteEvent::Restart => *self = Self::new(seq),
+            _ if round > self.round => {
+                return Err(damaged(&CheckpointId::new(&id.namespace, seq), "its checkpoint is missing"));
+            }
             _ if round != self.round => {}
             NoteEvent::Finished { task, writes, routes, journal, copied } => {
                 let task = self.tasks.entry(task).or_default();

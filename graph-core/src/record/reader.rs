@@ -2,6 +2,7 @@
 
 use futures::StreamExt;
 use futures::future::BoxFuture;
+use serde::de::DeserializeOwned;
 
 use super::fold::{Lineage, Rebuilt};
 use super::format::{Header, damaged, parse};
@@ -50,6 +51,10 @@ impl<'a> Reader<'a> {
 
     /// The newest checkpoint with the progress of its step, and the first unused entry number.
     pub(crate) async fn head(self, namespace: &Namespace) -> Result<Option<(Loaded, u64)>> {
+        despite_pruning(|| self.read_head(namespace)).await
+    }
+
+    async fn read_head(self, namespace: &Namespace) -> Result<Option<(Loaded, u64)>> {
         let Some(last) = self.scan(Scan::new(namespace).limit(1)).await?.pop() else { return Ok(None) };
         let end = last.seq;
         if last.kind != EntryKind::Note {
@@ -78,8 +83,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(crate) async fn at(self, id: &CheckpointId) -> Result<Loaded> {
-        let entry = self.checkpoint(id).await?;
-        self.load(&id.namespace, entry).await
+        despite_pruning(|| async move { self.load(&id.namespace, self.checkpoint(id).await?).await }).await
     }
 
     pub(super) async fn header(self, id: &CheckpointId) -> Result<Header> {
@@ -141,7 +145,7 @@ impl<'a> Reader<'a> {
         Ok(found)
     }
 
-    async fn checkpoint(self, id: &CheckpointId) -> Result<Entry> {
+    pub(crate) async fn checkpoint(self, id: &CheckpointId) -> Result<Entry> {
         match self.scan(Scan::new(&id.namespace).range(id.seq..=id.seq).checkpoints()).await?.pop() {
             Some(entry) => Ok(entry),
             None if self.end(&Namespace::root()).await? == 0 => Err(self.nothing_in(&Namespace::root())),
@@ -165,7 +169,7 @@ impl<'a> Reader<'a> {
             let this = Self { schema, ..self };
             let lineage = this.back_to_snapshot(&id, entry, header.depth).await?;
             let enclosing = match namespace.split().filter(|_| !lineage.inherits.is_empty()) {
-                Some((outer, level)) => Some(this.opening(&outer, level.round).await?.rebuilt),
+                Some((outer, level)) => Some(this.enclosing(&outer, level.round).await?.rebuilt),
                 None => None,
             };
             let rebuilt = lineage.rebuild(enclosing)?;
@@ -173,7 +177,17 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Follows `depth` parents, taking each page apart while the next ones are read.
+    /// As [`opening`](Self::opening), but never an earlier checkpoint in the place of one that is gone.
+    async fn enclosing(self, namespace: &Namespace, round: u64) -> Result<Loaded> {
+        let loaded = self.opening(namespace, round).await?;
+        if loaded.id.seq != round && self.scan(Scan::new(namespace).range(round..=round)).await?.is_empty() {
+            return Err(damaged(&CheckpointId::new(namespace, round), "it is missing"));
+        }
+        Ok(loaded)
+    }
+
+    /// Follows at most `depth` parents, taking each page apart while the next ones are read. A prune can have made
+    /// a nearer one a snapshot.
     async fn back_to_snapshot<'b>(
         self,
         id: &'b CheckpointId,
@@ -186,10 +200,10 @@ impl<'a> Reader<'a> {
         let broken = || damaged(id, "a checkpoint before it is missing");
         let (mut lineage, mut wanted) = (Lineage::new(id, self.schema), parent_of(&newest));
         lineage.add_older(&newest)?;
-        while depth > 0 {
+        while !lineage.is_whole {
             // In a straight line they have the numbers just below. Notes and other branches in between make for
             // further rounds.
-            let (highest, depth_before) = (wanted.ok_or_else(broken)?, depth);
+            let (highest, depth_before) = (wanted.filter(|_| depth > 0).ok_or_else(broken)?, depth);
             let lowest = highest.saturating_sub(depth as u64 - 1);
             let read = |top: u64| {
                 let numbers = top.saturating_sub(PAGE as u64 - 1).max(lowest)..=top;
@@ -200,13 +214,13 @@ impl<'a> Reader<'a> {
             while let Some(page) = pages.next().await {
                 let depth_before = depth;
                 for entry in page? {
-                    if Some(entry.seq) == wanted {
+                    if Some(entry.seq) == wanted && !lineage.is_whole {
                         verify(&id.namespace, &entry)?;
                         lineage.add_older(&entry)?;
                         (wanted, depth) = (parent_of(&entry), depth.saturating_sub(1));
                     }
                 }
-                if depth == depth_before {
+                if depth == depth_before || lineage.is_whole {
                     break;
                 }
             }
@@ -227,13 +241,33 @@ impl<'a> Reader<'a> {
     pub(crate) fn nothing_in(self, namespace: &Namespace) -> Error {
         let thread = self.thread;
         if namespace.is_root() {
-            let why = format!("there is no thread `{thread}`; check the id, or start it with a run");
+            let why = format!(
+                "there is no thread `{thread}`, or it is empty; check the id, or start it with a run"
+            );
             return Error::new(ErrorKind::UnknownThread, why);
         }
         let why =
             format!("thread `{thread}` has no nested graph `{namespace}`; take one from its namespaces");
         Error::new(ErrorKind::UnknownCheckpoint, why)
     }
+}
+
+/// A load that overlaps a prune finds a parent missing. The next finds a snapshot in its place, or that the
+/// checkpoint itself is gone, while real damage stays.
+async fn despite_pruning<T, F: Future<Output = Result<T>>>(load: impl Fn() -> F) -> Result<T> {
+    let mut retries = 2;
+    loop {
+        match load().await {
+            Err(error) if error.kind() == ErrorKind::Damaged && retries > 0 => retries -= 1,
+            loaded => return loaded,
+        }
+    }
+}
+
+/// Verifies an entry, and parses the part of its body that `T` names.
+pub(crate) fn read<T: DeserializeOwned>(namespace: &Namespace, entry: &Entry) -> Result<T> {
+    verify(namespace, entry)?;
+    parse(&CheckpointId::new(namespace, entry.seq), entry)
 }
 
 fn parent_of(entry: &Entry) -> Option<u64> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Reader;
-use crate::storage::{Batch, Claim, Shape, now_ms};
+use crate::storage::{Batch, Claim, Metadata, Shape, now_ms};
 use crate::{
     Checkpointer, EarlierRuns, Error, ErrorKind, Namespace, Result, RunRecord, RunStart, Status, Text,
     ThreadId, ThreadRecord, Usage, lock,
@@ -41,6 +41,8 @@ pub(crate) struct Recorder {
 struct Books {
     claim: Option<Arc<dyn Claim>>,
     thread: ThreadRecord,
+    /// The metadata that is known to be stored. Sent again, it could undo what someone has merged in since.
+    stored_metadata: Metadata,
     run: Option<RunRecord>,
     opened: bool,
     usage_changed: bool,
@@ -87,6 +89,7 @@ impl Recorder {
         let existed = record.is_some();
         let books = Books {
             claim: Some(claim.into()),
+            stored_metadata: record.as_ref().map(|record| record.metadata.clone()).unwrap_or_default(),
             thread: record.unwrap_or_else(|| ThreadRecord::new(thread, "")),
             run: None,
             opened: false,
@@ -217,7 +220,8 @@ impl Recorder {
             }
             batch.shapes.append(&mut books.unsent);
             if !books.opened || batch.release {
-                batch.thread = Some(books.thread.clone());
+                let record = batch.thread.insert(books.thread.clone());
+                record.metadata.retain(|key, value| books.stored_metadata.get(key) != Some(value));
             }
             if batch.thread.is_some() || books.usage_changed {
                 // Rounded up, so that a limit which a run has reached is still reached when read back.
@@ -229,9 +233,12 @@ impl Recorder {
             books.claim.clone()
         };
         let ended = || Error::new(ErrorKind::Cancelled, "the run has ended, so nothing more can be saved");
+        let metadata = batch.thread.as_ref().map(|record| record.metadata.clone());
         let result = claim.ok_or_else(ended)?.commit(batch).await;
         if let Err(error) = &result {
             lock(&self.books).lost.get_or_insert_with(|| (error.kind(), error.to_string()));
+        } else if let Some(metadata) = metadata {
+            lock(&self.books).stored_metadata.extend(metadata);
         }
         result
     }

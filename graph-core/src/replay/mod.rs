@@ -122,7 +122,9 @@ impl<S: State> Replay<S> {
         }
         let nesting = store.namespaces(&thread).await?.iter().filter_map(Namespace::task).collect();
         let (tapes, steps, results) = Default::default();
-        let replayer = Arc::new(Replayer { store, thread, nesting, tapes, steps, results });
+        let first_id =
+            store.thread(&thread).await?.and_then(|record| record.first_id).unwrap_or(thread.clone());
+        let replayer = Arc::new(Replayer { store, thread, first_id, nesting, tapes, steps, results });
 
         settings.replayer = Some(replayer.clone());
         let session = Session::new(settings, None);

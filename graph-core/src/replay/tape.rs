@@ -19,6 +19,8 @@ use crate::{Checkpointer, Error, ErrorKind, InterruptId, Result, TaskId, ThreadI
 pub(crate) struct Replayer {
     pub store: Arc<dyn Checkpointer>,
     pub thread: ThreadId,
+    /// What the ids of its list items derive from.
+    pub first_id: ThreadId,
     /// The tasks that ran a nested graph.
     pub nesting: HashSet<TaskId>,
     pub tapes: Mutex<HashMap<TaskId, Arc<Tape>>>,

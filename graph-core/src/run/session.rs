@@ -87,6 +87,13 @@ impl Session {
         self.recorder.as_ref().map(|recorder| &recorder.thread).or_else(replayed)
     }
 
+    /// The id that the thread's history was begun under.
+    fn first_id(&self) -> Option<ThreadId> {
+        let replayed = || self.settings.replayer.as_ref().map(|replayer| replayer.first_id.clone());
+        let recorded = |recorder: &Arc<Recorder>| recorder.with_thread_record(|record| record.seed().clone());
+        self.recorder.as_ref().map(recorded).or_else(replayed)
+    }
+
     #[inline]
     pub(crate) fn wants(&self, modes: Modes) -> bool {
         self.settings.modes.intersects(modes)
@@ -157,7 +164,7 @@ impl Lane {
         next_seq: u64,
     ) -> Arc<Self> {
         // Without a thread, a list may well be passed on to another run, whose new ids must differ.
-        let owner = session.thread().map_or_else(|| session.nonce.to_string(), ThreadId::to_string);
+        let owner = session.first_id().map_or_else(|| session.nonce.to_string(), |id| id.to_string());
         let seed = xxh3_128(format!("{namespace} {owner}").as_bytes());
         let store = session.settings.store.clone();
         Self::new(session, plan, namespace, store, &[], seed, next_seq)

@@ -2,7 +2,7 @@ use std::ops::RangeInclusive;
 
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
-use crate::{Namespace, Text};
+use crate::{Error, ErrorKind, Namespace, Result, Text};
 
 /// What an entry is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +47,12 @@ impl Entry {
     /// Whether the checksum matches.
     pub fn is_intact(&self) -> bool {
         self.checksum == checksum(self.seq, self.kind, &self.body)
+    }
+
+    /// The digests of the [`Shape`]s that it refers to.
+    pub fn shapes(&self) -> Result<Vec<Text>> {
+        crate::record::shapes_of(self)
+            .map_err(|error| Error::new(ErrorKind::Damaged, format!("it cannot be read: {error}")))
     }
 }
 
@@ -98,7 +104,8 @@ impl Scan {
     }
 }
 
-/// A graph's channels, nodes and edges as JSON, stored once however many threads use it.
+/// JSON that is stored once however many threads use it: a graph's channels, nodes and edges, or a document such
+/// as a prompt.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Shape {

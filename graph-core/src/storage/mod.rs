@@ -4,6 +4,7 @@
 //! [`Entry`]s for each [`Namespace`]. The engine decides what an entry says, when to write a snapshot and how
 //! to rebuild a state, so every checkpointer has the same storage model and the same costs.
 
+mod damage;
 mod entry;
 mod records;
 
@@ -12,15 +13,17 @@ use std::sync::Arc;
 
 pub use async_trait::async_trait;
 
+pub use self::damage::Damage;
 pub use self::entry::{Entry, EntryKind, Scan, Shape};
 pub(crate) use self::records::now_ms;
-pub use self::records::{RunRecord, RunStart, Status, ThreadRecord};
+pub use self::records::{Metadata, RunRecord, RunStart, Status, ThreadRecord};
 use crate::{Namespace, Result, ThreadId};
 
 /// Durable storage for threads. The crate `graph-checkpoint` has implementations, and a test suite for yours.
 ///
 /// No method may block the async runtime. Reads see every commit that has returned, never part of one, and
-/// need no claim.
+/// need no claim. The engine verifies entries by their checksums; a checkpointer whose medium can decay must
+/// itself notice a changed record, and an entry that is in the wrong log or lost from the end of the root's.
 #[async_trait]
 pub trait Checkpointer: Send + Sync + 'static {
     /// Makes the caller the thread's one writer. The thread need not exist, and claiming does not create it.
@@ -49,6 +52,33 @@ pub trait Checkpointer: Send + Sync + 'static {
 
     /// The graph shape with this digest.
     async fn shape(&self, digest: &str) -> Result<Option<Shape>>;
+
+    /// Applies [`ThreadRecord::label`] to the stored record in one transaction, whoever holds the thread, and
+    /// gives the result; `None` if there is no such thread.
+    ///
+    /// The default takes a claim, and so fails while a run goes on.
+    async fn merge_metadata(&self, thread: &ThreadId, metadata: Metadata) -> Result<Option<ThreadRecord>> {
+        let claim = self.claim(thread, false).await?;
+        let Some(mut record) = self.thread(thread).await? else { return Ok(None) };
+        record.label(metadata);
+        claim.commit(Batch { thread: Some(record.clone()), release: true, ..Batch::default() }).await?;
+        Ok(Some(record))
+    }
+
+    /// Removes the shapes that no entry [needs](Entry::shapes), then gives unused space back, so that nothing
+    /// removed can still be read from it. Returns the bytes saved, where they can be counted.
+    ///
+    /// A writer can commit a shape before the entry that needs it, so one that a live claim committed must stay.
+    /// It is enough to keep them all while any thread is held.
+    async fn compact(&self) -> Result<u64> {
+        Ok(0)
+    }
+
+    /// Looks for damage that the other methods cannot show, such as in an index. A thread whose record cannot
+    /// be read must be named, so that a check can list the threads after it.
+    async fn verify(&self) -> Result<Vec<Damage>> {
+        Ok(Vec::new())
+    }
 }
 
 /// The right to write one thread.
@@ -78,7 +108,8 @@ pub struct Batch {
     ///
     /// A namespace that the batch leaves empty is no longer listed; any other keeps its place.
     pub removed: Vec<(Namespace, RangeInclusive<u64>)>,
-    /// Creates or replaces the thread's record. A thread's first batch has one.
+    /// Creates or replaces the thread's record, but keeps the stored metadata under any key that it lacks,
+    /// since that may have been [merged](Checkpointer::merge_metadata) in meanwhile. A first batch has one.
     pub thread: Option<ThreadRecord>,
     /// Creates or replaces the runs with these numbers.
     pub runs: Vec<RunRecord>,
@@ -122,5 +153,17 @@ impl<C: Checkpointer + ?Sized> Checkpointer for Arc<C> {
 
     async fn shape(&self, digest: &str) -> Result<Option<Shape>> {
         (**self).shape(digest).await
+    }
+
+    async fn merge_metadata(&self, thread: &ThreadId, metadata: Metadata) -> Result<Option<ThreadRecord>> {
+        (**self).merge_metadata(thread, metadata).await
+    }
+
+    async fn compact(&self) -> Result<u64> {
+        (**self).compact().await
+    }
+
+    async fn verify(&self) -> Result<Vec<Damage>> {
+        (**self).verify().await
     }
 }

@@ -6,11 +6,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::{CheckpointId, InterruptId, ThreadId, Usage};
 
+/// A thread's labels, which are the user's own.
+pub type Metadata = BTreeMap<String, serde_json::Value>;
+
 /// Where a run, or a thread's newest run, stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
+    /// The thread was created, and has no checkpoint yet.
+    Empty,
     /// A writer is at work.
     Running,
     /// It waits at a question, a breakpoint or an edit.
@@ -29,6 +34,7 @@ pub enum Status {
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
+            Self::Empty => "empty",
             Self::Running => "running",
             Self::Paused => "paused",
             Self::Done => "done",
@@ -49,7 +55,7 @@ pub struct ThreadRecord {
     pub graph: String,
     /// Where it stands.
     pub status: Status,
-    /// How many runs it has had.
+    /// How many runs it has had, those that were rolled back included.
     pub runs: u64,
     /// When it was made, in milliseconds since 1970.
     pub created_ms: u64,
@@ -57,10 +63,23 @@ pub struct ThreadRecord {
     pub updated_ms: u64,
     /// The user's own labels.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub metadata: BTreeMap<String, serde_json::Value>,
+    pub metadata: Metadata,
     /// The thread and checkpoint that it was forked from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forked_from: Option<(ThreadId, CheckpointId)>,
+    /// Names that stand for checkpoints.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub bookmarks: BTreeMap<String, CheckpointId>,
+    /// In a copy, or an import under a new id: the id that its history was begun under. The ids of list items
+    /// go on deriving from that, so that the history replays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_id: Option<ThreadId>,
+    /// Whether pruning has left gaps in its history.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pruned: bool,
+    /// Rises with each prune and rollback, so that a long read can tell that it overlapped with one.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub revision: u64,
 }
 
 impl ThreadRecord {
@@ -76,7 +95,30 @@ impl ThreadRecord {
             updated_ms: now,
             metadata: BTreeMap::new(),
             forked_from: None,
+            bookmarks: BTreeMap::new(),
+            first_id: None,
+            pruned: false,
+            revision: 0,
         }
+    }
+
+    /// Sets these keys of its metadata, and counts that as an edit.
+    pub fn label(&mut self, metadata: Metadata) {
+        self.metadata.extend(metadata);
+        self.updated_ms = self.updated_ms.max(now_ms());
+    }
+
+    /// What a commit of this record leaves in the place of `stored`.
+    #[must_use]
+    pub fn replacing(mut self, stored: Option<Self>) -> Self {
+        let mut metadata = stored.map(|stored| stored.metadata).unwrap_or_default();
+        metadata.append(&mut self.metadata);
+        Self { metadata, ..self }
+    }
+
+    /// What the ids of its list items derive from.
+    pub(crate) fn seed(&self) -> &ThreadId {
+        self.first_id.as_ref().unwrap_or(&self.id)
     }
 }
 

@@ -39,14 +39,14 @@ const OPERATORS: [(&str, Comparison); 6] = [
 ];
 
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct Filter {
+pub(crate) struct Filter {
     pub path: Vec<String>,
     pub comparison: Comparison,
     pub operand: Value,
 }
 
 impl Filter {
-    pub(super) fn passes(&self, value: &Value) -> bool {
+    pub(crate) fn passes(&self, value: &Value) -> bool {
         let field = self.path.iter().try_fold(value, |value, name| value.get(name));
         let order = field.and_then(|field| order(field, &self.operand));
         let is_equal = || order.map_or_else(|| field == Some(&self.operand), Ordering::is_eq);
@@ -61,7 +61,7 @@ impl Filter {
     }
 
     /// Adds the filters that `condition` puts on the field at `path`.
-    pub(super) fn parse(path: &[String], condition: &Value, filters: &mut Vec<Self>) -> Result<()> {
+    pub(crate) fn parse(path: &[String], condition: &Value, filters: &mut Vec<Self>) -> Result<()> {
         let on_field =
             |comparison, operand: &Value| Self { path: path.to_vec(), comparison, operand: operand.clone() };
         let parts = match condition.as_object() {

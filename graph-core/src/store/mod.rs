@@ -26,6 +26,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 pub use self::filter::Comparison;
+pub(crate) use self::filter::Filter;
 pub use self::item::{Expect, Item};
 pub use self::query::{Listing, Search};
 use crate::Result;

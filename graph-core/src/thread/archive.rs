@@ -20,9 +20,10 @@ use crate::{
     ThreadRecord,
 };
 
-/// Reads and forks the threads in a checkpointer as plain JSON, whatever graphs wrote them.
+/// Reads, forks, compares and [looks after](crate::housekeeping) the threads in a checkpointer as plain
+/// JSON, whatever graphs wrote them.
 #[derive(Clone)]
-pub struct Archive(pub(super) Arc<dyn Checkpointer>);
+pub struct Archive(pub(crate) Arc<dyn Checkpointer>);
 
 /// A checkpoint's channels, as they are stored.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -159,11 +160,11 @@ impl Archive {
         Ok(newest)
     }
 
-    pub(super) fn reader<'a>(&'a self, thread: &'a ThreadId) -> Reader<'a> {
+    pub(crate) fn reader<'a>(&'a self, thread: &'a ThreadId) -> Reader<'a> {
         Reader::new(&*self.0, thread)
     }
 
-    async fn check_writer(&self, record: &mut ThreadRecord) -> Result<()> {
+    pub(crate) async fn check_writer(&self, record: &mut ThreadRecord) -> Result<()> {
         if record.status == Status::Running && !self.0.is_claimed(&record.id).await? {
             // The run may have ended between the two reads.
             match self.0.thread(&record.id).await? {
@@ -179,9 +180,12 @@ impl Archive {
         for (name, value) in &rebuilt.values {
             stored.values.insert(name.clone(), value.decode()?);
         }
-        if let Some(digest) = &rebuilt.shape
-            && let Some(shape) = self.0.shape(digest).await?
-        {
+        if let Some(digest) = &rebuilt.shape {
+            let shape = self.0.shape(digest).await?.ok_or_else(|| {
+                let why =
+                    format!("the stored graph shape {digest} is missing; restore the database from a copy");
+                Error::new(ErrorKind::Damaged, why)
+            })?;
             let outline: Outline = serde_json::from_str(&shape.body).map_err(|error| {
                 Error::new(ErrorKind::Damaged, format!("the stored graph shape is damaged: {error}"))
             })?;

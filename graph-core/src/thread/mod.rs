@@ -1,6 +1,7 @@
 //! Threads: running them, reading their past, and editing it.
 
 mod archive;
+mod bookmarks;
 mod edit;
 mod history;
 mod snapshot;

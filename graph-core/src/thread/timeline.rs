@@ -1,4 +1,5 @@
 use super::{Archive, Edit, History, Snapshot, no_checkpointer};
+use crate::diff::ChannelDiff;
 use crate::record::Loaded;
 use crate::run::{Driver, Lane, Session, Settings};
 use crate::state::owned;
@@ -38,6 +39,11 @@ impl<S: State> Timeline<S> {
     /// The checkpoints on all branches, newest first.
     pub fn history(&self) -> History {
         History::new(self.archive(), &self.thread, &self.namespace)
+    }
+
+    /// The channels that differ between two checkpoints of the thread. [`Archive::diff`] also crosses threads.
+    pub async fn diff(&self, from: &CheckpointId, to: &CheckpointId) -> Result<Vec<ChannelDiff>> {
+        self.archive()?.diff((&self.thread, from), (&self.thread, to)).await
     }
 
     /// Writes `update` as if the last node had returned it: the reducers apply, and that node's edges and

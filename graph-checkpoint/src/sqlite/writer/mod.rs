@@ -5,15 +5,14 @@ use std::slice;
 use std::time::Duration;
 
 use graph_core::storage::{Batch, EntryKind};
-use graph_core::{Error, ErrorKind, Namespace, ThreadId, ThreadRecord};
+use graph_core::{Namespace, ThreadId};
 use rusqlite::{Connection, OptionalExtension as _};
-use serde::Serialize;
 
 use super::connect::Database;
 use super::fault::{Fault, is_busy};
 use super::owner::{self, Owner, OwnerId};
-use super::schema;
 use super::statements::{self as sql, execute};
+use super::{rows, schema};
 use crate::rules;
 
 /// A writer comes back only to the last page of each busy thread, and the system caches the rest.
@@ -123,6 +122,11 @@ impl Writer {
         outcomes
     }
 
+    /// The connection, for what cannot run in a transaction.
+    pub(super) fn connection(&self) -> &Connection {
+        &self.database
+    }
+
     /// Runs work that needs no claim, such as a change to the store.
     pub(super) fn transaction<T>(
         &self,
@@ -195,15 +199,11 @@ impl Writer {
             }
         }
         if let Some(record) = &batch.thread {
-            let json = encode(record)?;
-            if !record.metadata.is_empty() {
-                // serde_json writes nesting that it will not read, and one such record would break every listing.
-                serde_json::from_str::<ThreadRecord>(&json).map_err(unencodable)?;
-            }
-            execute(&self.database, sql::PUT_THREAD, (thread.as_str(), json))?;
+            let stored = rows::stored_thread(&self.database, thread)?;
+            rows::put_thread(&self.database, &record.clone().replacing(stored))?;
         }
         for run in &batch.runs {
-            execute(&self.database, sql::PUT_RUN, (thread.as_str(), run.number.cast_signed(), encode(run)?))?;
+            rows::put_run(&self.database, thread, run)?;
         }
         for shape in &batch.shapes {
             execute(&self.database, sql::ADD_SHAPE, (shape.digest.as_str(), shape.body.as_str()))?;
@@ -214,17 +214,30 @@ impl Writer {
                 EntryKind::Checkpoint { parent } => (true, parent.map(u64::cast_signed)),
                 EntryKind::Note => (false, None),
             };
-            if execute(
-                &self.database,
-                sql::ADD_ENTRY,
-                (key, is_checkpoint, parent, entry.checksum, &entry.body),
-            )? == 0
+            let checksum = entry.checksum ^ rows::place(thread.as_str(), namespace.as_str());
+            if execute(&self.database, sql::ADD_ENTRY, (key, is_checkpoint, parent, checksum, &entry.body))?
+                == 0
             {
                 return Err(rules::entry_taken(thread, namespace, entry.seq).into());
             }
         }
         self.remove_empty_lanes(ticket, batch)?;
+        self.note_last(thread, batch)?;
         if batch.release { self.release(ticket) } else { Ok(()) }
+    }
+
+    /// An entry that is lost from the end of a log leaves no gap, so the thread's row says where the end was.
+    /// A step does not pay for this: only a batch that saves the record, or may have shortened the log.
+    fn note_last(&self, thread: &ThreadId, batch: &Batch) -> Result<(), Fault> {
+        let added = batch.entries.iter().filter(|(namespace, _)| namespace.is_root());
+        let highest = added.map(|(_, entry)| entry.seq).max();
+        if batch.removed.iter().any(|(namespace, range)| namespace.is_root() && Some(*range.end()) > highest)
+        {
+            execute(&self.database, sql::RESET_LAST, [thread.as_str()])?;
+        } else if batch.thread.is_some() {
+            execute(&self.database, sql::RAISE_LAST, [thread.as_str()])?;
+        }
+        Ok(())
     }
 
     fn erase(&mut self, ticket: &Ticket) -> Result<(), Fault> {
@@ -290,15 +303,6 @@ fn clear_dead_owners(database: &Database) -> Result<(), Fault> {
         }
     }
     Ok(())
-}
-
-fn encode(record: &impl Serialize) -> Result<String, Error> {
-    serde_json::to_string(record).map_err(unencodable)
-}
-
-fn unencodable(cause: serde_json::Error) -> Error {
-    let message = format!("a record would not load again ({cause}); simplify the thread's metadata");
-    Error::new(ErrorKind::Encode, message).caused_by(cause)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! What only the SQLite checkpointer promises.
 
 mod bad_files;
+mod decay;
 mod lifecycle;
 mod processes;
 mod sharing;

@@ -1,0 +1,33 @@
+//! What an entry needs of the things that are stored once: its graph's shape, and its journal's documents.
+
+use serde::Deserialize;
+
+use super::format::{Note, NoteEvent};
+use super::journal::{JournalEntry, TaskRecord};
+use crate::Text;
+use crate::storage::{Entry, EntryKind};
+
+#[derive(Deserialize)]
+struct Checkpoint {
+    shape: Option<Text>,
+    #[serde(default)]
+    journal: Vec<TaskRecord>,
+}
+
+pub(crate) fn shapes_of(entry: &Entry) -> serde_json::Result<Vec<Text>> {
+    let (shape, journal): (_, Vec<JournalEntry>) = if entry.kind == EntryKind::Note {
+        let journal = match serde_json::from_str::<Note>(&entry.body)?.event {
+            NoteEvent::Finished { journal, .. } => journal,
+            NoteEvent::Stopped { journal, attempt, .. } => {
+                journal.into_iter().chain(attempt.into_iter().flat_map(|attempt| attempt.journal)).collect()
+            }
+            NoteEvent::Once { entry, .. } => vec![entry],
+            NoteEvent::Partial { .. } | NoteEvent::Answers(_) | NoteEvent::Restart => Vec::new(),
+        };
+        (None, journal)
+    } else {
+        let Checkpoint { shape, journal } = serde_json::from_str(&entry.body)?;
+        (shape, journal.into_iter().flat_map(|task| task.entries).collect())
+    };
+    Ok(shape.into_iter().chain(journal.into_iter().flat_map(|entry| entry.documents)).collect())
+}

@@ -1,0 +1,72 @@
+//! Names for checkpoints. A thread's record lists them.
+
+use super::{Archive, Timeline};
+use crate::error::listed;
+use crate::housekeeping::Hold;
+use crate::storage::Batch;
+use crate::{CheckpointId, Error, ErrorKind, Namespace, Result, State, ThreadId, ThreadRecord};
+
+const LONGEST_NAME: usize = 200;
+
+impl Archive {
+    /// Makes `name` stand for a checkpoint, at any depth, which no prune then removes. A name in use is moved.
+    ///
+    /// A name has 1 to 200 characters, no control characters, and no digit first, as every id has. This fails
+    /// with [`Busy`](ErrorKind::Busy) while a run goes on.
+    pub async fn bookmark(&self, thread: &ThreadId, name: &str, checkpoint: &CheckpointId) -> Result<()> {
+        let is_usable =
+            (1..=LONGEST_NAME).contains(&name.chars().count()) && !name.contains(char::is_control);
+        if !is_usable || looks_like_an_id(name) {
+            let why = format!(
+                "{name:?} cannot name a bookmark; use 1 to {LONGEST_NAME} printable characters, and no digit first"
+            );
+            return Err(Error::new(ErrorKind::InvalidUpdate, why));
+        }
+        let mut hold = Hold::take(self, thread).await?;
+        self.reader(thread).checkpoint(checkpoint).await?;
+        hold.record.bookmarks.insert(name.to_owned(), checkpoint.clone());
+        hold.commit(Batch::default()).await
+    }
+
+    /// Removes a bookmark, and gives the checkpoint that it stood for.
+    pub async fn remove_bookmark(&self, thread: &ThreadId, name: &str) -> Result<CheckpointId> {
+        let mut hold = Hold::take(self, thread).await?;
+        let checkpoint = hold.record.bookmarks.remove(name).ok_or_else(|| unknown(&hold.record, name))?;
+        hold.commit(Batch::default()).await.map(|()| checkpoint)
+    }
+
+    /// The checkpoint that a bookmark's name, or an id in text, stands for.
+    pub async fn resolve(&self, thread: &ThreadId, name_or_id: &str) -> Result<CheckpointId> {
+        if looks_like_an_id(name_or_id) {
+            return name_or_id.parse();
+        }
+        let record = self.0.thread(thread).await?;
+        let record = record.ok_or_else(|| self.reader(thread).nothing_in(&Namespace::root()))?;
+        record.bookmarks.get(name_or_id).cloned().ok_or_else(|| unknown(&record, name_or_id))
+    }
+}
+
+impl<S: State> Timeline<S> {
+    /// Makes `name` stand for a checkpoint of the thread, as [`Archive::bookmark`] does.
+    pub async fn bookmark(&self, name: &str, checkpoint: &CheckpointId) -> Result<()> {
+        self.archive()?.bookmark(&self.thread, name, checkpoint).await
+    }
+
+    /// The checkpoint that a bookmark's name, or an id in text, stands for.
+    pub async fn resolve(&self, name_or_id: &str) -> Result<CheckpointId> {
+        self.archive()?.resolve(&self.thread, name_or_id).await
+    }
+}
+
+fn looks_like_an_id(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_digit())
+}
+
+fn unknown(record: &ThreadRecord, name: &str) -> Error {
+    let known = match record.bookmarks.len() {
+        0 => "it has no bookmarks".to_owned(),
+        _ => format!("its bookmarks are {}", listed(record.bookmarks.keys())),
+    };
+    let why = format!("`{name}` is not a checkpoint id or a bookmark of thread `{}`; {known}", record.id);
+    Error::new(ErrorKind::UnknownCheckpoint, why)
+}
