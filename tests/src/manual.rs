@@ -25,6 +25,9 @@ mod files {}
 #[doc = include_str!("../../docs/sandboxes.md")]
 mod sandboxes {}
 
+#[doc = include_str!("../../docs/models.md")]
+mod models {}
+
 #[doc = include_str!("../../docs/agents.md")]
 mod agents {}
 
