@@ -42,6 +42,7 @@ mod model;
 mod progress;
 #[cfg(any(feature = "mcp", feature = "web"))]
 mod remote;
+mod replay;
 mod scrub;
 mod tool;
 #[cfg(feature = "web")]
@@ -58,5 +59,6 @@ pub use messages::{MESSAGES, MessageId, Messages, conversation};
 pub use middleware::Middleware;
 pub use model::{call_model, call_model_aside, call_structured};
 pub use progress::{Activity, AgentEvent, ModelEvent, Output};
+pub use replay::{RecordedModel, Recording};
 pub use scrub::{Origin, Scrubber, Scrubbers};
 pub use tool::{Tool, ToolContext, ToolError, ToolEvent, ToolOutput};

@@ -2,11 +2,11 @@
 
 use deep_models::structured::Structured;
 use deep_models::{ChatModel, ChatRequest, Message};
-use graph_core::{Context, Effect, NodeResult};
+use graph_core::{Context, NodeResult};
 use serde::de::DeserializeOwned;
-use xxhash_rust::xxh3::Xxh3;
 
 use crate::progress::ask;
+use crate::replay::ModelRequest;
 
 /// Calls a model from any node, hook or tool, as part of the run.
 ///
@@ -52,16 +52,6 @@ async fn journalled(
     request: &ChatRequest,
     purpose: Option<&str>,
 ) -> NodeResult<Message> {
-    let effect = Effect::new("model").request(&(digest(request), &request.tool_choice, &request.settings));
-    context.record(effect, |_| ask(context, model, request, purpose)).await
-}
-
-/// Messages and tools keep their own digests, so this reads none of their text again.
-fn digest(request: &ChatRequest) -> u64 {
-    let mut hasher = Xxh3::new();
-    hasher.update(request.system.as_deref().unwrap_or_default().as_bytes());
-    let parts = request.tools.iter().map(|tool| tool.digest()).chain([request.messages.totals().digest()]);
-    let parts = parts.chain(request.response_format.as_ref().map(|format| format.digest()));
-    parts.for_each(|part| hasher.update(&part.to_le_bytes()));
-    hasher.digest()
+    let described = ModelRequest::new(model, request, purpose);
+    context.record(described.effect(), |_| ask(context, model, request, purpose)).await
 }

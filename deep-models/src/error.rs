@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// The kinds of failure that callers treat differently.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The model is set up wrongly: a missing key or name, a bad URL, an untrusted certificate.
@@ -56,7 +59,7 @@ impl ErrorKind {
 ///
 /// The message holds the whole chain of causes as text. There is no `source`, because an HTTP library's
 /// error could show a URL with its credentials.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct ModelError {
     kind: ErrorKind,

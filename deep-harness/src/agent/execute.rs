@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::approval::{call_digest, review_for};
 use crate::error::listed;
 use crate::middleware::{Accounts, NextTool, ToolRequest};
+use crate::replay::{ExecutedCall, keeping_causes};
 use crate::{Origin, Scrubbers, Tool, ToolContext, ToolError, ToolOutput};
 
 /// How a call ended, as the journal keeps it.
@@ -55,6 +56,8 @@ pub(crate) async fn execute(
         }
     }
 
+    // Only a replay looks at it, and a call can be large.
+    let replayed = context.is_replaying().then(|| call.clone());
     let given = ToolContext { context: context.clone(), state, call, approved: approved && alias.is_none() };
     if !tool.journalled {
         return run_guarded(tool, given).await;
@@ -76,7 +79,11 @@ pub(crate) async fn execute(
         live = Some(result);
         Ok(recorded)
     };
-    let effect = Effect::new("tool").request(&digest);
+    let (mut effect, described) =
+        (keeping_causes(Effect::new("tool").request(&digest)), replayed.as_ref().map(ExecutedCall));
+    if let Some(described) = &described {
+        effect = effect.described_by(described);
+    }
     let recorded = if next.more_follow {
         context.once(effect, work).await?
     } else {

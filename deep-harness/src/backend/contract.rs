@@ -102,6 +102,11 @@ pub trait Backend: Send + Sync + 'static {
         Err(BackendError::new(Unsupported, "This backend cannot run commands."))
     }
 
+    /// Whether all its files are in the agent's state. Only then may a replay use it.
+    fn is_in_state(&self) -> bool {
+        false
+    }
+
     /// The channels that it needs in the agent's state. A middleware that uses it declares them as its own.
     fn channels(&self) -> Vec<ChannelSpec> {
         Vec::new()
@@ -168,6 +173,10 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
 
     async fn execute(&self, scope: &Scope, command: &str, timeout: Duration) -> BackendResult<Execution> {
         B::execute(self, scope, command, timeout).await
+    }
+
+    fn is_in_state(&self) -> bool {
+        B::is_in_state(self)
     }
 
     fn channels(&self) -> Vec<ChannelSpec> {

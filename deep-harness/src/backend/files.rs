@@ -5,13 +5,13 @@ use std::time::Duration;
 use graph_core::{Channels, Context, Update};
 
 use super::{Backend, BackendResult, Edit, Entry, Execution, FileMatches, Found, Grep, Page, Scope};
-use super::{Search, VirtualPath, Window};
+use super::{BackendError, BackendErrorKind, Search, VirtualPath, Window};
 
 /// A backend, ready for use in one tool call, in one hook, or outside a run. Each method is the [`Backend`]'s
 /// of that name, with the path as text.
 ///
 /// In a run, return [`into_update`](Self::into_update), or what was written to the state backend is lost. A
-/// tool's work is journalled as a whole; a hook should journal its reads:
+/// tool's work is journalled as a whole; a hook must journal its own, or it cannot be replayed:
 ///
 /// ```
 /// use std::sync::Arc;
@@ -25,27 +25,34 @@ use super::{Search, VirtualPath, Window};
 ///     context: &Context,
 /// ) -> NodeResult<Update<Channels>> {
 ///     let files = Files::new(backend.clone(), context, state);
-///     let read = |_| async { Ok(files.read_text("/plan.md", 1 << 20).await) };
-///     if let Ok(plan) = context.record("plan", read).await? {
-///         files.write("/plan.old.md", &plan).await?;
-///     }
-///     Ok(files.into_update())
+///     let copy = |_| async {
+///         if let Ok(plan) = files.read_text("/plan.md", 1 << 20).await {
+///             files.write("/plan.old.md", &plan).await?;
+///         }
+///         Ok(context.save_update(&files.into_update())?)
+///     };
+///     Ok(context.load_update(&context.record("back up", copy).await?)?)
 /// }
 /// ```
 pub struct Files {
     backend: Arc<dyn Backend>,
     scope: Scope,
+    is_shut: bool,
 }
 
 impl Files {
     /// For a tool or a hook. It sees `state`, and its own writes.
     pub fn new(backend: Arc<dyn Backend>, context: &Context, state: &Arc<Channels>) -> Self {
-        Self { backend, scope: Scope::new(context, state) }
+        Self {
+            is_shut: context.is_replaying() && !backend.is_in_state(),
+            backend,
+            scope: Scope::new(context, state),
+        }
     }
 
     /// For use where there is no run, which rules out the state backend.
     pub fn outside_run(backend: impl Backend) -> Self {
-        Self { backend: Arc::new(backend), scope: Scope::outside_run() }
+        Self { backend: Arc::new(backend), scope: Scope::outside_run(), is_shut: false }
     }
 
     /// Its writes to the agent's state.
@@ -55,67 +62,77 @@ impl Files {
 
     /// Whether a file or a folder is there.
     pub async fn exists(&self, path: impl AsRef<str>) -> BackendResult<bool> {
-        self.backend.exists(&self.scope, &parse(path)?).await
+        self.backend()?.exists(&self.scope, &parse(path)?).await
     }
 
     /// One level of a folder.
     pub async fn ls(&self, path: impl AsRef<str>) -> BackendResult<Found<Entry>> {
-        self.backend.ls(&self.scope, &parse(path)?).await
+        self.backend()?.ls(&self.scope, &parse(path)?).await
     }
 
     /// Some lines of a text file.
     pub async fn read(&self, path: impl AsRef<str>, window: Window) -> BackendResult<Page> {
-        self.backend.read(&self.scope, &parse(path)?, window).await
+        self.backend()?.read(&self.scope, &parse(path)?, window).await
     }
 
     /// A whole text file, exactly as it is, unless it is over `max_bytes`.
     pub async fn read_text(&self, path: impl AsRef<str>, max_bytes: u64) -> BackendResult<String> {
-        self.backend.read_text(&self.scope, &parse(path)?, max_bytes).await
+        self.backend()?.read_text(&self.scope, &parse(path)?, max_bytes).await
     }
 
     /// Creates or replaces a text file.
     pub async fn write(&self, path: impl AsRef<str>, text: &str) -> BackendResult<()> {
-        self.backend.write(&self.scope, &parse(path)?, text).await
+        self.backend()?.write(&self.scope, &parse(path)?, text).await
     }
 
     /// Replaces text in a file, and says how many times.
     pub async fn edit(&self, path: impl AsRef<str>, edit: &Edit) -> BackendResult<usize> {
-        self.backend.edit(&self.scope, &parse(path)?, edit).await
+        self.backend()?.edit(&self.scope, &parse(path)?, edit).await
     }
 
     /// Removes a file, a link or a whole folder.
     pub async fn delete(&self, path: impl AsRef<str>) -> BackendResult<()> {
-        self.backend.delete(&self.scope, &parse(path)?).await
+        self.backend()?.delete(&self.scope, &parse(path)?).await
     }
 
     /// A file's bytes, unless there are more than `max_bytes`.
     pub async fn download(&self, path: impl AsRef<str>, max_bytes: u64) -> BackendResult<Vec<u8>> {
-        self.backend.download(&self.scope, &parse(path)?, max_bytes).await
+        self.backend()?.download(&self.scope, &parse(path)?, max_bytes).await
     }
 
     /// Creates or replaces a file of any content.
     pub async fn upload(&self, path: impl AsRef<str>, bytes: impl Into<Vec<u8>>) -> BackendResult<()> {
-        self.backend.upload(&self.scope, &parse(path)?, bytes.into()).await
+        self.backend()?.upload(&self.scope, &parse(path)?, bytes.into()).await
     }
 
     /// The path with every link in it followed.
     pub async fn resolve(&self, path: impl AsRef<str>) -> BackendResult<VirtualPath> {
-        self.backend.resolve(&self.scope, &parse(path)?).await
+        self.backend()?.resolve(&self.scope, &parse(path)?).await
     }
 
     /// The files that a search selects.
     pub async fn glob(&self, search: &Search) -> BackendResult<Found<VirtualPath>> {
-        self.backend.glob(&self.scope, search).await
+        self.backend()?.glob(&self.scope, search).await
     }
 
     /// The matches in the files that a search selects.
     pub async fn grep(&self, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
-        self.backend.grep(&self.scope, search, grep).await
+        self.backend()?.grep(&self.scope, search, grep).await
     }
 
     /// Runs a shell command.
     pub async fn execute(&self, command: &str, timeout: Duration) -> BackendResult<Execution> {
-        self.backend.execute(&self.scope, command, timeout).await
+        self.backend()?.execute(&self.scope, command, timeout).await
+    }
+
+    /// A replay skips journalled work, so whatever gets here in one is not in the journal.
+    fn backend(&self) -> BackendResult<&dyn Backend> {
+        if self.is_shut {
+            let problem =
+                "A replay does not touch files outside the state. Do this inside `Context::record`.";
+            return Err(BackendError::new(BackendErrorKind::Unsupported, problem));
+        }
+        Ok(&*self.backend)
     }
 }
 

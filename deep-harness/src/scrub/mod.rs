@@ -11,7 +11,8 @@ use graph_core::{Context, NodeResult};
 pub(crate) use self::stream::HeldText;
 
 /// Where a text comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Origin {
     /// A run's input, an edit of the state, or an answer to a question.

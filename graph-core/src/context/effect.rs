@@ -43,8 +43,7 @@ impl<'a> Effect<'a> {
     /// Keeps a digest of the request with the result, so that it is never given for a different request.
     /// Equal requests must serialize equally, which a `HashMap` does not.
     pub fn request(self, request: &(impl Serialize + ?Sized)) -> Self {
-        let digest = codec::encode_one_way(request).map(|json| xxh3_128(json.get().as_bytes()) as u64);
-        Self { request: digest.map(|digest| Some(format!("{digest:016x}"))), ..self }
+        Self { request: digest(request).map(Some), ..self }
     }
 
     /// Keeps a description beside the digest, so that a [replay](crate::replay) can say how a request differs.
@@ -63,6 +62,10 @@ impl<'a> Effect<'a> {
         self.traits.cause = Some(CauseCodec { save, load });
         self
     }
+}
+
+pub(crate) fn digest(request: &(impl Serialize + ?Sized)) -> Result<String> {
+    codec::encode_one_way(request).map(|json| format!("{:016x}", xxh3_128(json.get().as_bytes()) as u64))
 }
 
 impl<'a> From<&'a str> for Effect<'a> {

@@ -18,6 +18,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 pub use self::effect::Effect;
+pub(crate) use self::effect::digest;
 pub use self::interrupt::Interrupt;
 pub use self::journal::IdempotencyKey;
 pub use self::nested::Sharing;

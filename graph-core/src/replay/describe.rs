@@ -6,8 +6,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::codec::{self, Json};
+use crate::context::digest;
+use crate::record::JournalEntry;
 use crate::storage::Shape;
-use crate::{Checkpointer, Error, ErrorKind, Result, Text};
+use crate::{Checkpointer, Error, ErrorKind, Result};
 
 /// A kind of request that can be told apart in more detail than by its digest. See
 /// [`Effect::described_by`](crate::Effect::described_by).
@@ -24,6 +26,7 @@ pub trait Describe: Sync {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Description {
+    request: Option<String>,
     pub(crate) detail: Option<Json>,
     pub(crate) documents: Vec<Shape>,
 }
@@ -50,19 +53,20 @@ impl Description {
         serde_json::from_str(&self.documents.get(place)?.body).ok()
     }
 
-    pub(crate) async fn load(
-        store: &dyn Checkpointer,
-        detail: Option<Json>,
-        digests: &[Text],
-    ) -> Result<Self> {
+    /// Whether the recorded work was given this [request](crate::Effect::request).
+    pub fn is_of(&self, request: &(impl Serialize + ?Sized)) -> bool {
+        digest(request).ok() == self.request
+    }
+
+    pub(crate) async fn load(store: &dyn Checkpointer, entry: &JournalEntry) -> Result<Self> {
         let mut documents = Vec::new();
-        for digest in digests {
+        for digest in &entry.documents {
             let missing =
                 format!("the stored document {digest} is missing; restore the database from a copy");
             documents
                 .push(store.shape(digest).await?.ok_or_else(|| Error::new(ErrorKind::Damaged, missing))?);
         }
-        Ok(Self { detail, documents })
+        Ok(Self { request: entry.request.clone(), detail: entry.detail.clone(), documents })
     }
 }
 

@@ -20,7 +20,7 @@ pub(crate) async fn descriptions(
             let noted = link.progress()?.tasks.into_values().flat_map(|task| task.into_tape());
             for entry in folded.chain(noted).filter(|entry| entry.key.rsplit(':').nth(1) == Some(name)) {
                 if !entry.documents.is_empty() && seen.insert((namespace.path(), entry.documents.clone())) {
-                    let description = Description::load(store, entry.detail, &entry.documents).await?;
+                    let description = Description::load(store, &entry).await?;
                     found.push((namespace.clone(), description));
                 }
             }

@@ -173,8 +173,7 @@ impl Replayer {
         };
         let mismatch = match describer {
             Some(describer) => {
-                let description =
-                    Description::load(&*self.store, recorded.detail.clone(), &recorded.documents);
+                let description = Description::load(&*self.store, recorded);
                 describer.compare(Some(&description.await?), &*tape.state)
             }
             None => Mismatch::new(format!("the request of {} differs", named(&work.key))),

@@ -106,6 +106,10 @@ macro_rules! table_backend {
                     self.load(scope, search.root(), Reach::Inside).await?.grep(search, grep).await
                 }
 
+                fn is_in_state(&self) -> bool {
+                    !self.channels().is_empty()
+                }
+
                 fn channels(&self) -> Vec<graph_core::ChannelSpec> {
                     $channels
                 }

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::source::MemorySource;
 use crate::backend::{Backend, Files, VirtualPath};
 use crate::middleware::{Flow, ModelCall, ModelReply, NextModel};
+use crate::replay::record_wording;
 use crate::{BuildError, Middleware, Tool, ToolContext, ToolError, ToolOutput};
 
 /// Its part of the system prompt, as of the start of the run.
@@ -204,6 +205,9 @@ impl Middleware for Memory {
 
     async fn before_agent(&self, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
         let known = state.get(&MEMORY)?;
+        let labels: Vec<_> = self.sources.iter().map(MemorySource::label).collect();
+        let wording = format!("{}\n{}", self.instructions, labels.join("\n"));
+        record_wording(context, "the memory's part of the prompt", &wording).await?;
         // Only a change is journalled, so a thread does not store its memory once for each run.
         let read = |_| async {
             let (prompt, skipped) = self.load(state, context).await;

@@ -128,7 +128,7 @@ impl fmt::Debug for Pii {
 }
 
 /// A rule with [`PiiStrategy::Block`] matched input or a reply. [`find`](graph_core::Error::find) gives it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct PiiBlocked {
     /// The rule's name, such as `email`.

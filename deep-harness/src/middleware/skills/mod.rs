@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use self::catalogue::{Discovery, Skill};
 use crate::backend::{Backend, Files, VirtualPath};
 use crate::middleware::{Flow, ModelCall, ModelReply, NextModel};
+use crate::replay::record_wording;
 use crate::{BuildError, Middleware, Tool};
 
 const SKILLS: Channel<KeepLast<Catalogue>> = Channel::new("skills").private();
@@ -224,6 +225,9 @@ impl Middleware for Skills {
 
     async fn before_agent(&self, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
         let known = state.get(&SKILLS)?;
+        let folders: Vec<_> = self.sources.iter().map(|(_, folder)| &**folder).collect();
+        let wording = format!("{}\n{}\n{}", self.instructions, self.more, folders.join("\n"));
+        record_wording(context, "the skills' part of the prompt", &wording).await?;
         // Only a change is journalled, so a thread does not store the catalogue once for each run.
         let read = |_| async {
             let (catalogue, events) = self.load(state, context).await;

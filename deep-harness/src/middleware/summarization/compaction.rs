@@ -12,6 +12,7 @@ use super::{Size, Summarization, SummarizationEvent, transcript};
 use crate::ToolError;
 use crate::backend::{Files, VirtualPath};
 use crate::middleware::{ModelCall, ModelReply, NextModel};
+use crate::replay::{keeping_causes, record_wording};
 
 pub(super) struct Compaction<'a> {
     settings: &'a Summarization,
@@ -148,10 +149,11 @@ impl<'a> Compaction<'a> {
             piece_tokens: settings.piece_tokens,
             retry: settings.retry.clone().or_else(|| context.attached().last().cloned()).unwrap_or_default(),
         };
+        record_wording(context, "the summarizer's prompt", &settings.prompt).await?;
         // Saved at once, so that it is not paid for again if the call after it fails.
         let scope = context.scoped(&name);
         let summarize = |_| summarizer.summarize(&scope, earlier.as_ref().map(Summary::text), &transcript);
-        let text: String = scope.once("summary", summarize).await?;
+        let text: String = scope.once(keeping_causes("summary".into()), summarize).await?;
 
         let before = earlier.iter().map(|earlier| format!("## before this\n{}\n\n", earlier.message.text()));
         let archive = self.save(&name, before.chain([transcript]).collect()).await?;
