@@ -40,7 +40,10 @@ pub(crate) fn validate(thread: &ThreadId, batch: &Batch) -> Result<()> {
 pub(crate) fn encode_item(value: &serde_json::Value) -> Result<String> {
     let json = value.to_string();
     match serde_json::from_str::<serde_json::Value>(&json) {
-        Ok(_) => Ok(json),
+        Ok(loaded) if loaded == *value => Ok(json),
+        Ok(_) => {
+            Err(Error::new(ErrorKind::Encode, "the item would not load again as it is; rename its keys"))
+        }
         Err(cause) => {
             Err(Error::new(ErrorKind::Encode, format!("the item would not load again ({cause}); flatten it")))
         }

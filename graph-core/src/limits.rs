@@ -12,5 +12,5 @@ pub(crate) const MAX_CHANNEL_DEPTH: usize = 110;
 /// The destinations that the tasks of one step choose, together.
 pub(crate) const MAX_FAN_OUT: usize = 1_000_000;
 
-/// Nested graphs are polled on one stack, so a graph that runs itself must be stopped before that overflows.
+/// Stops a graph that runs itself. It also keeps a stored shape within what serde_json loads.
 pub(crate) const MAX_GRAPH_DEPTH: usize = 24;

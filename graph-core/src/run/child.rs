@@ -1,5 +1,6 @@
 //! A graph that runs inside a task.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -99,8 +100,8 @@ pub(crate) fn run_child(
     namespace: Namespace,
     child: Child,
     input: ChildInput,
-) -> BoxFuture<'_, Result<ChildEnd>> {
-    Box::pin(async move {
+) -> impl Future<Output = Result<ChildEnd>> + Send {
+    on_ample_stack(Box::pin(async move {
         let task = &*context.task;
         if namespace.levels().count() > MAX_GRAPH_DEPTH {
             let why = format!(
@@ -138,7 +139,15 @@ pub(crate) fn run_child(
             }
         };
         Ok(ChildEnd { driver, handoff })
-    })
+    }))
+}
+
+/// Nested graphs are polled on one stack, and in a debug build an agent with its middleware takes over 100 KiB of
+/// it. So deep down, where little is left, this goes on in a new piece of stack.
+fn on_ample_stack<T>(mut work: BoxFuture<'_, T>) -> impl Future<Output = T> + Send {
+    const ENOUGH: usize = 768 << 10;
+    const MORE: usize = 4 << 20;
+    poll_fn(move |waking| stacker::maybe_grow(ENOUGH, MORE, || work.as_mut().poll(waking)))
 }
 
 async fn open(task: &Task, namespace: Namespace, child: Child, input: ChildInput) -> Result<Driver> {
