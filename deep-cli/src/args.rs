@@ -44,6 +44,20 @@ pub(crate) enum Command {
     Show(show::ShowFlags),
     /// Copy a checkpoint to a new thread, with or without changes
     Fork(fork::ForkFlags),
+    /// Show what differs between two checkpoints, and which task changed it
+    Diff(diff::DiffFlags),
+    /// Name a checkpoint, or list the names
+    Bookmark(bookmark::BookmarkFlags),
+    /// Print a thread as JSON Lines
+    Export(transfer::ExportFlags),
+    /// Add an exported thread to the database
+    Import(transfer::ImportFlags),
+    /// Remove old checkpoints
+    Prune(remove::PruneFlags),
+    /// Remove threads
+    Delete(remove::DeleteFlags),
+    /// Verify the database, and name what is damaged
+    Check(check::CheckFlags),
     /// Write a commented agent.toml
     Init(init::InitFlags),
     /// Print the script that gives a shell completions
@@ -62,6 +76,13 @@ impl Command {
             Self::History(flags) => history::history(flags).await,
             Self::Show(flags) => show::show(flags).await,
             Self::Fork(flags) => fork::fork(flags).await,
+            Self::Diff(flags) => diff::diff(flags).await,
+            Self::Bookmark(flags) => bookmark::bookmark(flags).await,
+            Self::Export(flags) => transfer::export(flags).await,
+            Self::Import(flags) => transfer::import(flags).await,
+            Self::Prune(flags) => remove::prune(flags).await,
+            Self::Delete(flags) => remove::delete(flags).await,
+            Self::Check(flags) => check::check(flags).await,
         }
     }
 }

@@ -102,17 +102,7 @@ impl Database {
 
     /// Every thread, the most recently used last.
     pub(crate) async fn threads(&self) -> Result<Vec<ThreadRecord>> {
-        const PAGE: usize = 1000;
-        let mut threads: Vec<ThreadRecord> = Vec::new();
-        loop {
-            let page = self.archive.threads(threads.last().map(|last| &last.id), PAGE).await?;
-            let is_last = page.len() < PAGE;
-            threads.extend(page);
-            if is_last {
-                threads.sort_by_key(|thread| thread.updated_ms);
-                return Ok(threads);
-            }
-        }
+        Ok(self.archive.search().await?.into_iter().rev().collect())
     }
 
     /// The thread with this id, or else the most recent one.

@@ -1,5 +1,5 @@
 use clap::builder::NonEmptyStringValueParser;
-use graph_core::{CheckpointId, Text, ThreadId};
+use graph_core::{Text, ThreadId};
 use serde_json::{Map, Value};
 
 use super::show::snapshot;
@@ -12,9 +12,9 @@ use crate::{kinds, terminal};
 pub(crate) struct ForkFlags {
     #[command(flatten)]
     target: Target,
-    /// A checkpoint from `history` [default: the newest]
+    /// A checkpoint from `history`, or a bookmark [default: the newest]
     #[arg(long, value_name = "ID")]
-    at: Option<CheckpointId>,
+    at: Option<String>,
     /// The new thread [default: a new id]
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     to: Option<String>,
@@ -36,7 +36,7 @@ pub(crate) async fn fork(args: ForkFlags) -> Result<Exit> {
     let to = args.to.map_or_else(ThreadId::generate, ThreadId::from);
     Database::with(&args.target.place, Access::Write, async |database| {
         let from = database.thread(args.target.thread.as_deref()).await?.id;
-        let source = snapshot(database, &from, args.at.as_ref()).await?;
+        let source = snapshot(database, &from, args.at.as_deref()).await?;
         for (channel, value) in &set {
             kinds::check(source.state.kinds.get(channel.as_str()).map(Text::as_str), value).map_err(
                 |why| {

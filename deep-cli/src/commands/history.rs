@@ -1,4 +1,4 @@
-use graph_core::{Archive, CheckpointInfo, Namespace, Text, ThreadId};
+use graph_core::{Archive, CheckpointInfo, Namespace, Text, ThreadId, ThreadRecord};
 
 use crate::args::Target;
 use crate::database::{Access, Database};
@@ -19,7 +19,8 @@ pub(crate) struct HistoryFlags {
 
 pub(crate) async fn history(args: HistoryFlags) -> Result<Exit> {
     Database::with(&args.target.place, Access::Read, async |database| {
-        let (archive, thread) = (&database.archive, database.thread(args.target.thread.as_deref()).await?.id);
+        let record = database.thread(args.target.thread.as_deref()).await?;
+        let (archive, thread) = (&database.archive, record.id.clone());
         let mut checkpoints = oldest_first(archive, &thread, &Namespace::root()).await?;
         let nested = if args.nested || !args.json { archive.nested(&thread).await? } else { Vec::new() };
         for namespace in nested.iter().filter(|_| args.nested) {
@@ -28,7 +29,10 @@ pub(crate) async fn history(args: HistoryFlags) -> Result<Exit> {
         if args.json {
             return terminal::print_json(&checkpoints);
         }
-        let mut table = table(&checkpoints);
+        let mut table = table(&checkpoints, &record);
+        if record.pruned {
+            table.remark("\nSome checkpoints have been pruned.".to_owned());
+        }
         if !args.nested && !nested.is_empty() {
             table.remark(format!("\nNested graphs: {}. --nested lists their checkpoints.", nested.len()));
         }
@@ -49,7 +53,7 @@ async fn oldest_first(
 }
 
 /// Each row follows from the one above it, unless a remark says otherwise.
-fn table(checkpoints: &[CheckpointInfo]) -> Table<6> {
+fn table(checkpoints: &[CheckpointInfo], record: &ThreadRecord) -> Table<6> {
     let mut table = Table::new(["ID", "STEP", "SOURCE", "TIME", "RAN", "NEXT"]);
     let mut above = None;
     for CheckpointInfo { id, parent, step, source, ran, next, time_ms, .. } in checkpoints {
@@ -63,8 +67,9 @@ fn table(checkpoints: &[CheckpointInfo]) -> Table<6> {
         {
             table.remark(format!("-- a branch from {parent}"));
         }
+        let names = record.bookmarks.iter().filter(|(_, at)| *at == id);
         table.row([
-            id.to_string(),
+            names.fold(id.to_string(), |cell, (name, _)| format!("{cell} ({name})")),
             step.to_string(),
             source.to_string(),
             time(*time_ms),

@@ -1,9 +1,14 @@
 //! One module a command, with its flags.
 
+pub(crate) mod bookmark;
+pub(crate) mod check;
 pub(crate) mod completions;
+pub(crate) mod diff;
 pub(crate) mod fork;
 pub(crate) mod history;
 pub(crate) mod init;
+pub(crate) mod remove;
 pub(crate) mod run;
 pub(crate) mod show;
 pub(crate) mod threads;
+pub(crate) mod transfer;

@@ -1,4 +1,4 @@
-use graph_core::{CheckpointId, Snapshot, StoredValues, Text, ThreadId, ThreadRecord, Usage};
+use graph_core::{Snapshot, StoredValues, Text, ThreadId, ThreadRecord, Usage};
 use serde_json::{Value, json};
 
 use super::history::nodes;
@@ -12,9 +12,9 @@ use crate::terminal::{self, brief, exact_json, indented, joined, time};
 pub(crate) struct ShowFlags {
     #[command(flatten)]
     target: Target,
-    /// A checkpoint from `history` [default: the newest]
+    /// A checkpoint from `history`, or a bookmark [default: the newest]
     #[arg(long, value_name = "ID")]
-    at: Option<CheckpointId>,
+    at: Option<String>,
     /// Print JSON, with nothing shortened
     #[arg(long)]
     json: bool,
@@ -23,7 +23,7 @@ pub(crate) struct ShowFlags {
 pub(crate) async fn show(args: ShowFlags) -> Result<Exit> {
     Database::with(&args.target.place, Access::Read, async |database| {
         let thread = database.thread(args.target.thread.as_deref()).await?;
-        let snapshot = snapshot(database, &thread.id, args.at.as_ref()).await?;
+        let snapshot = snapshot(database, &thread.id, args.at.as_deref()).await?;
         let runs = database.archive.runs(&thread.id).await?;
         let mut usage: Usage = runs.iter().map(|run| &run.usage).sum();
         for counter in ["input_tokens", "output_tokens", "total_tokens"] {
@@ -36,14 +36,14 @@ pub(crate) async fn show(args: ShowFlags) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// The checkpoint `at`, or else the newest.
+/// The checkpoint or bookmark `at`, or else the newest.
 pub(super) async fn snapshot(
     database: &Database,
     thread: &ThreadId,
-    at: Option<&CheckpointId>,
+    at: Option<&str>,
 ) -> Result<Snapshot<StoredValues>> {
     Ok(match at {
-        Some(checkpoint) => database.archive.state_at(thread, checkpoint).await?,
+        Some(at) => database.archive.state_at(thread, &database.archive.resolve(thread, at).await?).await?,
         None => database.archive.state(thread).await?,
     })
 }

@@ -1,4 +1,9 @@
-use graph_core::{Archive, RunStart, ThreadRecord};
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use graph_core::housekeeping::ThreadSearch;
+use graph_core::{Archive, RunStart, Status, ThreadRecord};
+use serde_json::{Value, json};
 
 use crate::args::Place;
 use crate::database::{Access, Database};
@@ -10,9 +15,54 @@ use crate::terminal::{self, Table, brief, time};
 pub(crate) struct ThreadsFlags {
     #[command(flatten)]
     place: Place,
+    #[command(flatten)]
+    filters: Filters,
+    /// Only the most recent N
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
     /// Print JSON
     #[arg(long)]
     json: bool,
+}
+
+/// Conditions on threads. A thread must meet all that are given.
+#[derive(clap::Args, Default, PartialEq)]
+pub(super) struct Filters {
+    /// Only threads with one of these statuses
+    #[arg(long, value_delimiter = ',', value_parser = statuses())]
+    status: Vec<Status>,
+    /// Only threads of the graph with this name
+    #[arg(long, value_name = "NAME")]
+    graph: Option<String>,
+    /// Only threads last used at least this long ago, such as 30d or 12h
+    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    older_than: Option<Duration>,
+    /// Only threads used less than this long ago
+    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    newer_than: Option<Duration>,
+    /// Only threads with this metadata; VALUE is JSON, or else text
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    metadata: Vec<Value>,
+}
+
+impl Filters {
+    pub(super) fn search(&self, archive: &Archive) -> ThreadSearch {
+        let search = self.status.iter().copied().fold(archive.search(), ThreadSearch::status);
+        let search = self.graph.iter().fold(search, ThreadSearch::graph);
+        let search = self.older_than.into_iter().fold(search, ThreadSearch::older_than);
+        let search = self.newer_than.into_iter().fold(search, ThreadSearch::newer_than);
+        self.metadata.iter().cloned().fold(search, ThreadSearch::metadata)
+    }
+}
+
+fn statuses() -> impl TypedValueParser<Value = Status> {
+    PossibleValuesParser::new(["empty", "running", "paused", "done", "failed", "cancelled", "abandoned"])
+        .try_map(|name| serde_json::from_value(Value::String(name)))
+}
+
+fn label(pair: &str) -> std::result::Result<Value, &'static str> {
+    let (key, value) = pair.split_once('=').ok_or("give it as KEY=VALUE")?;
+    Ok(json!({ key: serde_json::from_str(value).unwrap_or_else(|_| Value::from(value)) }))
 }
 
 pub(crate) async fn threads(args: ThreadsFlags) -> Result<Exit> {
@@ -25,7 +75,9 @@ pub(crate) async fn threads(args: ThreadsFlags) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     Database::with(&args.place, Access::Read, async |database| {
-        let threads = database.threads().await?;
+        let mut threads =
+            args.filters.search(&database.archive).limit(args.limit.unwrap_or(usize::MAX)).await?;
+        threads.reverse();
         if args.json {
             return terminal::print_json(&threads);
         }

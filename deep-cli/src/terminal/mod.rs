@@ -20,7 +20,7 @@ pub(crate) use self::keyboard::Keyboard;
 pub(crate) use self::progress::{Progress, todo_row};
 pub(crate) use self::style::{Style, fit, has_colour, is_screen, size};
 pub(crate) use self::table::Table;
-pub(crate) use self::text::{brief, exact_json, indented, joined, seconds, time, visible};
+pub(crate) use self::text::{brief, counted, exact_json, indented, joined, seconds, time, visible};
 use crate::exit::{Failure, Result};
 
 static IS_AFTER_BLANK: AtomicBool = AtomicBool::new(true);

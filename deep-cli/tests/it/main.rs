@@ -6,6 +6,7 @@ mod bad_input;
 mod chat;
 mod config;
 mod guards;
+mod housekeeping;
 mod init;
 mod json_events;
 mod models;

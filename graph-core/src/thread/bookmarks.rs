@@ -64,8 +64,8 @@ fn looks_like_an_id(text: &str) -> bool {
 
 fn unknown(record: &ThreadRecord, name: &str) -> Error {
     let known = match record.bookmarks.len() {
-        0 => "it has no bookmarks".to_owned(),
-        _ => format!("its bookmarks are {}", listed(record.bookmarks.keys())),
+        0 => "it has no bookmarks, so take an id from its history".to_owned(),
+        _ => format!("take an id from its history, or use {}", listed(record.bookmarks.keys())),
     };
     let why = format!("`{name}` is not a checkpoint id or a bookmark of thread `{}`; {known}", record.id);
     Error::new(ErrorKind::UnknownCheckpoint, why)

@@ -1,0 +1,52 @@
+use graph_checkpoint::Sqlite;
+use graph_core::housekeeping::{Checked, Damage};
+use graph_core::{Archive, ErrorKind};
+use serde_json::json;
+
+use crate::args::Place;
+use crate::exit::{Exit, Failure, Result};
+use crate::terminal::{self, counted};
+
+#[derive(clap::Args)]
+pub(crate) struct CheckFlags {
+    #[command(flatten)]
+    place: Place,
+    /// Only this thread [default: the whole database]
+    #[arg(long, value_name = "ID")]
+    thread: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) async fn check(args: CheckFlags) -> Result<Exit> {
+    let mut checked = Checked::default();
+    match Sqlite::builder(args.place.database()?).read_only(true).open().await {
+        Ok(sqlite) => {
+            let archive = Archive::new(sqlite.clone());
+            let outcome = match &args.thread {
+                Some(thread) => archive.check_thread(&thread.as_str().into()).await,
+                None => archive.check().await,
+            };
+            sqlite.close().await?;
+            checked = outcome?;
+        }
+        // A file that is too damaged to open is a finding, not a mistake of the user's.
+        Err(error) if error.kind() == ErrorKind::Damaged => {
+            checked.damage.push(Damage::new(None, error.message()))
+        }
+        Err(error) => return Err(Failure::usage(error)),
+    }
+    let (is_sound, Checked { threads, checkpoints, damage, .. }) = (checked.is_sound(), checked);
+    if args.json {
+        let report =
+            json!({ "ok": is_sound, "threads": threads, "checkpoints": checkpoints, "damage": damage });
+        terminal::print_json(&report)?;
+    } else {
+        damage.iter().try_for_each(terminal::print)?;
+        let verdict = if is_sound { "no damage".to_owned() } else { counted(damage.len() as u64, "fault") };
+        let (threads, checkpoints) = (counted(threads, "thread"), counted(checkpoints, "checkpoint"));
+        terminal::print(format_args!("Checked {threads} with {checkpoints}, and found {verdict}."))?;
+    }
+    Ok(if is_sound { Exit::Done } else { Exit::Failed })
+}

@@ -1,0 +1,137 @@
+//! `prune` and `delete`. Neither has a default for what to remove.
+
+use std::time::Duration;
+
+use clap::ArgGroup;
+use graph_core::housekeeping::{Keep, Prune, Pruned};
+use graph_core::{Archive, ErrorKind, ThreadId};
+use serde_json::json;
+
+use super::threads::Filters;
+use crate::args::Place;
+use crate::database::{Access, Database};
+use crate::exit::{Exit, Failure, Result};
+use crate::terminal::{self, counted, joined};
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("rule").required(true).multiple(true)))]
+pub(crate) struct PruneFlags {
+    /// Only this thread [default: every thread]
+    #[arg(long, value_name = "ID")]
+    thread: Option<String>,
+    /// Keep the newest N checkpoints of each graph
+    #[arg(long, value_name = "N", group = "rule")]
+    keep: Option<usize>,
+    /// Remove only checkpoints at least this old, such as 30d or 12h
+    #[arg(long, value_name = "AGE", group = "rule", value_parser = humantime::parse_duration)]
+    older_than: Option<Duration>,
+    #[command(flatten)]
+    removal: Removal,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct DeleteFlags {
+    /// The thread; or choose threads with the filters
+    #[arg(long, value_name = "ID", conflicts_with = "Filters")]
+    thread: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
+    removal: Removal,
+}
+
+#[derive(clap::Args)]
+struct Removal {
+    #[command(flatten)]
+    place: Place,
+    /// Say what would go, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not rewrite the file; its space is used again, but removed text can stay in it
+    #[arg(long)]
+    no_compact: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Removal {
+    fn access(&self) -> Access {
+        if self.dry_run { Access::Read } else { Access::Write }
+    }
+
+    /// Gives the space back, and reports. Threads that had to be left alone make the command fail.
+    async fn finish(
+        &self,
+        archive: &Archive,
+        (mut text, mut report): (String, serde_json::Value),
+        left: &[(&str, &[ThreadId])],
+    ) -> Result<Exit> {
+        let compacted = if self.dry_run || self.no_compact { Ok(0) } else { archive.compact().await };
+        let freed = *compacted.as_ref().unwrap_or(&0);
+        (report["dry_run"], report["freed_bytes"]) = (self.dry_run.into(), freed.into());
+        if freed > 0 {
+            text += &format!(" The file is {} KiB smaller.", freed / 1024);
+        }
+        if self.json { terminal::print_json(&report) } else { terminal::print(text) }?;
+        compacted
+            .map_err(|error| Failure::failed(format!("the removal is saved, but not compacted: {error}")))?;
+        let mut exit = Exit::Done;
+        for (why, threads) in left.iter().filter(|(_, threads)| !threads.is_empty()) {
+            terminal::note(format_args!("Left alone, as {why}: {}", joined(*threads)));
+            exit = Exit::Failed;
+        }
+        Ok(exit)
+    }
+}
+
+pub(crate) async fn prune(args: PruneFlags) -> Result<Exit> {
+    let keep =
+        args.older_than.map(Keep::newer_than).into_iter().fold(Keep::last(args.keep.unwrap_or(0)), Keep::or);
+    let removal = &args.removal;
+    Database::with(&removal.place, removal.access(), async |Database { archive, .. }| {
+        let prune = args.thread.into_iter().fold(archive.prune(keep), Prune::thread);
+        let pruned = prune.dry_run(removal.dry_run).await?;
+        let Pruned { threads, removed, kept, busy, damaged, .. } = &pruned;
+        let verb = if removal.dry_run { "Would remove" } else { "Removed" };
+        let (removed, threads) = (counted(*removed, "checkpoint"), counted(*threads, "thread"));
+        let text = format!("{verb} {removed} from {threads}, leaving {kept}.");
+        let left = [("running", &busy[..]), ("damaged (see `deepgraph check`)", &damaged[..])];
+        removal.finish(archive, (text, json!(pruned)), &left).await
+    })
+    .await
+}
+
+pub(crate) async fn delete(args: DeleteFlags) -> Result<Exit> {
+    if args.thread.is_none() && args.filters == Filters::default() {
+        return Err(Failure::usage("say what to delete: --thread ID, or filters such as --older-than 30d"));
+    }
+    let removal = &args.removal;
+    Database::with(&removal.place, removal.access(), async |database| {
+        let archive = &database.archive;
+        let chosen = match args.thread.as_deref() {
+            Some(id) if removal.dry_run => vec![database.thread(Some(id)).await?.id],
+            // Its record is not read, since a damaged thread can be deleted too.
+            Some(id) => vec![id.into()],
+            None => args.filters.search(archive).await?.into_iter().map(|record| record.id).collect(),
+        };
+        let (mut deleted, mut busy) = (Vec::new(), Vec::new());
+        for thread in chosen {
+            match if removal.dry_run { Ok(()) } else { archive.delete(&thread).await } {
+                Ok(()) => deleted.push(thread),
+                Err(error) if args.thread.is_none() && error.kind() == ErrorKind::Busy => busy.push(thread),
+                Err(error) if args.thread.is_none() && error.kind() == ErrorKind::UnknownThread => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let verb = if removal.dry_run { "Would delete" } else { "Deleted" };
+        let text = match deleted.len() {
+            0 => format!("{verb} no thread."),
+            count => format!("{verb} {}: {}.", counted(count as u64, "thread"), joined(&deleted)),
+        };
+        removal
+            .finish(archive, (text, json!({ "deleted": deleted, "busy": busy })), &[("running", &busy)])
+            .await
+    })
+    .await
+}
