@@ -25,7 +25,8 @@ impl Args {
     }
 }
 
-const EPILOGUE: &str = "The model is chosen by MODEL_NAME, OPENAI_BASE_URL and OPENAI_API_KEY.
+const EPILOGUE: &str =
+    "Choose a model with MODEL_NAME=PROVIDER:NAME and the provider's key, in the environment or in .env.
 Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 paused for approval, 130 cancelled.";
 
 #[derive(Subcommand)]

@@ -141,7 +141,8 @@ impl Chat<'_> {
             table.row([format!("{number}{here}"), thread.status.to_string(), time(thread.updated_ms), about]);
         }
         self.listed = recent.iter().map(|thread| thread.id.clone()).collect();
-        terminal::note(if recent.is_empty() { "No threads yet.".to_owned() } else { table.to_string() });
+        let list = if recent.is_empty() { "No threads yet.".to_owned() } else { table.to_string() };
+        list.lines().for_each(|line| terminal::note(terminal::fit(line, terminal::size().0)));
         Ok(())
     }
 }

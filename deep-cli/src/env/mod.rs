@@ -27,11 +27,6 @@ pub(crate) fn load(workspace: &Path) {
     });
 }
 
-/// A variable of the file alone, for a caller that itself keeps each key with its own address.
-pub(crate) fn from_file(name: &str) -> Option<String> {
-    FROM_FILE.get()?.get(name).cloned()
-}
-
 /// Lends a lookup to `configure`, which reads the variables of one server: a model's, say.
 ///
 /// It fails if the file gave an address and the process a secret. The file may have come with someone else's
@@ -39,7 +34,7 @@ pub(crate) fn from_file(name: &str) -> Option<String> {
 pub(crate) fn read<T>(configure: impl FnOnce(&dyn Fn(&str) -> Option<String>) -> T) -> Result<T> {
     let (address, secret) = (RefCell::new(None), RefCell::new(None));
     let configured = configure(&|name| {
-        let filed = from_file(name);
+        let filed = FROM_FILE.get().and_then(|values| values.get(name)).cloned();
         let Some(own) = std::env::var(name).ok().filter(|value| !value.is_empty()) else {
             if filed.as_ref().is_some_and(|value| is_address(name, value)) {
                 address.replace(Some(name.to_owned()));

@@ -5,6 +5,7 @@ mod approval;
 mod bad_input;
 mod chat;
 mod config;
+mod env_file;
 mod guards;
 mod housekeeping;
 mod init;
