@@ -1,6 +1,7 @@
 //! Tests that span crates.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod agent_replay;
 mod conformance;
 mod durability;
 mod engine;

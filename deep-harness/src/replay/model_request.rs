@@ -18,7 +18,7 @@ pub(super) const NAME: &str = "model";
 
 /// The places of the documents.
 pub(super) const SETUP: usize = 0;
-const SYSTEM: usize = 1;
+pub(super) const SYSTEM: usize = 1;
 pub(super) const OFFER: usize = 2;
 const MADE: usize = 3;
 

@@ -1,11 +1,13 @@
 //! The models and tools that a thread has used.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use deep_models::{ChatModel, ChatRequest, ErrorKind, Message, ModelError, ToolSpec};
 use graph_core::{Archive, Result, ThreadId};
 use serde::{Deserialize, Serialize};
 
-use super::model_request::{NAME, OFFER, Offer, SETUP, Setup};
+use super::model_request::{NAME, OFFER, Offer, SETUP, SYSTEM, Setup};
 
 /// What a thread's record says of its models and tools: enough to build its agent for a
 /// [replay](graph_core::replay) with no key and no server.
@@ -13,6 +15,7 @@ use super::model_request::{NAME, OFFER, Offer, SETUP, Setup};
 pub struct Recording {
     models: Vec<RecordedModel>,
     tools: Vec<ToolSpec>,
+    prompts: BTreeSet<String>,
 }
 
 impl Recording {
@@ -22,6 +25,7 @@ impl Recording {
         for (_, description) in archive.descriptions(thread, NAME).await? {
             let model = description.document::<Setup>(SETUP).map(|setup| setup.model);
             recording.models.extend(model.filter(|model| !recording.models.contains(model)));
+            recording.prompts.extend(description.document(SYSTEM));
             for tool in description.document::<Offer>(OFFER).unwrap_or_default().tools {
                 if !recording.tools.contains(&tool) {
                     recording.tools.push(tool);
@@ -40,6 +44,10 @@ impl Recording {
     /// Each tool that a model was offered. A tool that changed in the thread's life is there in each form.
     pub fn tools(&self) -> &[ToolSpec] {
         &self.tools
+    }
+
+    pub(crate) fn has_prompted(&self, text: &str) -> bool {
+        self.prompts.iter().any(|prompt| prompt.contains(text))
     }
 }
 

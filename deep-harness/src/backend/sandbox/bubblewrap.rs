@@ -103,6 +103,11 @@ impl Bubblewrap {
         SandboxBackend::start(launcher).await
     }
 
+    /// As [`SandboxBackend::stand_in`]. Bubblewrap need not be installed.
+    pub fn stand_in(self, recording: &crate::Recording) -> BackendResult<SandboxBackend> {
+        SandboxBackend::stand_in(self.launcher()?, recording)
+    }
+
     fn launcher(self) -> BackendResult<Launcher> {
         let workspace = self.checked_workspace()?;
         let mut args: Vec<OsString> = ISOLATION.split(' ').map(Into::into).collect();

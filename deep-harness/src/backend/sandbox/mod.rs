@@ -24,6 +24,8 @@ use super::shell::process::DEFAULT_MAX_OUTPUT_BYTES;
 use super::{Backend, BackendError, BackendResult, Edit, Entry, Execution, FileMatches, Found, Grep, Page};
 use super::{Scope, Search, VirtualPath, Window};
 
+const SAME_PATHS: &str = "Commands and the file tools use the same paths.";
+
 const PROBE: &str = r#"
 for tool in base64 cat chmod cksum grep head ls mkdir mv readlink rm stat tail wc; do
     command -v $tool >/dev/null || { echo "it has no \`$tool\`. Install that in it." >&2; exit 1; }
@@ -58,6 +60,12 @@ impl SandboxBackend {
             let problem = format!("The sandbox starts in {folder:?}. Use a folder with a plainer path.");
             BackendError::new(Unsupported, problem)
         })?;
+        Ok(Self { sandbox: Arc::new(sandbox), root, max_output_bytes: DEFAULT_MAX_OUTPUT_BYTES })
+    }
+
+    /// For a replay: it tells the model what the recorded one did, and runs nothing to find that out.
+    pub fn stand_in(sandbox: impl Sandbox, recording: &crate::Recording) -> BackendResult<Self> {
+        let root = VirtualPath::new(if recording.has_prompted(SAME_PATHS) { "/" } else { "/workspace" })?;
         Ok(Self { sandbox: Arc::new(sandbox), root, max_output_bytes: DEFAULT_MAX_OUTPUT_BYTES })
     }
 
@@ -118,11 +126,7 @@ impl Backend for SandboxBackend {
     }
 
     fn shell_notes(&self) -> Option<String> {
-        let paths = if self.root.is_root() {
-            "Commands and the file tools use the same paths."
-        } else {
-            HOW_PATHS_MAP
-        };
+        let paths = if self.root.is_root() { SAME_PATHS } else { HOW_PATHS_MAP };
         Some(self.sandbox.notes().map_or_else(|| paths.to_owned(), |notes| format!("{paths} {notes}")))
     }
 

@@ -64,13 +64,7 @@ impl CommandPrefix {
 
     /// Tries the prefix, and gives the backend.
     pub async fn start(self) -> BackendResult<SandboxBackend> {
-        let Self { words, folder, env } = self;
-        let mut words = words.into_iter();
-        let program = words.next().ok_or_else(|| {
-            BackendError::new(InvalidArgument, "The command prefix is empty. Give one such as `ssh HOST`.")
-        })?;
-        let notes = Some(BACKGROUND_JOBS.to_owned());
-        SandboxBackend::start(Launcher { program, args: words.collect(), env, folder, notes }).await.map_err(
+        SandboxBackend::start(self.launcher()?).await.map_err(
             |error| {
                 let problem = format!(
                     "The command prefix does not work: {error} Followed by `sh`, it has to start a shell that \
@@ -79,6 +73,21 @@ impl CommandPrefix {
                 BackendError::new(error.kind(), problem)
             },
         )
+    }
+
+    /// As [`SandboxBackend::stand_in`].
+    pub fn stand_in(self, recording: &crate::Recording) -> BackendResult<SandboxBackend> {
+        SandboxBackend::stand_in(self.launcher()?, recording)
+    }
+
+    fn launcher(self) -> BackendResult<Launcher> {
+        let Self { words, folder, env } = self;
+        let mut words = words.into_iter();
+        let program = words.next().ok_or_else(|| {
+            BackendError::new(InvalidArgument, "The command prefix is empty. Give one such as `ssh HOST`.")
+        })?;
+        let notes = Some(BACKGROUND_JOBS.to_owned());
+        Ok(Launcher { program, args: words.collect(), env, folder, notes })
     }
 }
 
