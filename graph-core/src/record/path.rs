@@ -12,7 +12,9 @@ const PAGE: usize = 500;
 pub(crate) struct Link {
     pub id: CheckpointId,
     entry: Entry,
-    /// Newest first; none if the step that they tell of led to another branch.
+    /// Whether the step after it is a part of this path, and did not lead to another branch.
+    pub has_step: bool,
+    /// That step's, newest first.
     notes: Vec<Entry>,
 }
 
@@ -25,7 +27,7 @@ impl Link {
         last: Option<u64>,
     ) -> Result<Vec<Self>> {
         let (mut links, mut notes, mut wanted) = (Vec::new(), Vec::new(), last);
-        let (mut top, mut follows_link) = (Some(last.unwrap_or(u64::MAX)), true);
+        let (mut top, mut follows_link) = (Some(last.unwrap_or(u64::MAX)), last.is_none());
         while let Some(highest) = top {
             let page = store.entries(thread, Scan::new(namespace).range(0..=highest).limit(PAGE)).await?;
             top = page.last().filter(|_| page.len() == PAGE).and_then(|oldest| oldest.seq.checked_sub(1));
@@ -34,7 +36,7 @@ impl Link {
                     notes.extend(follows_link.then_some(entry));
                     continue;
                 };
-                let notes = std::mem::take(&mut notes);
+                let (notes, has_step) = (std::mem::take(&mut notes), follows_link);
                 follows_link = wanted.is_none_or(|wanted| wanted == entry.seq);
                 if !follows_link {
                     continue;
@@ -45,7 +47,7 @@ impl Link {
                         "its checksum does not match",
                     ));
                 }
-                links.push(Self { id: CheckpointId::new(namespace, entry.seq), entry, notes });
+                links.push(Self { id: CheckpointId::new(namespace, entry.seq), entry, has_step, notes });
                 wanted = parent;
                 if parent.is_none() {
                     top = None;

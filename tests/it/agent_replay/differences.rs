@@ -16,7 +16,6 @@ type Setting = fn(DeepAgentBuilder) -> DeepAgentBuilder;
 
 /// Records a run of an agent with the setting `then`, and replays it with `now`.
 async fn says(then: Setting, now: Setting, parts: &[&str]) {
-    let base = |agent: DeepAgentBuilder| agent.system_prompt("Be brief.\nUse Celsius.\nBe kind.");
     let model = ScriptedModel::new([
         calling([("weather", json!({ "city": "Oslo" }))]),
         calling([task("Find a coat.")]),
@@ -24,18 +23,24 @@ async fn says(then: Setting, now: Setting, parts: &[&str]) {
         Message::assistant("Wear wool."),
     ]);
     let memory = Memory::new();
-    thread(&memory, then(base(Agent::deep(model)))).run(Agent::input("What to wear?")).await.unwrap();
-    let same = thread(&memory, then(base(offline(&memory).await))).replay().assert_same().await;
+    thread(&memory, then(Agent::deep(model))).run(Agent::input("What to wear?")).await.unwrap();
+    let same = thread(&memory, then(offline(&memory).await)).replay().assert_same().await;
     assert_eq!(Agent::answer(&same.state).unwrap(), "Wear wool.");
 
-    let replayed = thread(&memory, now(base(offline(&memory).await))).replay().await.unwrap();
+    let replayed = thread(&memory, now(offline(&memory).await)).replay().await.unwrap();
     let shown = replayed.difference.unwrap_or_else(|| panic!("no difference: {parts:?}")).to_string();
     assert!(parts.iter().all(|part| shown.contains(part)), "{parts:?} are not all in: {shown}");
     assert!(!shown.contains("Be kind."), "{shown}");
 }
 
 fn usual(agent: DeepAgentBuilder) -> DeepAgentBuilder {
-    agent.tool(weather("Gets the weather.", "string"))
+    prompted(agent, "Celsius")
+}
+
+fn prompted(agent: DeepAgentBuilder, unit: &str) -> DeepAgentBuilder {
+    agent
+        .tool(weather("Gets the weather.", "string"))
+        .system_prompt(format!("Be brief.\nUse {unit}.\nBe kind."))
 }
 
 fn editing(agent: DeepAgentBuilder, edit: fn(&mut ChatRequest)) -> DeepAgentBuilder {
@@ -53,7 +58,7 @@ fn shorten(request: &mut ChatRequest, to: &str) {
 
 #[tokio::test]
 async fn prompts() {
-    let fahrenheit: Setting = |agent| usual(agent).system_prompt("Be brief.\nUse Fahrenheit.\nBe kind.");
+    let fahrenheit: Setting = |agent| prompted(agent, "Fahrenheit");
     says(usual, fahrenheit, &["step 2, node `model`", "system prompt", "Use Celsius.", "Use Fahrenheit."])
         .await;
     let inner: Setting =

@@ -43,11 +43,11 @@ impl Driver {
             self.follow(replayer, &path, self.trail.is_some()).await
         };
         let halt = match followed.await {
-            Ok(end) => return end,
             // It was stopped from outside or by a limit, or it failed in a way that cannot be run again.
-            Err(Halt::RecordEnds) if tape.has(&work.key) => {
+            Ok(Ok(_)) | Err(Halt::RecordEnds) if tape.has(&work.key) => {
                 return Err(replayer.result_of(task, work).await.err().unwrap_or_else(Error::suspended));
             }
+            Ok(end) => return end,
             Err(Halt::RecordEnds) => {
                 tape.lacks(Mismatch::new(format!("this run of the graph `{name}` is not in the record")))
             }
@@ -85,13 +85,13 @@ impl Driver {
                 replayer.steps.fetch_add(1, Ordering::Relaxed);
                 continue;
             }
-            match self.replay_unfinished(replayer, &link.id, progress).await {
+            match self.replay_unfinished(replayer, link, progress).await {
                 Ok(_) | Err(Halt::RecordEnds) => self.load(replayer, next, &fresh).await?,
                 Err(halt) => return Err(halt),
             }
         }
         match path.last().filter(|_| !self.schedule.tasks.is_empty()) {
-            Some(last) => self.replay_unfinished(replayer, &last.id, last.progress()?).await,
+            Some(last) => self.replay_unfinished(replayer, last, last.progress()?).await,
             None => Ok(Ok(End::Done)),
         }
     }

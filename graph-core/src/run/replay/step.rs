@@ -7,7 +7,7 @@ use futures::future::join_all;
 
 use crate::command::RawCommand;
 use crate::context::Task;
-use crate::record::{Change, Progress, StoredTask, TaskProgress};
+use crate::record::{Change, Link, Progress, StoredTask, TaskProgress};
 use crate::replay::{Difference, DifferenceKind, Halt, Mismatch, Replayer, Spot, Tape, compare};
 use crate::run::Driver;
 use crate::run::driver::End;
@@ -78,11 +78,14 @@ impl Driver {
     pub(super) async fn replay_unfinished(
         &mut self,
         replayer: &Replayer,
-        checkpoint: &CheckpointId,
+        link: &Link,
         mut progress: Progress,
     ) -> Result<Result<End>, Halt> {
+        if !link.has_step {
+            return Err(Halt::RecordEnds);
+        }
         let (plan, nodes) = (self.lane.plan.clone(), self.task_nodes());
-        let (spot, round) = (self.spot(checkpoint, &nodes), progress.round);
+        let (spot, round) = (self.spot(&link.id, &nodes), progress.round);
         let (mut cast, mut expected, mut is_whole) = (Vec::new(), Vec::new(), true);
         for index in 0..nodes.len() as u32 {
             let mut recorded = progress.tasks.remove(&index).unwrap_or_default();
