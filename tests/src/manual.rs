@@ -31,5 +31,8 @@ mod models {}
 #[doc = include_str!("../../docs/agents.md")]
 mod agents {}
 
+#[doc = include_str!("../../docs/guard-rails.md")]
+mod guard_rails {}
+
 #[doc = include_str!("../../README.md")]
 mod readme {}

@@ -3,6 +3,7 @@
 mod budget;
 mod events;
 mod limits;
+mod replay;
 mod retry;
 
 use deep_harness::{AgentEvent, ApprovalRequest, error_code};
