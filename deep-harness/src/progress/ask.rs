@@ -90,7 +90,11 @@ fn counters(usage: Usage) -> impl Iterator<Item = (&'static str, u64)> {
         ("output_tokens", usage.output_tokens),
         ("total_tokens", usage.total_tokens()),
     ];
-    let if_any = [("cached_tokens", usage.cached_tokens), ("reasoning_tokens", usage.reasoning_tokens)];
+    let if_any = [
+        ("cached_tokens", usage.cached_tokens),
+        ("cache_write_tokens", usage.cache_write_tokens),
+        ("reasoning_tokens", usage.reasoning_tokens),
+    ];
     always.into_iter().chain(if_any.into_iter().filter(|(_, tokens)| *tokens > 0))
 }
 

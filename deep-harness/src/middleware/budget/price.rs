@@ -32,11 +32,12 @@ impl Price {
 
     /// The cost of a reply, in billionths.
     pub(super) fn nanos(&self, usage: Usage) -> u64 {
-        let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens).saturating_sub(0);
+        let fresh =
+            usage.input_tokens.saturating_sub(usage.cached_tokens).saturating_sub(usage.cache_write_tokens);
         let parts = [
             (fresh, self.input),
             (usage.cached_tokens, self.cached),
-            (0, self.cache_write),
+            (usage.cache_write_tokens, self.cache_write),
             (usage.output_tokens, self.output),
         ];
         nanos(parts.into_iter().map(|(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6)

@@ -72,19 +72,22 @@ async fn a_task_lasts_through_approvals_and_restarts_and_a_thread_through_tasks(
 #[tokio::test]
 async fn money_follows_each_models_price() {
     let mut usage = Usage::new(1000, 100);
-    usage.cached_tokens = 600;
+    (usage.cached_tokens, usage.cache_write_tokens) = (600, 100);
     let small = ScriptedModel::new([done().with_usage(usage)]).with_name("small");
     let big = ScriptedModel::from_fn(|_| {
         Ok(crate::stage::calling([task("helper")]).with_usage(Usage::new(100, 10)))
     });
     let budget = per_task(Allowance::new().cost(0.003))
         .price("scripted", Price::per_million(10.0, 100.0))
-        .price("small", Price::per_million(1.0, 5.0).with_cached(0.25));
+        .price("small", Price::per_million(1.0, 5.0).with_cached(0.25).with_cache_write(2.0));
     let agent =
         Agent::deep(big).subagent(SubAgentSpec::new("helper", "Helps.").model(small)).middleware(budget);
     let thread = agent.checkpointer(Memory::new()).build().unwrap().thread("t");
     assert_eq!(code(thread.run(Agent::input("go")).await), "BUDGET_COST");
-    assert_eq!(thread.usage().await.unwrap().get("cost_nanos"), 2_000_000 + 400_000 + 150_000 + 500_000);
+    assert_eq!(
+        thread.usage().await.unwrap().get("cost_nanos"),
+        2_000_000 + 300_000 + 150_000 + 200_000 + 500_000
+    );
 }
 
 #[tokio::test]

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use deep_harness::middleware::{Allowance, Budget, ModelFallback, SubAgentSpec};
 use deep_harness::Agent;
+use deep_harness::middleware::{Allowance, Budget, ModelFallback, SubAgentSpec};
 use deep_models::ScriptedModel;
 use graph_checkpoint::Memory;
 use tokio::time::Instant;
