@@ -61,6 +61,15 @@ fn a_string_gives_the_provider_the_name_and_the_address() {
 }
 
 #[test]
+fn only_a_providers_own_server_is_trusted_with_a_response_schema() {
+    let has_mode =
+        |model: &str| build(named(model).api_key("k").region("us-east-1"), &[]).unwrap().has_schema_mode();
+    assert!(["gpt-5", "anthropic:claude-sonnet-5", "gemini:gemini-3-pro"].into_iter().all(has_mode));
+    let others = ["ollama:m", "anthropic:claude-opus-4-1", "gemini:gemini-2.5-pro", "bedrock:m"];
+    assert!(!others.into_iter().chain(["anthropic:http://127.0.0.1:1#claude-sonnet-5"]).any(has_mode));
+}
+
+#[test]
 fn each_mistake_says_what_to_set() {
     let bedrock = || named("bedrock:m");
     for (builder, says) in [

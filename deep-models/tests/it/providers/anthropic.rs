@@ -221,3 +221,12 @@ async fn a_request_goes_again_without_what_was_refused_but_only_once() {
     let error = client(MODEL, &server).build().unwrap().complete(&request).await.unwrap_err();
     assert_eq!((error.kind(), server.requests().len()), (ErrorKind::BadRequest, 2));
 }
+
+#[tokio::test]
+async fn llama_cpp_tool_call() {
+    let capture = include_bytes!("../../wire/llama-cpp-messages-tool-call.sse");
+    let reply = receive("anthropic:local", Reply::raw(capture)).await.0.unwrap();
+    let [call] = reply.tool_calls() else { panic!("{reply:?}") };
+    assert_eq!((call.name(), call.arguments()), ("get_weather", Ok(&json!({"city": "Paris"}))));
+    assert_eq!(counts(reply.usage()), [207, 31, 0, 0]);
+}

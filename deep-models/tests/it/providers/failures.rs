@@ -146,7 +146,10 @@ async fn time_and_size_are_bounded() {
 
 #[tokio::test]
 async fn a_closed_port_and_a_redirect_are_named() {
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    // Bound but not listening, so that no other test gets the port.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let closed = socket.local_addr().unwrap();
     for model in ALL {
         for streaming in [true, false] {
             let elsewhere =
@@ -155,6 +158,21 @@ async fn a_closed_port_and_a_redirect_are_named() {
         }
         let redirect = Reply::status(307, "").with_header("Location", "/v1/messages");
         assert!(fail(model, redirect, |client| client).await.to_string().contains("redirects"));
+    }
+}
+
+#[tokio::test]
+async fn a_handshake_that_never_ends_meets_the_connect_timeout() {
+    let deaf = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}", deaf.local_addr().unwrap());
+    for model in ALL.into_iter().chain(["openai:m"]) {
+        let hasty = |client: ModelBuilder| {
+            client
+                .base_url(&url)
+                .connect_timeout(Duration::from_millis(50))
+                .idle_timeout(Duration::from_secs(8))
+        };
+        assert_kind(&fail(model, Reply::raw(""), hasty).await, Connection);
     }
 }
 
