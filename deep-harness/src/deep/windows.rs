@@ -40,3 +40,12 @@ pub(super) fn window_of(model: &str) -> Option<usize> {
         .max_by_key(|(family, _)| family.len())
         .map(|(_, tokens)| tokens)
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_bedrock_id_has_its_familys_window() {
+        assert_eq!(super::window_of("us.anthropic.claude-sonnet-4-6"), Some(1_000_000));
+        assert_eq!(super::window_of("meta.llama3"), None);
+    }
+}

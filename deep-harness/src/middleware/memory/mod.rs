@@ -224,6 +224,6 @@ impl Middleware for Memory {
 
     async fn wrap_model_call(&self, call: ModelCall, _: &Context, next: NextModel) -> NodeResult<ModelReply> {
         let prompt = call.state.get(&MEMORY)?.clone();
-        next.call(if prompt.is_empty() { call } else { call.with_instructions(&prompt) }).await
+        next.call(if prompt.is_empty() { call } else { call.with_changing_instructions(&prompt) }).await
     }
 }
