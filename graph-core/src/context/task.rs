@@ -82,7 +82,8 @@ impl TaskLog {
     /// Adds occurrences, and gives the number before them.
     pub(crate) fn count(&mut self, what: &str, more: u32) -> u32 {
         for tally in self.open_tallies() {
-            *tally.entry(what.to_owned()).or_default() += more;
+            let count = tally.entry(what.to_owned()).or_default();
+            *count = count.saturating_add(more);
         }
         let count = self.occurrences.entry(what.to_owned()).or_default();
         std::mem::replace(count, count.saturating_add(more))
@@ -94,7 +95,9 @@ impl TaskLog {
 
     /// Takes back an occurrence that came to nothing, so that the next try stands in its place.
     pub(super) fn retract(&mut self, what: &str, occurrence: u32) {
-        if let Some(count) = self.occurrences.get_mut(what).filter(|count| **count == occurrence + 1) {
+        if let Some(count) =
+            self.occurrences.get_mut(what).filter(|count| **count == occurrence.saturating_add(1))
+        {
             *count = occurrence;
             self.open_tallies()
                 .filter_map(|tally| tally.get_mut(what))

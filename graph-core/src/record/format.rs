@@ -65,6 +65,7 @@ pub(crate) struct Checkpoint<'a> {
 /// Where a checkpoint stands, and what runs next.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Header {
+    #[serde(deserialize_with = "countable")]
     pub step: i64,
     pub source: CheckpointSource,
     /// `None` for an edit.
@@ -72,6 +73,7 @@ pub(crate) struct Header {
     pub run: Option<u64>,
     pub time: u64,
     /// How many parents lie between it and a snapshot; 0 if it is one.
+    #[serde(deserialize_with = "countable")]
     pub depth: usize,
     /// The state version of its values. It changes only at a snapshot.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -152,6 +154,13 @@ pub(crate) struct StoredTask {
     /// The state version of its payload.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub version: u32,
+}
+
+/// Refuses a number that no thread reaches, so that counting on from a stored one cannot overflow.
+fn countable<'de, D: Deserializer<'de>, N: TryFrom<i64>>(deserializer: D) -> Result<N, D::Error> {
+    let number = i64::deserialize(deserializer)?;
+    let countable = N::try_from(number).ok().filter(|_| number.unsigned_abs() < 1 << 53);
+    countable.ok_or_else(|| serde::de::Error::custom(format_args!("the count {number} is out of range")))
 }
 
 fn is_zero(version: &u32) -> bool {

@@ -135,7 +135,7 @@ impl Recorder {
 
     pub(crate) fn begin_run(&self, start: RunStart) {
         let books = &mut *lock(&self.books);
-        let run = RunRecord::new(books.thread.runs + 1, start);
+        let run = RunRecord::new(books.thread.runs.saturating_add(1), start);
         (books.thread.runs, books.thread.status, books.thread.updated_ms) =
             (run.number, run.status, run.started_ms);
         books.run = Some(run);

@@ -129,7 +129,7 @@ pub(super) async fn before<S: State>(timeline: &Timeline<S>, node: &str) -> Chec
 }
 
 /// Every entry of a thread, oldest first in each namespace.
-pub(super) async fn entries(saved: &impl Checkpointer, thread: &str) -> Vec<(Namespace, Entry)> {
+pub(crate) async fn entries(saved: &impl Checkpointer, thread: &str) -> Vec<(Namespace, Entry)> {
     let (thread, mut all) = (thread.into(), Vec::new());
     for namespace in saved.namespaces(&thread).await.unwrap() {
         let entries = saved.entries(&thread, Scan::new(&namespace)).await.unwrap();
