@@ -2,6 +2,7 @@
 
 mod agents;
 mod graphs;
+mod long_thread;
 
 use std::time::Instant;
 
@@ -16,7 +17,7 @@ type Measured = Fallible<(f64, u64)>;
 
 #[tokio::main]
 async fn main() -> Fallible<()> {
-    let usage = "usage: graph-bench loop|fanout|durable-loop|chat|reopen|agent|swarm N DB_FILE";
+    let usage = "usage: graph-bench loop|fanout|durable-loop|chat|reopen|agent|swarm|long-thread N DB_FILE";
     let [_, workload, n, db] =
         <[String; 4]>::try_from(std::env::args().collect::<Vec<_>>()).map_err(|_| usage)?;
     let n = n.parse().map_err(|_| usage)?;
@@ -28,6 +29,7 @@ async fn main() -> Fallible<()> {
         "reopen" => graphs::reopen(n, &db).await?,
         "agent" => agents::agent(n, &db).await?,
         "swarm" => agents::swarm(n, &db).await?,
+        "long-thread" => return long_thread::compare(n, &db).await,
         _ => return Err(usage.into()),
     };
     println!("{}", json!({ "seconds": seconds, "check": check }));
