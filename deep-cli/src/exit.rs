@@ -1,5 +1,6 @@
 //! How the program ends.
 
+use deep_harness::middleware::PiiBlocked;
 use graph_core::ErrorKind;
 
 pub(crate) type Result<T> = std::result::Result<T, Failure>;
@@ -48,6 +49,9 @@ impl From<graph_core::Error> for Failure {
     fn from(error: graph_core::Error) -> Self {
         use ErrorKind::*;
         match error.kind() {
+            Refused if error.find::<PiiBlocked>().is_some() => {
+                Self::failed(error.message()).coded(PiiBlocked::CODE)
+            }
             UnknownThread | UnknownCheckpoint | ThreadExists | Incompatible | Refused | UnknownInterrupt
             | InvalidAnswer => Self::usage(error.message()),
             InvalidUpdate if error.node().is_none() => Self::usage(error),

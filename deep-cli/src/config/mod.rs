@@ -6,12 +6,15 @@ mod knowledge;
 mod limits;
 mod model;
 mod parse;
+mod pii;
 mod profile;
+mod response;
 mod retry;
 mod sandbox;
 mod subagent;
 mod summarization;
 mod tools;
+mod trimming;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -29,10 +32,12 @@ pub(crate) use self::model::Access;
 use self::model::{ModelSpec, Models};
 use self::parse::Switch;
 use self::profile::{GeneralPurpose, Profile};
+use self::response::ResponseFormat;
 use self::retry::{Fallback, ModelRetries, ToolRetries};
 use self::subagent::SubAgent;
 use self::summarization::Summaries;
 use self::tools::{FileTools, InterruptOn, ToolName};
+use self::trimming::{Editing, Selector};
 use crate::args::{AgentFlags, Place};
 use crate::exit::{Failure, Result};
 use crate::terminal;
@@ -51,6 +56,8 @@ pub(crate) struct Setup<A = Agent> {
     pub backend: Arc<dyn Backend>,
     /// The main model's name.
     pub model: String,
+    /// Whether it has PII rules, so that no prompt may be kept as it was typed.
+    pub has_pii: bool,
 }
 
 /// As [`agent`], with those parts.
@@ -71,9 +78,9 @@ pub(crate) async fn setup_with(flags: &AgentFlags, place: &Place, access: Access
     }
     let host =
         Host { workspace, database: place.database()?, settings: file.into_iter().chain([usual]).collect() };
-    let Setup { agent, backend, model } = config.builder(&host, access).await?;
+    let Setup { agent, backend, model, has_pii } = config.builder(&host, access).await?;
     let invalid = |error| Failure::usage(format!("{}: {error}", host.settings[0].display()));
-    Ok(Setup { agent: agent.build().map_err(invalid)?, backend, model })
+    Ok(Setup { agent: agent.build().map_err(invalid)?, backend, model, has_pii })
 }
 
 #[derive(Default, Deserialize)]
@@ -105,6 +112,11 @@ struct Config {
     skill_options: SkillOptions,
     memory: Vec<String>,
     memory_options: MemoryOptions,
+    response_format: Option<ResponseFormat>,
+    pii: Vec<pii::Rule>,
+    pii_hash_key_env: Option<String>,
+    tool_selector: Option<Switch<Selector>>,
+    context_editing: Option<Switch<Editing>>,
     limits: Limits,
     budget: Option<Budget>,
     retry: Option<Switch<ModelRetries>>,
@@ -180,10 +192,20 @@ impl Config {
                 self.tool_retry.and_then(|switch| switch.0).map(ToolRetries::build),
                 DeepAgentBuilder::middleware,
             );
+        let has_pii = !self.pii.is_empty();
+        let selector = self.tool_selector.and_then(|switch| switch.0).map(|selector| selector.build(&models));
+        agent = agent
+            .set(pii::build(self.pii, self.pii_hash_key_env)?, DeepAgentBuilder::middleware)
+            .set(selector.transpose()?, DeepAgentBuilder::middleware)
+            .set(
+                self.context_editing.and_then(|switch| switch.0).map(Editing::build),
+                DeepAgentBuilder::middleware,
+            )
+            .set(self.response_format.map(|format| format.0), DeepAgentBuilder::response_format);
         for subagent in self.subagents {
             agent = agent.subagent(subagent.build(&models, &files, self.budget.as_ref(), skills)?);
         }
-        Ok(Setup { agent, backend, model: model_name })
+        Ok(Setup { agent, backend, model: model_name, has_pii })
     }
 }
 

@@ -7,6 +7,7 @@ use super::Configure;
 use super::knowledge::SkillFolder;
 use super::limits::{Budget, Limits};
 use super::model::{ModelSpec, Models};
+use super::response::ResponseFormat;
 use super::tools::{InterruptOn, ToolName};
 use crate::exit::Result;
 
@@ -25,6 +26,7 @@ pub(super) struct SubAgent {
     #[serde(default)]
     limits: Limits,
     budget: Option<Budget>,
+    response_format: Option<ResponseFormat>,
 }
 
 impl SubAgent {
@@ -42,6 +44,7 @@ impl SubAgent {
             .set(self.model.map(|spec| models.build(spec)).transpose()?, SubAgentSpec::model)
             .set(self.tools, SubAgentSpec::only_tools)
             .set(skills(self.skills, files), SubAgentSpec::middleware)
+            .set(self.response_format.map(|format| format.0), SubAgentSpec::response_format)
             .set(model_limits, SubAgentSpec::middleware)
             .set(tool_limits, SubAgentSpec::middleware)
             .set(self.budget.map(|budget| budget.build(main_budget)), SubAgentSpec::middleware)

@@ -61,7 +61,9 @@ impl Pii {
     fn matches(&self, text: &str, origin: Origin) -> NodeResult<Vec<(Range<usize>, &PiiRule)>> {
         let (folded, mut matches) = (Folded::new(text), Vec::new());
         for rule in self.rules.iter().filter(|rule| rule.covers(origin)) {
-            let found = rule.find(text, &folded)?;
+            let mut found = rule.find(text, &folded)?;
+            // Text is scrubbed again when a sub-agent hands it up, and a wide pattern could match a label.
+            found.retain(|range| !self.rules.iter().any(|rule| rule.is_in_label(text, range)));
             if rule.strategy == PiiStrategy::Block && !found.is_empty() {
                 return Err(PiiBlocked { kind: rule.name.clone(), origin }.into_error());
             }
@@ -84,9 +86,7 @@ impl Scrubber for Pii {
             let mut strategy = rule.strategy;
             while let Some((other, its)) = matches.next_if(|(other, _)| other.start < range.end) {
                 // A mask shows a part, which must not be what another rule hides.
-                if strategy == PiiStrategy::Mask
-                    && (other.end > range.end || its.strategy != PiiStrategy::Mask)
-                {
+                if strategy == PiiStrategy::Mask && (other.end > range.end || !std::ptr::eq(its, rule)) {
                     strategy = PiiStrategy::Redact;
                 }
                 range.end = range.end.max(other.end);

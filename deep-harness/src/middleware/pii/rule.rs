@@ -167,6 +167,29 @@ impl PiiRule {
         }
     }
 
+    /// Whether `range` lies inside something that this rule has put in the place of a match.
+    pub(super) fn is_in_label(&self, text: &str, range: &Range<usize>) -> bool {
+        let longest = 3 * self.name.len() + 16;
+        let before = &text.as_bytes()[range.start.saturating_sub(longest)..=range.start];
+        let Some(back) = before.iter().rev().position(|c| b"[<".contains(c)) else { return false };
+        let (start, redacted) = (range.start - back, self.redacted());
+        let label = &text[start..];
+        let hash = label
+            .strip_prefix(&format!("<{}_hash:", self.name))
+            .and_then(|rest| rest.get(..9)?.strip_suffix('>'));
+        match hash {
+            Some(hex) => {
+                hex.bytes().all(|c| c.is_ascii_hexdigit())
+                    && range.end <= start + self.name.len() + "<_hash:>".len() + hex.len()
+            }
+            None => label.starts_with(&redacted) && range.end <= start + redacted.len(),
+        }
+    }
+
+    fn redacted(&self) -> String {
+        format!("[REDACTED_{}]", self.name.to_uppercase())
+    }
+
     pub(super) fn replacement(&self, found: &str, strategy: PiiStrategy, hash_key: &[u8]) -> String {
         let kind = if let Detector::BuiltIn(kind) = self.detector { Some(kind) } else { None };
         let found = if kind.is_some() { Folded::new(found).text } else { found.into() };
@@ -177,7 +200,7 @@ impl PiiRule {
                 let hex: String = hash.iter().take(4).map(|byte| format!("{byte:02x}")).collect();
                 format!("<{}_hash:{hex}>", self.name)
             }
-            PiiStrategy::Redact | PiiStrategy::Block => format!("[REDACTED_{}]", self.name.to_uppercase()),
+            PiiStrategy::Redact | PiiStrategy::Block => self.redacted(),
         }
     }
 }

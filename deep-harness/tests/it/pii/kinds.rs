@@ -60,6 +60,16 @@ fn a_mask_keeps_a_part_and_no_replacement_is_scrubbed_again() {
 }
 
 #[test]
+fn a_wide_pattern_does_not_match_its_own_labels() {
+    for strategy in [PiiStrategy::Redact, PiiStrategy::Hash] {
+        let pii = Pii::new([PiiRule::regex("code", "[A-Za-z0-9]{4,}").with_strategy(strategy)]);
+        let once = scrub(&pii, "[ABCD] 和 <code_hash:secret>");
+        assert!(!once.contains("ABCD") && !once.contains("secret"), "{once}");
+        assert_eq!(scrub(&pii, &once), once);
+    }
+}
+
+#[test]
 fn lookalikes_stay() {
     let texts = [
         "1234 5678 9012 3456 and 4111 1111 1111 1112",
