@@ -9,6 +9,7 @@ mod drawings;
 mod events;
 mod forks;
 mod hooks;
+mod housekeeping;
 mod interrupts;
 mod journal;
 mod panics;

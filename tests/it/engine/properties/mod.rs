@@ -1,6 +1,7 @@
 //! Promises that hold for any graph.
 
 mod graphs;
+mod housekeeping;
 mod replay;
 
 use graph_checkpoint::Sqlite;
