@@ -36,3 +36,6 @@ mod guard_rails {}
 
 #[doc = include_str!("../../README.md")]
 mod readme {}
+
+#[doc = include_str!("../../docs/upgrades.md")]
+mod upgrades {}
