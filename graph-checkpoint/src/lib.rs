@@ -4,9 +4,12 @@
 //! | --- | --- | --- |
 //! | [`Memory`] | | Tests, and threads that need not outlive the process |
 //! | `Sqlite` | `sqlite` (default) | One file, which any number of processes on a machine can share |
+//! | `assert_replays` | `sqlite` | Makes a database or an export a regression test |
 //! | `suite` | `suite` | Checks a checkpointer of your own against the contract in [`graph_core::storage`] |
 
 mod memory;
+#[cfg(feature = "sqlite")]
+mod regression;
 mod rules;
 #[cfg(feature = "sqlite")]
 mod sqlite;
@@ -14,5 +17,7 @@ mod sqlite;
 pub mod suite;
 
 pub use memory::Memory;
+#[cfg(feature = "sqlite")]
+pub use regression::assert_replays;
 #[cfg(feature = "sqlite")]
 pub use sqlite::{Sqlite, SqliteBuilder};

@@ -24,3 +24,11 @@ fn custom_middleware_counts_adds_context_blocks_and_logs() {
     assert_has(&shown, &["I cannot help with that here.\nmodel calls: 0, tool log: []"]);
     assert_eq!(shown.matches("The customer is on the premium plan.").count(), 2);
 }
+
+#[test]
+fn replay_finds_the_changed_line_without_paying_again() {
+    let shown = run(&mut example("replay")).succeeded().stdout;
+    assert_eq!(shown.matches("paying").count(), 1);
+    assert_has(&shown, &["It matches: Your $40 is on its way.", "node `model`", "the system prompt differs"]);
+    assert_has(&shown, &["recorded, line 2:   Refund up to $50", "now, line 2:        Refund up to $20"]);
+}

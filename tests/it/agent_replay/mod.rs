@@ -1,6 +1,7 @@
 //! Replaying and forking agents.
 
 mod differences;
+mod files;
 mod forks;
 mod properties;
 mod size;

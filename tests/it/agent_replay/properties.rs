@@ -9,8 +9,8 @@ use deep_harness::backend::DiskBackend;
 use deep_harness::middleware::{FileOperation, ModelFallback, Permission, Size, Summarization};
 use deep_harness::{ApprovalRequest, ApprovalResponse, Decision};
 use deep_models::{ChatModel, ErrorKind, ModelError};
+use graph_core::Checkpointer;
 use graph_core::storage::Scan;
-use graph_core::{Checkpointer, Status};
 
 use super::*;
 
@@ -88,7 +88,7 @@ async fn whatever_the_model_and_the_user_do() {
             };
             let question = asked.unwrap_or_default().pop();
             let answer = question.as_ref().and_then(ApprovalRequest::of).map(decide);
-            let is_done = recorded.record().await.unwrap().unwrap().status == Status::Done;
+            let is_done = recorded.state().await.unwrap().checkpoint.next.is_empty();
             run = match question.zip(answer) {
                 _ if is_done || random.u8(..5) == 0 => recorded.run(Agent::input("Go on.")),
                 Some((question, answer)) => recorded.answer_each([(question.id, answer)]),

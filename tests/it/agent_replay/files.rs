@@ -1,0 +1,63 @@
+//! A record that has been exported, copied or pruned, or is a regression test.
+
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt;
+use graph_checkpoint::{Sqlite, assert_replays};
+use graph_core::housekeeping::Keep;
+
+use super::*;
+
+fn agent(prompt: &str) -> DeepAgentBuilder {
+    let turn = || {
+        [
+            calling([task("Look."), write_file("/a.txt", "a")]),
+            Message::assistant("Seen."),
+            Message::assistant("Done."),
+        ]
+    };
+    Agent::deep(ScriptedModel::new([turn(), turn()].concat())).system_prompt(prompt)
+}
+
+#[tokio::test]
+async fn a_database_or_an_export_is_a_regression_test() {
+    let folder = tempfile::tempdir().unwrap();
+    let [database, export] = ["runs.db", "t.jsonl"].map(|name| folder.path().join(name));
+    let sqlite = Sqlite::open(&database).await.unwrap();
+    let recorded = agent("Be brief.").checkpointer(sqlite.clone()).build().unwrap().thread("t");
+    recorded.run(Agent::input("go")).await.unwrap();
+    let lines = Archive::new(sqlite.clone()).export(recorded.id()).await.unwrap();
+    lines.write_to(std::fs::File::create(&export).unwrap()).await.unwrap();
+    sqlite.close().await.unwrap();
+
+    for file in [database, export] {
+        assert_replays(&agent("Be brief.").build().unwrap(), &file).await;
+        for (changed, why) in [(agent("Be long."), "Be brief."), (agent("").name("other"), "no thread")] {
+            let failure =
+                AssertUnwindSafe(assert_replays(&changed.build().unwrap(), &file)).catch_unwind().await;
+            assert!(failure.unwrap_err().downcast_ref::<String>().unwrap().contains(why));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_copy_replays_however_much_is_pruned() {
+    let memory = Memory::new();
+    let agent = agent("").checkpointer(memory.clone()).build().unwrap();
+    let (original, archive) = (agent.thread("t"), Archive::new(memory));
+    for input in ["first", "second"] {
+        original.run(Agent::input(input)).await.unwrap();
+    }
+    let mut steps = Vec::new();
+    for keep in 1..=original.history().await.unwrap().len() {
+        let copy = agent.thread(keep.to_string());
+        archive.copy(original.id(), copy.id()).await.unwrap();
+        archive.prune(Keep::last(keep)).thread(copy.id()).await.unwrap();
+        archive.compact().await.unwrap();
+        let replayed = copy.replay().assert_same().await;
+        assert_eq!(Agent::answer(&replayed.state).unwrap(), "Done.");
+        steps.push(replayed.steps);
+    }
+    assert!(steps.is_sorted() && steps[0] == 0, "{steps:?}");
+    assert_eq!(steps.pop(), Some(original.replay().assert_same().await.steps));
+}
