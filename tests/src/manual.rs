@@ -10,6 +10,9 @@ mod storage {}
 #[doc = include_str!("../../docs/time-travel.md")]
 mod time_travel {}
 
+#[doc = include_str!("../../docs/replay.md")]
+mod replay {}
+
 #[doc = include_str!("../../docs/context.md")]
 mod context {}
 
