@@ -45,6 +45,10 @@ pub(crate) enum Command {
     Show(show::ShowFlags),
     /// Copy a checkpoint to a new thread, with or without changes
     Fork(fork::ForkFlags),
+    /// Connect to the MCP servers, and list their tools
+    Tools(tools::ToolsFlags),
+    /// Let the workspace's agent.toml start its MCP servers and send keys to its URLs
+    Trust(trust::TrustFlags),
     /// Show what differs between two checkpoints, and which task changed it
     Diff(diff::DiffFlags),
     /// Name a checkpoint, or list the names
@@ -77,6 +81,8 @@ impl Command {
             Self::History(flags) => history::history(flags).await,
             Self::Show(flags) => show::show(flags).await,
             Self::Fork(flags) => fork::fork(flags).await,
+            Self::Tools(flags) => tools::tools(flags).await,
+            Self::Trust(flags) => trust::trust(flags).await,
             Self::Diff(flags) => diff::diff(flags).await,
             Self::Bookmark(flags) => bookmark::bookmark(flags).await,
             Self::Export(flags) => transfer::export(flags).await,

@@ -41,7 +41,7 @@ pub(crate) fn data_folder() -> Result<PathBuf> {
     Ok(folders.data_dir().join("deepgraph"))
 }
 
-fn create_data_folder() -> Result<()> {
+pub(crate) fn create_data_folder() -> Result<()> {
     let (folder, mut builder) = (data_folder()?, std::fs::DirBuilder::new());
     // Conversations hold whatever the agent has read.
     #[cfg(unix)]

@@ -11,4 +11,6 @@ pub(crate) mod remove;
 pub(crate) mod run;
 pub(crate) mod show;
 pub(crate) mod threads;
+pub(crate) mod tools;
 pub(crate) mod transfer;
+pub(crate) mod trust;

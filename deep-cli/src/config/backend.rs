@@ -55,7 +55,7 @@ pub(super) struct Shell {
 pub(super) struct Host {
     pub workspace: PathBuf,
     pub database: PathBuf,
-    /// The agent.toml in use, then the one that a later run could pick up.
+    /// The agent.toml in use, then the one that a later run could pick up, then those of `mcp_files`.
     pub settings: Vec<PathBuf>,
 }
 

@@ -2,8 +2,10 @@
 //! library's builders; what is not set keeps the library's default.
 
 mod backend;
+mod external;
 mod knowledge;
 mod limits;
+mod mcp;
 mod model;
 mod parse;
 mod pii;
@@ -11,18 +13,24 @@ mod profile;
 mod response;
 mod retry;
 mod sandbox;
+mod search;
+mod settings;
 mod subagent;
 mod summarization;
+mod tool_names;
 mod tools;
 mod trimming;
+mod trust;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use deep_harness::backend::Backend;
+use deep_harness::mcp::McpSettings;
 use deep_harness::middleware::{Filesystem, Memory, Permission, Skills, Todos};
 use deep_harness::{Agent, DeepAgentBuilder};
+use deep_models::ToolSpec;
 use serde::Deserialize;
 
 use self::backend::{Host, Shell, Storage};
@@ -34,10 +42,14 @@ use self::parse::Switch;
 use self::profile::{GeneralPurpose, Profile};
 use self::response::ResponseFormat;
 use self::retry::{Fallback, ModelRetries, ToolRetries};
+use self::search::Search;
+pub(crate) use self::settings::Settings;
 use self::subagent::SubAgent;
 use self::summarization::Summaries;
-use self::tools::{FileTools, InterruptOn, ToolName};
+use self::tool_names::{ToolName, ToolSet};
+use self::tools::{FileTools, InterruptOn};
 use self::trimming::{Editing, Selector};
+pub(crate) use self::trust::Consent;
 use crate::args::{AgentFlags, Place};
 use crate::exit::{Failure, Result};
 use crate::terminal;
@@ -62,25 +74,25 @@ pub(crate) struct Setup<A = Agent> {
 
 /// As [`agent`], with those parts.
 pub(crate) async fn setup(flags: &AgentFlags, place: &Place) -> Result<Setup> {
-    setup_with(flags, place, Access::Online).await
+    setup_with(flags, place, Access::Online, &[]).await
 }
 
-/// As [`setup`], with models that may be offline.
-pub(crate) async fn setup_with(flags: &AgentFlags, place: &Place, access: Access) -> Result<Setup> {
-    let workspace = place.workspace()?;
-    crate::env::load(&workspace);
-    let usual = workspace.join("agent.toml");
-    // A broken link counts, so that approval rules never go missing in silence.
-    let file = flags.config.clone().or_else(|| usual.symlink_metadata().is_ok().then(|| usual.clone()));
-    let config = file.as_deref().map(parse::read).transpose()?.unwrap_or_default();
-    if file.is_some() && flags.config.is_none() && !flags.quiet {
-        terminal::note(format_args!("Using {}", usual.display()));
+/// As [`setup`], but it may be offline. The MCP tools are then those `recorded`, and no server is started.
+pub(crate) async fn setup_with(
+    flags: &AgentFlags,
+    place: &Place,
+    access: Access,
+    recorded: &[ToolSpec],
+) -> Result<Setup> {
+    let mut settings = Settings::read(flags.config.as_deref(), place)?;
+    if settings.source.is_some() && !settings.is_named && !flags.quiet {
+        terminal::note(format_args!("Using {}", settings.host.settings[0].display()));
     }
-    let host =
-        Host { workspace, database: place.database()?, settings: file.into_iter().chain([usual]).collect() };
+    let tools = settings.resolve_tools(matches!(access, Access::Offline { .. }).then_some(recorded)).await?;
+    let Settings { config, host, .. } = settings;
     let Setup { agent, backend, model, has_pii } = config.builder(&host, access).await?;
     let invalid = |error| Failure::usage(format!("{}: {error}", host.settings[0].display()));
-    Ok(Setup { agent: agent.build().map_err(invalid)?, backend, model, has_pii })
+    Ok(Setup { agent: agent.tools(tools).build().map_err(invalid)?, backend, model, has_pii })
 }
 
 #[derive(Default, Deserialize)]
@@ -97,7 +109,10 @@ struct Config {
     shell: Option<Switch<Shell>>,
     files: FileTools,
     tool_descriptions: BTreeMap<ToolName, String>,
-    excluded_tools: Vec<ToolName>,
+    excluded_tools: Vec<ToolSet>,
+    mcp: BTreeMap<String, McpSettings>,
+    mcp_files: Vec<String>,
+    search: Option<Search>,
     excluded_middleware: Vec<String>,
     end_run_on: Vec<String>,
     permissions: Vec<Permission>,
@@ -166,7 +181,7 @@ impl Config {
             .set(texts.todos.map(|text| Todos::new().with_instructions(text)), DeepAgentBuilder::middleware)
             .set(skills(self.skills, files.clone()), DeepAgentBuilder::middleware)
             .set(self.tool_descriptions, |agent, (tool, text)| agent.describe_tool(tool, text))
-            .set(self.excluded_tools, DeepAgentBuilder::without_tool)
+            .set(ToolSet::flatten(self.excluded_tools), DeepAgentBuilder::without_tool)
             .set(self.excluded_middleware, DeepAgentBuilder::without_middleware)
             .set(self.max_merged_lines, DeepAgentBuilder::max_merged_lines)
             .set(self.conflict_note, DeepAgentBuilder::conflict_note)

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, Deserializer};
@@ -11,18 +11,30 @@ use super::Config;
 use crate::exit::{Failure, Result};
 use crate::terminal::brief;
 
-pub(super) fn read(path: &Path) -> Result<Config> {
-    let text = std::fs::read_to_string(path).map_err(|error| {
-        let remedy = match error.kind() {
-            std::io::ErrorKind::InvalidData => "save it as UTF-8",
-            _ => "check --config",
-        };
-        Failure::usage(format!("cannot read {}: {error}; {remedy}", path.display()))
-    })?;
-    // A prompt of several lines should not depend on the editor that saved it.
-    let text = text.replace("\r\n", "\n");
-    toml::from_str(&text)
-        .map_err(|error| Failure::usage(format!("{}{}", path.display(), explain(&error, &text))))
+/// The file's text, which is parsed more than once.
+pub(super) struct Source {
+    path: PathBuf,
+    text: String,
+}
+
+impl Source {
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path).map_err(|error| {
+            let remedy = match error.kind() {
+                std::io::ErrorKind::InvalidData => "save it as UTF-8",
+                _ => "check --config",
+            };
+            Failure::usage(format!("cannot read {}: {error}; {remedy}", path.display()))
+        })?;
+        // A prompt of several lines should not depend on the editor that saved it.
+        Ok(Self { path: path.to_owned(), text: text.replace("\r\n", "\n") })
+    }
+
+    pub(super) fn parse(&self) -> Result<Config> {
+        let Self { path, text } = self;
+        toml::from_str(text)
+            .map_err(|error| Failure::usage(format!("{}{}", path.display(), explain(&error, text))))
+    }
 }
 
 fn explain(error: &toml::de::Error, text: &str) -> String {

@@ -7,7 +7,7 @@ use deep_harness::DeepAgentBuilder;
 use serde::Deserialize;
 
 use super::parse::Switch;
-use super::tools::ToolName;
+use super::tool_names::{ToolName, ToolSet};
 
 /// The library's profile, with its tool names checked.
 #[derive(Default, Deserialize)]
@@ -16,7 +16,7 @@ pub(super) struct Profile {
     base_prompt: Option<String>,
     prompt_suffix: Option<String>,
     tool_descriptions: BTreeMap<ToolName, String>,
-    excluded_tools: Vec<ToolName>,
+    excluded_tools: Vec<ToolSet>,
     excluded_middleware: Vec<String>,
     general_purpose: Option<Switch<GeneralPurpose>>,
     context_window: Option<NonZeroUsize>,
@@ -36,7 +36,7 @@ impl From<Profile> for deep_harness::Profile {
         profile
             .tool_descriptions
             .extend(table.tool_descriptions.into_iter().map(|(tool, text)| (tool.into(), text)));
-        profile.excluded_tools.extend(table.excluded_tools.into_iter().map(String::from));
+        profile.excluded_tools.extend(ToolSet::flatten(table.excluded_tools));
         profile.excluded_middleware = table.excluded_middleware;
         profile.context_window = table.context_window.map(NonZeroUsize::get);
         if let Some(Switch(texts)) = table.general_purpose {

@@ -8,7 +8,8 @@ use super::knowledge::SkillFolder;
 use super::limits::{Budget, Limits};
 use super::model::{ModelSpec, Models};
 use super::response::ResponseFormat;
-use super::tools::{InterruptOn, ToolName};
+use super::tool_names::ToolSet;
+use super::tools::InterruptOn;
 use crate::exit::Result;
 
 #[derive(Deserialize)]
@@ -18,7 +19,7 @@ pub(super) struct SubAgent {
     description: String,
     system_prompt: Option<String>,
     model: Option<ModelSpec>,
-    tools: Option<Vec<ToolName>>,
+    tools: Option<Vec<ToolSet>>,
     #[serde(default)]
     skills: Vec<SkillFolder>,
     permissions: Option<Vec<Permission>>,
@@ -42,7 +43,7 @@ impl SubAgent {
         Ok(SubAgentSpec::new(self.name, self.description)
             .set(self.system_prompt, SubAgentSpec::system_prompt)
             .set(self.model.map(|spec| models.build(spec)).transpose()?, SubAgentSpec::model)
-            .set(self.tools, SubAgentSpec::only_tools)
+            .set(self.tools.map(ToolSet::flatten), SubAgentSpec::only_tools)
             .set(skills(self.skills, files), SubAgentSpec::middleware)
             .set(self.response_format.map(|format| format.0), SubAgentSpec::response_format)
             .set(model_limits, SubAgentSpec::middleware)

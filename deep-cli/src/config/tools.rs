@@ -1,4 +1,4 @@
-//! Tool names, approval rules and the file tools' settings.
+//! Approval rules and the file tools' settings.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,67 +6,19 @@ use std::time::Duration;
 use deep_harness::backend::Backend;
 use deep_harness::middleware::{FileLimits, Filesystem};
 use deep_harness::{ApprovalRule, DecisionKind};
-use serde::{Deserialize, de};
+use serde::Deserialize;
 
 use super::Configure;
 use super::parse::Switch;
-
-/// Every tool that the program can offer.
-const TOOLS: &[&str] = &[
-    "ls",
-    "read_file",
-    "write_file",
-    "edit_file",
-    "delete",
-    "glob",
-    "grep",
-    "execute",
-    "write_todos",
-    "task",
-    "use_skill",
-    "edit_memory",
-];
-
-/// A tool's name. It is checked as it is read, so that a typo is reported with its line.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct ToolName(String);
-
-impl<'de> Deserialize<'de> for ToolName {
-    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor;
-
-        impl de::Visitor<'_> for Visitor {
-            type Value = ToolName;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("a tool's name")
-            }
-
-            fn visit_str<E: de::Error>(self, name: &str) -> Result<ToolName, E> {
-                if TOOLS.contains(&name) {
-                    Ok(ToolName(name.into()))
-                } else {
-                    Err(E::unknown_variant(name, TOOLS))
-                }
-            }
-        }
-
-        deserializer.deserialize_str(Visitor)
-    }
-}
-
-impl From<ToolName> for String {
-    fn from(name: ToolName) -> Self {
-        name.0
-    }
-}
+pub(super) use super::tool_names::ToolName;
+use super::tool_names::ToolSet;
 
 /// `[interrupt_on]`
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
-pub(super) struct InterruptOn(BTreeMap<ToolName, Switch<Approval>>);
+pub(super) struct InterruptOn(BTreeMap<ToolSet, Switch<Approval>>);
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 struct Approval {
     allowed_decisions: Option<Vec<DecisionKind>>,
@@ -76,7 +28,7 @@ struct Approval {
     when: BTreeMap<String, Pattern>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
 struct Pattern(regex::Regex);
 
@@ -94,9 +46,15 @@ impl TryFrom<String> for Pattern {
 
 impl InterruptOn {
     pub(super) fn rules(self) -> impl Iterator<Item = ApprovalRule> {
-        self.0.into_iter().filter_map(|(tool, approval)| {
-            let Approval { allowed_decisions, description, when } = approval.0?;
-            let rule = ApprovalRule::new(tool)
+        // The narrowest entry for a tool comes last, and wins.
+        let mut by_tool = BTreeMap::new();
+        for (set, Switch(approval)) in self.0 {
+            by_tool.extend(set.names.iter().map(|tool| (tool.clone(), (approval.clone(), set.is_pattern()))));
+        }
+        by_tool.into_iter().filter_map(|(tool, (approval, is_from_pattern))| {
+            let Approval { allowed_decisions, description, when } = approval?;
+            let rule = ApprovalRule::new(tool);
+            let rule = if is_from_pattern { rule.if_present() } else { rule }
                 .set(allowed_decisions, ApprovalRule::allow)
                 .set(description, ApprovalRule::with_description);
             // An argument that is absent or not text counts as a match, so a misspelt name guards more, not less.

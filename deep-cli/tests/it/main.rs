@@ -13,6 +13,8 @@ mod json_events;
 mod models;
 mod other_graphs;
 mod output;
+#[cfg(unix)]
+mod outside_tools;
 mod run;
 mod support;
 #[cfg(feature = "otel")]

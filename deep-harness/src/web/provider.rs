@@ -120,7 +120,7 @@ impl Api {
             408 | 429 | 500.. => (UNAVAILABLE, "cannot search just now"),
             _ => (ToolError::TOOL_ERROR, "did not search; its base URL may be wrong"),
         };
-        let said = ["/detail/error", "/detail", "/message", "/msg"]
+        let said = ["/detail/error", "/detail", "/message", "/msg", "/error/message"]
             .iter()
             .find_map(|at| reply.pointer(at)?.as_str());
         let said = said.map(|text| format!(": {text}")).unwrap_or_default();

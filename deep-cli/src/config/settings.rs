@@ -1,0 +1,37 @@
+//! Finding and reading the settings, which starts nothing.
+
+use std::path::Path;
+
+use super::backend::Host;
+use super::mcp::Servers;
+use super::{Config, parse};
+use crate::args::Place;
+use crate::exit::Result;
+
+pub(crate) struct Settings {
+    pub(super) config: Config,
+    /// `None` if there is no agent.toml.
+    pub(super) source: Option<parse::Source>,
+    pub(super) servers: Servers,
+    pub(super) host: Host,
+    /// The user named the file, and so consents to what it does.
+    pub(super) is_named: bool,
+}
+
+impl Settings {
+    pub(crate) fn read(named: Option<&Path>, place: &Place) -> Result<Self> {
+        let workspace = place.workspace()?;
+        crate::env::load(&workspace);
+        let usual = workspace.join("agent.toml");
+        // A broken link counts, so that approval rules never go missing in silence.
+        let file =
+            named.map(Path::to_owned).or_else(|| usual.symlink_metadata().is_ok().then(|| usual.clone()));
+        let source = file.as_deref().map(parse::Source::read).transpose()?;
+        let config = source.as_ref().map(parse::Source::parse).transpose()?.unwrap_or_default();
+        let mut settings: Vec<_> = file.into_iter().chain([usual]).collect();
+        let servers = Servers::read(&config.mcp, &config.mcp_files, &settings[0])?;
+        settings.extend(servers.files.iter().cloned());
+        let host = Host { workspace, database: place.database()?, settings };
+        Ok(Self { config, source, servers, host, is_named: named.is_some() })
+    }
+}

@@ -1,0 +1,129 @@
+//! Tool names in agent.toml. They are checked as they are read, so that a typo is reported with its line.
+
+use std::cell::RefCell;
+
+use serde::{Deserialize, de};
+
+/// Every tool that the program itself can offer.
+const TOOLS: &[&str] = &[
+    "ls",
+    "read_file",
+    "write_file",
+    "edit_file",
+    "delete",
+    "glob",
+    "grep",
+    "execute",
+    "write_todos",
+    "task",
+    "use_skill",
+    "edit_memory",
+    "internet_search",
+];
+
+thread_local! {
+    /// `Deserialize` takes no argument, and a name can be in any table.
+    static CATALOGUE: RefCell<Option<Catalogue>> = const { RefCell::new(None) };
+}
+
+/// The tools of the MCP servers. Until there is one, any name of the form `SERVER__TOOL` passes.
+pub(super) struct Catalogue {
+    pub names: Vec<String>,
+    /// The prefixes of servers that are disabled or down, whose tools are unknown.
+    pub silent: Vec<String>,
+}
+
+impl Catalogue {
+    pub(super) fn lend<T>(self, parse: impl FnOnce() -> T) -> T {
+        CATALOGUE.set(Some(self));
+        let parsed = parse();
+        CATALOGUE.set(None);
+        parsed
+    }
+}
+
+/// The tools that a name, or the start of a name and `*`, stands for.
+fn look_up<E: de::Error>(given: &str, may_be_pattern: bool) -> Result<Vec<String>, E> {
+    if TOOLS.contains(&given) {
+        return Ok(vec![given.to_owned()]);
+    }
+    if !given.contains("__") {
+        return Err(E::unknown_variant(given, TOOLS));
+    }
+    CATALOGUE.with_borrow(|catalogue| {
+        let Some(Catalogue { names, silent }) = catalogue else { return Ok(Vec::new()) };
+        let start = given.strip_suffix('*').filter(|_| may_be_pattern);
+        let matches = |name: &&String| start.map_or(*name == given, |start| name.starts_with(start));
+        let found: Vec<_> = names.iter().filter(matches).cloned().collect();
+        if found.is_empty() && !silent.iter().any(|prefix| given.starts_with(prefix)) {
+            let valid = names.iter().map(String::as_str).chain(TOOLS.iter().copied());
+            let valid: Vec<_> = valid.map(|name| format!("`{name}`")).collect();
+            // In serde's words, to which the nearest name is added.
+            return Err(E::custom(format!(
+                "unknown variant `{given}`, expected one of {}",
+                valid.join(", ")
+            )));
+        }
+        Ok(found)
+    })
+}
+
+/// An error must come from within the visitor to have the line of the name itself.
+fn read<'de, D: de::Deserializer<'de>>(deserializer: D, may_be_pattern: bool) -> Result<ToolSet, D::Error> {
+    struct Visitor(bool);
+
+    impl de::Visitor<'_> for Visitor {
+        type Value = ToolSet;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a tool's name")
+        }
+
+        fn visit_str<E: de::Error>(self, given: &str) -> Result<ToolSet, E> {
+            Ok(ToolSet { given: given.to_owned(), names: look_up(given, self.0)? })
+        }
+    }
+
+    deserializer.deserialize_str(Visitor(may_be_pattern))
+}
+
+/// One tool's name.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ToolName(String);
+
+impl<'de> Deserialize<'de> for ToolName {
+    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        read(deserializer, false).map(|set| Self(set.given))
+    }
+}
+
+impl From<ToolName> for String {
+    fn from(name: ToolName) -> Self {
+        name.0
+    }
+}
+
+/// A name, or a pattern such as `github__*`. It is empty if its server is disabled or down.
+///
+/// A pattern sorts before the narrower patterns and the names that it covers.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ToolSet {
+    given: String,
+    pub names: Vec<String>,
+}
+
+impl ToolSet {
+    pub(super) fn is_pattern(&self) -> bool {
+        self.given.ends_with('*')
+    }
+
+    pub(super) fn flatten(sets: Vec<Self>) -> Vec<String> {
+        sets.into_iter().flat_map(|set| set.names).collect()
+    }
+}
+
+impl<'de> Deserialize<'de> for ToolSet {
+    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        read(deserializer, true)
+    }
+}
