@@ -37,6 +37,9 @@ mod agents {}
 #[doc = include_str!("../../docs/guard-rails.md")]
 mod guard_rails {}
 
+#[doc = include_str!("../../docs/tools.md")]
+mod tools {}
+
 #[doc = include_str!("../../README.md")]
 mod readme {}
 
