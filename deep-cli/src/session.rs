@@ -19,7 +19,7 @@ pub(crate) fn attach(agent: Agent, database: &Database) -> Graph<Channels> {
 }
 
 pub(crate) fn ensure_own(thread: &ThreadRecord, agent: &Graph<Channels>) -> Result<()> {
-    if thread.graph == agent.name() {
+    if thread.graph == agent.name() || thread.status == graph_core::Status::Empty {
         return Ok(());
     }
     let ThreadRecord { id, graph, .. } = thread;

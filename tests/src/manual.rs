@@ -10,6 +10,9 @@ mod storage {}
 #[doc = include_str!("../../docs/time-travel.md")]
 mod time_travel {}
 
+#[doc = include_str!("../../docs/housekeeping.md")]
+mod housekeeping {}
+
 #[doc = include_str!("../../docs/replay.md")]
 mod replay {}
 

@@ -24,7 +24,7 @@ fn id(text: &str) -> CheckpointId {
 /// A loop that ends when the count is a multiple of `steps`.
 fn counter(steps: u32) -> StateGraph<Doc> {
     let graph = StateGraph::new().add_node(node("n")).edge(START, "n");
-    graph.branch("n", ["n", END], move |doc: &Doc| if doc.count % steps == 0 { END } else { "n" })
+    graph.branch("n", ["n", END], move |doc: &Doc| if doc.count.is_multiple_of(steps) { END } else { "n" })
 }
 
 /// The thread `t` after one run of the graph.
