@@ -23,8 +23,9 @@ fn the_file_loads_as_it_is_and_with_each_setting_turned_on() {
     assert!(variants.last().unwrap().contains("\n[[subagents]]\nname = "));
     for variant in variants {
         user.write("agent.toml", &variant);
-        // A chat builds the whole agent before it reads a line.
-        let output = user.command(&["chat"]).output().unwrap();
+        user.exits(0, &["trust"]);
+        // A chat builds the whole agent before it reads a line. The MCP server's absence is only a warning.
+        let output = user.command(&["chat"]).env("TAVILY_API_KEY", "unused").output().unwrap();
         assert!(output.status.success(), "{}\n{variant}", String::from_utf8_lossy(&output.stderr));
     }
 }
