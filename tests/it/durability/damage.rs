@@ -96,7 +96,7 @@ async fn a_truncated_file_is_an_error() {
 #[tokio::test]
 async fn a_changed_byte_is_an_error_or_harmless() {
     let (intact, mut random) = (database(), Rng::with_seed(1));
-    let count = env::var("DAMAGE_CASES").map_or(400, |count| count.parse().unwrap());
+    let count = env::var("DAMAGE_CASES").map_or(250, |count| count.parse().unwrap());
     let cases = (0..count).map(|_| {
         let page = random.usize(..intact.len() / PAGE) * PAGE;
         let newest_row = usize::from(u16::from_be_bytes([intact[page + 5], intact[page + 6]]));

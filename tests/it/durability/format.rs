@@ -1,4 +1,5 @@
 //! A database that format 1 wrote. Users have such files, so once that format is released it is never written again.
+//! Until then: `WRITE_FIXTURE=1 cargo test -p tests --test it write_the_fixture -- --ignored`.
 
 use std::fs;
 
