@@ -10,7 +10,6 @@ use crate::ToolEvent;
 ///
 /// ```
 /// use deep_harness::{Agent, AgentEvent};
-/// use futures::StreamExt;
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// # let model = deep_models::ScriptedModel::new([deep_models::Message::assistant("Hello.")]);
