@@ -36,7 +36,7 @@ fn last_text(request: &ChatRequest) -> String {
 
 #[track_caller]
 fn code(result: Result<Outcome<Channels>>) -> String {
-    let error = result.err().expect("the run fails");
+    let error = result.expect_err("the run fails");
     error_code(&error).unwrap_or_else(|| panic!("no code: {error}")).to_owned()
 }
 
