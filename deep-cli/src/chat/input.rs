@@ -85,6 +85,9 @@ impl Input {
         };
         let (mut command, text) = (Command::new(program), text.to_owned());
         command.args(arguments);
+        for key in deep_models::KEY_VARIABLES {
+            command.env_remove(key);
+        }
         let edited = self.wait(move || {
             let file = tempfile::NamedTempFile::new()?.into_temp_path();
             std::fs::write(&file, text)?;
