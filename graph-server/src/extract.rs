@@ -1,0 +1,85 @@
+//! The parts of a request, each refused in the protocol's form if it is wrong.
+
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::reply::{Refusal, Reply};
+
+/// Leaves room for the levels that storage puts around a value, within the engine's own limit.
+const MAX_NESTING: usize = 64;
+
+/// A JSON object. No body at all counts as `{}`, and a field that is `null` as absent.
+pub(crate) struct Body<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, _: &S) -> Reply<Self> {
+        let kind = request.headers().get(header::CONTENT_TYPE);
+        let is_json = kind.is_none_or(|kind| {
+            let kind = kind.to_str().unwrap_or_default().split(';').next().unwrap_or_default();
+            kind.trim().eq_ignore_ascii_case("application/json")
+        });
+        // The guard has read it already, within the limit.
+        let bytes = axum::body::to_bytes(request.into_body(), usize::MAX).await;
+        let bytes = bytes.map_err(|error| Refusal::invalid(format!("the body cannot be read: {error}")))?;
+        if !is_json && !bytes.is_empty() {
+            let why = "the body must be JSON; send `Content-Type: application/json`";
+            return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, why));
+        }
+        parse(&bytes).map(Self)
+    }
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Reply<T> {
+    let too_deep = || Refusal::invalid(format!("the body is nested more than {MAX_NESTING} levels deep"));
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
+    let mut fields = match serde_json::from_slice(if bytes.is_empty() { b"null" } else { bytes }) {
+        Ok(Value::Null) => serde_json::Map::new(),
+        Ok(Value::Object(fields)) => fields,
+        Ok(_) => return Err(Refusal::invalid("the body must be a JSON object")),
+        Err(error) if error.to_string().starts_with("recursion limit") => return Err(too_deep()),
+        Err(error) => return Err(Refusal::invalid(format!("the body is not JSON: {error}"))),
+    };
+    if fields.values().any(|value| nesting(value) >= MAX_NESTING) {
+        return Err(too_deep());
+    }
+    fields.retain(|_, value| !value.is_null());
+    serde_path_to_error::deserialize(Value::Object(fields))
+        .map_err(|error| Refusal::invalid(format!("the body is not valid: {error}")))
+}
+
+fn nesting(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(nesting).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(nesting).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+/// The query string.
+pub(crate) struct Params<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Reply<Self> {
+        let query = Query::try_from_uri(&parts.uri).map_err(|error| Refusal::invalid(error.body_text()))?;
+        Ok(Self(query.0))
+    }
+}
+
+/// The variable parts of the path.
+pub(crate) struct Ids<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Ids<T> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Reply<Self> {
+        let path = Path::from_request_parts(parts, state).await;
+        Ok(Self(path.map_err(|error| Refusal::invalid(error.body_text()))?.0))
+    }
+}

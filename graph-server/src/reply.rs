@@ -1,0 +1,69 @@
+//! How a request is refused.
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use graph_core::ErrorKind;
+use serde_json::json;
+
+pub(crate) type Reply<T> = Result<T, Refusal>;
+
+/// A status with its reason, sent as `{"detail": text}`.
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    pub status: StatusCode,
+    pub detail: String,
+}
+
+impl Refusal {
+    pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        Self { status, detail: detail.into() }
+    }
+
+    pub(crate) fn not_found(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, detail)
+    }
+
+    pub(crate) fn conflict(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, detail)
+    }
+
+    pub(crate) fn invalid(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
+    }
+
+    /// Not 501, which clients would retry.
+    pub(crate) fn unsupported(what: &str) -> Self {
+        Self::invalid(format!("this server does not support {what}"))
+    }
+}
+
+impl From<graph_core::Error> for Refusal {
+    fn from(error: graph_core::Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::UnknownThread | ErrorKind::UnknownCheckpoint => StatusCode::NOT_FOUND,
+            ErrorKind::ThreadExists | ErrorKind::Busy | ErrorKind::Superseded | ErrorKind::Incompatible => {
+                StatusCode::CONFLICT
+            }
+            ErrorKind::Storage | ErrorKind::Damaged | ErrorKind::Panic => {
+                tracing::error!(%error, "a request failed");
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+            _ => StatusCode::UNPROCESSABLE_ENTITY,
+        };
+        Self::new(status, error.to_string())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, Json(json!({ "detail": self.detail }))).into_response();
+        let hint = match self.status {
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
+            StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
+            _ => return response,
+        };
+        response.headers_mut().insert(hint.0, HeaderValue::from_static(hint.1));
+        response
+    }
+}

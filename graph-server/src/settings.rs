@@ -1,0 +1,31 @@
+//! What the builder collects.
+
+use std::time::Duration;
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub api_key: Option<String>,
+    pub hosts: Vec<String>,
+    pub origins: Vec<String>,
+    pub max_body_bytes: usize,
+    pub max_running: usize,
+    pub max_queued: usize,
+    pub stream_buffer_bytes: usize,
+    pub grace: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            api_key: None,
+            hosts: Vec::new(),
+            origins: Vec::new(),
+            max_body_bytes: 8 << 20,
+            max_running: 2_000,
+            max_queued: 10_000,
+            stream_buffer_bytes: 8 << 20,
+            // Within the 30 s after which Kubernetes kills a process.
+            grace: Duration::from_secs(25),
+        }
+    }
+}
