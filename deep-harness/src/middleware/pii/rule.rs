@@ -67,7 +67,9 @@ impl PiiRule {
             }
             Err(error) => {
                 let why = error.syntax_error().map_or_else(|| error.to_string(), ToString::to_string);
-                Self::with_detector(name, Detector::Broken(why))
+                // The lines before the last only quote the pattern.
+                let why = why.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                Self::with_detector(name, Detector::Broken(why.to_owned()))
             }
         }
     }
