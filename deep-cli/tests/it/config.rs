@@ -1,5 +1,7 @@
 //! Each part of agent.toml reaches the agent.
 
+mod shaping;
+
 use serde_json::{Value, json};
 
 use crate::support::*;
