@@ -27,7 +27,8 @@ impl Args {
 
 const EPILOGUE: &str =
     "Choose a model with MODEL_NAME=PROVIDER:NAME and the provider's key, in the environment or in .env.
-Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 paused for approval, 130 cancelled.";
+Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 paused for approval,
+4 a replay differs, 130 cancelled.";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -63,6 +64,8 @@ pub(crate) enum Command {
     Delete(remove::DeleteFlags),
     /// Verify the database, and name what is damaged
     Check(check::CheckFlags),
+    /// Check today's settings against a thread's record, offline
+    Replay(replay::ReplayFlags),
     /// Write a commented agent.toml
     Init(init::InitFlags),
     /// Print the script that gives a shell completions
@@ -81,6 +84,7 @@ impl Command {
             Self::History(flags) => history::history(flags).await,
             Self::Show(flags) => show::show(flags).await,
             Self::Fork(flags) => fork::fork(flags).await,
+            Self::Replay(flags) => replay::replay(flags).await,
             Self::Tools(flags) => tools::tools(flags).await,
             Self::Trust(flags) => trust::trust(flags).await,
             Self::Diff(flags) => diff::diff(flags).await,

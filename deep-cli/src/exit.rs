@@ -12,6 +12,7 @@ pub(crate) enum Exit {
     Failed = 1,
     Usage = 2,
     Paused = 3,
+    Differs = 4,
     Cancelled = 130,
 }
 

@@ -8,6 +8,7 @@ pub(crate) mod fork;
 pub(crate) mod history;
 pub(crate) mod init;
 pub(crate) mod remove;
+pub(crate) mod replay;
 pub(crate) mod run;
 pub(crate) mod show;
 pub(crate) mod threads;

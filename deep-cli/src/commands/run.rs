@@ -98,6 +98,12 @@ pub(crate) async fn resume(args: ResumeFlags) -> Result<Exit> {
     args.shared.end(ending.await)
 }
 
+/// `resume`, for a fork that another command has just made.
+pub(super) async fn resume_fork(place: Place, thread: String, agent: AgentFlags, json: bool) -> Result<Exit> {
+    let target = Target { place, thread: Some(thread) };
+    resume(ResumeFlags { target, decisions: None, shared: Shared { agent, json } }).await
+}
+
 fn read_prompt(argument: Option<String>) -> Result<String> {
     let prompt = match argument {
         Some(prompt) if prompt != "-" => prompt,

@@ -57,6 +57,8 @@ pub(super) struct Host {
     pub database: PathBuf,
     /// The agent.toml in use, then the one that a later run could pick up, then those of `mcp_files`.
     pub settings: Vec<PathBuf>,
+    /// Set for a replay.
+    pub recording: Option<deep_harness::Recording>,
 }
 
 impl Host {

@@ -29,8 +29,7 @@ use std::sync::Arc;
 use deep_harness::backend::Backend;
 use deep_harness::mcp::McpSettings;
 use deep_harness::middleware::{Filesystem, Memory, Permission, Skills, Todos};
-use deep_harness::{Agent, DeepAgentBuilder};
-use deep_models::ToolSpec;
+use deep_harness::{Agent, DeepAgentBuilder, Recording};
 use serde::Deserialize;
 
 use self::backend::{Host, Shell, Storage};
@@ -74,21 +73,17 @@ pub(crate) struct Setup<A = Agent> {
 
 /// As [`agent`], with those parts.
 pub(crate) async fn setup(flags: &AgentFlags, place: &Place) -> Result<Setup> {
-    setup_with(flags, place, Access::Online, &[]).await
+    setup_with(flags, place, Access::Online).await
 }
 
-/// As [`setup`], but it may be offline. The MCP tools are then those `recorded`, and no server is started.
-pub(crate) async fn setup_with(
-    flags: &AgentFlags,
-    place: &Place,
-    access: Access,
-    recorded: &[ToolSpec],
-) -> Result<Setup> {
+/// As [`setup`], but it may be offline. The MCP tools are then the recorded ones, and no server is started.
+pub(crate) async fn setup_with(flags: &AgentFlags, place: &Place, access: Access) -> Result<Setup> {
     let mut settings = Settings::read(flags.config.as_deref(), place)?;
     if settings.source.is_some() && !settings.is_named && !flags.quiet {
         terminal::note(format_args!("Using {}", settings.host.settings[0].display()));
     }
-    let tools = settings.resolve_tools(matches!(access, Access::Offline { .. }).then_some(recorded)).await?;
+    settings.host.recording = access.recording().cloned();
+    let tools = settings.resolve_tools(access.recording().map(Recording::tools)).await?;
     let Settings { config, host, .. } = settings;
     let Setup { agent, backend, model, has_pii } = config.builder(&host, access).await?;
     let invalid = |error| Failure::usage(format!("{}: {error}", host.settings[0].display()));

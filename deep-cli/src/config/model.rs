@@ -5,7 +5,8 @@ use std::fmt;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
-use deep_models::{Effort, Model, ModelBuilder, PromptCache, SendReasoning};
+use deep_harness::Recording;
+use deep_models::{ChatModel, Effort, Model, ModelBuilder, PromptCache, SendReasoning};
 use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserializer};
@@ -53,12 +54,14 @@ struct Seconds(Duration);
 pub(crate) enum Access {
     #[default]
     Online,
-    /// They keep their names and windows, and need no key.
-    #[allow(dead_code)]
-    Offline {
-        /// The main model as `PROVIDER:NAME`, for when neither the file nor the environment names one.
-        fallback: Option<String>,
-    },
+    /// They keep their names and windows, and need no key. No sandbox or server is started either.
+    Offline(Recording),
+}
+
+impl Access {
+    pub(super) fn recording(&self) -> Option<&Recording> {
+        if let Self::Offline(recording) = self { Some(recording) } else { None }
+    }
 }
 
 /// Builds the agent's models, the others in relation to the main one.
@@ -94,10 +97,20 @@ impl Models {
     }
 
     fn finish(&self, builder: ModelBuilder) -> Result<Model> {
-        let fallback = |name: &str| match &self.access {
-            Access::Offline { fallback } if name == "MODEL_NAME" => fallback.clone(),
-            _ => None,
-        };
+        let Some(recording) = self.access.recording() else { return Self::with_variables(builder, None) };
+        // For when neither the file nor the environment names one. A record without a call needs none.
+        let main = recording.models().first().map_or("none".to_owned(), |main| {
+            format!("{}:{}", main.provider().unwrap_or("openai"), main.name())
+        });
+        let model = Self::with_variables(builder.clone(), Some(&main))?;
+        // Its default depends on the server's address, which a replay need not be given.
+        let recorded = recording.models().iter().find(|recorded| recorded.name() == model.name());
+        let builder = builder.set(recorded.map(ChatModel::has_schema_mode), ModelBuilder::schema_mode);
+        Self::with_variables(builder, Some(&main))
+    }
+
+    fn with_variables(builder: ModelBuilder, main: Option<&str>) -> Result<Model> {
+        let fallback = |name: &str| main.filter(|_| name == "MODEL_NAME").map(str::to_owned);
         let built =
             env::read(|variable| builder.build_with_env(|name| variable(name).or_else(|| fallback(name))))?;
         built.map_err(|error| {
@@ -112,7 +125,7 @@ impl Models {
 fn fresh(access: &Access) -> ModelBuilder {
     match access {
         Access::Online => Model::builder(),
-        Access::Offline { .. } => Model::builder().offline(),
+        Access::Offline(_) => Model::builder().offline(),
     }
 }
 

@@ -13,14 +13,20 @@ impl Host {
             return Err("a sandbox does not inherit the environment; name variables in `shell.env`".into());
         }
         let sandbox = if storage.kind == Kind::Bubblewrap {
-            self.bubblewrap(storage)?
-                .set(shell.env, |sandbox, (name, value)| sandbox.env(name, value))
-                .start()
-                .await?
+            let sandbox =
+                self.bubblewrap(storage)?.set(shell.env, |sandbox, (name, value)| sandbox.env(name, value));
+            match &self.recording {
+                Some(recording) => sandbox.stand_in(recording)?,
+                None => sandbox.start().await?,
+            }
         } else {
             let words = storage.prefix.ok_or(r#"`prefix` is missing; give one such as ["ssh", "HOST"]"#)?;
             let prefix = CommandPrefix::new(words).set(storage.root, CommandPrefix::folder);
-            prefix.set(shell.env, |prefix, (name, value)| prefix.env(name, value)).start().await?
+            let prefix = prefix.set(shell.env, |prefix, (name, value)| prefix.env(name, value));
+            match &self.recording {
+                Some(recording) => prefix.stand_in(recording)?,
+                None => prefix.start().await?,
+            }
         };
         Ok(sandbox.set(shell.max_output_bytes, SandboxBackend::max_output_bytes))
     }

@@ -15,6 +15,7 @@ mod other_graphs;
 mod output;
 #[cfg(unix)]
 mod outside_tools;
+mod replay;
 mod run;
 mod support;
 #[cfg(feature = "otel")]
