@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::codec::{self, Json};
 use crate::state::{Schema, StateRef, Writes};
@@ -55,6 +55,31 @@ pub struct Event {
     pub source: Namespace,
     /// What happened.
     pub kind: EventKind,
+    /// For a token, the id of the list item that it is [a piece of](crate::Context::emit_token_of).
+    pub item: Option<Text>,
+}
+
+impl Event {
+    /// It as `{"source", "type", "task", "item", "data"}`, without the keys that do not apply.
+    pub fn to_json(&self) -> Result<Value> {
+        let (name, task, data) = match &self.kind {
+            EventKind::Values(values) => ("values", None, Some(values.to_json()?)),
+            EventKind::Update(task, written) => ("update", Some(task), Some(written.to_json()?)),
+            EventKind::TaskStarted(task) => ("task_started", Some(task), None),
+            EventKind::TaskEnded(task, end) => ("task_ended", Some(task), Some(json!(end))),
+            EventKind::Checkpoint(checkpoint) => ("checkpoint", None, Some(json!(checkpoint))),
+            EventKind::Token(task, token) => ("token", Some(task), Some(json!(token))),
+            EventKind::Custom(task, custom) => ("custom", Some(task), Some(custom.to_json()?)),
+        };
+        let keys = [
+            ("source", Some(json!(self.source))),
+            ("type", Some(name.into())),
+            ("task", task.map(|task| json!(task))),
+            ("item", self.item.as_deref().map(Value::from)),
+            ("data", data),
+        ];
+        Ok(keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+    }
 }
 
 /// What happened.
@@ -90,7 +115,8 @@ pub struct TaskInfo {
 }
 
 /// How a task ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TaskEnd {
     /// It has a result.
@@ -102,13 +128,25 @@ pub enum TaskEnd {
 }
 
 /// A piece of streamed text.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Token {
     /// Part of an answer.
     Text(String),
     /// Part of the reasoning before an answer.
     Reasoning(String),
+    /// Part of a call that the answer asks for. The texts of the pieces with one index add up to the call's.
+    Call {
+        /// The call's position in the answer.
+        index: usize,
+        /// More of its id.
+        id: String,
+        /// More of the name of what it calls.
+        name: String,
+        /// More of its arguments' JSON text.
+        arguments: String,
+    },
 }
 
 /// A graph's state. Nested graphs have states of their own types, so the reader names the type.
@@ -119,14 +157,18 @@ pub struct Values {
 }
 
 impl Values {
+    pub(crate) fn of(state: StateRef, schema: &Arc<Schema>) -> Result<Self> {
+        Ok(Self { state, schema: schema.clone() })
+    }
+
     /// The state, if it is an `S`.
     pub fn get<S: State>(&self) -> Option<&S> {
         (&*self.state as &dyn Any).downcast_ref()
     }
 
-    /// The output channels as a JSON object.
+    /// The output channels as a JSON object, in their [wire form](crate::wire).
     pub fn to_json(&self) -> Result<Value> {
-        self.schema.output_json(&*self.state)
+        self.schema.state_to_json(&*self.state, |spec| spec.options.output)
     }
 }
 
@@ -149,25 +191,24 @@ impl Written {
         self.writes.last_to(channel.name())?.as_any().downcast_ref()
     }
 
-    /// Its writes to output channels as a JSON object. An overwrite is `{"__overwrite__": value}`, and several
-    /// writes that their reducer could not join are `{"__writes__": [..]}`.
+    /// Its writes to output channels as a JSON object, in their [wire form](crate::wire).
     pub fn to_json(&self) -> Result<Value> {
-        let mut object = serde_json::Map::new();
-        for spec in self.schema.channels.iter().filter(|spec| spec.options.output) {
-            let mut given = Vec::new();
-            for write in self.writes.0.iter().filter(|write| write.name == spec.name) {
-                let value: Value = codec::decode(&write.encode()?)?;
-                given.push(if write.overwrite {
-                    serde_json::json!({ "__overwrite__": value })
-                } else {
-                    value
-                });
+        self.schema.writes_to_json(&self.writes)
+    }
+
+    /// The entries of its writes to the output lists with this [kind tag](Channel::kind), in their wire form.
+    pub fn items(&self, kind: &str) -> Result<Vec<Value>> {
+        let mut items = Vec::new();
+        for write in &self.writes.0 {
+            let (_, spec) = self.schema.require(&write.name)?;
+            if spec.options.output
+                && spec.options.kind == Some(kind)
+                && let Value::Array(entries) = spec.show(write.given.as_any(), write.overwrite)?
+            {
+                items.extend(entries);
             }
-            let value =
-                if given.len() > 1 { Some(serde_json::json!({ "__writes__": given })) } else { given.pop() };
-            object.extend(value.map(|value| (spec.name.to_string(), value)));
         }
-        Ok(object.into())
+        Ok(items)
     }
 }
 

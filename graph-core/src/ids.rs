@@ -98,6 +98,16 @@ impl InterruptId {
         format!("{task}#{key}").into()
     }
 
+    /// The task that asked, and the question's key there.
+    pub(crate) fn split(&self) -> Option<(TaskId, &str)> {
+        self.0.split_once('#').map(|(task, key)| (task.into(), key))
+    }
+
+    pub(crate) fn is_well_formed(id: &str) -> bool {
+        let place = id.split_once('#').and_then(|(task, _)| task.rsplit('/').next()?.split_once('.'));
+        place.is_some_and(|(round, task)| round.parse::<u64>().is_ok() && task.parse::<u32>().is_ok())
+    }
+
     pub(crate) fn is_inside(&self, namespace: &Namespace) -> bool {
         self.0.starts_with(&namespace.prefix())
     }

@@ -38,6 +38,7 @@
 //! | resume, rerun and fork | [`Thread`], [`Timeline`], or [`Archive`] without the graph's code |
 //! | check today's code against a recorded thread | [`replay`] |
 //! | compare, find, prune, move and check threads | [`diff`], [`housekeeping`] |
+//! | run any graph on JSON, or read its shape | [`wire`], [`outline`] |
 //! | share items between threads | [`store`] |
 //! | write a checkpointer | [`storage`] |
 
@@ -56,6 +57,7 @@ mod ids;
 mod limits;
 mod migration;
 mod node;
+pub mod outline;
 mod record;
 pub mod reducer;
 pub mod replay;
@@ -67,6 +69,7 @@ pub mod store;
 mod thread;
 mod usage;
 mod values;
+pub mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -90,9 +90,18 @@ impl<'a> Field<'a> {
                 let tag: LitStr = meta.value()?.parse()?;
                 quote!(.kind(#tag))
             }
+            "wire" => {
+                let form: Type = meta.value()?.parse()?;
+                quote!(.wire::<#form>())
+            }
+            "schema" => {
+                let function: syn::ExprPath = meta.value()?.parse()?;
+                quote!(.schema(#function))
+            }
             _ => {
-                return Err(meta
-                    .error("unknown option; use no_input, no_output, private, unsaved or `kind = \"..\"`"));
+                return Err(meta.error(
+                    "unknown option; use no_input, no_output, private, unsaved, kind, wire or schema",
+                ));
             }
         });
         Ok(())

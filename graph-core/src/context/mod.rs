@@ -28,7 +28,7 @@ pub(crate) use self::work::Work;
 use crate::event::{Custom, EventKind, Modes, Token};
 use crate::ids::escape;
 
-use crate::{Error, ErrorKind, Namespace, Result, TaskId, ThreadId};
+use crate::{Error, ErrorKind, Namespace, Result, TaskId, Text, ThreadId};
 
 /// A task's link to its run: for questions, the journal, events, nested graphs and the values that the
 /// caller provided. It is cheap to clone.
@@ -138,6 +138,15 @@ impl Context {
     /// Sends a piece of streamed text, and waits while the reader is behind.
     pub async fn emit_token(&self, token: Token) {
         self.task.lane.emit(Modes::TOKENS, || EventKind::Token(self.task.info(), token)).await;
+    }
+
+    /// As [`emit_token`](Context::emit_token), for a piece of a list item that will have the id `item`, so that a
+    /// reader can put the finished item in the place of its pieces. Give each try a new id.
+    pub async fn emit_token_of(&self, item: &Text, token: Token) {
+        self.task
+            .lane
+            .emit_about(Some(item), Modes::TOKENS, || EventKind::Token(self.task.info(), token))
+            .await;
     }
 
     /// A context for another thread, and the token that tells it to stop.

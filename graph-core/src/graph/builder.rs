@@ -23,7 +23,7 @@ pub struct StateGraph<S> {
 }
 
 #[derive(Default)]
-pub(super) struct Draft {
+pub(crate) struct Draft {
     pub name: Option<Text>,
     pub channels: Vec<ChannelSpec>,
     pub nodes: Vec<NodeSpec>,
@@ -35,7 +35,7 @@ pub(super) struct Draft {
 }
 
 /// Anything that refers to nodes by name.
-pub(super) enum Link {
+pub(crate) enum Link {
     Edge { from: String, to: String },
     Join { from: Vec<String>, to: String },
     Branch { from: String, targets: Vec<String>, router: Router },

@@ -6,13 +6,13 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::builder::{Draft, Link};
-use super::outline::Outline;
 use super::plan::{Branch, Join, Plan, PlanNode, START_NODE, find_node};
 use crate::command::RawCommand;
 use crate::erased::Erased;
 use crate::limits::MAX_GRAPH_DEPTH;
 use crate::migration::Migrations;
 use crate::node::{Call, NodeFn, NodeSpec, PayloadCodec};
+use crate::outline::Outline;
 use crate::state::Schema;
 use crate::storage::Shape;
 use crate::{END, Error, ErrorKind, Result, START, State, Update};

@@ -1,6 +1,6 @@
 //! Drawings. Nodes get made-up ids, and names appear only in escaped labels, so any name is safe.
 
-use super::outline::{EdgeKind, Outline};
+use crate::outline::{EdgeKind, Outline};
 use crate::{END, START};
 
 /// One statement of a drawing, in neither language yet.

@@ -4,7 +4,6 @@ mod admit;
 mod builder;
 mod compile;
 mod draw;
-mod outline;
 mod plan;
 
 use std::fmt;
@@ -13,8 +12,9 @@ use std::sync::Arc;
 
 pub use self::admit::Admission;
 pub use self::builder::StateGraph;
-pub(crate) use self::outline::Outline;
+pub(crate) use self::builder::{Draft, Link};
 pub(crate) use self::plan::{Attached, Plan, PlanNode, START_NODE};
+use crate::outline::Outline;
 use crate::run::Start;
 use crate::{Checkpointer, Run, State, Store, Thread, ThreadId};
 
@@ -55,6 +55,11 @@ impl<S: State> Graph<S> {
         &self.plan.name
     }
 
+    /// Its channels, nodes and edges.
+    pub fn outline(&self) -> &Outline {
+        &self.plan.outline
+    }
+
     /// The nodes that no edge, join, branch or declared command leads to from the start. They are allowed,
     /// since any command may name them.
     pub fn unreachable_nodes(&self) -> Vec<&str> {
@@ -72,14 +77,21 @@ impl<S: State> Graph<S> {
     }
 }
 
-impl<S> Clone for Graph<S> {
-    fn clone(&self) -> Self {
-        Self {
+impl<S> Graph<S> {
+    /// The same graph, for a caller that reads its state as a `T`.
+    pub(crate) fn recast<T>(&self) -> Graph<T> {
+        Graph {
             plan: self.plan.clone(),
             checkpointer: self.checkpointer.clone(),
             store: self.store.clone(),
             state: PhantomData,
         }
+    }
+}
+
+impl<S> Clone for Graph<S> {
+    fn clone(&self) -> Self {
+        self.recast()
     }
 }
 

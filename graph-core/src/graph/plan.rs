@@ -3,14 +3,15 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::Outline;
 use super::admit::{AdmitFn, RawAdmission};
 use crate::erased::Erased;
 use crate::error::listed;
+use crate::ids::{escape, unescape};
 use crate::node::{NodeFn, PayloadCodec};
+use crate::outline::Outline;
 use crate::state::{Schema, StateRef, Writes};
 use crate::storage::Shape;
-use crate::{Error, ErrorKind, Goto, Interrupt, Result, START, Text};
+use crate::{Error, ErrorKind, Goto, Interrupt, Namespace, Result, START, Text};
 
 pub(crate) type Router = Box<dyn Fn(&dyn Any, &mut Vec<Goto>) -> Result<()> + Send + Sync>;
 
@@ -87,6 +88,14 @@ impl Plan {
     pub(crate) fn no_such_node(&self, name: &str, kind: ErrorKind) -> Error {
         let known = listed(self.nodes.iter().skip(1).map(|node| &node.name));
         Error::new(kind, format!("the graph has no node `{name}`; it has {known}"))
+    }
+
+    /// The graph that a namespace is an instance of, if only subgraph nodes lead to it.
+    pub(crate) fn nested<'a>(self: &'a Arc<Self>, namespace: &Namespace) -> Option<&'a Arc<Self>> {
+        namespace.levels().try_fold(self, |plan, level| {
+            let node = plan.node(plan.find(&unescape(level.label))?);
+            node.child.as_ref().filter(|_| escape(&node.name) == level.label)
+        })
     }
 
     /// A node that a checkpoint names.

@@ -135,7 +135,7 @@ pub(crate) enum Op<Item = Json> {
 }
 
 /// A write that has not met its reducer yet.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct StoredWrite {
     pub channel: Text,
     pub value: Json,
@@ -146,7 +146,7 @@ pub(crate) struct StoredWrite {
     pub version: u32,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct StoredTask {
     pub node: Text,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]

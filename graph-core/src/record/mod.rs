@@ -2,6 +2,7 @@
 //!
 //! Nothing here needs the user's types, so any thread can be read, and forked, without its graph's code.
 
+mod carry;
 mod cursor;
 mod fold;
 mod format;
@@ -16,6 +17,7 @@ mod shapes;
 mod transplant;
 mod value;
 
+pub(crate) use self::carry::carry_over;
 pub(crate) use self::format::{
     Change, Checkpoint, Delta, Header, Note, NoteEvent, Op, StoredTask, StoredWrite,
 };

@@ -5,7 +5,7 @@ use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 
 use super::fold::{Lineage, Rebuilt};
-use super::format::{Header, damaged, parse};
+use super::format::{Change, CheckpointSource, Header, damaged, parse};
 use super::journal::StepRecord;
 use super::progress::Progress;
 use crate::state::Schema;
@@ -97,27 +97,53 @@ impl<'a> Reader<'a> {
         self.load(namespace, found.ok_or_else(missing)?).await
     }
 
-    /// The progress of a step that may lie far back: its notes end at the next checkpoint or restart.
     pub(super) async fn progress(self, namespace: &Namespace, round: u64) -> Result<Progress> {
+        Ok(self.step(namespace, round).await?.0)
+    }
+
+    /// The progress of a step that may lie far back, and its changes if it finished. Its notes end at the next
+    /// checkpoint or restart.
+    pub(crate) async fn step(
+        self,
+        namespace: &Namespace,
+        round: u64,
+    ) -> Result<(Progress, Option<Vec<Change>>)> {
         let (id, mut progress) = (CheckpointId::new(namespace, round), Progress::new(round));
-        for first in (round + 1..self.end(namespace).await?).step_by(PAGE) {
-            for entry in
-                self.scan(Scan::new(namespace).range(first..=first + PAGE as u64 - 1)).await?.iter().rev()
-            {
+        // Most steps end with the very next entry.
+        let (mut first, mut size, end) = (round + 1, 2, self.end(namespace).await?);
+        while first < end {
+            for entry in self.scan(Scan::new(namespace).range(first..=first + size - 1)).await?.iter().rev() {
                 if entry.kind != EntryKind::Note {
-                    if parent_of(entry).is_some_and(|parent| parent <= round) {
-                        progress.add_folded(&id, StepRecord::read(&id, entry)?.journal)?;
+                    if parent_of(entry).is_none_or(|parent| parent > round) {
+                        return Ok((progress, None));
                     }
-                    return Ok(progress);
+                    let StepRecord { changes, journal } = StepRecord::read(&id, entry)?;
+                    progress.add_folded(&id, journal)?;
+                    let finished = parse::<Header>(&id, entry)?.source == CheckpointSource::Loop;
+                    return Ok((progress, finished.then_some(changes)));
                 }
                 let note: super::Note = parse(&id, entry)?;
                 if matches!(note.event, super::NoteEvent::Restart) {
-                    return Ok(progress);
+                    return Ok((progress, None));
                 }
                 progress.add(&id, entry)?;
             }
+            (first, size) = (first + size, (size * 4).min(PAGE as u64));
         }
-        Ok(progress)
+        Ok((progress, None))
+    }
+
+    /// The newest checkpoint, without its values.
+    pub(crate) async fn newest(self, namespace: &Namespace) -> Result<Option<CheckpointInfo>> {
+        let Some(entry) = self.scan(Scan::new(namespace).checkpoints().limit(1)).await?.pop() else {
+            return Ok(None);
+        };
+        let id = CheckpointId::new(namespace, entry.seq);
+        Ok(Some(CheckpointInfo::new(id.clone(), parent_of(&entry), &parse(&id, &entry)?)))
+    }
+
+    pub(super) async fn namespaces(self) -> Result<Vec<Namespace>> {
+        self.store.namespaces(self.thread).await
     }
 
     /// Up to `limit` checkpoints numbered below `before`, newest first.

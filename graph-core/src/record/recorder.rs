@@ -9,8 +9,8 @@ use tokio::time::Instant;
 use super::Reader;
 use crate::storage::{Batch, Claim, Metadata, Shape, now_ms};
 use crate::{
-    Checkpointer, EarlierRuns, Error, ErrorKind, Namespace, Result, RunRecord, RunStart, Status, Text,
-    ThreadId, ThreadRecord, Usage, lock,
+    CheckpointSource, Checkpointer, EarlierRuns, Error, ErrorKind, Namespace, Result, RunRecord, RunStart,
+    Status, Text, ThreadId, ThreadRecord, Usage, lock,
 };
 
 /// What to do when another writer holds the thread.
@@ -44,6 +44,8 @@ struct Books {
     /// The metadata that is known to be stored. Sent again, it could undo what someone has merged in since.
     stored_metadata: Metadata,
     run: Option<RunRecord>,
+    /// The caller's id for the run, until that begins.
+    run_id: Option<String>,
     opened: bool,
     usage_changed: bool,
     /// What waits for the end of the run, when saving only at exit.
@@ -92,6 +94,7 @@ impl Recorder {
             stored_metadata: record.as_ref().map(|record| record.metadata.clone()).unwrap_or_default(),
             thread: record.unwrap_or_else(|| ThreadRecord::new(thread, "")),
             run: None,
+            run_id: None,
             opened: false,
             usage_changed: false,
             deferred: None,
@@ -133,9 +136,25 @@ impl Recorder {
         lock(&self.books).deferred = Some(Batch::default());
     }
 
+    pub(crate) fn name_run(&self, id: Option<String>) {
+        lock(&self.books).run_id = id;
+    }
+
+    /// Whether the root graph's newest checkpoint ends a step of a run with this one's id.
+    pub(crate) async fn took_last_step(&self) -> Result<bool> {
+        let id = lock(&self.books).run_id.clone();
+        let newest = self.reader().newest(&Namespace::root()).await?;
+        let by =
+            newest.filter(|newest| newest.source == CheckpointSource::Loop).and_then(|newest| newest.run);
+        Ok(self.store.runs(&self.thread).await?.iter().any(|run| Some(run.number) == by && run.id == id))
+    }
+
     pub(crate) fn begin_run(&self, start: RunStart) {
         let books = &mut *lock(&self.books);
-        let run = RunRecord::new(books.thread.runs.saturating_add(1), start);
+        let run = RunRecord {
+            id: books.run_id.take(),
+            ..RunRecord::new(books.thread.runs.saturating_add(1), start)
+        };
         (books.thread.runs, books.thread.status, books.thread.updated_ms) =
             (run.number, run.status, run.started_ms);
         books.run = Some(run);

@@ -68,8 +68,8 @@ pub(crate) async fn transplant(
     Ok((copier.batch, innermost))
 }
 
-struct Copier {
-    batch: Batch,
+pub(super) struct Copier {
+    pub batch: Batch,
     to: Namespace,
     seq: u64,
     /// Whether the copy can name the original as its parent, and so needs no values of its own.
@@ -79,8 +79,13 @@ struct Copier {
 }
 
 impl Copier {
+    /// For the first checkpoint of a new nested graph.
+    pub(super) fn apart(to: &Namespace, run: Option<u64>, preceded_by: Vec<String>) -> Self {
+        Self { batch: Batch::default(), to: to.clone(), seq: 0, shares_past: false, run, preceded_by }
+    }
+
     /// Adds a copy of the checkpoint, and makes `loaded` stand for it.
-    fn copy(&mut self, loaded: &mut Loaded) -> Result<()> {
+    pub(super) fn copy(&mut self, loaded: &mut Loaded) -> Result<()> {
         let (delta, parent, depth): (Delta, _, _) = if self.shares_past {
             (Delta::default(), Some(loaded.id.seq), loaded.header.depth + 1)
         } else {

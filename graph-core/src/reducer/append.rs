@@ -1,7 +1,10 @@
 use std::marker::PhantomData;
 
+use serde_json::{Value, json};
+
 use super::{OpLog, Reducer};
 use crate::record::{ListCodec, Op};
+use crate::wire::form::{each_item, from_json};
 use crate::{Data, List, NodeResult, codec};
 
 /// A write adds its items to the end of a list.
@@ -22,6 +25,16 @@ impl<T: Data> Reducer for Append<T> {
     fn combine(earlier: &mut Vec<T>, later: Vec<T>) -> Option<Vec<T>> {
         earlier.extend(later);
         None
+    }
+
+    fn write_from_json(json: Value) -> NodeResult<Vec<T>> {
+        // An item may itself be a list.
+        each_item(json.clone(), |item| from_json(&item))
+            .or_else(|why| from_json(&json).map(|only| vec![only]).map_err(|_| why))
+    }
+
+    fn json_schema() -> Option<Value> {
+        Some(json!({ "type": "array" }))
     }
 
     fn reduce_logged(list: &mut List<T>, items: Vec<T>, log: &mut OpLog) -> NodeResult<()> {

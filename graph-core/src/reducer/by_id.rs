@@ -1,9 +1,11 @@
 use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{OpLog, Reducer};
 use crate::record::{ListCodec, Op};
+use crate::wire::form::{each_item, from_json, marked, to_json};
 use crate::{Data, List, NodeError, NodeResult, Text, codec};
 
 /// A list whose items have ids: a write appends new ones, replaces known ones in place, and removes.
@@ -25,6 +27,40 @@ pub trait Identified<Marker = ()> {
 
     /// Gives it an id. Called only when it has none.
     fn set_id(&mut self, id: String);
+
+    /// The [kind tag](crate::Channel::kind) of lists of it.
+    const KIND: Option<&'static str> = None;
+
+    /// An item or a removal, for a client. See [`wire`](crate::wire) for the default.
+    fn edit_to_json(edit: ListEdit<&Self>) -> NodeResult<Value>
+    where
+        Self: Data,
+    {
+        match edit {
+            ListEdit::Put(item) => to_json(item),
+            ListEdit::Remove(id) => Ok(json!({ "__remove__": id })),
+            ListEdit::Clear => Ok(json!({ "__clear__": true })),
+        }
+    }
+
+    /// A client's item or removal.
+    fn edit_from_json(mut json: Value) -> NodeResult<ListEdit<Self>>
+    where
+        Self: Data,
+    {
+        if marked(&mut json, "__clear__").is_some_and(|mark| *mark == true) {
+            return Ok(ListEdit::Clear);
+        }
+        match marked(&mut json, "__remove__") {
+            Some(id) => from_json(id).map(ListEdit::Remove),
+            None => from_json(&json).map(ListEdit::Put),
+        }
+    }
+
+    /// The JSON schema of an item as a client sees it.
+    fn json_schema() -> Option<Value> {
+        None
+    }
 }
 
 /// One change to a [`ById`] channel.
@@ -98,6 +134,7 @@ impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> 
     const NAME: &'static str = "by_id";
     const LIST: Option<ListCodec> = Some(ListCodec::of::<T>());
     const HAS_IDS: bool = true;
+    const KIND: Option<&'static str> = T::KIND;
 
     fn reduce(list: &mut List<T>, edits: ListEdits<T>) -> NodeResult<()> {
         Self::reduce_logged(list, edits, &mut OpLog::new(false))
@@ -106,6 +143,33 @@ impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> 
     fn combine(earlier: &mut ListEdits<T>, later: ListEdits<T>) -> Option<ListEdits<T>> {
         earlier.0.extend(later.0);
         None
+    }
+
+    fn value_to_json(list: &List<T>) -> NodeResult<Value> {
+        list.iter().map(|item| T::edit_to_json(ListEdit::Put(item))).collect()
+    }
+
+    fn value_from_json(json: Value) -> NodeResult<List<T>> {
+        // Through the reducer, so that no id is there twice.
+        let mut list = List::new();
+        Self::reduce(&mut list, Self::write_from_json(json)?).map(|()| list)
+    }
+
+    fn write_to_json(edits: &ListEdits<T>) -> NodeResult<Value> {
+        let borrowed = edits.0.iter().map(|edit| match edit {
+            ListEdit::Put(item) => ListEdit::Put(item),
+            ListEdit::Remove(id) => ListEdit::Remove(id.clone()),
+            ListEdit::Clear => ListEdit::Clear,
+        });
+        borrowed.map(T::edit_to_json).collect()
+    }
+
+    fn write_from_json(json: Value) -> NodeResult<ListEdits<T>> {
+        each_item(json, T::edit_from_json).map(ListEdits)
+    }
+
+    fn json_schema() -> Option<Value> {
+        Some(json!({ "type": "array", "items": T::json_schema().unwrap_or(json!({})) }))
     }
 
     fn reduce_logged(list: &mut List<T>, edits: ListEdits<T>, log: &mut OpLog) -> NodeResult<()> {

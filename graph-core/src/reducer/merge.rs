@@ -1,10 +1,12 @@
 use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{OpLog, Reducer};
 use crate::record::Op;
-use crate::{Data, Map, NodeResult, Text, codec};
+use crate::wire::form::{from_json, marked, to_json};
+use crate::{Data, Map, NodeError, NodeResult, Text, codec};
 
 /// A write puts and removes keys of a map, and leaves the others alone.
 pub struct Merge<V>(PhantomData<fn() -> V>);
@@ -72,6 +74,31 @@ impl<V: Data> Reducer for Merge<V> {
         None
     }
 
+    fn write_to_json(edits: &MapEdits<V>) -> NodeResult<Value> {
+        let removal = || if accepts_null::<V>() { json!({ "__remove__": true }) } else { Value::Null };
+        let keys = edits.0.iter().map(|edit| match edit {
+            MapEdit::Put(key, value) => Ok((key.as_str(), to_json(value)?)),
+            MapEdit::Remove(key) => Ok((key.as_str(), removal())),
+        });
+        keys.collect()
+    }
+
+    fn write_from_json(json: Value) -> NodeResult<MapEdits<V>> {
+        let Value::Object(keys) = json else { return Err(NodeError::msg("give an object of keys to set")) };
+        keys.into_iter().try_fold(MapEdits::new(), |edits, (key, mut json)| {
+            let is_marked = marked(&mut json, "__remove__").is_some_and(|mark| *mark == true);
+            if is_marked || (json.is_null() && !accepts_null::<V>()) {
+                return Ok(edits.remove(key));
+            }
+            let value = from_json(&json).map_err(|why| NodeError::msg(format!("key `{key}`: {why}")))?;
+            Ok(edits.put(key, value))
+        })
+    }
+
+    fn json_schema() -> Option<Value> {
+        Some(json!({ "type": "object" }))
+    }
+
     fn reduce_logged(map: &mut Map<V>, edits: MapEdits<V>, log: &mut OpLog) -> NodeResult<()> {
         for edit in edits.0 {
             match edit {
@@ -88,4 +115,8 @@ impl<V: Data> Reducer for Merge<V> {
         }
         Ok(())
     }
+}
+
+fn accepts_null<V: Data>() -> bool {
+    V::deserialize(Value::Null).is_ok()
 }

@@ -18,6 +18,8 @@ mod merge;
 mod replace;
 mod sum;
 
+use serde_json::Value;
+
 pub use self::append::Append;
 pub use self::by_id::{ById, Identified, ListEdit, ListEdits};
 pub(crate) use self::log::OpLog;
@@ -25,6 +27,7 @@ pub use self::merge::{MapEdit, MapEdits, Merge};
 pub use self::replace::{Ephemeral, KeepLast, Last};
 pub use self::sum::{Number, Sum};
 use crate::record::ListCodec;
+use crate::wire::form;
 use crate::{Data, NodeResult};
 
 /// A rule for folding writes into a channel's value. A step's writes arrive in task order.
@@ -66,6 +69,35 @@ pub trait Reducer: 'static {
     fn combine(earlier: &mut Self::Write, later: Self::Write) -> Option<Self::Write> {
         let _ = earlier;
         Some(later)
+    }
+
+    /// The [kind tag](crate::Channel::kind) of its channels that declare none.
+    const KIND: Option<&'static str> = None;
+
+    /// The value, for a client. This and the next four are the [`WireForm`](crate::wire::WireForm) of its channels
+    /// that declare none, and use the serde forms by default.
+    fn value_to_json(value: &Self::Value) -> NodeResult<Value> {
+        form::to_json(value)
+    }
+
+    /// The value that a client overwrites a channel with.
+    fn value_from_json(json: Value) -> NodeResult<Self::Value> {
+        form::from_json(&json)
+    }
+
+    /// A task's write, for a client.
+    fn write_to_json(write: &Self::Write) -> NodeResult<Value> {
+        form::to_json(write)
+    }
+
+    /// A client's write.
+    fn write_from_json(json: Value) -> NodeResult<Self::Write> {
+        form::from_json(&json)
+    }
+
+    /// The JSON schema of the value as a client sees it.
+    fn json_schema() -> Option<Value> {
+        None
     }
 
     #[doc(hidden)]

@@ -39,6 +39,10 @@ impl<T: Number> Reducer for Sum<T> {
         Ok(())
     }
 
+    fn json_schema() -> Option<serde_json::Value> {
+        Some(serde_json::json!({ "type": "number" }))
+    }
+
     fn combine(earlier: &mut T, later: T) -> Option<T> {
         Self::reduce(earlier, later).err().map(|_| later)
     }

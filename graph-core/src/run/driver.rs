@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tracing::Instrument;
 
+use super::breakpoints::Added;
 use super::schedule::{Planned, Routing, Schedule};
 use super::session::Lane;
 use super::trail::Trail;
@@ -30,6 +31,7 @@ pub(crate) struct Driver {
     pub(super) progress: Option<Progress>,
     pub(super) trail: Option<Box<Trail>>,
     pub(super) outbox: Option<Outbox>,
+    pub(super) breakpoints: Option<Box<Added>>,
     /// What the last step left behind, if it did not finish.
     pub(super) unfinished: Unfinished,
     /// A finished task, whose allocation the next can take over.
@@ -72,6 +74,7 @@ impl Driver {
             progress: None,
             trail: lane.session.recorder.as_ref().map(|_| Box::default()),
             outbox: None,
+            breakpoints: None,
             unfinished: Unfinished::default(),
             spare: None,
             lane,
@@ -101,9 +104,7 @@ impl Driver {
         let mut steps = 0;
         while let Some(first) = self.schedule.tasks.first() {
             // A resumed step has had its breakpoint.
-            if self.progress.is_none()
-                && self.schedule.tasks.iter().any(|task| plan.node(task.node).break_before)
-            {
+            if self.progress.is_none() && self.breaks_before(plan) {
                 return Ok(End::Paused);
             }
             steps += u64::from(first.node != START_NODE);
@@ -116,7 +117,7 @@ impl Driver {
             if let Some(end) = end {
                 return Ok(end);
             }
-            if self.schedule.ran.iter().any(|&node| plan.node(node).break_after) {
+            if self.breaks_after(plan) {
                 return Ok(End::Paused);
             }
             if steps >= limit {

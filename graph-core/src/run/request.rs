@@ -1,5 +1,4 @@
 use std::any::Any;
-use std::marker::PhantomData;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -7,9 +6,9 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::root::{Request, Start};
-use super::{Outcome, RunStream};
+use super::{Breakpoints, Outcome, RunStream};
 use crate::event::Modes;
-use crate::state::owned;
+use crate::state::{Output, owned};
 use crate::{Graph, OnBusy, Result, State, ThreadId};
 
 /// How many events wait for a reader before the run waits for it.
@@ -22,14 +21,51 @@ const EVENT_BUFFER: usize = 64;
 pub struct Run<S> {
     request: Request,
     start: Result<Start>,
-    state: PhantomData<fn() -> S>,
+    output: Output<S>,
 }
 
 impl<S: State> Run<S> {
     pub(crate) fn new(graph: &Graph<S>, thread: Option<ThreadId>, start: Result<Start>) -> Self {
+        Self::giving(graph, thread, start, |state, _| owned(state))
+    }
+}
+
+impl<S: Send + 'static> Run<S> {
+    pub(crate) fn giving(
+        graph: &Graph<S>,
+        thread: Option<ThreadId>,
+        start: Result<Start>,
+        output: Output<S>,
+    ) -> Self {
         let mut request = Request::new(graph.plan.clone(), graph.checkpointer.clone(), thread);
         request.settings.store.clone_from(&graph.store);
-        Self { request, start, state: PhantomData }
+        Self { request, start, output }
+    }
+
+    /// For a start that the `admit` hooks have seen.
+    pub(crate) fn admitted(mut self, breakpoints: Breakpoints) -> Self {
+        (self.request.is_admitted, self.request.breakpoints) = (true, breakpoints);
+        self
+    }
+
+    /// Gives its [`RunRecord`](crate::RunRecord) an id of your own. The record is saved in the run's first commit,
+    /// so after a crash it tells whether the run had begun.
+    pub fn id(mut self, id: impl Into<String>) -> Self {
+        self.request.id = Some(id.into());
+        self
+    }
+
+    /// Pauses this run before these nodes of the root graph, as well as at the graph's own breakpoints. `*` stands
+    /// for every node.
+    pub fn break_before(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.request.breakpoints.before.extend(nodes.into_iter().map(Into::into));
+        self
+    }
+
+    /// As [`break_before`](Run::break_before), after the nodes.
+    pub fn break_after(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.request.breakpoints.after.extend(nodes.into_iter().map(Into::into));
+        self
     }
 
     /// Fails the run once this many steps have run, even if none is left; the default is 10,000. The steps are
@@ -85,12 +121,16 @@ impl<S: State> Run<S> {
     }
 }
 
-impl<S: State> IntoFuture for Run<S> {
+impl<S: Send + 'static> IntoFuture for Run<S> {
     type Output = Result<Outcome<S>>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        self.request.execute(self.start).map(|outcome| outcome?.try_map(owned)).boxed()
+        let (schema, output) = (self.request.plan.schema.clone(), self.output);
+        self.request
+            .execute(self.start)
+            .map(move |outcome| outcome?.try_map(|state| output(state, &schema)))
+            .boxed()
     }
 }
 

@@ -8,12 +8,12 @@ use futures::future::BoxFuture;
 use super::Driver;
 use super::driver::Outbox;
 use super::schedule::{Planned, Schedule};
-use super::session::Lane;
+use super::session::{Lane, Session, Settings};
 use super::trail::Trail;
 use crate::command::RawCommand;
 use crate::context::{Place, Task};
 use crate::error::listed;
-use crate::graph::START_NODE;
+use crate::graph::{Plan, START_NODE};
 use crate::ids::{Nesting, escape};
 use crate::record::{Loaded, OpenStep, Reader};
 use crate::state::{LiveState, NO_TASK, StateRef, Write, Writes, make_mut};
@@ -80,6 +80,15 @@ impl Driver {
             progress: Some(loaded.progress),
             ..Self::new(lane)
         })
+    }
+
+    /// A checkpoint's state, with the writes of the tasks that have finished since.
+    pub(crate) fn read_state(plan: Arc<Plan>, loaded: Loaded) -> Result<StateRef> {
+        let session = Session::new(Settings::default(), None);
+        let lane = Lane::outermost(session, plan, loaded.id.namespace.clone(), 0);
+        let mut driver = Self::restore(lane, loaded, false)?;
+        driver.apply_saved_results()?;
+        Ok(driver.into_state())
     }
 
     /// Restores a graph that a task runs. If the resume is still unsaved, this decides on it.

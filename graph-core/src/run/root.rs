@@ -10,11 +10,13 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::driver::End;
-use super::{Driver, Lane, Outcome, Session, Settings};
+use super::{Breakpoints, Driver, Lane, Outcome, Session, Settings, Steering};
 use crate::codec::{self, Json};
 use crate::error::{contained, listed};
 use crate::graph::Plan;
-use crate::record::{ClaimGuard, Destination, Loaded, Note, NoteEvent, Progress, Recorder, transplant};
+use crate::record::{
+    ClaimGuard, Destination, Loaded, Note, NoteEvent, Progress, Reader, Recorder, transplant,
+};
 use crate::state::{StateRef, Writes};
 use crate::storage::Batch;
 use crate::thread::no_checkpointer;
@@ -24,9 +26,15 @@ use crate::{
 };
 
 pub(crate) enum Start {
-    Input { writes: Writes, at: Option<CheckpointId> },
+    Input {
+        writes: Writes,
+        at: Option<CheckpointId>,
+    },
     Resume(Answers),
     Rerun(CheckpointId),
+    Steer(Box<Steering>),
+    /// As a resume, for a run that was cut off and so may not have had its last breakpoint.
+    Recover,
 }
 
 pub(crate) enum Answers {
@@ -36,11 +44,14 @@ pub(crate) enum Answers {
 }
 
 pub(super) struct Request {
-    plan: Arc<Plan>,
+    pub plan: Arc<Plan>,
     checkpointer: Option<Arc<dyn Checkpointer>>,
     thread: Option<ThreadId>,
     pub settings: Settings,
     pub metadata: Vec<(String, Value)>,
+    pub id: Option<String>,
+    pub breakpoints: Breakpoints,
+    pub is_admitted: bool,
     pub on_busy: OnBusy,
     pub save_only_at_exit: bool,
     pub cancel: Option<CancellationToken>,
@@ -59,6 +70,9 @@ impl Request {
             thread,
             settings,
             metadata,
+            id: None,
+            breakpoints: Breakpoints::default(),
+            is_admitted: false,
             on_busy,
             save_only_at_exit: false,
             cancel: None,
@@ -78,15 +92,29 @@ impl Request {
 
     async fn run(mut self, mut start: Start) -> Result<Outcome<StateRef>> {
         if let Start::Input { writes, .. } = &mut start {
-            self.plan.admit_input(writes)?;
+            if self.is_admitted {
+                writes.resolve(&self.plan.schema, 0)?
+            } else {
+                self.plan.admit_input(writes)?
+            }
         }
+        let breakpoints = self.breakpoints.resolve(&self.plan)?;
         let cancel = self.cancel.take();
         let claim = unless_cancelled(cancel.as_ref(), Box::pin(self.claim())).await?;
         let session = Session::new(self.settings, claim.as_ref().map(|claim| claim.0.clone()));
         let _tell_tasks = session.ended.clone().drop_guard();
 
         let running = async {
-            let mut driver = Box::pin(open(session.clone(), self.plan, start)).await?;
+            let owes_breakpoints = match (&start, &session.recorder) {
+                (Start::Recover, Some(recorder)) => Box::pin(recorder.took_last_step()).await?,
+                _ => false,
+            };
+            let mut driver = Box::pin(open(session.clone(), self.plan, start, self.is_admitted)).await?;
+            driver.breakpoints = breakpoints;
+            let plan = &*driver.lane.plan;
+            if owes_breakpoints && (driver.breaks_after(plan) || driver.breaks_before(plan)) {
+                return driver.into_outcome(&End::Paused);
+            }
             let end = driver.run().await?;
             driver.into_outcome(&end)
         };
@@ -115,6 +143,7 @@ impl Request {
             record.graph = self.plan.name.to_string();
             record.metadata.extend(self.metadata.drain(..));
         });
+        claim.0.name_run(self.id.take());
         if self.save_only_at_exit {
             claim.0.save_only_at_exit();
         }
@@ -135,7 +164,7 @@ async fn unless_cancelled<T>(
 }
 
 /// Everything that can refuse the run comes before its first commit.
-async fn open(session: Arc<Session>, plan: Arc<Plan>, start: Start) -> Result<Driver> {
+async fn open(session: Arc<Session>, plan: Arc<Plan>, start: Start, is_admitted: bool) -> Result<Driver> {
     let root = Namespace::root();
     let lane = |end| Lane::outermost(session.clone(), plan.clone(), Namespace::root(), end);
     let Some(recorder) = &session.recorder else {
@@ -146,15 +175,8 @@ async fn open(session: Arc<Session>, plan: Arc<Plan>, start: Start) -> Result<Dr
     let reader = recorder.reader().for_schema(&plan.schema);
     match start {
         Start::Input { writes, at } => {
-            let found = match at {
-                Some(id) if !id.namespace.is_root() => {
-                    let why = format!("`{id}` is inside a nested graph, and input goes to the root graph");
-                    return Err(Error::new(ErrorKind::UnknownCheckpoint, why));
-                }
-                Some(id) => Some((reader.at(&id).await?, reader.end(&root).await?)),
-                None if recorder.existed => reader.head(&root).await?,
-                None => None,
-            };
+            let found =
+                if recorder.existed || at.is_some() { base(reader, at.as_ref()).await? } else { None };
             let end = found.as_ref().map_or(0, |(_, end)| *end);
             let mut driver = match found {
                 Some((loaded, _)) => Driver::restore(lane(end), loaded, false)?,
@@ -167,9 +189,12 @@ async fn open(session: Arc<Session>, plan: Arc<Plan>, start: Start) -> Result<Dr
             recorder.begin_run(RunStart::Input(CheckpointId::new(&root, end)));
             driver.accept(writes).await.map(|()| driver)
         }
-        Start::Resume(answers) => {
+        Start::Steer(steering) => Box::pin(steering.open(&session, recorder, &plan)).await,
+        Start::Resume(_) | Start::Recover => {
+            let answers =
+                if let Start::Resume(answers) = start { answers } else { Answers::ById(Vec::new()) };
             let (mut loaded, end) = reader.require_head(&root).await?;
-            let answers = address(answers, &loaded.progress, &plan)?;
+            let answers = address(answers, &loaded.progress, (!is_admitted).then_some(&*plan))?;
             let mut known = std::mem::take(&mut loaded.progress.answers);
             known.extend(answers.clone());
             session.answers.get_or_init(|| known);
@@ -204,6 +229,30 @@ async fn open(session: Arc<Session>, plan: Arc<Plan>, start: Start) -> Result<Dr
     }
 }
 
+/// The root graph's checkpoint `at` or else its newest, with the first unused entry number. The newest comes with
+/// the progress of its step.
+pub(super) async fn base(reader: Reader<'_>, at: Option<&CheckpointId>) -> Result<Option<(Loaded, u64)>> {
+    let root = Namespace::root();
+    let Some(at) = at else { return reader.head(&root).await };
+    require_root(at)?;
+    // A damaged tip must not stand in the way of a branch from before it.
+    if let Ok(Some(newest)) = reader.newest(&root).await
+        && newest.id == *at
+        && let Ok(head) = reader.head(&root).await
+    {
+        return Ok(head);
+    }
+    Ok(Some((reader.at(at).await?, reader.end(&root).await?)))
+}
+
+pub(crate) fn require_root(id: &CheckpointId) -> Result<()> {
+    if id.namespace.is_root() {
+        return Ok(());
+    }
+    let why = format!("`{id}` is inside a nested graph, and input goes to the root graph");
+    Err(Error::new(ErrorKind::UnknownCheckpoint, why))
+}
+
 /// The entries that make `id` the thread's tip, with all its tasks to run anew; and the root graph's
 /// checkpoint that the run will start from.
 async fn rewind(recorder: &Recorder, id: &CheckpointId) -> Result<(Batch, Loaded)> {
@@ -222,8 +271,12 @@ async fn rewind(recorder: &Recorder, id: &CheckpointId) -> Result<(Batch, Loaded
     Ok((copy, outermost))
 }
 
-/// Matches answers with pending questions, and lets the `admit` hooks see each.
-fn address(answers: Answers, progress: &Progress, plan: &Plan) -> Result<BTreeMap<InterruptId, Json>> {
+/// Matches answers with pending questions, and lets the hooks of `admitting` see each.
+pub(crate) fn address(
+    answers: Answers,
+    progress: &Progress,
+    admitting: Option<&Plan>,
+) -> Result<BTreeMap<InterruptId, Json>> {
     let pending: Vec<_> = progress.pending().collect();
     let ids = || listed(pending.iter().map(|question| &question.id));
     let answers = match (answers, &pending[..]) {
@@ -244,7 +297,7 @@ fn address(answers: Answers, progress: &Progress, plan: &Plan) -> Result<BTreeMa
             let why = format!("question `{id}` is not pending, or is answered twice; pending: {}", ids());
             return Err(Error::new(ErrorKind::UnknownInterrupt, why));
         };
-        if !plan.admit.is_empty() {
+        if let Some(plan) = admitting.filter(|plan| !plan.admit.is_empty()) {
             let given: Value = codec::decode(&answer)?;
             let mut admitted = given.clone();
             plan.admit_answer(question, &mut admitted)?;

@@ -17,7 +17,7 @@ use crate::graph::{Attached, Plan};
 use crate::record::{Note, NoteEvent, OpenStep, Recorder};
 use crate::replay::Replayer;
 use crate::storage::Batch;
-use crate::{EarlierRuns, InterruptId, Namespace, Result, Store, ThreadId, Usage, lock};
+use crate::{EarlierRuns, InterruptId, Namespace, Result, Store, Text, ThreadId, Usage, lock};
 
 pub(crate) struct Settings {
     pub recursion_limit: u64,
@@ -180,10 +180,21 @@ impl Lane {
         self.next_seq.fetch_add(1, Ordering::Relaxed)
     }
 
-    pub(crate) async fn emit(&self, mode: Modes, kind: impl FnOnce() -> EventKind) {
+    pub(crate) fn emit(&self, mode: Modes, kind: impl FnOnce() -> EventKind) -> impl Future<Output = ()> {
+        self.emit_about(None, mode, kind)
+    }
+
+    pub(crate) async fn emit_about(
+        &self,
+        item: Option<&Text>,
+        mode: Modes,
+        kind: impl FnOnce() -> EventKind,
+    ) {
         if let Some(events) = self.session.settings.events.as_ref().filter(|_| self.session.wants(mode)) {
             // A reader that has gone wants no more events, which is no reason to fail.
-            let _ = events.send(Event { source: self.namespace.clone(), kind: kind() }).await;
+            let _ = events
+                .send(Event { source: self.namespace.clone(), kind: kind(), item: item.cloned() })
+                .await;
         }
     }
 

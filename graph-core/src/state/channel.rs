@@ -2,9 +2,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
+use serde_json::Value;
+
 use super::ops::{self, ChannelOps, Traits};
 use crate::Reducer;
 use crate::erased::Erased;
+use crate::wire::form::{self, ReducerForm, WireForm, WireOps};
 
 /// A typed key to a channel: its name, its [`Reducer`] and where it is visible.
 ///
@@ -18,6 +21,8 @@ use crate::erased::Erased;
 pub struct Channel<R> {
     pub(crate) name: Cow<'static, str>,
     options: Options,
+    wire: Option<&'static dyn WireOps>,
+    schema: Option<fn() -> Value>,
     reducer: PhantomData<fn() -> R>,
 }
 
@@ -42,7 +47,7 @@ impl<R> Channel<R> {
 
     const fn with_name(name: Cow<'static, str>) -> Self {
         let options = Options { input: true, output: true, saved: true, kind: None };
-        Self { name, options, reducer: PhantomData }
+        Self { name, options, wire: None, schema: None, reducer: PhantomData }
     }
 
     /// Leaves the channel out of the input: a run's input may not write it, and as a subgraph's channel it
@@ -75,9 +80,17 @@ impl<R> Channel<R> {
     }
 
     /// Stores a tag, such as `messages/1`, by which tools without the graph's code can tell what it holds.
+    /// The default is its reducer's [`KIND`](Reducer::KIND).
     #[must_use]
     pub const fn kind(mut self, tag: &'static str) -> Self {
         self.options.kind = Some(tag);
+        self
+    }
+
+    /// Declares the JSON schema of its value as clients see it, for [`Schemas`](crate::wire::Schemas).
+    #[must_use]
+    pub const fn schema(mut self, schema: fn() -> Value) -> Self {
+        self.schema = Some(schema);
         self
     }
 
@@ -88,6 +101,13 @@ impl<R> Channel<R> {
 }
 
 impl<R: Reducer> Channel<R> {
+    /// Gives it a JSON form for clients other than its reducer's.
+    #[must_use]
+    pub const fn wire<W: WireForm<R>>(mut self) -> Self {
+        self.wire = Some(form::ops::<R, W>());
+        self
+    }
+
     /// For the derive, whose first values come from the struct.
     #[doc(hidden)]
     pub fn field_spec(&self) -> ChannelSpec {
@@ -96,7 +116,9 @@ impl<R: Reducer> Channel<R> {
             name: self.name.clone(),
             ops,
             traits: ops.traits(),
-            options: self.options,
+            options: Options { kind: self.options.kind.or(R::KIND), ..self.options },
+            wire: self.wire.unwrap_or(form::ops::<R, ReducerForm>()),
+            schema: self.schema,
             first_value: None,
         }
     }
@@ -104,7 +126,7 @@ impl<R: Reducer> Channel<R> {
 
 impl<R> Clone for Channel<R> {
     fn clone(&self) -> Self {
-        Self { name: self.name.clone(), options: self.options, reducer: PhantomData }
+        Self { name: self.name.clone(), ..*self }
     }
 }
 
@@ -121,6 +143,8 @@ pub struct ChannelSpec {
     pub(crate) ops: &'static dyn ChannelOps,
     pub(crate) traits: Traits,
     pub(crate) options: Options,
+    pub(crate) wire: &'static dyn WireOps,
+    pub(crate) schema: Option<fn() -> Value>,
     pub(crate) first_value: Option<fn() -> Erased>,
 }
 

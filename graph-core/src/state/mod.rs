@@ -45,7 +45,8 @@ use crate::{Error, Result};
 /// ```
 ///
 /// `#[reducer(..)]` picks one of the [reducers](crate::reducer). `#[channel(..)]` takes `no_input`,
-/// `no_output`, `private`, `unsaved` and `kind = ".."`, which mean what the methods of [`Channel`] do.
+/// `no_output`, `private`, `unsaved`, `kind = ".."`, `wire = Type` and `schema = function`, which mean
+/// what the methods of [`Channel`] do.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a graph state",
     note = "add `#[derive(Clone, Default, State)]` to it, or use `Channels`"
@@ -66,6 +67,9 @@ pub trait State: Clone + Send + Sync + 'static {
 
 /// A state of any type, so that one copy of the engine serves all graphs.
 pub(crate) type StateRef = Arc<dyn AnyState>;
+
+/// Makes a state what its caller reads it as.
+pub(crate) type Output<S> = fn(StateRef, &Arc<Schema>) -> Result<S>;
 
 pub(crate) trait AnyState: Any + Send + Sync {
     fn channel(&self, index: usize) -> Result<&dyn Any>;

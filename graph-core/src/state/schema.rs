@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::{AnyState, ChannelSpec};
-use crate::codec::{self, Bounds, Json};
+use crate::codec::{Bounds, Json};
 use crate::migration::Migrations;
 use crate::{Error, ErrorKind, Result, Text};
 
@@ -73,15 +73,6 @@ impl Schema {
         let channels = self.channels.iter().enumerate().filter(|(_, spec)| wanted(spec));
         channels
             .map(|(index, spec)| Ok((spec.name.as_ref().into(), spec.encode(state, index, Bounds::CHANNEL)?)))
-            .collect()
-    }
-
-    /// The output channels as a JSON object.
-    pub(crate) fn output_json(&self, state: &dyn AnyState) -> Result<serde_json::Value> {
-        let values = self.encode(state, |spec| spec.options.output)?;
-        values
-            .into_iter()
-            .map(|(name, json)| Ok((name, codec::decode::<serde_json::Value>(&json)?)))
             .collect()
     }
 }

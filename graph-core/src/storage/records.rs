@@ -129,7 +129,7 @@ impl ThreadRecord {
 pub enum RunStart {
     /// New input, which this checkpoint holds as it was given.
     Input(CheckpointId),
-    /// Nothing but the answers to these questions, if any.
+    /// No input, and the answers to these questions, if any.
     Resume(Vec<InterruptId>),
     /// This checkpoint, to run again.
     Rerun(CheckpointId),
@@ -141,6 +141,9 @@ pub enum RunStart {
 pub struct RunRecord {
     /// Its number in the thread, from 1.
     pub number: u64,
+    /// The caller's own [`id`](crate::Run::id) for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     /// What it was given.
     pub start: RunStart,
     /// Where it stands.
@@ -167,6 +170,7 @@ impl RunRecord {
         let (status, usage) = (Status::Running, Usage::default());
         Self {
             number,
+            id: None,
             start,
             status,
             started_ms: now_ms(),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{CheckpointInfo, History, Snapshot};
 use crate::codec::{self, Json};
 use crate::error::listed;
-use crate::graph::Outline;
+use crate::outline::Outline;
 use crate::record::{
     Change, Checkpoint, ClaimGuard, Delta, Destination, Header, Loaded, Op, Reader, Recorder, StoredWrite,
     transplant,
@@ -84,6 +84,14 @@ impl Archive {
     /// and in all nested graphs: each set of documents once for each graph, the root's first.
     pub async fn descriptions(&self, thread: &ThreadId, name: &str) -> Result<Vec<(Namespace, Description)>> {
         crate::replay::descriptions(&*self.0, thread, name).await
+    }
+
+    /// The shape of one graph in a thread, as of its newest checkpoint.
+    pub async fn outline(&self, thread: &ThreadId, namespace: &Namespace) -> Result<Outline> {
+        let (head, _) = self.reader(thread).require_head(namespace).await?;
+        let missing =
+            || Error::new(ErrorKind::Damaged, format!("checkpoint `{}` names no graph shape", head.id));
+        self.outline_of(&head).await?.ok_or_else(missing)
     }
 
     /// The checkpoints of one graph in a thread, newest first.
@@ -175,26 +183,24 @@ impl Archive {
         Ok(())
     }
 
+    pub(crate) async fn outline_of(&self, loaded: &Loaded) -> Result<Option<Outline>> {
+        let Some(digest) = &loaded.rebuilt.shape else { return Ok(None) };
+        let shape = self.0.shape(digest).await?.ok_or_else(|| {
+            let why = format!("the stored graph shape {digest} is missing; restore the database from a copy");
+            Error::new(ErrorKind::Damaged, why)
+        })?;
+        serde_json::from_str(&shape.body).map(Some).map_err(|error| {
+            Error::new(ErrorKind::Damaged, format!("the stored graph shape is damaged: {error}"))
+        })
+    }
+
     async fn snapshot(&self, loaded: &Loaded) -> Result<Snapshot<StoredValues>> {
         let (rebuilt, mut stored) = (&loaded.rebuilt, StoredValues::default());
         for (name, value) in &rebuilt.values {
             stored.values.insert(name.clone(), value.decode()?);
         }
-        if let Some(digest) = &rebuilt.shape {
-            let shape = self.0.shape(digest).await?.ok_or_else(|| {
-                let why =
-                    format!("the stored graph shape {digest} is missing; restore the database from a copy");
-                Error::new(ErrorKind::Damaged, why)
-            })?;
-            let outline: Outline = serde_json::from_str(&shape.body).map_err(|error| {
-                Error::new(ErrorKind::Damaged, format!("the stored graph shape is damaged: {error}"))
-            })?;
-            stored.kinds = outline
-                .channels
-                .into_iter()
-                .filter_map(|channel| Some((channel.name, channel.kind?)))
-                .collect();
-        }
+        let channels = self.outline_of(loaded).await?.into_iter().flat_map(|outline| outline.channels);
+        stored.kinds = channels.filter_map(|channel| Some((channel.name, channel.kind?))).collect();
         for (index, task) in (0..).zip(&loaded.header.next) {
             let result = loaded.progress.tasks.get(&index).and_then(|task| task.result.as_ref());
             let writes: Vec<StoredWrite> = match (result, &task.payload) {

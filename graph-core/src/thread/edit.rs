@@ -10,7 +10,7 @@ use crate::error::contained;
 use crate::graph::Plan;
 use crate::record::{Destination, Loaded, Note, NoteEvent, Reader, transplant};
 use crate::run::{Driver, Lane, Session, Settings};
-use crate::state::{StateRef, Writes, owned};
+use crate::state::{Output, StateRef, Writes, owned};
 use crate::storage::Batch;
 use crate::{
     CheckpointId, CheckpointInfo, CheckpointSource, Error, ErrorKind, Namespace, OnBusy, Result, State,
@@ -24,6 +24,9 @@ use crate::{
 pub struct Edit<S> {
     timeline: Timeline<S>,
     options: Options,
+    /// Why its writes could not be read.
+    refusal: Option<Error>,
+    output: Output<S>,
 }
 
 struct Options {
@@ -43,10 +46,23 @@ impl<S: State> Edit<S> {
         at: Option<CheckpointId>,
         routes: bool,
     ) -> Self {
-        let writes = update.into().writes;
+        Self::giving(timeline.clone(), Ok(update.into().writes), at, routes, |state, _| owned(state))
+    }
+}
+
+impl<S> Edit<S> {
+    pub(crate) fn giving(
+        timeline: Timeline<S>,
+        writes: Result<Writes>,
+        at: Option<CheckpointId>,
+        routes: bool,
+        output: Output<S>,
+    ) -> Self {
+        let (writes, refusal) =
+            writes.map_or_else(|error| (Writes::default(), Some(error)), |writes| (writes, None));
         let options =
             Options { writes, at, routes, node: None, new_thread: None, on_busy: OnBusy::default() };
-        Self { timeline: timeline.clone(), options }
+        Self { timeline, options, refusal, output }
     }
 
     /// Acts as a step in which only `node` ran and wrote the update: its edges, joins and branches give what
@@ -76,18 +92,19 @@ impl<S: State> Edit<S> {
     }
 }
 
-impl<S: State> IntoFuture for Edit<S> {
+impl<S: 'static> IntoFuture for Edit<S> {
     type Output = Result<Snapshot<S>>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { timeline, options } = self;
+        let Self { timeline, options, refusal, output } = self;
         Box::pin(async move {
+            refusal.map_or(Ok(()), Err)?;
             options.at.iter().try_for_each(|at| timeline.ensure_own(at))?;
             let (archive, plan) = (timeline.archive()?, timeline.graph.plan.clone());
             let (outline, state) =
                 contained(options.save(&archive, &timeline.thread, &timeline.namespace, plan)).await?;
-            Ok(outline.with(owned(state)?))
+            Ok(outline.with(output(state, &timeline.graph.plan.schema)?))
         })
     }
 }

@@ -1,7 +1,7 @@
 use super::{Archive, Edit, History, Snapshot, no_checkpointer};
 use crate::diff::ChannelDiff;
 use crate::record::Loaded;
-use crate::run::{Driver, Lane, Session, Settings};
+use crate::run::Driver;
 use crate::state::owned;
 use crate::{CheckpointId, Error, ErrorKind, Graph, Namespace, Result, State, ThreadId};
 
@@ -10,9 +10,9 @@ use crate::{CheckpointId, Error, ErrorKind, Graph, Namespace, Result, State, Thr
 /// Reading needs no claim on the thread, so it works while a run goes on. On a thread that does not exist it
 /// fails with [`ErrorKind::UnknownThread`].
 pub struct Timeline<S> {
-    pub(super) graph: Graph<S>,
-    pub(super) thread: ThreadId,
-    pub(super) namespace: Namespace,
+    pub(crate) graph: Graph<S>,
+    pub(crate) thread: ThreadId,
+    pub(crate) namespace: Namespace,
 }
 
 impl<S: State> Timeline<S> {
@@ -60,6 +60,13 @@ impl<S: State> Timeline<S> {
         Edit::new(self, update, Some(checkpoint.clone()), false)
     }
 
+    fn snapshot(&self, loaded: Loaded) -> Result<Snapshot<S>> {
+        let outline = Snapshot::of(&loaded);
+        Ok(outline.with(owned(Driver::read_state(self.graph.plan.clone(), loaded)?)?))
+    }
+}
+
+impl<S> Timeline<S> {
     pub(super) fn archive(&self) -> Result<Archive> {
         self.graph.checkpointer.clone().map(Archive).ok_or_else(no_checkpointer)
     }
@@ -72,15 +79,6 @@ impl<S: State> Timeline<S> {
             "checkpoint `{checkpoint}` belongs to another graph of the thread; reach it with `inside`"
         );
         Err(Error::new(ErrorKind::UnknownCheckpoint, why))
-    }
-
-    fn snapshot(&self, loaded: Loaded) -> Result<Snapshot<S>> {
-        let outline = Snapshot::of(&loaded);
-        let session = Session::new(Settings::default(), None);
-        let lane = Lane::outermost(session, self.graph.plan.clone(), self.namespace.clone(), 0);
-        let mut driver = Driver::restore(lane, loaded, false)?;
-        driver.apply_saved_results()?;
-        Ok(outline.with(owned(driver.into_state())?))
     }
 }
 

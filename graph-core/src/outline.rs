@@ -1,59 +1,90 @@
 //! A graph's shape as plain data: what drawings show, and what is stored beside its threads.
+//!
+//! Get one from [`Graph::outline`](crate::Graph::outline) or, without the graph's code, from
+//! [`Archive::outline`](crate::Archive::outline).
 
 use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::{Dfs, Walker};
 use serde::{Deserialize, Serialize};
 
-use super::builder::{Draft, Link};
+use crate::graph::{Draft, Link};
 use crate::state::Schema;
 use crate::{START, Text};
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Outline {
+/// A graph's channels, nodes and edges.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outline {
+    /// The graph's name.
     pub name: Text,
+    /// Its channels, private ones too.
     pub channels: Vec<OutlineChannel>,
+    /// Its nodes, without [`START`] and [`END`](crate::END).
     pub nodes: Vec<OutlineNode>,
+    /// The edges that were declared. A node without any simply ends its path.
     pub edges: Vec<OutlineEdge>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct OutlineChannel {
+/// A channel in an [`Outline`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OutlineChannel {
+    /// Its name.
     pub name: Text,
+    /// Its reducer's name as in `#[reducer(..)]`, or `custom`.
     pub reducer: Text,
+    /// Its [kind tag](crate::Channel::kind).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kind: Option<Text>,
+    /// Whether input may write it.
     pub input: bool,
+    /// Whether it is part of the output.
     pub output: bool,
+    /// Whether checkpoints hold it.
     pub saved: bool,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct OutlineNode {
+/// A node in an [`Outline`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OutlineNode {
+    /// Its name.
     pub name: Text,
+    /// Whether it waits until nothing else is left to run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub defer: bool,
+    /// The graph that it runs, if it is a subgraph.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub graph: Option<Outline>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct OutlineEdge {
+/// An edge in an [`Outline`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct OutlineEdge {
+    /// A node, or [`START`].
     pub from: Text,
+    /// A node, or [`END`](crate::END).
     pub to: Text,
+    /// When it is taken.
     pub kind: EdgeKind,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// When an edge is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum EdgeKind {
+#[non_exhaustive]
+pub enum EdgeKind {
+    /// Each time that its source has run.
     Always,
+    /// Once all sources of its join have run.
     Join,
-    /// A branch or a command may take it.
+    /// When a branch or a command chooses it.
     Conditional,
 }
 
 impl Outline {
-    pub(super) fn new(name: &Text, schema: &Schema, draft: &Draft) -> Self {
+    pub(crate) fn new(name: &Text, schema: &Schema, draft: &Draft) -> Self {
         let channels = schema.channels.iter().map(|spec| OutlineChannel {
             name: spec.name.as_ref().into(),
             reducer: spec.traits.name.into(),
@@ -87,7 +118,7 @@ impl Outline {
     }
 
     /// How many levels of subgraphs it has.
-    pub(super) fn depth(&self) -> usize {
+    pub(crate) fn depth(&self) -> usize {
         self.nodes
             .iter()
             .filter_map(|node| node.graph.as_ref())
@@ -96,7 +127,7 @@ impl Outline {
             .unwrap_or(0)
     }
 
-    pub(super) fn unreachable(&self) -> Vec<&str> {
+    pub(crate) fn unreachable(&self) -> Vec<&str> {
         let graph: DiGraphMap<&str, ()> = self.edges.iter().map(|edge| (&*edge.from, &*edge.to)).collect();
         let reached: std::collections::HashSet<_> = Dfs::new(&graph, START).iter(&graph).collect();
         self.nodes.iter().map(|node| node.name.as_str()).filter(|name| !reached.contains(name)).collect()

@@ -1,0 +1,63 @@
+//! Going on with an update and further destinations, answers or none: LangGraph's `Command` as a run's input.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::root::{Answers, address, base};
+use super::schedule::Planned;
+use super::{Driver, Lane, Session};
+use crate::graph::Plan;
+use crate::record::{Progress, Recorder, StoredTask, carry_over};
+use crate::state::Writes;
+use crate::storage::Batch;
+use crate::{CheckpointId, CheckpointSource, Namespace, Result, RunStart};
+
+/// All of it has been admitted.
+pub(crate) struct Steering {
+    pub writes: Writes,
+    pub goto: Vec<StoredTask>,
+    pub answers: Answers,
+    pub at: Option<CheckpointId>,
+}
+
+impl Steering {
+    /// Saves a checkpoint with the writes and destinations, moves the unfinished step behind it and adds the
+    /// answers. That is one commit, so a crash leaves all or nothing of it.
+    pub(super) async fn open(
+        self,
+        session: &Arc<Session>,
+        recorder: &Recorder,
+        plan: &Arc<Plan>,
+    ) -> Result<Driver> {
+        let (root, reader) = (Namespace::root(), recorder.reader().for_schema(&plan.schema));
+        let lane = |end| Lane::outermost(session.clone(), plan.clone(), Namespace::root(), end);
+        let mut driver = match base(reader, self.at.as_ref()).await? {
+            Some((loaded, end)) => Driver::restore(lane(end), loaded, true)?,
+            None => Driver::new(lane(0)),
+        };
+        driver.check_unfinished(reader).await?;
+        let mut progress = driver.progress.take().unwrap_or_else(|| Progress::new(0));
+        let answers: BTreeMap<_, _> = address(self.answers, &progress, None)?;
+
+        driver.edit(self.writes, None)?;
+        for destination in &self.goto {
+            let (task, tasks) = (Planned::from_stored(destination, 0, plan)?, &mut driver.schedule.tasks);
+            let is_same = |other: &Planned| other.node == task.node && other.payload.is_none();
+            if task.payload.is_some() || !tasks.iter().any(is_same) {
+                tasks.push(task);
+            }
+        }
+
+        recorder.begin_run(RunStart::Resume(answers.keys().cloned().collect()));
+        progress.answers.extend(answers);
+        let mut batch = Batch::default();
+        driver.checkpoint(CheckpointSource::Fork, &mut batch)?;
+        carry_over(recorder, progress, driver.round, &mut batch).await?;
+        recorder.commit_now(batch).await?;
+
+        let (mut loaded, end) = reader.require_head(&root).await?;
+        session.answers.get_or_init(|| std::mem::take(&mut loaded.progress.answers));
+        // The live state also has the writes to unsaved channels.
+        Ok(Driver { live: driver.live, ..Driver::restore(lane(end), loaded, true)? })
+    }
+}

@@ -1,0 +1,161 @@
+//! A checkpoint and the tasks after it, as JSON.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::view::View;
+use crate::graph::Plan;
+use crate::record::{Change, Loaded, Progress, Reader};
+use crate::run::Driver;
+use crate::{Archive, CheckpointId, CheckpointInfo, Interrupt, Namespace, Result, TaskId, Text, ThreadId};
+
+/// A graph at a checkpoint.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct JsonSnapshot {
+    /// Which checkpoint.
+    pub checkpoint: CheckpointInfo,
+    /// The channels that are not private. At the newest checkpoint they have the writes of finished tasks.
+    pub values: Value,
+    /// The node of each task after it; at the newest checkpoint, of each that is still to run.
+    pub next: Vec<Text>,
+    /// The tasks of the step after it.
+    pub tasks: Vec<TaskState>,
+    /// Their unanswered questions, at any depth, in task order.
+    pub interrupts: Vec<Interrupt>,
+}
+
+/// How far a task has come.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TaskState {
+    /// Its id.
+    pub id: TaskId,
+    /// Its node.
+    pub node: Text,
+    /// Why it failed when it last ran.
+    pub error: Option<String>,
+    /// Its unanswered questions, at any depth.
+    pub interrupts: Vec<Interrupt>,
+    /// Once it has finished, its writes to output channels. Once its whole step has, what the reducers made of
+    /// them: the items and keys that it put, or the channel's new value.
+    pub result: Option<Value>,
+    /// The graphs that it ran, in the order in which they started.
+    pub nested: Vec<Namespace>,
+    /// The newest state of the last of those, if you [asked](super::JsonThread::with_nested) for it.
+    pub state: Option<Box<JsonSnapshot>>,
+}
+
+/// Reads the snapshots of one request.
+pub(super) struct Snapshots<'a> {
+    archive: &'a Archive,
+    thread: &'a ThreadId,
+    root: &'a Arc<Plan>,
+    with_nested: bool,
+    namespaces: OnceCell<Vec<(Option<TaskId>, Namespace)>>,
+}
+
+impl<'a> Snapshots<'a> {
+    pub(super) fn new(
+        archive: &'a Archive,
+        thread: &'a ThreadId,
+        root: &'a Arc<Plan>,
+        with_nested: bool,
+    ) -> Self {
+        Self { archive, thread, root, with_nested, namespaces: OnceCell::new() }
+    }
+
+    pub(super) fn newest<'b>(&'b self, namespace: &'b Namespace) -> BoxFuture<'b, Result<JsonSnapshot>> {
+        Box::pin(
+            async move { self.describe(self.reader(namespace).require_head(namespace).await?.0, None).await },
+        )
+    }
+
+    pub(super) async fn at(&self, id: &CheckpointId, seems_newest: bool) -> Result<JsonSnapshot> {
+        if seems_newest {
+            let newest = self.newest(&id.namespace).await?;
+            // A run may have gone on since.
+            if newest.checkpoint.id == *id {
+                return Ok(newest);
+            }
+        }
+        let reader = self.reader(&id.namespace);
+        self.describe(reader.at(id).await?, Some(reader.step(&id.namespace, id.seq).await?)).await
+    }
+
+    fn reader(&self, namespace: &Namespace) -> Reader<'a> {
+        let reader = self.archive.reader(self.thread);
+        self.root.nested(namespace).map_or(reader, |plan| reader.for_schema(&plan.schema))
+    }
+
+    /// `past` is how the step after an older checkpoint went, with its changes if it finished.
+    async fn describe(
+        &self,
+        loaded: Loaded,
+        past: Option<(Progress, Option<Vec<Change>>)>,
+    ) -> Result<JsonSnapshot> {
+        let (checkpoint, plan) = (loaded.info(), self.root.nested(&loaded.id.namespace));
+        let view = match plan {
+            Some(plan) => View::of_plan(plan),
+            None => View::of_outline(self.archive.outline_of(&loaded).await?, self.root),
+        };
+        let (progress, changes) = past.as_ref().map_or((&loaded.progress, &None), |(a, b)| (a, b));
+        let mut results = changes.as_ref().map(|changes| view.results(changes)).transpose()?;
+
+        let mut tasks = Vec::new();
+        for (index, node) in (0..).zip(&checkpoint.next) {
+            let id = TaskId::new(&checkpoint.id.namespace, progress.round, index);
+            let saved = progress.tasks.get(&index).filter(|_| results.is_none());
+            let result = match (&mut results, saved.and_then(|saved| saved.result.as_ref())) {
+                (Some(results), _) => Some(results.remove(&index).unwrap_or_default().into()),
+                (None, Some((writes, _))) => Some(view.writes(writes)?),
+                (None, None) => None,
+            };
+            let asked = saved.iter().flat_map(|saved| &saved.asked);
+            let interrupts =
+                asked.filter(|asked| !progress.answers.contains_key(&asked.id)).cloned().collect();
+            let (error, nested) = (saved.and_then(|saved| saved.error.clone()), self.run_by(&id).await?);
+            let state = match nested.last().filter(|_| self.with_nested) {
+                Some(inner) => Some(Box::new(self.newest(inner).await?)),
+                None => None,
+            };
+            tasks.push(TaskState { id, node: node.clone(), error, interrupts, result, nested, state });
+        }
+
+        let values = match plan {
+            Some(plan) => {
+                let state = Driver::read_state(plan.clone(), loaded)?;
+                plan.schema.state_to_json(&*state, |spec| !spec.is_private())?
+            }
+            None => view.values(&loaded.rebuilt.values)?,
+        };
+        let to_run = tasks.iter().filter(|task| past.is_some() || task.result.is_none());
+        Ok(JsonSnapshot {
+            checkpoint,
+            values,
+            next: to_run.map(|task| task.node.clone()).collect(),
+            interrupts: tasks.iter().flat_map(|task| task.interrupts.clone()).collect(),
+            tasks,
+        })
+    }
+
+    async fn run_by(&self, task: &TaskId) -> Result<Vec<Namespace>> {
+        let load = || async {
+            let nested = self.archive.nested(self.thread).await?;
+            let mut by_task: Vec<_> = nested.into_iter().map(|inner| (inner.task(), inner)).collect();
+            by_task.sort_by(|a, b| a.0.cmp(&b.0));
+            Result::<_>::Ok(by_task)
+        };
+        let all = self.namespaces.get_or_try_init(load).await?;
+        let from_first = &all[all.partition_point(|(by, _)| by.as_ref() < Some(task))..];
+        Ok(from_first
+            .iter()
+            .take_while(|(by, _)| by.as_ref() == Some(task))
+            .map(|(_, inner)| inner.clone())
+            .collect())
+    }
+}

@@ -1,0 +1,82 @@
+use serde_json::Value;
+
+use crate::run::Breakpoints;
+use crate::{CheckpointId, InterruptId};
+
+/// What a client asks a run to start with, as it was given. With nothing set, the thread goes on from its newest
+/// checkpoint.
+///
+/// It has no serde form, since the graph's `admit` hooks have not seen it. [`prepare`](super::JsonThread::prepare)
+/// makes one that may be stored.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Start {
+    pub(super) input: Option<Value>,
+    pub(super) answers: Option<Given>,
+    pub(super) update: Option<Value>,
+    pub(super) goto: Option<Value>,
+    pub(super) at: Option<CheckpointId>,
+    pub(super) breakpoints: Breakpoints,
+}
+
+#[derive(Clone)]
+pub(super) enum Given {
+    OneOrById(Value),
+    ById(Vec<(InterruptId, Value)>),
+}
+
+impl Start {
+    /// Goes on from the newest checkpoint.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Runs the graph from its start with these writes. It goes with no answer, update or destination.
+    pub fn input(self, input: Value) -> Self {
+        Self { input: Some(input), ..self }
+    }
+
+    /// Answers the one pending question or, given an object whose keys are all ids of questions, each of those.
+    pub fn resume(self, answer: Value) -> Self {
+        Self { answers: Some(Given::OneOrById(answer)), ..self }
+    }
+
+    /// Answers some or all of the pending questions by id.
+    pub fn answers(self, answers: impl IntoIterator<Item = (InterruptId, Value)>) -> Self {
+        Self { answers: Some(Given::ById(answers.into_iter().collect())), ..self }
+    }
+
+    /// Writes to the state before the run goes on, and leaves what was to run as it is.
+    ///
+    /// An unfinished step keeps its results, journals, answers and nested graphs. It goes on after a new
+    /// checkpoint, so its tasks and unanswered questions get new ids.
+    pub fn update(self, update: Value) -> Self {
+        Self { update: Some(update), ..self }
+    }
+
+    /// Adds tasks to the coming step, as [`update`](Start::update) adds writes: a node's name,
+    /// `{"node": name, "input": payload}`, or a list of those.
+    ///
+    /// A graph with `admit` hooks refuses a payload, since they would not see it.
+    pub fn goto(self, destinations: Value) -> Self {
+        Self { goto: Some(destinations), ..self }
+    }
+
+    /// Starts from this checkpoint, as a new branch. With nothing else set, that is a
+    /// [`rerun`](crate::Thread::rerun). With answers it must be the newest.
+    pub fn at(self, checkpoint: CheckpointId) -> Self {
+        Self { at: Some(checkpoint), ..self }
+    }
+
+    /// As [`Run::break_before`](crate::Run::break_before).
+    pub fn break_before(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.breakpoints.before.extend(nodes.into_iter().map(Into::into));
+        self
+    }
+
+    /// As [`Run::break_after`](crate::Run::break_after).
+    pub fn break_after(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.breakpoints.after.extend(nodes.into_iter().map(Into::into));
+        self
+    }
+}

@@ -1,0 +1,147 @@
+use serde_json::Value;
+
+use super::snapshot::Snapshots;
+use super::{JsonSnapshot, Prepared, Start};
+use crate::event::Values;
+use crate::thread::no_checkpointer;
+use crate::{
+    Archive, CheckpointId, Edit, Error, ErrorKind, Graph, Namespace, Result, Run, RunRecord, ThreadId,
+    Timeline, run,
+};
+
+/// A [`Thread`](crate::Thread) of a [`JsonGraph`](super::JsonGraph).
+///
+/// To survive a crash, store each [`Prepared`] start with an id of your own, and give that [`id`](Run::id) to
+/// its run. On restart, [`find_run`](JsonThread::find_run) tells what became of it:
+///
+/// | Its record | Then |
+/// | --- | --- |
+/// | none | [`run`](JsonThread::run) it: nothing of it was saved |
+/// | [`Abandoned`](crate::Status::Abandoned) | [`recover`](JsonThread::recover) it: its whole start was saved |
+/// | any other | it had ended |
+#[derive(Clone)]
+pub struct JsonThread {
+    graph: Graph<Values>,
+    id: ThreadId,
+    with_nested: bool,
+}
+
+impl JsonThread {
+    pub(super) fn new(graph: Graph<Values>, id: ThreadId) -> Self {
+        Self { graph, id, with_nested: false }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> &ThreadId {
+        &self.id
+    }
+
+    /// Checks a start and lets the `admit` hooks see it. It only reads the thread, so a run may be going on.
+    ///
+    /// Answers are bound here to the questions that are pending now. Should those be gone when the run starts, it
+    /// fails and changes nothing, so an answer never reaches a question that its sender has not seen.
+    pub async fn prepare(&self, start: Start) -> Result<Prepared> {
+        let (archive, plan) = (self.archive()?, &*self.graph.plan);
+        Prepared::new(start, plan, archive.reader(&self.id).for_schema(&plan.schema)).await
+    }
+
+    /// The run of a prepared start. All of the start is saved in the run's first commit.
+    pub fn run(&self, mut prepared: Prepared) -> Run<Values> {
+        let breakpoints = std::mem::take(&mut prepared.breakpoints);
+        self.start(prepared.into_start(&self.graph.plan)).admitted(breakpoints)
+    }
+
+    /// Carries on a run of this start that was cut off. Give it the same [`id`](Run::id): if that run had come to
+    /// a breakpoint, this one pauses there, where a plain resume would pass it.
+    pub fn recover(&self, prepared: Prepared) -> Run<Values> {
+        self.start(Ok(run::Start::Recover)).admitted(prepared.breakpoints)
+    }
+
+    /// The newest run that was given this [`id`](Run::id).
+    pub async fn find_run(&self, id: &str) -> Result<Option<RunRecord>> {
+        Ok(self.archive()?.runs(&self.id).await?.into_iter().rfind(|run| run.id.as_deref() == Some(id)))
+    }
+
+    /// Has its snapshots include the [`state`](super::TaskState::state) of the graphs that their tasks ran.
+    #[must_use]
+    pub fn with_nested(self) -> Self {
+        Self { with_nested: true, ..self }
+    }
+
+    /// The newest checkpoint, with what has happened since.
+    pub async fn state(&self) -> Result<JsonSnapshot> {
+        self.state_in(&Namespace::root()).await
+    }
+
+    /// The same for any graph in the thread.
+    pub async fn state_in(&self, namespace: &Namespace) -> Result<JsonSnapshot> {
+        self.snapshots(&self.archive()?).newest(namespace).await
+    }
+
+    /// A checkpoint at any depth.
+    pub async fn state_at(&self, checkpoint: &CheckpointId) -> Result<JsonSnapshot> {
+        let archive = self.archive()?;
+        let newest = archive.reader(&self.id).newest(&checkpoint.namespace).await?;
+        self.snapshots(&archive).at(checkpoint, newest.is_some_and(|newest| newest.id == *checkpoint)).await
+    }
+
+    /// Up to `limit` checkpoints of one graph on all branches, newest first. Give the last of one page as
+    /// `before` to get the next.
+    pub async fn history(
+        &self,
+        namespace: &Namespace,
+        before: Option<&CheckpointId>,
+        limit: usize,
+    ) -> Result<Vec<JsonSnapshot>> {
+        let archive = self.archive()?;
+        let (reader, snapshots, mut page) = (archive.reader(&self.id), self.snapshots(&archive), Vec::new());
+        for listed in reader.history(namespace, before.map_or(u64::MAX, |id| id.seq), limit).await? {
+            page.push(snapshots.at(&listed.id, before.is_none() && page.is_empty()).await?);
+        }
+        Ok(page)
+    }
+
+    /// As [`Timeline::update`].
+    pub fn update(&self, update: Value) -> Edit<Values> {
+        self.edit(None, update, true)
+    }
+
+    /// As [`update`](JsonThread::update), on a checkpoint of the root graph or of a subgraph, as a new branch.
+    pub fn update_at(&self, checkpoint: &CheckpointId, update: Value) -> Edit<Values> {
+        self.edit(Some(checkpoint), update, true)
+    }
+
+    /// As [`Timeline::fork`], on a checkpoint of the root graph or of a subgraph.
+    pub fn fork(&self, checkpoint: &CheckpointId, update: Value) -> Edit<Values> {
+        self.edit(Some(checkpoint), update, false)
+    }
+
+    fn edit(&self, at: Option<&CheckpointId>, update: Value, routes: bool) -> Edit<Values> {
+        let (mut graph, namespace) =
+            (self.graph.clone(), at.map(|at| at.namespace.clone()).unwrap_or_default());
+        let writes = match self.graph.plan.nested(&namespace) {
+            Some(plan) => {
+                graph.plan = plan.clone();
+                plan.schema.writes_from_json(update)
+            }
+            None => {
+                let why = format!("`{namespace}` is not a subgraph node, so its channels are not known here");
+                Err(Error::new(ErrorKind::InvalidUpdate, why))
+            }
+        };
+        let timeline = Timeline { graph, thread: self.id.clone(), namespace };
+        Edit::giving(timeline, writes, at.cloned(), routes, Values::of)
+    }
+
+    fn start(&self, start: Result<run::Start>) -> Run<Values> {
+        Run::giving(&self.graph, Some(self.id.clone()), start, Values::of)
+    }
+
+    fn archive(&self) -> Result<Archive> {
+        self.graph.checkpointer.clone().map(Archive).ok_or_else(no_checkpointer)
+    }
+
+    fn snapshots<'a>(&'a self, archive: &'a Archive) -> Snapshots<'a> {
+        Snapshots::new(archive, &self.id, &self.graph.plan, self.with_nested)
+    }
+}
