@@ -3,18 +3,24 @@
 use std::sync::Arc;
 
 use deep_models::{Conversation, Message, MessageSource, Totals};
-use graph_core::reducer::{ById, Identified, Last};
-use graph_core::{Channel, List, ListMark};
+use graph_core::reducer::{ById, Identified, Last, ListEdit};
+use graph_core::{Channel, List, ListMark, NodeError, NodeResult};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 /// The reducer for a list of messages: a write appends, replaces by id, or removes. A plain graph can use it
 /// too, as `#[reducer(with = Messages)] messages: List<Message>`.
+///
+/// Its channels have the kind `messages/1`, and on the wire [LangChain's form](Message::to_langchain).
 pub type Messages = ById<Message, MessageId>;
 
 /// An agent's whole conversation. Summaries and truncation change what the model is sent, never this.
-pub const MESSAGES: Channel<Messages> = Channel::new("messages").kind("messages/1");
+pub const MESSAGES: Channel<Messages> = Channel::new("messages");
 
-/// Tells [`ById`] where a message's id is.
+/// The id by which LangChain's `RemoveMessage` removes every message.
+const ALL: &str = "__remove_all__";
+
+/// Tells [`ById`] where a message's id is, and how it looks on the wire.
 pub enum MessageId {}
 
 impl Identified<MessageId> for Message {
@@ -24,6 +30,41 @@ impl Identified<MessageId> for Message {
 
     fn set_id(&mut self, id: String) {
         Message::set_id(self, id);
+    }
+
+    const KIND: Option<&'static str> = Some("messages/1");
+
+    fn edit_to_json(edit: ListEdit<&Self>) -> NodeResult<Value> {
+        let removal = |id: &str| json!({ "type": "remove", "id": id, "content": "" });
+        Ok(match edit {
+            ListEdit::Put(message) => message.to_langchain(),
+            ListEdit::Remove(id) => removal(&id),
+            ListEdit::Clear => removal(ALL),
+        })
+    }
+
+    fn edit_from_json(json: Value) -> NodeResult<ListEdit<Self>> {
+        let id = match json["id"].as_array().and_then(|class| class.last()) {
+            Some(class) if class == "RemoveMessage" => &json["kwargs"]["id"],
+            _ if json["type"] == "remove" || json["role"] == "remove" => &json["id"],
+            _ => return Ok(ListEdit::Put(Message::from_langchain(&json)?)),
+        };
+        match id.as_str() {
+            Some(ALL) => Ok(ListEdit::Clear),
+            Some(id) => Ok(ListEdit::Remove(id.into())),
+            None => Err(NodeError::msg("a removal needs the `id` of a message")),
+        }
+    }
+
+    fn json_schema() -> Option<Value> {
+        let keys = json!({
+            "type": { "enum": ["human", "ai", "system", "tool"] },
+            "content": { "type": ["string", "array"] },
+            "id": { "type": ["string", "null"] },
+            "tool_calls": { "type": "array" },
+            "tool_call_id": { "type": "string" },
+        });
+        Some(json!({ "title": "Message", "type": "object", "properties": keys, "required": ["content"] }))
     }
 }
 

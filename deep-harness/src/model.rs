@@ -11,7 +11,8 @@ use crate::replay::ModelRequest;
 /// Calls a model from any node, hook or tool, as part of the run.
 ///
 /// The reply goes into the task's journal, so a pause does not call the model again. Its text is sent as token
-/// events, between two [`ModelEvent`](crate::ModelEvent)s, if anyone listens. The call adds to the run's usage, and
+/// events, between two [`ModelEvent`](crate::ModelEvent)s, if anyone listens; the reply then has the id that
+/// those name as their `item`. The call adds to the run's usage, and
 /// is bound by its budget. [`Error::find`](graph_core::Error::find) gives a failure's `ModelError`.
 pub async fn call_model(
     context: &Context,

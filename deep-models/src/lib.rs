@@ -44,7 +44,7 @@ pub use delta::{Delta, DeltaSink};
 pub use error::{ErrorKind, ModelError};
 pub use format::ResponseFormat;
 pub use keys::{KEY_VARIABLES, is_key_variable};
-pub use message::{Block, FinishReason, Image, Message, Reasoning, Role, ToolStatus, Usage};
+pub use message::{Block, FinishReason, Image, Message, NotAMessage, Reasoning, Role, ToolStatus, Usage};
 pub use model::ChatModel;
 pub use request::{ChatRequest, Settings, ToolChoice};
 pub use scripted::ScriptedModel;

@@ -8,7 +8,11 @@ use serde::{Deserialize, Serialize};
 use crate::{Middleware, Tool, ToolOutput};
 
 /// The agent's todo list.
-pub const TODOS: Channel<KeepLast<List<Todo>>> = Channel::new("todos").kind("todos/1");
+pub const TODOS: Channel<KeepLast<List<Todo>>> = Channel::new("todos").kind("todos/1").schema(schema);
+
+fn schema() -> serde_json::Value {
+    schemars::schema_for!(Vec<Todo>).into()
+}
 
 const DESCRIPTION: &str =
     "Replace your todo list with a new one. Send every item each time, with its current status.";

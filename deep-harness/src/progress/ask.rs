@@ -1,15 +1,14 @@
 //! One request to a model, within its budgets, with its events, span and usage.
 
-use async_trait::async_trait;
-use deep_models::{ChatModel, ChatRequest, Delta, DeltaSink, ErrorKind, Message, ModelError, Usage};
-use graph_core::event::{Modes, Token};
-use graph_core::{Context, NodeResult};
+use deep_models::{ChatModel, ChatRequest, ErrorKind, Message, Usage};
+use graph_core::event::Modes;
+use graph_core::{Context, NodeError, NodeResult};
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::tokens::Tokens;
 use super::{ModelEvent, millis, spans};
 use crate::middleware::Accounts;
-use crate::scrub::HeldText;
 use crate::{Origin, Scrubbers, error_code};
 
 /// A call with a `purpose` is made on the side, and sends no token events.
@@ -32,13 +31,14 @@ pub(crate) async fn ask(
     }
     let span = spans::chat(context, model, purpose);
     let scrubbers = Scrubbers::of(context, Origin::Output);
-    let sending = send(context, model, request, purpose.is_some(), &scrubbers).instrument(span.clone());
+    let has_tokens = purpose.is_none() && context.is_streaming(Modes::TOKENS);
+    let mut tokens = has_tokens.then(|| Box::new(Tokens::new(context, &scrubbers)));
+    let sending = send(context, model, request, tokens.as_deref_mut(), &scrubbers).instrument(span.clone());
     let result = match &accounts {
         Some(accounts) => Box::pin(accounts.in_time(sending)).await,
         None => sending.await,
     };
 
-    let code = |error| error_code(error).unwrap_or(ErrorKind::Other.code());
     match &result {
         Ok(reply) => {
             reply.usage().into_iter().for_each(|usage| spans::record_usage(&span, usage));
@@ -51,35 +51,51 @@ pub(crate) async fn ask(
         }
     }
     drop(span);
-    if let Some(started) = started {
-        let ((model, purpose), duration_ms) = (labels(), millis(started.elapsed()));
-        let event = match &result {
-            Ok(reply) => {
-                let (usage, finish_reason) = (reply.usage(), reply.finish_reason());
-                ModelEvent::Finished { model, purpose, duration_ms, usage, finish_reason }
-            }
-            Err(error) => {
-                let (code, error) = (code(error).to_owned(), error.to_string());
-                ModelEvent::Failed { model, purpose, duration_ms, code, error }
-            }
-        };
+    let ending = started.map(|started| ending(labels(), started, &result));
+    // Only now, since a reply that is refused has still been paid for.
+    let reply = match (result.and_then(|reply| scrubbers.message(reply)), tokens) {
+        (Ok(reply), Some(tokens)) => Ok(Box::pin(tokens.finish(reply)).await),
+        (reply, _) => reply,
+    };
+    if let Some(event) = ending {
         context.emit(event).await;
     }
-    // Last, since a reply that is refused has still been paid for.
-    scrubbers.message(result?)
+    reply
+}
+
+fn ending(
+    (model, purpose): (String, Option<String>),
+    started: Instant,
+    result: &NodeResult<Message>,
+) -> ModelEvent {
+    let duration_ms = millis(started.elapsed());
+    match result {
+        Ok(reply) => {
+            let (usage, finish_reason) = (reply.usage(), reply.finish_reason());
+            ModelEvent::Finished { model, purpose, duration_ms, usage, finish_reason }
+        }
+        Err(error) => {
+            let (code, error) = (code(error).to_owned(), error.to_string());
+            ModelEvent::Failed { model, purpose, duration_ms, code, error }
+        }
+    }
+}
+
+fn code(error: &NodeError) -> &str {
+    error_code(error).unwrap_or(ErrorKind::Other.code())
 }
 
 async fn send(
     context: &Context,
     model: &dyn ChatModel,
     request: &ChatRequest,
-    is_aside: bool,
+    tokens: Option<&mut Tokens<'_>>,
     scrubbers: &Scrubbers,
 ) -> NodeResult<Message> {
-    let reply = match (context.is_streaming(Modes::TOKENS), is_aside) {
-        (true, false) => Box::pin(stream(context, model, request, scrubbers)).await,
-        (true, true) => model.stream(request, &mut |_| {}).await,
-        (false, _) => model.complete(request).await,
+    let reply = match tokens {
+        Some(tokens) => Box::pin(tokens.stream(model, request)).await,
+        None if context.is_streaming(Modes::TOKENS) => model.stream(request, &mut |_| {}).await,
+        None => model.complete(request).await,
     };
     reply.map_err(|error| scrubbers.model_error(error))
 }
@@ -96,44 +112,4 @@ fn counters(usage: Usage) -> impl Iterator<Item = (&'static str, u64)> {
         ("reasoning_tokens", usage.reasoning_tokens),
     ];
     always.into_iter().chain(if_any.into_iter().filter(|(_, tokens)| *tokens > 0))
-}
-
-async fn stream(
-    context: &Context,
-    model: &dyn ChatModel,
-    request: &ChatRequest,
-    scrubbers: &Scrubbers,
-) -> Result<Message, ModelError> {
-    let mut tokens = Tokens { context, scrubbers, text: HeldText::default(), reasoning: HeldText::default() };
-    // After a failure what is held may be half of a match, so it is never sent.
-    let reply = model.stream(request, &mut tokens).await?;
-    let rest = [
-        tokens.reasoning.finish(scrubbers).map(Token::Reasoning),
-        tokens.text.finish(scrubbers).map(Token::Text),
-    ];
-    for token in rest.into_iter().flatten() {
-        context.emit_token(token).await;
-    }
-    Ok(reply)
-}
-
-struct Tokens<'a> {
-    context: &'a Context,
-    scrubbers: &'a Scrubbers,
-    text: HeldText,
-    reasoning: HeldText,
-}
-
-#[async_trait]
-impl DeltaSink for Tokens<'_> {
-    async fn send(&mut self, delta: Delta) {
-        let token = match delta {
-            Delta::Text(text) => self.text.push(text, self.scrubbers).map(Token::Text),
-            Delta::Reasoning(text) => self.reasoning.push(text, self.scrubbers).map(Token::Reasoning),
-            _ => None,
-        };
-        if let Some(token) = token {
-            self.context.emit_token(token).await;
-        }
-    }
 }

@@ -4,6 +4,7 @@ mod agent_event;
 mod ask;
 mod model_event;
 pub(crate) mod spans;
+mod tokens;
 
 use std::time::Duration;
 

@@ -1,6 +1,7 @@
 //! One turn of a conversation.
 
 mod block;
+mod langchain;
 mod measure;
 mod stored;
 mod usage;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use block::{Block, Image, Reasoning};
+pub use langchain::NotAMessage;
 use measure::Measures;
 use stored::Fields;
 pub use usage::Usage;

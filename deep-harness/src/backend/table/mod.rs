@@ -5,6 +5,7 @@ mod memory;
 mod state;
 mod store;
 mod tree;
+mod wire;
 
 use graph_core::reducer::MapEdits;
 

@@ -1,10 +1,12 @@
 use graph_core::reducer::Merge;
 use graph_core::{Channel, Update};
 
+use super::wire::FilesForm;
 use super::{FileData, Planned, Reach, Table, Tree, table_backend};
 use crate::backend::{BackendResult, Scope, VirtualPath};
 
-/// The files of the [`StateBackend`], by normalised absolute path, such as `/notes/plan.md`.
+/// The files of the [`StateBackend`], by normalised absolute path, such as `/notes/plan.md`. On the wire each
+/// is `{"content", "encoding"}`.
 ///
 /// ```
 /// use deep_harness::backend::{FILES, FileData};
@@ -12,7 +14,7 @@ use crate::backend::{BackendResult, Scope, VirtualPath};
 ///
 /// let input = Update::<Channels>::new().write(&FILES, [("/brief.md", FileData::from("Be kind."))]);
 /// ```
-pub const FILES: Channel<Merge<FileData>> = Channel::new("files").kind("files/1");
+pub const FILES: Channel<Merge<FileData>> = Channel::new("files").kind("files/1").wire::<FilesForm>();
 
 /// Keeps files in the agent's state, in the channel [`FILES`]. They are saved with each checkpoint, so a fork
 /// rewinds them. It works only inside a run.
