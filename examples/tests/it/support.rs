@@ -7,8 +7,10 @@ use tempfile::TempDir;
 pub(crate) fn example(name: &str) -> Command {
     // `cargo test` builds the examples, but has no variable for where it puts them.
     let (test, file) = (std::env::current_exe().unwrap(), format!("{name}{}", std::env::consts::EXE_SUFFIX));
-    let program =
-        test.ancestors().map(|folder| folder.join("examples").join(&file)).find(|path| path.is_file());
+    // With a separate `build-dir`, tests are there and examples are in the target folder.
+    let usual = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/debug");
+    let mut programs = test.ancestors().chain([&*usual]).map(|folder| folder.join("examples").join(&file));
+    let program = programs.find(|path| path.is_file());
     let mut command =
         Command::new(program.unwrap_or_else(|| panic!("run `cargo test -p examples` to build {name}")));
     command
