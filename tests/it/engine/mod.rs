@@ -23,4 +23,5 @@ mod store;
 mod subgraphs;
 pub(crate) mod support;
 mod upgrades;
+mod wire;
 mod writers;
