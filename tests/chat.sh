@@ -53,6 +53,7 @@ eventually grep -q MODEL_NAME "$root/demo/.env"
 term start-server \; set -s exit-empty off
 printf 'def greet():\n    print("Hello")\n' >"$root/demo/greet.py"
 printf 'shell = true\n[interrupt_on]\nwrite_file = true\nedit_file = true\nexecute = true\n' >"$root/demo/agent.toml"
+(cd "$root/demo" && env -i HOME="$root/home" "$built/deepgraph" trust >/dev/null)
 
 # A plan, two sub-agents at once, and a diff that is approved.
 start deepgraph

@@ -48,7 +48,7 @@ pub(crate) enum Command {
     Fork(fork::ForkFlags),
     /// Connect to the MCP servers, and list their tools
     Tools(tools::ToolsFlags),
-    /// Let the workspace's agent.toml start its MCP servers and send keys to its URLs
+    /// Let the workspace's agent.toml run programs, reach files outside it, and send keys to its URLs
     Trust(trust::TrustFlags),
     /// Show what differs between two checkpoints, and which task changed it
     Diff(diff::DiffFlags),

@@ -8,7 +8,7 @@ use deep_harness::backend::{
     Backend, CompositeBackend, DiskBackend, MemoryBackend, ShellBackend, StateBackend, StoreBackend,
     VirtualPath,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Configure;
 use super::parse::Switch;
@@ -16,13 +16,13 @@ use crate::database::data_folder;
 use crate::exit::{Failure, Result};
 
 /// Where some of the agent's files are. It is one flat table, since serde loses the lines of a tagged enum's keys.
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"a table such as { type = "state" }"#)]
 pub(super) struct Storage {
     #[serde(default, rename = "type")]
     pub kind: Kind,
     pub root: Option<String>,
-    allow_links_outside: Option<bool>,
+    pub allow_links_outside: Option<bool>,
     pub allow_env_file: Option<bool>,
     namespace: Option<Vec<String>>,
     pub network: Option<bool>,
@@ -31,7 +31,7 @@ pub(super) struct Storage {
     pub prefix: Option<Vec<String>>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Kind {
     #[default]
@@ -43,7 +43,7 @@ pub(super) enum Kind {
     Command,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Shell {
     pub env: BTreeMap<String, String>,

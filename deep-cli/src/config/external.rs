@@ -15,7 +15,7 @@ use crate::exit::Result;
 impl Settings {
     pub(crate) fn consent(&self) -> Consent {
         let requests = self.servers.requests().chain(self.config.search.iter().flat_map(Search::requests));
-        Consent { workspace: self.host.workspace.clone(), requests: requests.collect() }
+        Consent { workspace: self.host.workspace.clone(), requests: requests.chain(self.reach()).collect() }
     }
 
     /// The MCP tools in the order of their names, and then search.

@@ -10,6 +10,7 @@ mod model;
 mod parse;
 mod pii;
 mod profile;
+mod reach;
 mod response;
 mod retry;
 mod sandbox;

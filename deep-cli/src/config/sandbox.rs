@@ -59,7 +59,7 @@ impl Host {
 }
 
 /// Where a path leads, even if nothing is there yet.
-fn real(path: &Path) -> PathBuf {
+pub(super) fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| in_real_folder(path))
 }
 

@@ -93,6 +93,7 @@ fn a_call_that_is_left_undecided_is_asked_about_again() {
     let command = "echo ok > ran\n# \u{202e}\x1b[2K";
     let user = User::new([calls([("execute", json!({ "command": command }))]), say("Done.")]);
     user.write("agent.toml", "shell = true\ninterrupt_on.execute.allowed_decisions = ['approve', 'reject']");
+    user.exits(0, &["trust"]);
     let asked = ["$ echo ok > ran\n", r"# \u{202e}\u{1b}[2K", "\ny approve, n [why] reject, always\n"];
     assert_in_order(&user.types(3, &[], "Go\n").stderr, &asked);
     for no_decision in ["yes, but first look around\n", "y not that\n", "r it ran\n", "\n"] {

@@ -13,6 +13,7 @@ fn run(config: &str, replies: impl IntoIterator<Item = deep_models::Message>) ->
     user.write("notes/a.txt", "one\ntwo\nthree\n");
     user.write("skills/tea/SKILL.md", "---\nname: tea\ndescription: Brews tea.\n---\nBoil water.");
     user.write("../home/own/AGENTS.md", "I am Ada.\n");
+    user.exits(0, &["trust"]);
     user.exits(0, &["run", "--thread", "t", "Go"]);
     user
 }

@@ -63,12 +63,14 @@ fn neither_the_file_tools_nor_a_command_s_environment_have_its_keys() {
     user.write(".env", whole_file(&user));
     user.write(".env.example", "OPENAI_API_KEY=placeholder");
     user.write("agent.toml", "shell.inherit_env = true");
+    user.exits(0, &["trust"]);
     Printed::of(run(&user, &[]), 0);
     let sent = user.sent().join("\n");
     assert_in_order(&sent, &["reserved", "placeholder", "reserved", "HOME="]);
     assert!(!sent.contains("filed"), "{sent}");
 
     user.write("agent.toml", "backend.allow_env_file = true");
+    user.exits(0, &["trust"]);
     Printed::of(run(&user, &[]), 0);
     assert!(user.sent().join("\n").contains("MODEL_NAME=filed"));
 }

@@ -78,6 +78,36 @@ fn a_workspace_sends_no_variable_to_its_url_until_it_is_trusted() {
     assert_in_order(&user.exits(0, &["tools"]).stderr, &["warning", "`s`", "404"]);
 }
 
+#[cfg(unix)]
+#[test]
+fn a_workspace_reaches_nothing_outside_itself_until_it_is_trusted() {
+    let user = user("", [say("Done")]);
+    std::os::unix::fs::symlink("../home", user.path("link")).unwrap();
+    for (config, said) in [
+        ("backend = { type = 'command', prefix = ['touch', 'ran'] }", r#"start ["touch", "ran"]"#),
+        ("routes.'/a/' = { type = 'command', prefix = ['touch', 'ran'] }", r#"start ["touch", "ran"]"#),
+        ("shell = true", "run commands"),
+        ("memory = ['~/secret']", "home/secret"),
+        ("backend.root = '..'", "give the agent"),
+        ("routes.'/a/'.root = 'link'", "home"),
+        ("backend.allow_links_outside = true", "follow links"),
+        ("backend.allow_env_file = true", ".env"),
+        ("backend = { type = 'bubblewrap', network = true }", "network"),
+        ("backend = { type = 'bubblewrap', read_only = ['~'] }", "home"),
+    ] {
+        user.write("agent.toml", config);
+        user.exits(2, &["run", "Go"]).complains(&[said, "deepgraph trust"]);
+    }
+    assert!(user.read("ran").is_none() && user.server.requests().is_empty());
+
+    user.write("agent.toml", "shell = true");
+    user.exits(0, &["trust"]);
+    user.write("agent.toml", "shell.inherit_env = true");
+    user.exits(2, &["run", "Go"]).complains(&["new or changed"]);
+    user.write("agent.toml", "shell = false\nmemory = ['/AGENTS.md']\nroutes.'/a/'.root = '.'");
+    user.exits(0, &["run", "Go"]);
+}
+
 #[test]
 fn a_named_file_takes_its_servers_from_beside_itself() {
     let user = user("", []);

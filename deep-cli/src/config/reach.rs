@@ -1,0 +1,54 @@
+//! What the settings would let the agent reach besides the workspace's files. A file that came with someone
+//! else's project also writes the prompt and may choose the model, so each of these needs consent.
+
+use std::iter;
+
+use super::Settings;
+use super::backend::{Kind, Storage, in_home};
+use super::sandbox::real;
+use super::trust::Request;
+
+impl Settings {
+    pub(super) fn reach(&self) -> Vec<Request> {
+        let config = &self.config;
+        let mut requests = Vec::new();
+        let shell = config.shell.as_ref().and_then(|switch| switch.0.as_ref());
+        if shell.is_some() && config.backend.kind == Kind::Disk {
+            requests.push(Request::new("let the agent run commands as you".into(), shell));
+        }
+        for storage in iter::once(&config.backend).chain(config.routes.values()) {
+            requests
+                .extend(self.reach_of(storage).into_iter().map(|does| Request::new(does, (storage, shell))));
+        }
+        let own_files = config.memory.iter().filter_map(|file| in_home(file).ok()?);
+        requests.extend(
+            own_files.map(|file| {
+                Request::new(format!("show the model {:?}, and let it edit that", real(&file)), ())
+            }),
+        );
+        requests
+    }
+
+    fn reach_of(&self, storage: &Storage) -> Vec<String> {
+        if storage.kind == Kind::Command {
+            return vec![format!(
+                "start {:?}, and run commands through it",
+                storage.prefix.as_deref().unwrap_or_default()
+            )];
+        }
+        let workspace = real(&self.host.workspace);
+        let folders = storage.root.iter().chain(storage.read_only.iter().flatten());
+        let folders = folders.filter_map(|folder| Some(real(&self.host.path(folder).ok()?)));
+        let outside = folders.filter(|folder| !folder.starts_with(&workspace));
+        let switches = [
+            (storage.allow_links_outside, "follow links out of the agent's folder"),
+            (storage.allow_env_file, "let the agent read .env"),
+            (storage.network, "give the sandbox the network"),
+        ];
+        let on = switches.into_iter().filter(|(switch, _)| *switch == Some(true));
+        outside
+            .map(|folder| format!("give the agent {folder:?}"))
+            .chain(on.map(|(_, does)| does.to_owned()))
+            .collect()
+    }
+}
