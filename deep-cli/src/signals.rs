@@ -1,4 +1,4 @@
-//! Ctrl-C and requests to terminate.
+//! Ctrl-C, requests to terminate, and the closing of the terminal.
 
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -16,6 +16,8 @@ pub(crate) enum Stop {
 pub(crate) struct Signals {
     #[cfg(unix)]
     streams: (Signal, Signal),
+    #[cfg(unix)]
+    hangup: Option<Signal>,
     #[cfg(windows)]
     streams: tokio::signal::windows::CtrlC,
     /// Whether a request to terminate has come.
@@ -29,9 +31,16 @@ impl Signals {
             signal(SignalKind::interrupt()).and_then(|first| Ok((first, signal(SignalKind::terminate())?)));
         #[cfg(windows)]
         let streams = tokio::signal::windows::ctrl_c();
-        let streams =
-            streams.map_err(|error| Failure::failed(format!("cannot watch for Ctrl-C: {error}")))?;
-        Ok(Self { streams, is_terminated: false })
+        let unwatched = |error| Failure::failed(format!("cannot watch for Ctrl-C: {error}"));
+        Ok(Self {
+            streams: streams.map_err(unwatched)?,
+            #[cfg(unix)]
+            hangup: (!ignores_hangup())
+                .then(|| signal(SignalKind::hangup()))
+                .transpose()
+                .map_err(unwatched)?,
+            is_terminated: false,
+        })
     }
 
     pub(crate) async fn next(&mut self) -> Stop {
@@ -39,10 +48,27 @@ impl Signals {
         let stop = tokio::select! {
             _ = self.streams.0.recv() => Stop::Interrupt,
             _ = self.streams.1.recv() => Stop::Terminate,
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => {
+                // The shell and the system each send one, which must not count as a second request to stop.
+                self.hangup = None;
+                Stop::Terminate
+            }
         };
         #[cfg(windows)]
         let stop = self.streams.recv().await.map_or(Stop::Terminate, |()| Stop::Interrupt);
         self.is_terminated |= stop == Stop::Terminate;
         stop
     }
+}
+
+/// Whether `nohup` or the like started us, which a handler would undo. Only Linux tells; elsewhere the sign is
+/// that `nohup` leaves no output on the terminal.
+#[cfg(unix)]
+fn ignores_hangup() -> bool {
+    use std::io::{IsTerminal, stderr, stdout};
+
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored =
+        status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.map_or_else(|| !stdout().is_terminal() && !stderr().is_terminal(), |signals| signals & 1 == 1)
 }

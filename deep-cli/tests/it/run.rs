@@ -87,6 +87,20 @@ fn ctrl_c_cancels_and_leaves_the_thread_resumable() {
     assert_eq!(user.exits(0, &["resume"]).stdout, "I do.\n");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn closing_the_terminal_cancels() {
+    let (user, child) = User::stalled("Unused.");
+    // Under `nohup` the signal stays ignored, so another one ends the run.
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let ignored = status.lines().find(|line| line.starts_with("SigIgn:")).unwrap();
+    let signal = if ignored.ends_with(['1', '3', '5', '7', '9', 'b', 'd', 'f']) { "TERM" } else { "HUP" };
+    let kill = format!("kill -{signal} {}", child.id());
+    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    Printed::of(child.wait_with_output().unwrap(), 130);
+    assert_eq!(user.json(&["threads"])[0]["status"], "cancelled");
+}
+
 #[test]
 fn the_file_tools_cannot_reach_a_database_or_the_settings_in_the_workspace() {
     let user = User::new([
