@@ -1,13 +1,10 @@
 //! What the tools that talk to other programs share: an HTTP client, and errors that hold no secret.
 
 use std::error::Error;
-use std::net::IpAddr;
-use std::sync::Arc;
 
+use deep_models::http::client_builder_for;
 use reqwest::header::HeaderValue;
-use reqwest::{Client, ClientBuilder, StatusCode, Url, redirect};
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
+use reqwest::{Client, StatusCode, Url, redirect};
 
 use crate::error::abridged;
 
@@ -25,11 +22,6 @@ pub(crate) fn web_url(text: &str) -> Result<Url, String> {
     }
 }
 
-/// The host, if it is written as an address. Parsing has made forms such as `0x7f.1` plain.
-pub(crate) fn literal_address(url: &Url) -> Option<IpAddr> {
-    url.host_str()?.trim_matches(['[', ']']).parse().ok()
-}
-
 /// A header's value that logs leave out. `None` if it has a line break or another control character.
 pub(crate) fn sensitive(value: &str) -> Option<HeaderValue> {
     let mut value = HeaderValue::try_from(value.trim()).ok()?;
@@ -37,29 +29,10 @@ pub(crate) fn sensitive(value: &str) -> Option<HeaderValue> {
     Some(value)
 }
 
-/// Loading the system's roots is slow, so a client for plain HTTP goes without.
-pub(crate) fn client_builder(needs_roots: bool) -> Result<ClientBuilder, String> {
-    // As for models, ring is chosen for its simple build.
-    #[allow(deprecated)]
-    let ring = rustls::crypto::ring::default_provider();
-    let tls = ClientConfig::builder_with_provider(Arc::new(ring))
-        .with_safe_default_protocol_versions()
-        .and_then(|tls| match needs_roots {
-            true => tls.with_platform_verifier(),
-            false => Ok(tls.with_root_certificates(RootCertStore::empty())),
-        })
-        .map_err(|why| {
-            format!("TLS cannot be set up ({why}); install CA certificates, or set SSL_CERT_FILE")
-        })?;
-    Ok(Client::builder()
-        .tls_backend_preconfigured(tls.with_no_client_auth())
-        .user_agent(concat!("deepgraph/", env!("CARGO_PKG_VERSION"))))
-}
-
 /// A client for one server that is sent credentials. No redirect takes them to another.
 pub(crate) fn client_for(url: &Url) -> Result<Client, String> {
     let origin = url.origin();
-    let builder = client_builder(url.scheme() == "https")?.redirect(redirect::Policy::custom(move |hop| {
+    let builder = client_builder_for(url)?.redirect(redirect::Policy::custom(move |hop| {
         let keeps_body =
             matches!(hop.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
         if keeps_body && hop.url().origin() == origin && hop.previous().len() <= MAX_REDIRECTS {
@@ -68,9 +41,7 @@ pub(crate) fn client_for(url: &Url) -> Result<Client, String> {
             hop.stop()
         }
     }));
-    let is_local =
-        url.host_str() == Some("localhost") || literal_address(url).is_some_and(|ip| ip.is_loopback());
-    if is_local { builder.no_proxy() } else { builder }.build().map_err(|error| root_cause(&error))
+    builder.build().map_err(|error| root_cause(&error))
 }
 
 /// Such as "Connection refused". The outer errors only say that a request failed, and quote its URL.

@@ -24,6 +24,9 @@ mod delta;
 mod digest;
 mod error;
 mod format;
+#[cfg(feature = "http")]
+#[doc(hidden)]
+pub mod http;
 mod keys;
 mod message;
 mod model;

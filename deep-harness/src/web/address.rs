@@ -3,10 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
+use deep_models::http::literal_address;
 use reqwest::Url;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-
-use crate::remote::literal_address;
 
 /// Judges an address in a URL, and is the resolver for a name: the addresses that it judged are then the ones
 /// connected to, so a name cannot change its answer in between.

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use deep_models::http::client_builder;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Client, Response, Url, redirect};
 
 use super::address::Guard;
 use super::text;
-use crate::remote::{client_builder, root_cause};
+use crate::remote::root_cause;
 
 const MAX_PAGE_BYTES: usize = 2 << 20;
 const MAX_REDIRECTS: usize = 5;

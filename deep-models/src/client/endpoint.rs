@@ -1,18 +1,16 @@
 //! Where requests go, and the credentials that go with them.
 
 use std::error::Error;
-use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, RequestBuilder, Url, redirect};
-use rustls_platform_verifier::BuilderVerifierExt;
 use serde_json::Value;
 
 use super::access::{Access, Credentials, Target};
 use super::config;
 use super::provider::Api;
+use crate::http::{client_builder_for, is_loopback};
 use crate::text::clip;
 use crate::{ErrorKind, ModelError};
 
@@ -174,39 +172,12 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
 }
 
 fn client(url: &Url, connect_timeout: Duration) -> Result<Client, ModelError> {
-    let tls = tls(url.scheme() == "https").map_err(|error| {
-        config(format!(
-            "cannot set up TLS ({error}); install the system's CA certificates, or set SSL_CERT_FILE"
-        ))
-    })?;
-    let builder = Client::builder()
-        .tls_backend_preconfigured(tls)
-        .user_agent(concat!("deep-models/", env!("CARGO_PKG_VERSION")))
+    let builder = client_builder_for(url)
+        .map_err(config)?
         .connect_timeout(connect_timeout)
         // A redirect would take the conversation to a host that the user never named.
         .redirect(redirect::Policy::none());
-    let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
     builder.build().map_err(|error| config(format!("cannot set up the HTTP client: {}", error.without_url())))
-}
-
-/// Loading the system's roots is slow, and fails where there are none, so plain HTTP goes without.
-fn tls(needs_roots: bool) -> Result<rustls::ClientConfig, rustls::Error> {
-    // rustls deprecates ring for lacking post-quantum key exchange; we accept that for the simple build.
-    #[allow(deprecated)]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder =
-        rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let builder = if needs_roots {
-        builder.with_platform_verifier()?
-    } else {
-        builder.with_root_certificates(rustls::RootCertStore::empty())
-    };
-    Ok(builder.with_no_client_auth())
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 /// What a server must not get to repeat in an error, longest first.

@@ -1,0 +1,42 @@
+//! The HTTP set-up of the model clients, which deep-harness's tools share. It is no part of the public API.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use reqwest::{Client, ClientBuilder, Url};
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
+
+/// Loading the system's roots is slow, and fails where there are none, so plain HTTP goes without.
+pub fn client_builder(needs_roots: bool) -> Result<ClientBuilder, String> {
+    // rustls deprecates ring for lacking post-quantum key exchange; we accept that for the simple build.
+    #[allow(deprecated)]
+    let ring = rustls::crypto::ring::default_provider();
+    let tls = ClientConfig::builder_with_provider(Arc::new(ring))
+        .with_safe_default_protocol_versions()
+        .and_then(|tls| match needs_roots {
+            true => tls.with_platform_verifier(),
+            false => Ok(tls.with_root_certificates(RootCertStore::empty())),
+        })
+        .map_err(|why| {
+            format!("cannot set up TLS ({why}); install the system's CA certificates, or set SSL_CERT_FILE")
+        })?;
+    Ok(Client::builder()
+        .tls_backend_preconfigured(tls.with_no_client_auth())
+        .user_agent(concat!("deepgraph/", env!("CARGO_PKG_VERSION"))))
+}
+
+/// For the one server at `url`. No proxy is used for this machine.
+pub fn client_builder_for(url: &Url) -> Result<ClientBuilder, String> {
+    let builder = client_builder(url.scheme() == "https")?;
+    Ok(if is_loopback(url) { builder.no_proxy() } else { builder })
+}
+
+/// The host, if it is written as an address. Parsing has made forms such as `0x7f.1` plain.
+pub fn literal_address(url: &Url) -> Option<IpAddr> {
+    url.host_str()?.trim_matches(['[', ']']).parse().ok()
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    url.host_str() == Some("localhost") || literal_address(url).is_some_and(|ip| ip.is_loopback())
+}
