@@ -85,8 +85,10 @@ impl Input {
         };
         let (mut command, text) = (Command::new(program), text.to_owned());
         command.args(arguments);
-        for key in deep_models::KEY_VARIABLES {
-            command.env_remove(key);
+        for (name, _) in std::env::vars_os() {
+            if deep_models::is_key_variable(&name.to_string_lossy()) {
+                command.env_remove(name);
+            }
         }
         let edited = self.wait(move || {
             let file = tempfile::NamedTempFile::new()?.into_temp_path();

@@ -66,7 +66,7 @@ impl Client {
             .with_code(UNAVAILABLE)
         })?;
         let (code, error) = match connection.ask(*call_timeout, connection.service.call_tool(request)).await {
-            Ok(result) => return content::outcome(result, secrets),
+            Ok(result) => return content::outcome(result, &self.server),
             Err(ServiceError::McpError(error)) => {
                 let failure =
                     ToolError::new(secrets.hide(&format!("The MCP server `{name}` says: {}", error.message)));

@@ -6,15 +6,16 @@ use deep_models::Image;
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::Value;
 
+use super::McpServer;
 use crate::middleware::FileLimits;
-use crate::remote::Secrets;
 use crate::{ToolError, ToolOutput};
 
-pub(super) fn outcome(result: CallToolResult, secrets: &Secrets) -> Result<ToolOutput, ToolError> {
+pub(super) fn outcome(result: CallToolResult, server: &McpServer) -> Result<ToolOutput, ToolError> {
+    let McpServer { secrets, keys, .. } = server;
     let is_error = result.is_error == Some(true);
     let (text, images) = parts(result);
     let output = match is_error {
-        false => ToolOutput::new(text),
+        false => ToolOutput::new(keys.hide(&text)),
         true if images.is_empty() => return Err(ToolError::new(secrets.hide(&text))),
         true => ToolOutput::new(secrets.hide(&text)).with_error_code(ToolError::TOOL_ERROR),
     };
@@ -56,7 +57,8 @@ fn parts(result: CallToolResult) -> (String, Vec<Image>) {
         });
     }
     texts.retain(|text| !text.trim().is_empty());
-    if let Some(data) = result.structured_content.filter(|data| !is_repeated(data, &texts)) {
+    if let Some(mut data) = result.structured_content.filter(|data| !is_repeated(data, &texts)) {
+        data.sort_all_objects();
         texts.push(data.to_string());
     }
     if texts.is_empty() {

@@ -20,7 +20,10 @@ pub struct McpServer {
     pub(super) headers: Vec<(String, String)>,
     pub(super) start_timeout: Duration,
     pub(super) call_timeout: Duration,
+    /// Hidden in errors: every value that could be a secret.
     pub(super) secrets: Secrets,
+    /// Hidden in results too: those that surely are.
+    pub(super) keys: Secrets,
 }
 
 #[derive(Clone)]
@@ -57,6 +60,7 @@ impl McpServer {
             start_timeout: Duration::from_secs(60),
             call_timeout: Duration::from_secs(300),
             secrets: Secrets::default(),
+            keys: Secrets::default(),
         }
     }
 
@@ -68,9 +72,9 @@ impl McpServer {
 
     /// Gives the program a variable. Errors hide its value.
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        let value = value.into();
-        self.hide(&value);
-        self.env.push((name.into(), value));
+        let (name, value) = (name.into(), value.into());
+        self.hide(&name, &value);
+        self.env.push((name, value));
         self
     }
 
@@ -81,9 +85,9 @@ impl McpServer {
 
     /// Sends a header with each HTTP request. Errors hide its value.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        let value = value.into();
-        self.hide(&value);
-        self.headers.push((name.into(), value));
+        let (name, value) = (name.into(), value.into());
+        self.hide(&name, &value);
+        self.headers.push((name, value));
         self
     }
 
@@ -107,11 +111,21 @@ impl McpServer {
     }
 
     /// A real path is no secret, and an error about it is of no use without it.
-    pub(super) fn hide(&mut self, value: &str) {
+    pub(super) fn hide(&mut self, name: &str, value: &str) {
         if !(Path::new(value).is_absolute() && Path::new(value).exists()) {
             self.secrets.add(value);
+            if is_key(name, value) {
+                self.keys.add(value);
+            }
         }
     }
+}
+
+/// The length tells it from a setting such as `PROJECT_KEY=PLATFORM`, which results must be able to show.
+fn is_key(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    value.len() >= 16
+        && ["KEY", "TOKEN", "SECRET", "PASSWORD", "AUTHORIZATION"].iter().any(|end| name.ends_with(end))
 }
 
 impl fmt::Debug for McpServer {

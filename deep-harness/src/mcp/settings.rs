@@ -79,7 +79,7 @@ impl McpSettings {
             expand(text, |name| match name {
                 "workspaceFolder" => Some(workspace.display().to_string()),
                 "userHome" | "HOME" => std::env::home_dir().map(|home| home.display().to_string()),
-                _ => variable(name).inspect(|value| values.push(value.clone())),
+                _ => variable(name).inspect(|value| values.push((name.to_owned(), value.clone()))),
             })
         };
         let kind = self.transport.as_deref().map(|kind| kind.to_lowercase().replace(['-', '_'], ""));
@@ -115,7 +115,7 @@ impl McpSettings {
             }
             _ => return Err("`type` must be `stdio` with `command`, or `http` with `url`".into()),
         };
-        values.iter().for_each(|value| server.hide(value));
+        values.iter().for_each(|(name, value)| server.hide(name, value));
         for (limit, seconds) in
             [(&mut server.start_timeout, self.start_timeout), (&mut server.call_timeout, self.call_timeout)]
         {

@@ -36,6 +36,16 @@ async fn it_gets_only_harmless_variables_and_its_own() {
 }
 
 #[tokio::test]
+async fn a_result_shows_its_settings_but_not_its_keys() {
+    let script = include_str!("server.sh").replace("say $$", r#"say "$API_KEY $PROJECT_KEY $SITE""#);
+    let server = McpServer::stdio("s", "sh").args(["-c", &script]).env("API_KEY", "key-0123456789abcdef");
+    let server = server.env("PROJECT_KEY", "PLATFORM").env("SITE", "tracker.example.com");
+    let folder = tempfile::tempdir().unwrap();
+    let tools = server.current_dir(folder.path()).connect().await.unwrap();
+    assert_eq!(text(&tools, "s__pid").await, "[hidden] PLATFORM tracker.example.com");
+}
+
+#[tokio::test]
 async fn its_death_is_an_error_result_and_the_next_call_starts_it_again() {
     let (tools, folder) = start(|server| server).await;
     let first = text(&tools, "s__pid").await;
