@@ -5,7 +5,7 @@ use std::fmt;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
-use deep_harness::Recording;
+use deep_harness::{RecordedModel, Recording};
 use deep_models::{ChatModel, Effort, Model, ModelBuilder, PromptCache, SendReasoning};
 use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
@@ -104,7 +104,11 @@ impl Models {
         });
         let model = Self::with_variables(builder.clone(), Some(&main))?;
         // Its default depends on the server's address, which a replay need not be given.
-        let recorded = recording.models().iter().find(|recorded| recorded.name() == model.name());
+        // Nor need it be given the same model, so one that is not in the record stands for the main one.
+        let is_same = |recorded: &&RecordedModel| {
+            (recorded.provider(), recorded.name()) == (model.provider(), model.name())
+        };
+        let recorded = recording.models().iter().find(is_same).or(recording.models().first());
         let builder = builder.set(recorded.map(ChatModel::has_schema_mode), ModelBuilder::schema_mode);
         Self::with_variables(builder, Some(&main))
     }

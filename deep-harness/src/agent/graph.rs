@@ -21,7 +21,8 @@ use crate::{MESSAGES, Origin, Scrubbers};
 const BEGIN: &str = "start";
 const MODEL: &str = "model";
 const REVIEW: &str = "review";
-/// `review` without its hooks, for a jump to the tools. It exists only where a middleware declares that jump.
+/// `review` with only the hooks that guard tools, for a jump to the tools. It exists only where a middleware
+/// declares that jump.
 const APPROVE: &str = "approve";
 const FINISH: &str = "finish";
 
@@ -55,7 +56,12 @@ pub(super) fn compile(
     let paired = |node: Node<Channels>, scope| {
         node.before("(pairing)", move |state, _| async move { pairing::repair(&state, scope) })
     };
-    let reviewing = |name| Node::new(name, with_parts(parts, review::review));
+    let (guards, others): (Vec<_>, Vec<_>) =
+        middleware.iter().cloned().partition(|middleware| middleware.guards_tools());
+    let reviewing = |name, hooks| {
+        let node = Phase::AfterModel.attach(Node::new(name, with_parts(parts, review::review)), hooks);
+        Phase::AfterModel.attach(node, &guards)
+    };
 
     let mut model = Node::new(MODEL, with_parts(parts, ask_model)).before("(pairing)", close_turn);
     if returns_directly {
@@ -72,7 +78,7 @@ pub(super) fn compile(
         .admit(move |admission| admit(&admitting, &of_input, admission))
         .add_node(Phase::BeforeAgent.attach(paired(begin, Scope::Everything), middleware))
         .add_node(Phase::BeforeModel.attach(model, middleware))
-        .add_node(Phase::AfterModel.attach(reviewing(REVIEW), middleware))
+        .add_node(reviewing(REVIEW, &others))
         .worker(&TOOL, move |batch, state, context| tool_task::run(tools.clone(), batch, state, context))
         .add_node(Phase::AfterAgent.attach(paired(finish, Scope::LastTurn), middleware))
         .edge(START, BEGIN)
@@ -85,7 +91,8 @@ pub(super) fn compile(
         });
     graph = migrations.into_iter().fold(graph, StateGraph::migration);
     if jumps.contains(&Jump::Tools) {
-        graph = graph.add_node(reviewing(APPROVE)).branch(APPROVE, [TOOL_NODE, MODEL, FINISH], after_review);
+        graph =
+            graph.add_node(reviewing(APPROVE, &[])).branch(APPROVE, [TOOL_NODE, MODEL, FINISH], after_review);
     }
     graph = scrubbers.into_iter().fold(graph, StateGraph::attach);
     let attachments = middleware.iter().flat_map(|middleware| middleware.attachments());

@@ -93,6 +93,12 @@ pub trait Middleware: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// Whether its `after_model` hook must see every call that is to run. The hook then comes after the others, and
+    /// also runs after a jump to the tools.
+    fn guards_tools(&self) -> bool {
+        false
+    }
+
     /// Whether it can pause a run, so that building the agent without a checkpointer is a mistake.
     fn needs_checkpointer(&self) -> bool {
         false

@@ -12,7 +12,7 @@ use graph_core::{Channel, ChannelSpec, Context, List, NodeResult, Update};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{ModelCall, ModelReply, ModelRetry, NextModel};
+use super::{ModelCall, ModelFallback, ModelReply, ModelRetry, NextModel};
 use crate::error::abridged;
 use crate::{BuildError, MESSAGES, Middleware, call_model_aside};
 
@@ -138,17 +138,19 @@ impl ToolSelector {
             );
         }
 
-        let (model, request) =
-            (self.model.as_ref().unwrap_or(&call.model), ChatRequest::new(asked).with_system(system));
+        let (choice, request) = (&choice, &ChatRequest::new(asked).with_system(system));
         let retry = &context.attached::<ModelRetry>().last().cloned().unwrap_or_default();
-        let ask = |request| async move {
-            retry
-                .run(context, model.name(), || {
-                    call_model_aside(context, "tool selection", &**model, &request)
-                })
-                .await
+        // The whole exchange, since each model is told of the answer's shape in its own way.
+        let choose = |model: Arc<dyn ChatModel>| async move {
+            let model = &*model;
+            let ask = |request| async move {
+                let call = || call_model_aside(context, "tool selection", model, &request);
+                retry.run(context, model.name(), call).await
+            };
+            choice.ask_through(model, request, ask).await
         };
-        match choice.ask_through(&**model, &request, ask).await {
+        match ModelFallback::aside(context, self.model.as_ref().unwrap_or(&call.model).clone(), choose).await
+        {
             Ok(Choice { tools }) => {
                 let mut chosen = BTreeSet::new();
                 for name in tools.into_iter().filter(|name| names.contains(name)) {

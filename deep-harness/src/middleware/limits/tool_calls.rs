@@ -86,6 +86,10 @@ impl Middleware for ToolCallLimit {
         vec![Jump::End]
     }
 
+    fn guards_tools(&self) -> bool {
+        true
+    }
+
     fn is_inherited(&self) -> bool {
         true
     }

@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -41,6 +42,40 @@ impl ModelFallback {
     pub fn when(self, falls_back: impl Fn(&ModelError) -> bool + Send + Sync + 'static) -> Self {
         Self { when: Arc::new(falls_back), ..self }
     }
+
+    /// Makes a call that passes no wrapper with `first`, and then with the running agent's fallback models. Those
+    /// of an agent around it are not asked: they may never have been meant to see this conversation.
+    pub(crate) async fn aside<T, Fut>(
+        context: &Context,
+        first: Arc<dyn ChatModel>,
+        call: impl Fn(Arc<dyn ChatModel>) -> Fut,
+    ) -> NodeResult<T>
+    where
+        Fut: Future<Output = NodeResult<T>>,
+    {
+        let own = context.attached_by::<Self>().find(|(graph, _)| *graph == context.namespace());
+        match own {
+            Some((_, fallback)) => fallback.in_turn(first, call).await,
+            None => call(first).await,
+        }
+    }
+
+    async fn in_turn<T, Fut>(
+        &self,
+        mut model: Arc<dyn ChatModel>,
+        call: impl Fn(Arc<dyn ChatModel>) -> Fut,
+    ) -> NodeResult<T>
+    where
+        Fut: Future<Output = NodeResult<T>>,
+    {
+        for spare in &self.models {
+            match call(model).await {
+                Err(error) if error.find().is_some_and(|cause| (self.when)(cause)) => model = spare.clone(),
+                settled => return settled,
+            }
+        }
+        call(model).await
+    }
 }
 
 impl fmt::Debug for ModelFallback {
@@ -60,20 +95,12 @@ impl Middleware for ModelFallback {
         true
     }
 
-    async fn wrap_model_call(
-        &self,
-        mut call: ModelCall,
-        _: &Context,
-        next: NextModel,
-    ) -> NodeResult<ModelReply> {
-        for spare in &self.models {
-            match next.call(call.clone()).await {
-                Err(error) if error.find().is_some_and(|cause| (self.when)(cause)) => {
-                    call.model = spare.clone()
-                }
-                settled => return settled,
-            }
-        }
-        next.call(call).await
+    // For the summarizer and the tool selector.
+    fn attachments(&self) -> Vec<Arc<dyn Any + Send + Sync>> {
+        vec![Arc::new(self.clone())]
+    }
+
+    async fn wrap_model_call(&self, call: ModelCall, _: &Context, next: NextModel) -> NodeResult<ModelReply> {
+        self.in_turn(call.model.clone(), |model| next.call(ModelCall { model, ..call.clone() })).await
     }
 }

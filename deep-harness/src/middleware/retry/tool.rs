@@ -64,9 +64,14 @@ impl ToolRetry {
         Self { fails_run: true, ..self }
     }
 
-    fn covers(&self, tool: &Tool) -> bool {
+    async fn covers(&self, tool: &Tool, context: &Context) -> NodeResult<bool> {
         let is_in = |names: &Vec<String>| names.iter().any(|name| name == tool.name());
-        is_in(&self.unsafe_tools) || tool.is_idempotent() && self.only.as_ref().is_none_or(is_in)
+        if is_in(&self.unsafe_tools) {
+            return Ok(true);
+        }
+        // Journalled, since a replay's stand-in for the tool lacks the mark.
+        let is_marked = |_| async { Ok(tool.is_idempotent()) };
+        Ok(self.only.as_ref().is_none_or(is_in) && context.record("idempotent", is_marked).await?)
     }
 
     fn retryable(&self, error: &NodeError) -> Option<ToolError> {
@@ -107,9 +112,7 @@ impl Middleware for ToolRetry {
         next: NextTool,
     ) -> NodeResult<ToolOutput> {
         let tool = request.substitute.as_ref().or_else(|| next.tool(request.call.name()));
-        if !tool.is_some_and(|tool| self.covers(tool)) {
-            return next.call(request).await;
-        }
+        let Some(tool) = tool else { return next.call(request).await };
         let mut attempt = 1;
         loop {
             let error = match next.call(request.clone()).await {
@@ -117,6 +120,9 @@ impl Middleware for ToolRetry {
                 Err(error) => error,
             };
             let Some(failure) = self.retryable(&error) else { return Err(error) };
+            if attempt == 1 && !self.covers(tool, context).await? {
+                return Err(error);
+            }
             let Some(pause) = self.policy.wait_to_retry(attempt, &error) else {
                 return Err(if self.fails_run { failure.ending_run().into() } else { error });
             };

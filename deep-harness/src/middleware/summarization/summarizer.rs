@@ -7,7 +7,7 @@ use graph_core::{Context, NodeError, NodeResult};
 
 use super::transcript::{head, without_middle};
 use crate::call_model_aside;
-use crate::middleware::ModelRetry;
+use crate::middleware::{ModelFallback, ModelRetry};
 
 pub(super) const PROMPT: &str = "An assistant is in the middle of some work, and the older part of its \
 conversation is about to be taken out of its context. Write the notes that it will carry on from. They are all \
@@ -71,8 +71,12 @@ impl Summarizer<'_> {
         };
         let text = format!("{earlier}<transcript>\n{piece}</transcript>\n\nWrite the summary now.");
         let request = ChatRequest::new([Message::user(text)]).with_system(self.prompt);
-        let call = || call_model_aside(context, "summary", &*self.model, &request);
-        let reply = self.retry.run(context, self.model.name(), call).await?;
+        let request = &request;
+        let ask = |model: Arc<dyn ChatModel>| async move {
+            let call = || call_model_aside(context, "summary", &*model, request);
+            self.retry.run(context, model.name(), call).await
+        };
+        let reply = ModelFallback::aside(context, self.model.clone(), ask).await?;
         match reply.text().trim() {
             _ if reply.finish_reason() == Some(FinishReason::ContentFilter) => {
                 Err(NodeError::msg("the provider's filter stopped the summary"))

@@ -56,6 +56,22 @@ async fn a_hook_that_jumps_back_to_the_model_does_not_escape_the_limit() {
 }
 
 #[tokio::test]
+async fn a_hook_that_jumps_to_the_tools_does_not_escape_the_limit() {
+    for is_limit_first in [true, false] {
+        let (log, limit) = (Log::default(), ToolCallLimit::of_all().per_run(2));
+        let hurry = middleware::after_model("hurry", |_, _| async { Ok(Flow::jump(Jump::Tools)) })
+            .can_jump(Jump::Tools);
+        let agent = Agent::builder(one_turn([(); 3].map(|()| ("work", json!({}))))).tool(log.tool("work"));
+        let agent = match is_limit_first {
+            true => agent.middleware(limit).middleware(hurry),
+            false => agent.middleware(hurry).middleware(limit),
+        };
+        agent.build().unwrap().run(Agent::input("go")).await.unwrap();
+        assert_eq!(log.lines().len(), 2);
+    }
+}
+
+#[tokio::test]
 async fn a_tool_call_too_many_is_refused_ends_the_run_or_fails_it() {
     let over = "TOOL_CALL_LIMIT";
     for (at_limit, ran, results) in [

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use deep_harness::Agent;
-use deep_harness::middleware::{Allowance, Budget, ModelFallback, SubAgentSpec};
+use deep_harness::middleware::{Allowance, Budget, ModelFallback, SubAgentSpec, ToolRetry};
+use deep_harness::{Agent, Tool, ToolError};
 use deep_models::ScriptedModel;
 use graph_checkpoint::Memory;
 use tokio::time::Instant;
@@ -52,4 +52,21 @@ async fn a_thread_that_was_resumed_with_a_larger_budget_replays_under_any() {
     assert_eq!(code(agent(1).thread("t").run(Agent::input("go")).await), "BUDGET_CALLS");
     agent(2).thread("t").resume().await.unwrap();
     assert_replays(&agent(1), &model).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_is_retried_in_a_replay_as_it_was_in_the_run() {
+    let down = Tool::new("down", "Fails.", |_: serde_json::Value, _| async {
+        Err::<String, _>(ToolError::new("later").into())
+    });
+    let marked = down.clone().idempotent();
+    for (live, stand_in) in [(marked.clone(), down.clone()), (down, marked)] {
+        let (model, saver) = (one_turn([("down", serde_json::json!({}))]), Arc::new(Memory::new()));
+        let agent = |tool| {
+            let agent = Agent::builder(model.clone()).tool(tool).middleware(ToolRetry::new());
+            agent.checkpointer(saver.clone()).build().unwrap()
+        };
+        agent(live).thread("t").run(Agent::input("go")).await.unwrap();
+        assert_replays(&agent(stand_in), &model).await;
+    }
 }

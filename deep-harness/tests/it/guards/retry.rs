@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use deep_harness::middleware::{ModelFallback, ModelRetry, Size, SubAgentSpec, Summarization, ToolRetry};
+use deep_harness::middleware::{
+    ModelFallback, ModelRetry, Size, SubAgentSpec, Summarization, ToolRetry, ToolSelector,
+};
 use deep_harness::{Agent, MESSAGES, Tool, ToolError};
 use deep_models::{ErrorKind, Message, ModelError, ScriptedModel};
 use graph_checkpoint::Memory;
@@ -83,6 +85,22 @@ async fn an_overflow_is_left_to_summarization() {
     let agent = Agent::builder(main).middleware(ModelFallback::to(spare.clone())).build().unwrap();
     assert_eq!(code(agent.run(Agent::input("go")).await), "MODEL_CONTEXT_OVERFLOW");
     assert!(spare.requests().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_summarizer_and_the_selector_fall_back_too() {
+    let down = ScriptedModel::from_fn(|_| Err(outage()));
+    let choice = calling([("select_tools", json!({ "tools": ["ls"] }))]);
+    let spare = ScriptedModel::new([Message::assistant("The notes."), choice, done()]);
+    let agent = Agent::deep(down)
+        .middleware(ModelFallback::to(spare.clone()))
+        .middleware(ToolSelector::new())
+        .summarization(Summarization::new().with_trigger(Size::Messages(6)).with_keep(Size::Messages(1)));
+    let history: Vec<_> = (0..6).map(|_| Message::user("word ".repeat(99))).collect();
+    agent.build().unwrap().run(Update::new().write(&MESSAGES, history)).await.unwrap();
+    let last = spare.requests().pop().unwrap();
+    assert_eq!(last.tools.len(), 1);
+    assert!(last.messages.iter().any(|message| message.text().contains("The notes.")));
 }
 
 /// Fails twice, and then works.
