@@ -3,6 +3,13 @@
 use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3Default;
 
+/// The value with each object's keys in order. Any crate in the build can turn on serde_json's `preserve_order`,
+/// and what is stored or sent must not depend on that.
+pub(crate) fn sorted(mut value: Value) -> Value {
+    value.sort_all_objects();
+    value
+}
+
 /// Hashes a sequence of tagged, length-prefixed fields, so that no two sequences run together.
 ///
 /// Absent fields are left out, which lets a later release add one without changing old digests.
@@ -29,7 +36,6 @@ impl Digest {
                 items.iter().for_each(|item| self.json(item));
             }
             Value::Object(map) => {
-                // Any crate in the build can turn on serde_json's `preserve_order`.
                 let mut entries: Vec<_> = map.iter().collect();
                 entries.sort_unstable_by_key(|(key, _)| *key);
                 self.header(b'{', entries.len());

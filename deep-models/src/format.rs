@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Map, Value};
 
 use crate::ToolSpec;
+use crate::digest::sorted;
 
 /// A named JSON Schema that the reply's text must follow. Cloning shares it.
 ///
@@ -26,7 +27,7 @@ impl ResponseFormat {
         self.spec.name()
     }
 
-    /// The schema as it was given.
+    /// The schema as it was given, with its keys sorted.
     pub fn schema(&self) -> &Value {
         self.spec.schema()
     }
@@ -42,7 +43,7 @@ impl ResponseFormat {
     /// property that can be neither null nor its default. It is cached.
     pub fn strict_schema(&self) -> Option<&Value> {
         let is_object = |schema: &Value| schema["type"] == "object";
-        self.strict.get_or_init(|| strict(self.schema()).filter(is_object)).as_ref()
+        self.strict.get_or_init(|| strict(self.schema()).filter(is_object).map(sorted)).as_ref()
     }
 
     /// A stable hash of the name and schema. It is cached.

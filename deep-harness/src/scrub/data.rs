@@ -32,6 +32,8 @@ impl Scrubbers {
             }
             Value::Object(fields) => {
                 let mut repeats = 1;
+                // Which of two keys gets the number must not depend on their order.
+                fields.sort_keys();
                 for (mut key, mut item) in std::mem::take(fields) {
                     changed |= self.text(&mut key)? | self.walk(&mut item, with_numbers)?;
                     // Two keys can come out the same, and neither's value may be lost.

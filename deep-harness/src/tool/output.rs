@@ -65,7 +65,9 @@ impl From<&str> for ToolOutput {
 }
 
 impl From<serde_json::Value> for ToolOutput {
-    fn from(json: serde_json::Value) -> Self {
+    fn from(mut json: serde_json::Value) -> Self {
+        // Or the text would depend on serde_json's features.
+        json.sort_all_objects();
         Self::new(json.to_string())
     }
 }

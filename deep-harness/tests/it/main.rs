@@ -9,6 +9,7 @@ mod edits;
 mod files;
 mod guards;
 mod hooks;
+mod key_order;
 #[cfg(all(feature = "mcp", feature = "web"))]
 mod loopback;
 #[cfg(all(feature = "mcp", feature = "web"))]

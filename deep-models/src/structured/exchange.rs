@@ -126,6 +126,7 @@ impl<T: DeserializeOwned + 'static> Structured<T> {
             [call] => return Err(format!("it calls `{}`, and gives no answer", call.name())),
             _ => return Err("it has several calls".into()),
         };
+        candidates.iter_mut().for_each(Value::sort_all_objects);
         // If none fits, the largest is most likely the one that was meant.
         candidates.sort_by_cached_key(|value| value.to_string().len());
         let (mut fitting, mut fault) = (Vec::new(), "it has no JSON".to_owned());

@@ -33,6 +33,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::error::{StructuredError, Unfit};
+use crate::digest::sorted;
 use crate::text::clip;
 use crate::{ResponseFormat, ToolSpec};
 
@@ -146,7 +147,7 @@ impl<T: DeserializeOwned + 'static> Structured<T> {
     where
         T: Serialize,
     {
-        self.shape.fallback = serde_json::to_value(answer).ok().map(Arc::new);
+        self.shape.fallback = serde_json::to_value(answer).ok().map(sorted).map(Arc::new);
         self
     }
 

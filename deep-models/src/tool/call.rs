@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
 
-use crate::digest::Digest;
+use crate::digest::{Digest, sorted};
 use crate::text::clip;
 
 /// Leaves room for the message and checkpoint around the value, within what JSON parsers will load.
@@ -30,12 +30,12 @@ const MAX_DEPTH: usize = 48;
 pub struct ToolCall {
     id: String,
     name: String,
-    /// Always an object; an empty one if `invalid` is set.
+    /// Always an object, with sorted keys; an empty one if `invalid` is set.
     #[serde(default = "empty_object", deserialize_with = "load_arguments")]
     args: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     invalid: Option<Box<InvalidArguments>>,
-    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[serde(default, skip_serializing_if = "Map::is_empty", deserialize_with = "load_extras")]
     extras: Map<String, Value>,
 }
 
@@ -104,6 +104,7 @@ impl ToolCall {
     /// Replaces the arguments, valid or not, by the rules of [`new`](Self::new). Extras stay.
     #[must_use]
     pub fn with_arguments(self, arguments: Value) -> Self {
+        let arguments = sorted(arguments);
         match check(&arguments) {
             Ok(()) if arguments.is_null() => Self { args: empty_object(), invalid: None, ..self },
             Ok(()) => Self { args: arguments, invalid: None, ..self },
@@ -115,7 +116,8 @@ impl ToolCall {
     #[must_use]
     pub fn with_extra(mut self, key: impl Into<String>, value: Value) -> Self {
         if is_storable(&value, MAX_DEPTH) {
-            self.extras.insert(key.into(), value);
+            self.extras.insert(key.into(), sorted(value));
+            self.extras.sort_keys();
         }
         self
     }
@@ -212,5 +214,12 @@ fn is_storable(value: &Value, depth: usize) -> bool {
 fn load_arguments<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
     let arguments = Value::Object(Map::deserialize(deserializer)?);
     check(&arguments).map_err(|problem| de::Error::custom(format_args!("the arguments {problem}")))?;
-    Ok(arguments)
+    Ok(sorted(arguments))
+}
+
+fn load_extras<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Map<String, Value>, D::Error> {
+    let mut extras = Map::deserialize(deserializer)?;
+    extras.sort_keys();
+    extras.values_mut().for_each(Value::sort_all_objects);
+    Ok(extras)
 }

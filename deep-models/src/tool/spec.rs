@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::schema;
-use crate::digest::Digest;
+use crate::digest::{Digest, sorted};
 use crate::estimate_tokens;
 
 /// A tool's name, description and argument schema. Cloning shares it, and all that is derived from it.
@@ -42,7 +42,7 @@ impl ToolSpec {
         Self(Arc::new(Inner {
             name: name.into(),
             description: description.into(),
-            schema,
+            schema: sorted(schema),
             simplified: OnceLock::new(),
             digest: OnceLock::new(),
             tokens: OnceLock::new(),
@@ -59,7 +59,7 @@ impl ToolSpec {
         &self.0.description
     }
 
-    /// The schema as it was given.
+    /// The schema as it was given, with its keys sorted.
     pub fn schema(&self) -> &Value {
         &self.0.schema
     }
@@ -68,7 +68,7 @@ impl ToolSpec {
     ///
     /// Where a type contains itself, the inner occurrence keeps only its `type`. It is cached.
     pub fn simplified_schema(&self) -> &Value {
-        self.0.simplified.get_or_init(|| schema::simplify(self.schema()))
+        self.0.simplified.get_or_init(|| sorted(schema::simplify(self.schema())))
     }
 
     /// A stable hash of the name, description and schema. It is cached.
@@ -118,6 +118,6 @@ impl Serialize for ToolSpec {
 
 impl<'de> Deserialize<'de> for ToolSpec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Inner::deserialize(deserializer).map(|inner| Self(Arc::new(inner)))
+        Inner::deserialize(deserializer).map(|inner| Self::new(inner.name, inner.description, inner.schema))
     }
 }

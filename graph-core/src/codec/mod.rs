@@ -2,6 +2,7 @@
 
 mod check;
 
+use std::borrow::Cow;
 use std::mem::discriminant;
 
 use serde::Serialize;
@@ -63,6 +64,17 @@ pub(crate) fn encode_one_way<T: Serialize + ?Sized>(value: &T) -> Result<Json> {
 
 pub(crate) fn encode_one_way_within<T: Serialize + ?Sized>(value: &T, bounds: Bounds) -> Result<Json> {
     write(value, bounds).map(|(json, _)| json).map_err(refusal::<T>)
+}
+
+/// The JSON with each object's keys in order, for a digest. The order of a `HashMap` is random, and that of a
+/// `serde_json::Map` depends on whether any crate in the build turns on `preserve_order`.
+pub(crate) fn canonical(json: &RawValue) -> Cow<'_, str> {
+    let text = json.get();
+    let parsed = text.contains('{').then(|| serde_json::from_str::<serde_json::Value>(text).ok());
+    parsed.flatten().map_or(text.into(), |mut value| {
+        value.sort_all_objects();
+        value.to_string().into()
+    })
 }
 
 /// Refuses the parts of one write if together they are too large.

@@ -41,7 +41,7 @@ impl<'a> Effect<'a> {
     }
 
     /// Keeps a digest of the request with the result, so that it is never given for a different request.
-    /// Equal requests must serialize equally, which a `HashMap` does not.
+    /// The order of a map's keys does not count, but that of a `HashSet` does.
     pub fn request(self, request: &(impl Serialize + ?Sized)) -> Self {
         Self { request: digest(request).map(Some), ..self }
     }
@@ -65,7 +65,8 @@ impl<'a> Effect<'a> {
 }
 
 pub(crate) fn digest(request: &(impl Serialize + ?Sized)) -> Result<String> {
-    codec::encode_one_way(request).map(|json| format!("{:016x}", xxh3_128(json.get().as_bytes()) as u64))
+    let json = codec::encode_one_way(request)?;
+    Ok(format!("{:016x}", xxh3_128(codec::canonical(&json).as_bytes()) as u64))
 }
 
 impl<'a> From<&'a str> for Effect<'a> {
@@ -108,5 +109,18 @@ impl Traits<'_> {
             error = error.caused_by(cause);
         }
         Ok(at.into_iter().fold(error, |error, (node, step)| error.in_node(&node, step)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_ignores_the_order_of_keys() {
+        for text in [r#"{"z":[{"y":1,"b":2}],"a":0}"#, r#"{"a":0,"z":[{"b":2,"y":1}]}"#] {
+            let json: Json = serde_json::from_str(text).unwrap();
+            assert_eq!(digest(&json).unwrap(), "5afa83428d2b0542");
+        }
     }
 }

@@ -69,8 +69,12 @@ impl Store for Recorded {
         value: Option<Value>,
         expect: Expect,
     ) -> Result<bool> {
-        let request = (value.as_ref().map(Value::to_string), expect);
-        let effect = Effect::new(format!("store write {namespace:?} {key:?}")).request(&request);
+        // As text, so that the store is the one to refuse a value that is too deep.
+        let sorted = value.clone().map(|mut value| {
+            value.sort_all_objects();
+            value.to_string()
+        });
+        let effect = Effect::new(format!("store write {namespace:?} {key:?}")).request(&(sorted, expect));
         self.call(effect, |store| store.write(namespace, key, value, expect)).await
     }
 

@@ -98,10 +98,10 @@ impl Policy {
 impl Results {
     fn key(&self, call: &Call) -> Result<u128> {
         let mut hasher = Xxh3::new();
-        hasher.update((self.policy.key)(call)?.get().as_bytes());
-        if let Some((codec, payload)) = self.payload.as_ref().zip(call.payload.as_ref()) {
+        hasher.update(codec::canonical(&(self.policy.key)(call)?).as_bytes());
+        if let Some((encoder, payload)) = self.payload.as_ref().zip(call.payload.as_ref()) {
             hasher.update(b"\0");
-            hasher.update(codec.encode(payload)?.get().as_bytes());
+            hasher.update(codec::canonical(&encoder.encode(payload)?).as_bytes());
         }
         Ok(hasher.digest128())
     }

@@ -103,8 +103,13 @@ impl StoreBackend {
 
 /// An item that something else put in the namespace reads as its JSON, so that it can be seen and deleted.
 fn tree_of(items: &[Item]) -> Tree {
-    let data =
-        |item: &Item| FileData::deserialize(&item.value).unwrap_or_else(|_| item.value.to_string().into());
+    let data = |item: &Item| {
+        FileData::deserialize(&item.value).unwrap_or_else(|_| {
+            let mut json = item.value.clone();
+            json.sort_all_objects();
+            json.to_string().into()
+        })
+    };
     Tree(items.iter().map(|item| (&item.key, data(item))).collect())
 }
 

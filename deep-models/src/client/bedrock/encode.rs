@@ -76,7 +76,7 @@ pub(super) fn body(call: Call<'_>, origin: &str, refusable: Refusable) -> Result
         ("outputConfig", object([("textFormat", format.into()), ("effort", json!(call.options.effort))])),
     ];
     let own = call.options.body_fields.iter().map(|(key, value)| (key.as_str(), value.clone()));
-    Ok(object(standard.into_iter().chain(own)).to_string().into())
+    Ok(crate::digest::sorted(object(standard.into_iter().chain(own))).to_string().into())
 }
 
 /// Leaves out what is null, and is null itself if that is all.

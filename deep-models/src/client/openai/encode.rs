@@ -119,6 +119,8 @@ fn fields(call: client::Call<'_>) -> Map<String, Value> {
     let mut fields: Map<_, _> = standard.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
     fields.extend(options.body_fields.clone());
     fields.retain(|_, value| !value.is_null());
+    fields.sort_keys();
+    fields.values_mut().for_each(Value::sort_all_objects);
     fields
 }
 

@@ -75,3 +75,11 @@ async fn images_go_in_user_turns_and_never_between_results() {
     assert_eq!(turns[4]["content"][1], part);
     assert!(turns[2]["content"].as_str().unwrap().contains("image"));
 }
+
+#[tokio::test]
+async fn the_body_s_keys_are_sorted_in_every_build() {
+    let body = sent_with(hello(), |client| client.body_field("extra", json!({"z": 1, "a": 2}))).await;
+    let keys = body.as_object().unwrap().keys().filter(|key| *key != "messages");
+    assert_eq!(keys.collect::<Vec<_>>(), ["extra", "model", "stream", "stream_options"]);
+    assert_eq!(body["extra"].to_string(), r#"{"a":2,"z":1}"#);
+}
