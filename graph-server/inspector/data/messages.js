@@ -1,0 +1,46 @@
+// The channels that are known by their kind tags, in their stored forms. Any graph may use a tag, so nothing is assumed.
+
+import { isObject, listOf, pretty, textOf } from "./json.js";
+
+export const [MESSAGES, TODOS, FILES] = ["messages/1", "todos/1", "files/1"];
+
+/** @type {(snapshot: Snapshot | undefined, kind: string) => Channel | undefined} */
+export const channelOf = (snapshot, kind) => snapshot?.channels.find((channel) => channel.kind === kind);
+
+/** @type {Map<unknown, string>} */
+const ROLES = new Map([
+  ["human", "user"],
+  ["ai", "assistant"],
+]);
+
+/** @type {(stored: unknown) => Message} */
+export function toMessage(stored) {
+  const fields = isObject(stored) ? stored : { content: textOf(stored) ?? pretty(stored) };
+  const { content, usage } = fields;
+  const blocks = typeof content === "string" ? [{ type: "text", text: content }] : listOf(content).filter(isObject);
+  /** @type {(type: string, field: string) => string[]} */
+  const all = (type, field) =>
+    blocks.flatMap((/** @type {Fields} */ block) => (block.type === type ? (textOf(block[field]) ?? []) : []));
+  const role = fields.role ?? fields.type;
+  return {
+    id: textOf(fields.id),
+    role: ROLES.get(role) ?? textOf(role) ?? "message",
+    text: all("text", "text").join("\n"),
+    reasoning: all("reasoning", "text").join("\n"),
+    images: all("image", "url"),
+    calls: listOf(fields.tool_calls)
+      .filter(isObject)
+      .map((call) => ({ id: `${call.id}`, name: `${call.name}`, args: call.invalid ?? call.args })),
+    answers: textOf(fields.tool_call_id),
+    name: textOf(fields.name),
+    error: textOf(fields.error),
+    model: textOf(fields.model),
+    tokens: isObject(usage) ? [Number(usage.input_tokens), Number(usage.output_tokens)] : undefined,
+  };
+}
+
+/** The messages in a write that has not met its reducer yet. @type {(write: unknown) => Fields[]} */
+export function messagesIn(write) {
+  if (isObject(write) && ("role" in write || "content" in write)) return [write];
+  return (isObject(write) ? Object.values(write) : listOf(write)).flatMap(messagesIn);
+}

@@ -1,0 +1,124 @@
+// What the server sends. graph-server/src/inspector is the other side.
+
+type Fields = Record<string, unknown>;
+type Status = "empty" | "running" | "paused" | "done" | "failed" | "cancelled" | "abandoned";
+
+interface ServerInfo {
+  read_only: boolean;
+  graphs: string[];
+}
+
+interface ThreadRecord {
+  id: string;
+  graph: string;
+  status: Status;
+  runs: number;
+  created_ms: number;
+  updated_ms: number;
+  metadata?: Fields;
+  forked_from?: [string, string];
+  bookmarks?: Record<string, string>;
+  pruned?: boolean;
+  revision?: number;
+}
+
+interface Checkpoint {
+  id: string;
+  parent: string | null;
+  step: number;
+  source: "input" | "loop" | "update" | "fork";
+  ran: string[];
+  next: string[];
+  run: number | null;
+  time_ms: number;
+}
+
+interface Outline {
+  nodes: { name: string; graph?: Outline | null }[];
+  edges: { from: string; to: string; kind: string }[];
+  channels: { name: string; reducer: string; kind?: string | null; input: boolean }[];
+}
+
+/** A list has only its last items, from `start`, and files have only their sizes. */
+interface Channel {
+  name: string;
+  kind: string | null;
+  value: unknown;
+  start: number;
+}
+
+interface Question {
+  id: string;
+  source?: string;
+  node: string;
+  question: unknown;
+}
+
+interface Snapshot {
+  checkpoint: Checkpoint;
+  channels: Channel[];
+  next: string[];
+  pending: [node: string, channel: string, write: unknown][];
+  interrupts: Question[];
+  failures: [node: string, error: string][];
+  waiting_joins: { target: string; missing: string[] }[];
+}
+
+interface Change {
+  at: "whole" | { item?: number; key?: string; line?: number };
+  before?: unknown;
+  after?: unknown;
+  inside?: Change[];
+  by?: { node: string | null; checkpoint: string; undone: boolean };
+}
+
+interface Run {
+  number: number;
+  start: Fields;
+  status: Status;
+  started_ms: number;
+  working_ms?: number;
+  usage?: Record<string, number>;
+  error?: string;
+}
+
+/** The answer of each route under /inspector/api. */
+interface Routes {
+  threads: { total: number; threads: (ThreadRecord & { title: string | null })[] };
+  thread: { record: ThreadRecord; title: string | null; newest: string | null; nested: string[] };
+  runs: { total: number; usage: Record<string, number>; working_ms: number; newest: Run[] };
+  history: Checkpoint[];
+  outline: Outline;
+  nested: { title: string | null; started_ms: number; newest: Checkpoint };
+  state: Snapshot;
+  items: { start: number; items: unknown[] };
+  entry: { value: unknown };
+  diff: { channel: string; kind: string | null; changes: Change[]; total: number }[];
+}
+
+interface ToolCall {
+  id: string;
+  name: string;
+  args: unknown;
+}
+
+interface Message {
+  id: string | undefined;
+  role: string;
+  text: string;
+  reasoning: string;
+  images: string[];
+  calls: ToolCall[];
+  /** The id of the call that it is the result of. */
+  answers: string | undefined;
+  name: string | undefined;
+  error: string | undefined;
+  model: string | undefined;
+  tokens: [input: number, output: number] | undefined;
+}
+
+/** A part of the page. `update` runs once a frame at most, whenever anything has changed. */
+interface View {
+  element: HTMLElement;
+  update(): void;
+}

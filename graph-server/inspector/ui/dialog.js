@@ -1,0 +1,33 @@
+import { h } from "./dom.js";
+import { attempt, button, iconButton } from "./parts.js";
+
+/**
+ * Shows a modal dialog. It closes when its action succeeds, and shows the reason if that fails.
+ * @param {string} title
+ * @param {import("./dom.js").Child[]} content
+ * @param {{label: string, run: () => unknown}} [action]
+ */
+export function openDialog(title, content, action) {
+  const errors = h("div");
+  const close = () => dialog.close();
+  const onsubmit = (/** @type {Event} */ event) => {
+    event.preventDefault();
+    attempt(errors, async () => {
+      await action?.run();
+      close();
+    });
+  };
+  const form = h(
+    "form",
+    { onsubmit },
+    h("header", {}, h("h2", {}, title), iconButton("close", "Close", close)),
+    h("div", "dialog-body", ...content),
+    errors,
+    action &&
+      h("footer", {}, button("Cancel", close), h("button", { type: "submit", class: "button primary" }, action.label)),
+  );
+  /** @type {HTMLDialogElement} */
+  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);
+  document.body.append(dialog);
+  dialog.showModal();
+}

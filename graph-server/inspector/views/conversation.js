@@ -1,0 +1,124 @@
+import { nameOf } from "../data/ids.js";
+import { isObject } from "../data/json.js";
+import { channelOf, MESSAGES, messagesIn, toMessage } from "../data/messages.js";
+import { link, place, route } from "../data/route.js";
+import { h, keyed, region } from "../ui/dom.js";
+import { empty, unready } from "../ui/parts.js";
+import { messageView } from "./message.js";
+import { Pages } from "./pages.js";
+
+/** @typedef {import("../data/watch.js").Watch} Watch */
+
+/** So many of the newest nested graphs are matched with their calls. The rest are in their own tab. */
+const MOST_LINKS = 30;
+
+/** @type {(watch: Watch) => View} */
+export function conversation(watch) {
+  const [bar, saved, streamed] = [h("div", "conversation-bar"), h("div", "messages"), h("div", "messages streamed")];
+  const element = h(
+    "div",
+    { class: "scroll conversation", tabindex: 0, "aria-label": "Conversation" },
+    bar,
+    saved,
+    streamed,
+  );
+  const [drawBar, drawSaved, drawStreamed] = [region(bar), keyed(saved), keyed(streamed)];
+  const [pages, opened] = [new Pages(watch.thread), new Set()];
+  let [sticksToEnd, shownStart, lastTop] = [true, 0, 0];
+  /** @type {unknown[]} */
+  let drawn = [];
+  /** @type {Message[]} */
+  let messages = [];
+  element.addEventListener("scroll", () => {
+    const { scrollHeight, scrollTop, clientHeight } = element;
+    if (scrollHeight - scrollTop - clientHeight < 40) sticksToEnd = true;
+    else if (scrollTop < lastTop) sticksToEnd = false;
+    lastTop = scrollTop;
+  });
+  element.addEventListener("click", ({ target }) => {
+    if (target instanceof Element && target.closest("summary, .link")) sticksToEnd = false;
+  });
+
+  function update() {
+    const answer = watch.state();
+    const [snapshot, channel] = [answer.value, channelOf(answer.value, MESSAGES)];
+    const page = snapshot && channel && pages.read(snapshot, channel);
+    const status = route.at
+      ? ""
+      : watch.record?.status === "running"
+        ? "running"
+        : snapshot?.interrupts.length
+          ? "waiting"
+          : "";
+    const inner = nestedByTask(watch);
+    const inputs = [answer, page?.start, page?.isLast || page?.items, status, JSON.stringify(inner)];
+    if (inputs.some((input, index) => input !== drawn[index])) {
+      drawn = inputs;
+      const pending = page?.isLast ? snapshot?.pending.filter(([, to]) => to === channel?.name) : [];
+      messages = [...(page?.items ?? []), ...(pending ?? []).flatMap(([, , write]) => messagesIn(write))].map(
+        toMessage,
+      );
+      drawSaved(
+        withResults(messages, status, inner).map(({ index, message, calls }) => [
+          JSON.stringify([(page?.start ?? 0) + index, message, calls]),
+          () => messageView(message, calls, opened),
+        ]),
+      );
+    }
+    const drafts = route.at || !page?.isLast ? [] : watch.live.drafts(watch.graph, messages);
+    drawStreamed(drafts.map((draft) => [JSON.stringify(draft), () => messageView(draft, draft.calls, opened)]));
+    drawBar([answer.error, !snapshot, page?.start, page?.total, messages.length + drafts.length === 0], () => {
+      if (!snapshot) return unready(answer);
+      return page && messages.length + drafts.length ? pages.bar(page, "Messages") : empty("No messages at this step");
+    });
+    if (page && page.start !== shownStart) {
+      // An earlier page is read from its end, and a later one from its start.
+      if (!page.isLast) element.scrollTop = page.start < shownStart && page.start > 0 ? element.scrollHeight : 0;
+      sticksToEnd = page.isLast && (sticksToEnd || page.start - shownStart > 10);
+      shownStart = page.start;
+    }
+    if (sticksToEnd) element.scrollTop = element.scrollHeight;
+  }
+  return { element, update };
+}
+
+/** @typedef {{task: string, name: string, href: string}} Inner */
+
+/** The nested graphs on the branch on show, each with the start of its first message. @type {(watch: Watch) => Inner[]} */
+function nestedByTask(watch) {
+  const children = watch.children();
+  const lineage = children.length ? watch.tree.lineage(watch.selected) : new Set();
+  return children
+    .filter((graph) => lineage.has(watch.tree.opening(graph)?.id ?? ""))
+    .slice(-MOST_LINKS)
+    .flatMap((graph) => {
+      const task = watch.summary(graph)?.title;
+      return task ? [{ task, name: nameOf(graph), href: link(place(watch.thread, graph)) }] : [];
+    });
+}
+
+/**
+ * Puts each result with its call. A call is taken to have run the nested graph whose first message is among its arguments.
+ * @param {Message[]} messages
+ * @param {string} status What the last message's unanswered calls are doing.
+ * @param {Inner[]} graphs
+ */
+function withResults(messages, status, graphs) {
+  /** @type {{index: number, message: Message, calls: import("./message.js").Call[]}[]} */
+  const turns = [];
+  messages.forEach((message, index) => {
+    const asking = turns.findLast(({ calls }) => calls.length);
+    const call = asking?.calls.find(({ id, result }) => id === message.answers && !result);
+    if (call) call.result = message;
+    else turns.push({ index, message, calls: message.calls.map((made) => ({ ...made })) });
+  });
+  for (const call of turns.at(-1)?.calls ?? []) call.status = status;
+  const free = [...graphs];
+  for (const call of turns.flatMap(({ calls }) => calls).reverse()) {
+    const texts = isObject(call.args) ? Object.values(call.args).filter((value) => typeof value === "string") : [];
+    const hasRun = call.result ? call.result.error !== "REJECTED" : call.status !== undefined;
+    const found = hasRun ? free.findLastIndex(({ task }) => texts.some((text) => text.trim().startsWith(task))) : -1;
+    if (found >= 0) [call.inner] = free.splice(found, 1);
+  }
+  return turns;
+}

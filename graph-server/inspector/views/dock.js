@@ -1,0 +1,45 @@
+// What is under every tab: a way back from the past, failures, pending questions and the composer.
+
+import { go, route } from "../data/route.js";
+import { h, keyed, region } from "../ui/dom.js";
+import { button, problem } from "../ui/parts.js";
+import { composer } from "./composer.js";
+import { questionView } from "./question.js";
+
+/** Further questions appear as these are answered. */
+const MOST_QUESTIONS = 20;
+
+/** @type {(watch: import("../data/watch.js").Watch) => View} */
+export function dock(watch) {
+  const [notes, questions, input] = [h("div"), h("div", "questions"), composer(watch)];
+  const [drawNotes, drawQuestions] = [region(notes), keyed(questions)];
+
+  function update() {
+    const { record } = watch;
+    const answer = watch.state();
+    const [run] = watch.runs()?.newest ?? [];
+    const failure = !route.at && record?.status === "failed" && (answer.value?.failures[0]?.join(": ") ?? run?.error);
+    const step = watch.tree.get(route.at)?.step;
+    drawNotes([route.at, step, failure], () => [
+      route.at &&
+        h(
+          "div",
+          "past",
+          h("span", {}, step === undefined ? `Viewing checkpoint ${route.at}` : `Viewing step ${step}`),
+          button("Back to the latest", () => go({ at: "" })),
+        ),
+      failure && problem(h("strong", {}, "The run failed. "), failure),
+    ]);
+    // What has been typed into a question stays while the past is looked at.
+    questions.hidden = Boolean(route.at) || record?.status === "running";
+    if (!answer.params?.at) {
+      const asked = answer.value?.interrupts.slice(0, MOST_QUESTIONS) ?? [];
+      drawQuestions(
+        asked.map((question) => [JSON.stringify([question, watch.served]), () => questionView(watch, question)]),
+      );
+    }
+    input.element.hidden = Boolean(route.at || watch.graph) || !watch.served;
+    input.update();
+  }
+  return { element: h("div", "dock", notes, questions, input.element), update };
+}

@@ -1,0 +1,66 @@
+// One message, with its tool calls and their results.
+
+import { isObject, textOf } from "../data/json.js";
+import { h } from "../ui/dom.js";
+import { brief, number } from "../ui/format.js";
+import { icon } from "../ui/icons.js";
+import { jsonTree, preview } from "../ui/json-tree.js";
+import { badge, fold, longText } from "../ui/parts.js";
+
+/**
+ * A call with what has come of it: `status` stands in for a result, and `inner` is the nested graph that it ran.
+ * @typedef {ToolCall & {result?: Message | undefined, status?: string, inner?: {name: string, href: string} | undefined}} Call
+ */
+
+/**
+ * @param {Message} message
+ * @param {Call[]} calls
+ * @param {Set<string>} opened The ids of the calls that are unfolded.
+ */
+export function messageView(message, calls, opened) {
+  const { role, text, reasoning, model, tokens } = message;
+  const facts = [model, tokens && `${number(tokens[0])} in, ${number(tokens[1])} out`].filter(Boolean).join(" · ");
+  return h(
+    "article",
+    { class: "message", "data-role": role },
+    h("header", {}, h("span", "role", role), message.name && h("span", "hint", message.name), h("span", "hint", facts)),
+    reasoning &&
+      fold("reasoning", ["Reasoning"], () => longText(reasoning, "prose"), { isOpen: !text && !calls.length }),
+    text && longText(text, "prose"),
+    message.images.map(image),
+    calls.map((call) => callView(call, opened)),
+  );
+}
+
+/** Only a picture that the message itself holds is shown, since an address would be a request. @param {string} url */
+function image(url) {
+  return /^data:image\/(png|jpeg|gif|webp);base64,/.test(url)
+    ? h("img", { src: url, alt: "A picture in the message" })
+    : h("div", "hint", `Picture: ${brief(url, 200)}`);
+}
+
+/** @type {(call: Call, opened: Set<string>) => HTMLElement} */
+function callView({ id, name, args, result, status, inner }, opened) {
+  const gist = (isObject(args) && Object.values(args).map(textOf).find(Boolean)) || textOf(args) || preview(args);
+  const outcome = result?.error
+    ? badge("failed", result.error)
+    : result
+      ? h("span", { class: "succeeded", role: "img", "aria-label": "finished" }, icon("check"))
+      : status && badge(status);
+  const details = () => [
+    h("h3", {}, "Arguments"),
+    jsonTree(args),
+    result && h("h3", {}, "Result"),
+    result && longText(result.text || "(no text)", "json"),
+    ...(result?.images.map(image) ?? []),
+  ];
+  return h(
+    "div",
+    "call",
+    fold("", [h("code", "call-name", name), h("span", "hint", brief(gist, 160)), outcome], details, {
+      isOpen: opened.has(id),
+      onToggle: (isOpen) => (isOpen ? opened.add(id) : opened.delete(id)),
+    }),
+    inner && h("a", { class: "call-inner", href: inner.href }, icon("nested"), `Open ${inner.name}`),
+  );
+}

@@ -1,0 +1,80 @@
+// Every channel at the step on show.
+
+import { nodeLabel } from "../data/ids.js";
+import { isObject } from "../data/json.js";
+import { FILES } from "../data/messages.js";
+import { link } from "../data/route.js";
+import { h, region } from "../ui/dom.js";
+import { plural, time } from "../ui/format.js";
+import { jsonTree } from "../ui/json-tree.js";
+import { fold, unready } from "../ui/parts.js";
+import { Pages } from "./pages.js";
+
+const MOST_PENDING = 100;
+
+/** @type {(watch: import("../data/watch.js").Watch) => View} */
+export function state(watch) {
+  const element = h("div", "scroll padded");
+  const draw = region(element);
+  /** @type {Map<string, Pages>} */
+  const lists = new Map();
+  /** @type {[Set<string>, Set<string>]} */
+  const [opened, closed] = [new Set(), new Set()];
+
+  /** @type {(title: string, hint: string, content: () => import("../ui/dom.js").Child) => HTMLElement} */
+  const card = (title, hint, content) =>
+    fold("card", [h("code", "card-title", title), h("span", "hint", hint)], content, {
+      isOpen: !closed.has(title),
+      onToggle: (isOpen) => (isOpen ? closed.delete(title) : closed.add(title)),
+    });
+
+  /** @type {(snapshot: Snapshot, channel: Channel) => {pages: Pages, page: ReturnType<Pages["read"]>}} */
+  function paged(snapshot, channel) {
+    const pages = lists.get(channel.name) ?? new Pages(watch.thread);
+    lists.set(channel.name, pages);
+    return { pages, page: pages.read(snapshot, channel) };
+  }
+
+  /** @type {(snapshot: Snapshot, channel: Channel) => HTMLElement} */
+  function channelCard(snapshot, channel) {
+    const { name, kind, value } = channel;
+    const reducer = watch.outline()?.channels.find((declared) => declared.name === name)?.reducer;
+    const { pages, page } = paged(snapshot, channel);
+    const hint = [reducer, kind, Array.isArray(value) && plural(page.total, "item")].filter(Boolean).join(" · ");
+    return card(name, hint, () => {
+      if (kind === FILES && isObject(value)) {
+        return h("a", { href: link({ tab: "files" }) }, plural(Object.keys(value).length, "file"));
+      }
+      if (!Array.isArray(value)) return jsonTree(value, { opened, path: name });
+      return [pages.bar(page, "Items"), jsonTree(page.items, { start: page.start, opened, path: name })];
+    });
+  }
+
+  function update() {
+    const answer = watch.state();
+    const snapshot = answer.value;
+    const pages = snapshot?.channels.map((channel) => channel.start > 0 && paged(snapshot, channel).page.items) ?? [];
+    const metadata = watch.graph ? undefined : watch.record?.metadata;
+    draw([answer, watch.outline(), JSON.stringify(metadata), ...pages], () => {
+      if (!snapshot) return unready(answer);
+      const { id, step, time_ms } = snapshot.checkpoint;
+      // Channels whose names start with an underscore are by custom private.
+      const channels = snapshot.channels.toSorted((a, b) => Number(a.name[0] === "_") - Number(b.name[0] === "_"));
+      const pending = snapshot.pending.slice(0, MOST_PENDING);
+      return [
+        h("p", "lead", h("strong", {}, `Step ${step}`), ` · checkpoint ${id} · ${time(time_ms)}`),
+        ...channels.map((channel) => channelCard(snapshot, channel)),
+        pending.length > 0 && h("h2", "section-title", "Pending writes", h("span", "count", snapshot.pending.length)),
+        ...pending.map(([node, to, write]) =>
+          card(`${nodeLabel(node)} → ${to}`, "not yet reduced", () => jsonTree(write)),
+        ),
+        ...snapshot.waiting_joins.map(({ target, missing }) =>
+          h("p", "lead", `${target} waits for ${missing.join(", ")}.`),
+        ),
+        metadata && h("h2", "section-title", "Thread"),
+        metadata && card("metadata", "", () => jsonTree(metadata, { opened, path: "/metadata" })),
+      ];
+    });
+  }
+  return { element, update };
+}

@@ -1,0 +1,85 @@
+//! The thread list, and what a thread's records say.
+
+use axum::Json;
+use axum::extract::State;
+use graph_core::{Spent, Status, ThreadRecord};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Place, Source, history};
+use crate::extract::Params;
+use crate::reply::{Refusal, Reply};
+
+const MOST_THREADS: usize = 200;
+const MOST_RUNS: usize = 200;
+
+#[derive(Deserialize)]
+pub(super) struct Search {
+    #[serde(default)]
+    text: String,
+    status: Option<Status>,
+    #[serde(default)]
+    offset: usize,
+    limit: Option<usize>,
+}
+
+#[derive(Serialize)]
+struct Listed {
+    #[serde(flatten)]
+    record: ThreadRecord,
+    title: Option<String>,
+}
+
+pub(super) async fn list(State(source): State<Source>, Params(search): Params<Search>) -> Reply<Json<Value>> {
+    let Source { archive, titles } = &source;
+    let (all, text) = (archive.search().await?, search.text.to_lowercase());
+    titles.keep_only(&all);
+    let has_text = |other: &str| other.to_lowercase().contains(&text);
+    let mut found = Vec::new();
+    for record in all.into_iter().filter(|record| search.status.is_none_or(|status| status == record.status))
+    {
+        if has_text(record.id.as_str())
+            || has_text(&record.graph)
+            || record.metadata.values().any(|value| has_text(&value.to_string()))
+            || titles.of(archive, &record).await.is_some_and(|title| has_text(&title))
+        {
+            found.push(record);
+        }
+    }
+    let (total, limit) = (found.len(), search.limit.unwrap_or(MOST_THREADS).min(MOST_THREADS));
+    let mut threads = Vec::new();
+    for record in found.into_iter().skip(search.offset).take(limit) {
+        threads.push(Listed { title: titles.of(archive, &record).await, record });
+    }
+    Ok(Json(json!({ "total": total, "threads": threads })))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Known {
+    /// How many of the nested graphs the page has already.
+    #[serde(default)]
+    known: usize,
+}
+
+/// What the page polls. It loads no state.
+pub(super) async fn one(
+    State(Source { archive, titles }): State<Source>,
+    Params(place): Params<Place>,
+    Params(Known { known }): Params<Known>,
+) -> Reply<Json<Value>> {
+    let thread = &place.thread;
+    let missing = || Refusal::not_found(format!("there is no thread `{thread}`; it may have been deleted"));
+    let record = archive.thread(thread).await?.ok_or_else(missing)?;
+    let newest = history::newest(&archive, &place).await?.map(|checkpoint| checkpoint.id);
+    let nested: Vec<_> = archive.nested(thread).await?.into_iter().skip(known).collect();
+    let title = titles.of(&archive, &record).await;
+    Ok(Json(json!({ "record": record, "title": title, "newest": newest, "nested": nested })))
+}
+
+pub(super) async fn runs(State(source): State<Source>, Params(place): Params<Place>) -> Reply<Json<Value>> {
+    let runs = source.archive.runs(&place.thread).await?;
+    let Spent { usage, working_time, .. } = Spent::by(&runs);
+    let working_ms = u64::try_from(working_time.as_millis()).unwrap_or(u64::MAX);
+    let newest: Vec<_> = runs.iter().rev().take(MOST_RUNS).collect();
+    Ok(Json(json!({ "total": runs.len(), "usage": usage, "working_ms": working_ms, "newest": newest })))
+}
