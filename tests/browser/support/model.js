@@ -1,0 +1,101 @@
+// A scripted model behind OpenAI's streaming protocol. The last message from the user chooses the script.
+
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+
+/**
+ * A reply with `held` text stops before that text until it is released.
+ * @typedef {{text?: string, held?: string, calls?: [name: string, args: unknown][]}} Reply
+ */
+
+export const RELEASE_NOTES = "Draft the release notes for version 2.4";
+export const RESEARCH = "List the changes since 2.3 that users will notice";
+export const TWO_EDITS = "Make two edits";
+export const SLOWLY = "Answer slowly";
+
+const NOTES = "# Version 2.4\n\n- Exports are streamed.\n- Search takes metadata filters.\n\nShips on Monday.\n";
+
+/** @type {(done: number) => [string, unknown]} */
+const plan = (done) => [
+  "write_todos",
+  {
+    todos: ["Collect the changes since 2.3", "Write the notes", "Correct the release day"].map((content, index) => ({
+      content,
+      status: index < done ? "completed" : index === done ? "in_progress" : "pending",
+    })),
+  },
+];
+
+/** @type {(old_string: string, new_string: string) => [string, unknown]} */
+const edit = (old_string, new_string) => ["edit_file", { file_path: "/notes/2.4.md", old_string, new_string }];
+
+/** @type {[string, unknown]} */
+const write = ["write_file", { file_path: "/notes/2.4.md", content: NOTES }];
+
+/** @type {Record<string, Reply[]>} */
+const SCRIPTS = {
+  [RELEASE_NOTES]: [
+    {
+      text: "I will have the changes collected first, and then write them up.",
+      calls: [plan(0), ["task", { description: RESEARCH, subagent_type: "researcher" }]],
+    },
+    { calls: [write, plan(2)] },
+    { text: "The draft is written, but the release has moved to Friday.", calls: [edit("Monday", "Friday")] },
+    { calls: [plan(3)] },
+    { text: "The notes are ready." },
+  ],
+  [RESEARCH]: [
+    { calls: [["ls", { path: "/" }]] },
+    { text: "Exports are streamed, and search takes metadata filters." },
+  ],
+  [TWO_EDITS]: [
+    { calls: [write] },
+    { calls: [edit("Monday", "Friday"), edit("Exports", "Imports")] },
+    { text: "Both are decided." },
+  ],
+  [SLOWLY]: [{ text: "The first half", held: " and the second." }],
+};
+
+/** @param {number} delay How long each reply takes, in milliseconds. */
+export async function startModel(delay = 0) {
+  let release = () => {};
+  const server = createServer(async (request, response) => {
+    const { messages } = /** @type {{messages: {role: string, content: string}[]}} */ (await json(request));
+    const turn = messages.slice(messages.findLastIndex(({ role }) => role === "user"));
+    const [asked, replies] = [turn[0].content, turn.filter(({ role }) => role === "assistant").length];
+    if (asked.startsWith("Fail")) return response.writeHead(400).end('{"error": {"message": "scripted refusal"}}');
+    const { text, held, calls = [] } = SCRIPTS[asked]?.[replies] ?? { text: `You said: ${asked}` };
+    /** @type {(delta: unknown, finish_reason?: string, usage?: unknown) => void} */
+    const send = (delta, finish_reason, usage) => {
+      response.write(`data: ${JSON.stringify({ choices: [{ index: 0, delta, finish_reason }], usage })}\n\n`);
+    };
+    await new Promise((resolve) => setTimeout(resolve, delay));
+    response.writeHead(200, { "content-type": "text/event-stream" });
+    send({ role: "assistant", content: text });
+    if (held) {
+      await new Promise((resolve) => {
+        release = () => resolve(undefined);
+      });
+      send({ content: held });
+    }
+    const tool_calls = calls.map(([name, args], index) => ({
+      index,
+      id: `call-${messages.length}-${index}`,
+      type: "function",
+      function: { name, arguments: JSON.stringify(args) },
+    }));
+    const usage = { prompt_tokens: 1000 + 100 * messages.length, completion_tokens: 50 };
+    send({ tool_calls }, calls.length ? "tool_calls" : "stop", usage);
+    response.end("data: [DONE]\n\n");
+  });
+  const url = await listen(server);
+  return { env: { OPENAI_BASE_URL: url, OPENAI_API_KEY: "none", MODEL_NAME: "scripted" }, release: () => release() };
+}
+
+/** Listens on a free loopback port, without keeping the process alive. @param {import("node:http").Server} server */
+export async function listen(server) {
+  server.on("connection", (socket) => socket.unref());
+  await once(server.listen(0, "127.0.0.1").unref(), "listening");
+  return `http://127.0.0.1:${/** @type {import("node:net").AddressInfo} */ (server.address()).port}`;
+}
