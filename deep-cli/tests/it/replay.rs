@@ -88,6 +88,18 @@ fn it_can_go_live_at_the_difference() {
 }
 
 #[test]
+fn the_schema_mode_is_the_recorded_one_under_any_name() {
+    let format = "response_format.schema = { type = 'object', properties.a.type = 'string' }\n";
+    let user = User::new([say(r#"{"a":"b"}"#)]);
+    user.write("agent.toml", format!("{format}model.schema_mode = true"));
+    user.exits(0, &with(&["run", "Go"]));
+    for model in ["", "model = 'bedrock:other'"] {
+        user.write("agent.toml", format!("{format}{model}"));
+        offline(&user, 0, &[]);
+    }
+}
+
+#[test]
 fn a_sandbox_is_not_started() {
     let user = User::new([calls([("execute", json!({ "command": "echo hi" }))]), say("Done.")]);
     user.write("launch.sh", "echo started >> \"$(dirname \"$0\")/starts\"\nexec \"$@\"\n");

@@ -118,7 +118,11 @@ async fn an_agent_mounts_as_it_is_with_its_tokens_labelled_and_its_usage_counted
         .stream(Modes::TOKENS);
     let (mut main, mut nested) = (String::new(), String::new());
     while let Some(event) = run.next().await {
-        let EventKind::Token(_, Token::Text(text)) = event.kind else { panic!("{event:?}") };
+        let text = match event.kind {
+            EventKind::Token(_, Token::Text(text)) => text,
+            EventKind::Token(_, Token::Call { .. }) => continue,
+            _ => panic!("{event:?}"),
+        };
         if event.source.path() == ["worker"] { nested.push_str(&text) } else { main.push_str(&text) }
     }
     let outcome = run.outcome().await.unwrap();

@@ -263,6 +263,7 @@ async fn tokens_progress_and_usage_are_reported() {
     while let Some(event) = run.next().await {
         match event.kind {
             EventKind::Token(_, Token::Text(text)) => said.push_str(&text),
+            EventKind::Token(_, Token::Call { .. }) => {}
             EventKind::Custom(_, custom) if custom.get::<ModelEvent>().is_some() => {}
             EventKind::Custom(_, custom) => seen.push(match custom.get::<ToolEvent>().unwrap() {
                 ToolEvent::Started { call, .. } => call.name().to_owned(),

@@ -8,6 +8,7 @@ mod retry;
 
 use deep_harness::{AgentEvent, ApprovalRequest, error_code};
 use deep_models::{ChatRequest, ErrorKind, Message, ModelError, ScriptedModel, Usage};
+use graph_core::event::{EventKind, Token};
 use graph_core::{Channels, Outcome, Result, Run, Thread};
 use serde_json::{Value, json};
 
@@ -48,6 +49,10 @@ fn approve(thread: &Thread<Channels>, paused: &Outcome<Channels>) -> Run<Channel
 async fn watch(run: Run<Channels>) -> (Vec<Value>, Result<Outcome<Channels>>) {
     let (mut stream, mut events) = (run.stream(AgentEvent::modes()), Vec::new());
     while let Some(event) = stream.next().await {
+        // A call is reported whole, when it starts.
+        if matches!(event.kind, EventKind::Token(_, Token::Call { .. })) {
+            continue;
+        }
         let event = AgentEvent::of(&event).unwrap();
         let json = serde_json::to_string(&event).unwrap();
         assert_eq!(serde_json::from_str::<AgentEvent>(&json).unwrap(), event);
