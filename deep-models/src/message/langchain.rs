@@ -240,7 +240,7 @@ fn read_block(block: &Value, has_calls: bool) -> Result<Option<Block>, String> {
             first(&["/extras/origin"]).into_iter().fold(thought, Reasoning::with_origin).into()
         }
         Some("tool_use" | "tool_call") if has_calls => return Ok(None),
-        Some(other) => return Err(format!("a `{other}` block is not supported; send text and images")),
+        Some(other) => return Err(format!("the type `{other}` is not supported; send text and images")),
     }))
 }
 

@@ -3,6 +3,7 @@
 
 mod choosing;
 mod conversation;
+mod langchain;
 mod live;
 mod message;
 mod openai;
