@@ -40,7 +40,7 @@ mod messages;
 pub mod middleware;
 mod model;
 mod progress;
-#[cfg(any(feature = "mcp", feature = "web"))]
+#[cfg(any(feature = "async-subagents", feature = "mcp", feature = "web"))]
 mod remote;
 mod replay;
 mod scrub;

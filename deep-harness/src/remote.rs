@@ -76,3 +76,27 @@ impl Secrets {
         abridged(self.hide(text.trim()).replace(|c: char| c.is_control() && c != '\n', " "), QUOTE_BYTES)
     }
 }
+
+/// Fills in `${NAME}`, `${NAME:-default}` and `${env:NAME}`.
+///
+/// A value is never expanded in its turn, and a `$` that starts no `${...}` is an ordinary character.
+#[cfg(any(feature = "async-subagents", feature = "mcp"))]
+pub(crate) fn expand(
+    mut text: &str,
+    mut lookup: impl FnMut(&str) -> Option<String>,
+) -> Result<String, String> {
+    let mut expanded = String::new();
+    while let Some((before, rest)) = text.split_once("${")
+        && let Some((inner, after)) = rest.split_once('}')
+    {
+        let (name, default) =
+            inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+        let name = name.strip_prefix("env:").unwrap_or(name);
+        let value = lookup(name).filter(|value| !value.is_empty() || default.is_none());
+        expanded += before;
+        expanded +=
+            value.as_deref().or(default).ok_or_else(|| format!("the variable `{name}` is not set"))?;
+        text = after;
+    }
+    Ok(expanded + text)
+}

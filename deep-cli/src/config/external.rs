@@ -7,6 +7,7 @@ use deep_harness::{Tool, ToolError};
 use deep_models::ToolSpec;
 
 use super::Settings;
+use super::async_subagent::RemoteAgent;
 use super::search::Search;
 use super::tool_names::Catalogue;
 use super::trust::Consent;
@@ -15,6 +16,7 @@ use crate::exit::Result;
 impl Settings {
     pub(crate) fn consent(&self) -> Consent {
         let requests = self.servers.requests().chain(self.config.search.iter().flat_map(Search::requests));
+        let requests = requests.chain(self.config.async_subagents.iter().map(RemoteAgent::request));
         Consent { workspace: self.host.workspace.clone(), requests: requests.chain(self.reach()).collect() }
     }
 

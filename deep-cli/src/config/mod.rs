@@ -1,6 +1,7 @@
 //! agent.toml, and the agent that it describes. Each module has some of its tables, and maps them to the
 //! library's builders; what is not set keeps the library's default.
 
+mod async_subagent;
 mod backend;
 mod external;
 mod knowledge;
@@ -29,10 +30,11 @@ use std::sync::Arc;
 
 use deep_harness::backend::Backend;
 use deep_harness::mcp::McpSettings;
-use deep_harness::middleware::{Filesystem, Memory, Permission, Skills, Todos};
+use deep_harness::middleware::{AsyncSubAgents, Filesystem, Memory, Permission, Skills, Todos};
 use deep_harness::{Agent, DeepAgentBuilder, Recording};
 use serde::Deserialize;
 
+use self::async_subagent::RemoteAgent;
 use self::backend::{Host, Shell, Storage};
 use self::knowledge::{MemoryOptions, SkillFolder, SkillOptions};
 use self::limits::{Budget, Limits};
@@ -115,6 +117,7 @@ struct Config {
     allow_unguarded_execute: bool,
     interrupt_on: InterruptOn,
     subagents: Vec<SubAgent>,
+    async_subagents: Vec<RemoteAgent>,
     max_merged_lines: Option<usize>,
     conflict_note: Option<String>,
     general_purpose: Option<Switch<GeneralPurpose>>,
@@ -142,6 +145,7 @@ struct Instructions {
     todos: Option<String>,
     filesystem: Option<String>,
     subagents: Option<String>,
+    async_subagents: Option<String>,
     skills: Option<String>,
     memory: Option<String>,
 }
@@ -193,6 +197,11 @@ impl Config {
         if !self.memory.is_empty() {
             let memory = self.memory_options.build(self.memory, files.backend())?;
             agent = agent.middleware(memory.set(texts.memory, Memory::with_instructions));
+        }
+        if !self.async_subagents.is_empty() {
+            let remote = self.async_subagents.iter().map(|remote| remote.build(host.recording.is_some()));
+            let remote = AsyncSubAgents::new(remote.collect::<Result<Vec<_>>>()?);
+            agent = agent.middleware(remote.set(texts.async_subagents, AsyncSubAgents::with_instructions));
         }
         let (model_limits, tool_limits) = self.limits.build();
         agent = retry::set_model_recovery(agent, self.retry, self.fallback, &models)?

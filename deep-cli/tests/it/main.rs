@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod approval;
+mod async_subagents;
 mod bad_input;
 mod chat;
 mod config;

@@ -16,10 +16,11 @@ type Shared = Arc<dyn Middleware>;
 
 const FILESYSTEM: &str = "filesystem";
 const SUBAGENTS: &str = "subagents";
+const ASYNC_SUBAGENTS: &str = "async_subagents";
 const SKILLS: &str = "skills";
 const MEMORY: &str = "memory";
 /// The built-ins that come before the user's middleware, in order.
-const OUTER: [&str; 5] = ["todos", SKILLS, FILESYSTEM, SUBAGENTS, "summarization"];
+const OUTER: [&str; 6] = ["todos", SKILLS, FILESYSTEM, SUBAGENTS, "summarization", ASYNC_SUBAGENTS];
 /// Those after it. Each fallback model gets its retries, and neither repeats the user's wrappers. Patching must see whatever the user's did to a request; memory changes, so it comes last in
 /// the prompt, and all before it can be cached.
 const INNER: [&str; 4] = ["model_fallback", "model_retry", "patch_tool_calls", MEMORY];
@@ -92,7 +93,8 @@ fn build_subagents(deep: &DeepAgentBuilder, profile: &mut Profile) -> Result<Sub
                 .skills(&deep.skills);
         let replaces_a_built_in = |middleware: &&Shared| {
             let name = middleware.name();
-            (OUTER.contains(&name) || INNER.contains(&name)) && ![SUBAGENTS, MEMORY].contains(&name)
+            (OUTER.contains(&name) || INNER.contains(&name))
+                && ![SUBAGENTS, ASYNC_SUBAGENTS, MEMORY].contains(&name)
         };
         spec.middleware = deep.middleware.iter().filter(replaces_a_built_in).cloned().collect();
         subagents = subagents.with(spec);

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{McpError, McpServer};
+use crate::remote::expand;
 
 /// One entry of an `mcpServers` file. Texts may hold `${NAME}`, `${NAME:-default}` and `${env:NAME}`.
 ///
@@ -143,22 +144,4 @@ impl std::fmt::Debug for McpSettings {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("McpSettings").field("command", &self.command).finish_non_exhaustive()
     }
-}
-
-/// A value is never expanded in its turn, and a `$` that starts no `${...}` is an ordinary character.
-fn expand(mut text: &str, mut lookup: impl FnMut(&str) -> Option<String>) -> Result<String, String> {
-    let mut expanded = String::new();
-    while let Some((before, rest)) = text.split_once("${")
-        && let Some((inner, after)) = rest.split_once('}')
-    {
-        let (name, default) =
-            inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
-        let name = name.strip_prefix("env:").unwrap_or(name);
-        let value = lookup(name).filter(|value| !value.is_empty() || default.is_none());
-        expanded += before;
-        expanded +=
-            value.as_deref().or(default).ok_or_else(|| format!("the variable `{name}` is not set"))?;
-        text = after;
-    }
-    Ok(expanded + text)
 }

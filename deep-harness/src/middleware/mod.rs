@@ -1,5 +1,7 @@
 //! The [`Middleware`] trait, and the built-in middleware, each of which uses only the public API.
 
+#[cfg(feature = "async-subagents")]
+mod async_subagents;
 mod budget;
 mod context_editing;
 mod filesystem;
@@ -24,6 +26,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use graph_core::{Admission, ChannelSpec, Channels, Context, NodeResult};
 
+#[cfg(feature = "async-subagents")]
+pub use self::async_subagents::{
+    ASYNC_TASKS, AsyncSubAgent, AsyncSubAgents, AsyncTask, AsyncTaskStatus, UpdateStrategy,
+};
 pub(crate) use self::budget::Accounts;
 pub use self::budget::{Allowance, Budget, Price};
 pub use self::context_editing::ContextEditing;

@@ -3,6 +3,8 @@
 
 mod answers;
 mod approval;
+#[cfg(all(feature = "async-subagents", feature = "mcp", feature = "web"))]
+mod async_subagents;
 mod context;
 mod deep;
 mod edits;
@@ -24,3 +26,4 @@ mod tool_selector;
 mod tools;
 #[cfg(all(feature = "mcp", feature = "web"))]
 mod web;
+mod wire;

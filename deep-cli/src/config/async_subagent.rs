@@ -1,0 +1,64 @@
+//! `[[async_subagents]]`
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use deep_harness::middleware::{AsyncSubAgent, UpdateStrategy};
+use serde::{Deserialize, Serialize};
+
+use super::Configure;
+use super::trust::Request;
+use crate::env;
+use crate::exit::{Failure, Result};
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(super) struct RemoteAgent {
+    name: String,
+    description: String,
+    url: String,
+    graph_id: String,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    update_strategy: Option<UpdateStrategy>,
+    timeout: Option<NonZeroU32>,
+}
+
+impl RemoteAgent {
+    /// In a replay it needs no variable, and gets an address that no server can have.
+    pub(super) fn build(&self, is_replay: bool) -> Result<AsyncSubAgent> {
+        if is_replay {
+            return Ok(AsyncSubAgent::new(
+                &self.name,
+                &self.description,
+                "http://replay.invalid",
+                &self.graph_id,
+            ));
+        }
+        env::read(|variable| self.as_written().with_variables(variable))?.map_err(Failure::usage)
+    }
+
+    /// Whatever the model has read can go to that server, with no approval.
+    pub(super) fn request(&self) -> Request {
+        let mut names = Vec::new();
+        let noting = |name: &str| {
+            names.push(name.to_owned());
+            Some(String::new())
+        };
+        drop(self.as_written().with_variables(noting));
+        let with = if names.is_empty() { String::new() } else { format!(" and the variables {names:?}") };
+        let (url, name) = (self.url.split('?').next().unwrap_or_default(), &self.name);
+        Request::new(format!("send tasks{with} to {url:?}, for the async sub-agent {name:?}"), self)
+    }
+
+    fn as_written(&self) -> AsyncSubAgent {
+        AsyncSubAgent::new(&self.name, &self.description, &self.url, &self.graph_id)
+            .set(&self.headers, |agent, (name, value)| agent.header(name, value))
+            .set(self.update_strategy, AsyncSubAgent::update_strategy)
+            .set(
+                self.timeout.map(|seconds| Duration::from_secs(seconds.get().into())),
+                AsyncSubAgent::timeout,
+            )
+    }
+}
