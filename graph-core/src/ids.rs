@@ -10,6 +10,7 @@
 //! | `12.0:review/3` | a checkpoint of that graph |
 //! | `12.0:review/3.1#0` | the first question of a task in it |
 
+use std::borrow::Cow;
 use std::fmt::{self, Write as _};
 use std::str::FromStr;
 
@@ -178,14 +179,18 @@ impl Namespace {
 const RESERVED: [(char, &str); 4] = [('/', "%2F"), (':', "%3A"), ('#', "%23"), ('%', "%25")];
 
 /// Makes a user's name safe to stand in an id.
-pub(crate) fn escape(name: &str) -> String {
-    name.chars().fold(String::new(), |mut escaped, next| {
+pub(crate) fn escape(name: &str) -> Cow<'_, str> {
+    if !name.bytes().any(|byte| RESERVED.iter().any(|(reserved, _)| *reserved == char::from(byte))) {
+        return Cow::Borrowed(name);
+    }
+    let escaped = name.chars().fold(String::new(), |mut escaped, next| {
         match RESERVED.iter().find(|(reserved, _)| *reserved == next) {
             Some((_, code)) => escaped.push_str(code),
             None => escaped.push(next),
         }
         escaped
-    })
+    });
+    Cow::Owned(escaped)
 }
 
 pub(crate) fn unescape(name: &str) -> String {

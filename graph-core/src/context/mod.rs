@@ -110,7 +110,8 @@ impl Context {
     /// Those are told apart by the order in which they occur, so give each concurrent part of a node its own.
     #[must_use]
     pub fn scoped(&self, name: &str) -> Self {
-        self.with_scope(format!("{}{}:", self.prefix(), escape(name)), self.stop().cloned())
+        // Every hook of every task comes through here, and `format!` would allocate three times.
+        self.with_scope([self.prefix(), &escape(name), ":"].concat(), self.stop().cloned())
     }
 
     /// Whether the run, or this attempt of a CPU-bound node, has been given up. Async work is simply dropped

@@ -96,7 +96,7 @@ impl Context {
     pub(crate) fn child_namespace(&self, name: &str) -> Namespace {
         let (name, prefix) = (escape(name), self.prefix());
         let label = match self.task.log().occurrence(&format!("/{prefix}{name}")) {
-            0 if prefix.is_empty() => name,
+            0 if prefix.is_empty() => name.into_owned(),
             occurrence => format!("{name}:{prefix}{occurrence}"),
         };
         self.namespace().child(Nesting { round: self.task.round, task: self.task.index, label: &label })
