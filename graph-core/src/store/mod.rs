@@ -31,6 +31,10 @@ pub use self::item::{Expect, Item};
 pub use self::query::{Listing, Search};
 use crate::Result;
 
+/// The first label of the namespaces in which a server keeps its runs. It sorts after all ordinary text, and a
+/// search or listing that names no label stops short of it, and of any other label that starts with it.
+pub const RESERVED: &str = "\u{10ffff}";
+
 /// Storage for [items](self). The crate `graph-checkpoint` has implementations, and a test suite for yours.
 ///
 /// No method may block the async runtime, and a read sees every write that has returned.

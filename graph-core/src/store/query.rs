@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::filter::Filter;
-use super::{Comparison, Item, owned};
+use super::{Comparison, Item, RESERVED, owned};
 use crate::Result;
 
 /// Which items [`Store::search`](super::Store::search) gives.
@@ -81,6 +81,7 @@ impl Search {
     ) -> Result<Vec<I>, E> {
         let matching = candidates
             .into_iter()
+            .take_while(|item| !item.as_ref().is_ok_and(|item| is_hidden(&self.prefix, &item.borrow().namespace)))
             .filter(|item| item.as_ref().map_or(true, |item| self.matches(item.borrow())));
         page(matching, self.offset, self.limit)
     }
@@ -146,7 +147,8 @@ impl Listing {
         candidates: impl IntoIterator<Item = Result<Vec<String>, E>>,
     ) -> Result<Vec<Vec<String>>, E> {
         let mut last = None;
-        let distinct = candidates.into_iter().filter_map(|candidate| {
+        let visible = candidates.into_iter().take_while(|it| !it.as_ref().is_ok_and(|it| is_hidden(&self.prefix, it)));
+        let distinct = visible.filter_map(|candidate| {
             let Ok(mut labels) = candidate else { return Some(candidate) };
             let matches = labels.starts_with(&self.prefix) && labels.ends_with(&self.suffix);
             labels.truncate(self.max_depth);
@@ -154,6 +156,10 @@ impl Listing {
         });
         page(distinct, self.offset, self.limit)
     }
+}
+
+fn is_hidden(prefix: &[String], namespace: &[String]) -> bool {
+    prefix.is_empty() && namespace.first().is_some_and(|label| label.starts_with(RESERVED))
 }
 
 /// An error counts even among the skipped.
