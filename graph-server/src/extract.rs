@@ -72,6 +72,48 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
     }
 }
 
+/// The query string, for keys that can repeat and flags that clients spell in several ways.
+pub(crate) type Pairs = Params<Vec<(String, String)>>;
+
+impl Pairs {
+    /// An empty value counts as none, and a JSON list as its items.
+    pub(crate) fn all<T: DeserializeOwned>(&self, key: &str) -> Reply<Vec<T>> {
+        let texts = self
+            .texts(key)
+            .flat_map(|text| serde_json::from_str(text).unwrap_or_else(|_| vec![text.to_owned()]));
+        let parse = |text: String| serde_json::from_value(text.into()).map_err(|error| wrong(key, error));
+        texts.map(parse).collect()
+    }
+
+    pub(crate) fn one<T: DeserializeOwned>(&self, key: &str) -> Reply<Option<T>> {
+        Ok(self.all(key)?.pop())
+    }
+
+    pub(crate) fn text(&self, key: &str) -> Option<&str> {
+        self.texts(key).last()
+    }
+
+    pub(crate) fn number(&self, key: &str) -> Reply<Option<usize>> {
+        self.text(key).map(|text| text.parse().map_err(|error| wrong(key, error))).transpose()
+    }
+
+    pub(crate) fn flag(&self, key: &str) -> Reply<bool> {
+        match self.text(key).map(str::to_ascii_lowercase).as_deref() {
+            None | Some("0" | "false") => Ok(false),
+            Some("1" | "true") => Ok(true),
+            Some(_) => Err(wrong(key, "expected `true` or `false`")),
+        }
+    }
+
+    fn texts<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(name, text)| name == key && !text.is_empty()).map(|(_, text)| &**text)
+    }
+}
+
+fn wrong(key: &str, why: impl std::fmt::Display) -> Refusal {
+    Refusal::invalid(format!("the parameter `{key}` is not valid: {why}"))
+}
+
 /// The variable parts of the path.
 pub(crate) struct Ids<T>(pub T);
 

@@ -1,10 +1,56 @@
-//! Serves compiled graphs over HTTP, to LangGraph's clients.
+//! Serves compiled graphs over HTTP to LangGraph's clients, with durable runs and an inspector.
+//!
+//! ```no_run
+//! use graph_checkpoint::Sqlite;
+//! use graph_core::{START, State, StateGraph};
+//! use graph_server::{DEFAULT_ADDRESS, Server};
+//!
+//! #[derive(Clone, Default, State)]
+//! struct Counter {
+//!     #[reducer(sum)]
+//!     count: u32,
+//! }
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let graph = StateGraph::<Counter>::new()
+//!     .node("add", |_, _| async { Ok(Counter::update().count(1)) })
+//!     .edge(START, "add")
+//!     .compile()?;
+//!
+//! let server = Server::new(Sqlite::open("runs.db").await?).graph("counter", graph);
+//! server.bind(DEFAULT_ADDRESS).await?.serve().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! [`Server::start`] gives an axum router to mount in an application of your own.
 
+mod app;
+mod config;
 mod error;
 mod extract;
+mod fence;
+mod graphs;
 mod guard;
 mod inspector;
+mod listen;
+mod metrics;
+mod protocol;
 mod reply;
+mod routes;
+mod runs;
+mod server;
 mod settings;
+mod socket;
+mod stream;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use config::RunConfig;
 pub use error::{Error, ErrorKind, Result};
+pub use listen::{DEFAULT_ADDRESS, Listening};
+pub use server::{Server, Service};
+
+/// A panic in one request must not poison the server for the others.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

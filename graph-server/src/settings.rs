@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+pub(crate) type ErrorCodes = fn(&graph_core::Error) -> Option<&str>;
+
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub api_key: Option<String>,
@@ -12,6 +14,7 @@ pub(crate) struct Settings {
     pub max_queued: usize,
     pub stream_buffer_bytes: usize,
     pub grace: Duration,
+    pub error_codes: Option<ErrorCodes>,
 }
 
 impl Default for Settings {
@@ -26,6 +29,7 @@ impl Default for Settings {
             stream_buffer_bytes: 8 << 20,
             // Within the 30 s after which Kubernetes kills a process.
             grace: Duration::from_secs(25),
+            error_codes: None,
         }
     }
 }

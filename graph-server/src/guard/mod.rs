@@ -12,8 +12,9 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
-use axum::response::{IntoResponse, Response};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use axum::response::Response;
+use futures::{StreamExt, TryStreamExt};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use self::key::Key;
 use self::site::Sites;
@@ -21,6 +22,8 @@ use crate::reply::{Refusal, Reply};
 use crate::settings::Settings;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// A client that is cut off while it sends sees a broken connection, and not why.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Guard {
     key: Option<Key>,
@@ -53,19 +56,24 @@ impl Guard {
     }
 
     async fn read(&self, body: Body) -> Reply<Body> {
-        let limit = self.max_body_bytes;
-        let too_large =
-            || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {limit} bytes"));
         if body.is_end_stream() {
             return Ok(body);
         }
-        let mut body = Limited::new(body, limit);
-        match tokio::time::timeout(BODY_TIMEOUT, (&mut body).collect()).await {
-            Ok(Ok(whole)) => Ok(whole.to_bytes().into()),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-            Ok(Err(error)) => Err(Refusal::invalid(format!("the body cannot be read: {error}"))),
-            Err(_) => Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive")),
+        let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
+        let too_slow = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive");
+        let deadline = Instant::now() + BODY_TIMEOUT;
+        while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(too_slow)? {
+            let chunk =
+                chunk.map_err(|error| Refusal::invalid(format!("the body cannot be read: {error}")))?;
+            if whole.len() + chunk.len() > self.max_body_bytes {
+                let rest = chunks.try_for_each(|_| std::future::ready(Ok(())));
+                let _ = timeout(DISCARD_TIMEOUT, rest).await;
+                let why = format!("the body is larger than {} bytes", self.max_body_bytes);
+                return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, why));
+            }
+            whole.extend_from_slice(&chunk);
         }
+        Ok(whole.into())
     }
 }
 
@@ -89,5 +97,5 @@ async fn check_caller(State(guard): State<Arc<Guard>>, request: Request, next: N
     }
     let (parts, body) = request.into_parts();
     let request = Request::from_parts(parts, guard.read(body).await?);
-    Ok(next.run(request).await.into_response())
+    Ok(next.run(request).await)
 }

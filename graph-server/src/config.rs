@@ -1,0 +1,20 @@
+//! What a client says about a run, for its nodes to read.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// A run's `config` and `context`, as the client sent them. A node gets it with `context.get::<RunConfig>()`.
+///
+/// It passes no `admit` hook, and is on disk until the run ends.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunConfig {
+    /// `config.configurable`.
+    pub configurable: Map<String, Value>,
+    /// `config.metadata`.
+    pub metadata: Map<String, Value>,
+    /// `config.tags`.
+    pub tags: Vec<String>,
+    /// `context`, or null.
+    pub context: Value,
+}

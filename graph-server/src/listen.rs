@@ -1,0 +1,127 @@
+//! Listening, and stopping on a signal.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use axum::serve::ListenerExt;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, ErrorKind, Result, Service, routes};
+
+/// `127.0.0.1:2024`, where LangGraph's tools look for a local server.
+pub const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 2024);
+
+/// All the clients of a server that has restarted come back at once.
+const BACKLOG: u32 = 4096;
+/// How long connections get, after a drain, to take what was written to them.
+const LAST_WRITES: Duration = Duration::from_secs(2);
+
+pub(crate) fn open(address: SocketAddr) -> Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // On Windows it would let another program take the port.
+        socket.set_reuseaddr(cfg!(not(windows)))?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    listen().map_err(|error: io::Error| {
+        Error::new(
+            ErrorKind::Bind,
+            format!("cannot listen on {address}: {error}; choose another address or port"),
+        )
+    })
+}
+
+/// A server that has its address. Connections wait until it [serves](Self::serve).
+#[must_use = "no request is answered until it serves"]
+pub struct Listening {
+    listener: TcpListener,
+    address: SocketAddr,
+    service: Service,
+}
+
+impl Listening {
+    pub(crate) fn new(listener: TcpListener, service: Service) -> Result<Self> {
+        let address = listener.local_addr().map_err(failed)?;
+        Ok(Self { listener, address, service })
+    }
+
+    /// Where it listens, with the port that the system chose if it was given 0.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until SIGTERM or Ctrl-C, and then [drains](Service::drain). A second signal ends the grace.
+    pub async fn serve(self) -> Result<()> {
+        let (mut first, mut both) = (Signals::watch().map_err(failed)?, Signals::watch().map_err(failed)?);
+        let second = async {
+            both.next().await;
+            both.next().await;
+        };
+        self.run(first.next(), second).await
+    }
+
+    /// Serves until `stop` is ready, and then [drains](Service::drain).
+    pub async fn serve_until(self, stop: impl Future<Output = ()>) -> Result<()> {
+        self.run(stop, std::future::pending()).await
+    }
+
+    async fn run(self, stop: impl Future<Output = ()>, hurry: impl Future<Output = ()>) -> Result<()> {
+        let app =
+            routes::standalone(self.service.router()).into_make_service_with_connect_info::<SocketAddr>();
+        // Events are small, and must not wait for the next.
+        let listener = self.listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let drained = CancellationToken::new();
+        let serving = axum::serve(listener, app).with_graceful_shutdown(drained.clone().cancelled_owned());
+        // Requests are answered during the drain, so that clients can still follow and cancel their runs.
+        let stopping = async {
+            stop.await;
+            self.service.drain_until(hurry).await;
+            drained.cancel();
+            tokio::time::sleep(LAST_WRITES).await;
+        };
+        tokio::select! {
+            served = serving.into_future() => served.map_err(failed),
+            () = stopping => Ok(()),
+        }
+    }
+}
+
+fn failed(error: io::Error) -> Error {
+    Error::new(ErrorKind::Bind, format!("cannot serve: {error}"))
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn watch() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn watch() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}

@@ -1,0 +1,99 @@
+//! The JSON that LangGraph's clients send and expect.
+
+mod checkpoint;
+mod select;
+mod state;
+mod thread;
+
+use std::io;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use graph_core::{Interrupt, ThreadId};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+pub(crate) use self::checkpoint::{Checkpoint, CheckpointRef};
+pub(crate) use self::select::select;
+pub(crate) use self::state::{ThreadState, checkpoint_metadata};
+pub(crate) use self::thread::{Thread, ThreadStatus};
+use crate::reply::{Refusal, Reply};
+use crate::runs::{Ending, Failure};
+
+pub(crate) const INTERRUPT: &str = "__interrupt__";
+
+/// The last millisecond that has a four-digit year.
+const LAST_MS: u64 = 253_402_300_799_999;
+
+pub(crate) fn now_ms() -> u64 {
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX)
+}
+
+/// In ISO 8601, with an offset: Python before 3.11 does not read a `Z`.
+pub(crate) fn time(ms: u64) -> String {
+    let time = UNIX_EPOCH + Duration::from_millis(ms.min(LAST_MS));
+    humantime::format_rfc3339_millis(time).to_string().replace('Z', "+00:00")
+}
+
+pub(crate) fn now() -> String {
+    time(now_ms())
+}
+
+/// A thread that exists may have any id, since the library and the command line allow any.
+pub(crate) fn check_new_id(thread: &ThreadId) -> Reply<()> {
+    let is_uuid = thread.as_str().parse::<Uuid>().is_ok() && !thread.as_str().contains(['{', ':']);
+    is_uuid.then_some(()).ok_or_else(|| Refusal::invalid(format!("the thread id `{thread}` is not a UUID")))
+}
+
+pub(crate) fn unknown_thread(thread: &ThreadId) -> Refusal {
+    check_new_id(thread).err().unwrap_or_else(|| Refusal::not_found(format!("there is no thread `{thread}`")))
+}
+
+/// A pending question.
+#[derive(Clone, Serialize, JsonSchema)]
+#[schemars(rename = "Interrupt")]
+pub(crate) struct Question {
+    id: String,
+    value: Value,
+}
+
+pub(crate) fn questions(asked: &[Interrupt]) -> Vec<Question> {
+    let question = |asked: &Interrupt| Question {
+        id: asked.id.to_string(),
+        value: asked.question().unwrap_or_default(),
+    };
+    asked.iter().map(question).collect()
+}
+
+/// What a wait gives for a run that succeeded.
+pub(crate) fn result(mut values: Value, asked: &[Interrupt]) -> Value {
+    if let Some(values) = values.as_object_mut().filter(|_| !asked.is_empty()) {
+        values.insert(INTERRUPT.into(), json!(questions(asked)));
+    }
+    values
+}
+
+/// What a wait gives for a run that failed.
+pub(crate) fn failed(failure: &Failure) -> Value {
+    json!({ "__error__": failure })
+}
+
+/// What a wait gives; `None` for a cancelled run, which has no result of its own.
+pub(crate) fn result_of(ending: &Ending) -> Option<Value> {
+    let succeeded = || {
+        Some(match ending.try_values()? {
+            Ok(values) => result(values, &ending.interrupts),
+            Err(error) => failed(&(&error).into()),
+        })
+    };
+    ending.run.error.as_ref().map(failed).or_else(succeeded)
+}
+
+/// The error that ends a body without its last chunk. Clients then reconnect, and do not take it for complete.
+pub(crate) async fn break_connection() -> io::Error {
+    // What was written before, the headers too, is flushed only once the body has to be waited for.
+    tokio::task::yield_now().await;
+    io::Error::other("the server is stopping")
+}

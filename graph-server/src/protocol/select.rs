@@ -1,0 +1,30 @@
+//! The option `select`.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::reply::{Refusal, Reply};
+
+/// Only these fields of an object, or all if none is named. `values.NAME` is one channel.
+pub(crate) fn select(object: impl Serialize, fields: &[String]) -> Reply<Value> {
+    let whole = json!(object);
+    if fields.is_empty() {
+        return Ok(whole);
+    }
+    let mut chosen = json!({});
+    for field in fields {
+        if let Some(value) = whole.get(field) {
+            chosen[field] = value.clone();
+        } else if let Some((channel, values)) = field.strip_prefix("values.").zip(whole.get("values")) {
+            let some = &mut chosen["values"];
+            match values.get(channel) {
+                Some(value) => some[channel] = value.clone(),
+                None if some.is_null() => *some = json!({}),
+                None => {}
+            }
+        } else {
+            return Err(Refusal::invalid(format!("there is no field `{field}` to select")));
+        }
+    }
+    Ok(chosen)
+}

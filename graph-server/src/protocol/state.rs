@@ -1,0 +1,88 @@
+//! A thread at a checkpoint.
+
+use graph_core::wire::{JsonSnapshot, TaskState};
+use graph_core::{CheckpointInfo, ThreadId};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Checkpoint, Question, questions, time};
+
+/// A graph's state at a checkpoint, and what runs next.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct ThreadState {
+    values: Value,
+    next: Vec<String>,
+    tasks: Vec<Task>,
+    interrupts: Vec<Question>,
+    metadata: Value,
+    created_at: Option<String>,
+    checkpoint: Option<Checkpoint>,
+    parent_checkpoint: Option<Checkpoint>,
+}
+
+/// A task of the step after a checkpoint.
+#[derive(Serialize, JsonSchema)]
+struct Task {
+    id: String,
+    name: String,
+    path: [String; 2],
+    error: Option<String>,
+    interrupts: Vec<Question>,
+    /// Names the graph that it runs, if any.
+    checkpoint: Option<Checkpoint>,
+    /// That graph's state, with `subgraphs`.
+    state: Option<Box<ThreadState>>,
+    result: Option<Value>,
+}
+
+impl ThreadState {
+    /// Before the first run.
+    pub(crate) fn empty() -> Self {
+        let (next, tasks, interrupts, metadata, created_at, checkpoint, parent_checkpoint) =
+            Default::default();
+        Self {
+            values: json!({}),
+            next,
+            tasks,
+            interrupts,
+            metadata,
+            created_at,
+            checkpoint,
+            parent_checkpoint,
+        }
+    }
+
+    pub(crate) fn new(thread: &ThreadId, snapshot: JsonSnapshot) -> Self {
+        let saved = &snapshot.checkpoint;
+        Self {
+            next: snapshot.next.iter().map(ToString::to_string).collect(),
+            interrupts: questions(&snapshot.interrupts),
+            metadata: checkpoint_metadata(saved),
+            created_at: Some(time(saved.time_ms)),
+            checkpoint: Some(Checkpoint::of(thread, &saved.id)),
+            parent_checkpoint: saved.parent.as_ref().map(|parent| Checkpoint::of(thread, parent)),
+            tasks: snapshot.tasks.into_iter().map(|task| Task::new(thread, task)).collect(),
+            values: snapshot.values,
+        }
+    }
+}
+
+impl Task {
+    fn new(thread: &ThreadId, task: TaskState) -> Self {
+        Self {
+            id: task.id.to_string(),
+            name: task.node.to_string(),
+            path: ["__pregel_pull".into(), task.node.to_string()],
+            error: task.error,
+            interrupts: questions(&task.interrupts),
+            checkpoint: task.nested.last().map(|graph| Checkpoint::newest(thread, graph)),
+            state: task.state.map(|state| ThreadState::new(thread, *state).into()),
+            result: task.result,
+        }
+    }
+}
+
+pub(crate) fn checkpoint_metadata(saved: &CheckpointInfo) -> Value {
+    json!({ "source": saved.source, "step": saved.step, "parents": {} })
+}

@@ -1,0 +1,78 @@
+//! A thread.
+
+use std::collections::BTreeMap;
+
+use graph_core::wire::JsonSnapshot;
+use graph_core::{Status, ThreadRecord};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Question, questions, time};
+use crate::runs::Failure;
+
+/// `interrupted` means that something is left to run, after a pause or a cancellation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ThreadStatus {
+    Busy,
+    Error,
+    Idle,
+    Interrupted,
+}
+
+impl ThreadStatus {
+    pub(crate) fn of(record: &ThreadRecord, has_unfinished_runs: bool) -> Self {
+        match record.status {
+            _ if has_unfinished_runs => Self::Busy,
+            Status::Running => Self::Busy,
+            Status::Failed => Self::Error,
+            Status::Paused | Status::Cancelled | Status::Abandoned => Self::Interrupted,
+            _ => Self::Idle,
+        }
+    }
+}
+
+/// A thread, with its newest state.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Thread {
+    thread_id: String,
+    created_at: String,
+    updated_at: String,
+    state_updated_at: String,
+    metadata: BTreeMap<String, Value>,
+    status: ThreadStatus,
+    config: Map<String, Value>,
+    context: Map<String, Value>,
+    /// Null before the first run.
+    values: Value,
+    /// By the id of the task that asked.
+    interrupts: BTreeMap<String, Vec<Question>>,
+    error: Option<Failure>,
+}
+
+impl Thread {
+    pub(crate) fn new(
+        record: ThreadRecord,
+        status: ThreadStatus,
+        state: Option<JsonSnapshot>,
+        error: Option<Failure>,
+    ) -> Self {
+        let asking = state.iter().flat_map(|state| &state.tasks).filter(|task| !task.interrupts.is_empty());
+        Self {
+            thread_id: record.id.to_string(),
+            created_at: time(record.created_ms),
+            updated_at: time(record.updated_ms),
+            state_updated_at: time(
+                state.as_ref().map_or(record.created_ms, |state| state.checkpoint.time_ms),
+            ),
+            metadata: record.metadata,
+            status,
+            config: Map::new(),
+            context: Map::new(),
+            interrupts: asking.map(|task| (task.id.to_string(), questions(&task.interrupts))).collect(),
+            values: state.map(|state| state.values).unwrap_or_default(),
+            error,
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Waiting for a run's result, and reading its events.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::{Body, Bytes};
+use axum::extract::State;
+use axum::http::header::{CACHE_CONTROL, CONTENT_LOCATION, CONTENT_TYPE, LOCATION};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use futures::{Stream, StreamExt};
+use graph_core::{CheckpointId, ThreadId};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::threads::newest_state;
+use super::{Route, Table};
+use crate::app::App;
+use crate::extract::{Ids, Pairs};
+use crate::protocol;
+use crate::reply::{Refusal, Reply};
+use crate::runs::{Active, End, Failure, Found, Past, RunId, RunStatus, Stop};
+use crate::stream::{Line, Mode, Reader};
+
+pub(super) const EVENT_STREAM: &str = "text/event-stream";
+const JSON: &str = "application/json";
+/// A wait sends white space this often, so that proxies and clients do not give up on it.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
+
+pub(super) fn routes(table: Table) -> Table {
+    table
+        .add(
+            Route::get("/threads/{thread_id}/runs/{run_id}/join", join, "Wait for a run's output")
+                .query(&["cancel_on_disconnect"])
+                .gives::<Value>(),
+        )
+        .add(
+            Route::get(
+                "/threads/{thread_id}/runs/{run_id}/stream",
+                rejoin,
+                "Join a run's stream, after `Last-Event-ID`",
+            )
+            .query(&["stream_mode", "cancel_on_disconnect"])
+            .gives_text(EVENT_STREAM),
+        )
+}
+
+/// Clients put their base URL in front, so it is right wherever the router is mounted.
+pub(super) fn location(thread: &ThreadId, run: RunId, rest: &str) -> String {
+    format!("/threads/{}/runs/{run}{rest}", utf8_percent_encode(thread.as_str(), ESCAPED))
+}
+
+/// Goes with a response, and cancels the run if that is dropped before the run's end.
+#[derive(Default)]
+pub(super) struct Tether(Option<(App, Arc<Active>)>);
+
+impl Tether {
+    pub(super) fn new(app: &App, run: &Arc<Active>, cancels: bool) -> Self {
+        Self(cancels.then(|| (app.clone(), run.clone())))
+    }
+
+    fn hold(self, body: impl Stream<Item = io::Result<Bytes>> + Send + 'static) -> Body {
+        Body::from_stream(body.inspect(move |_| _ = &self))
+    }
+}
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        // In a drain it is the server that leaves.
+        if let Some((app, run)) = self.0.take().filter(|(app, _)| !app.runs.is_draining())
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(async move { app.runs.cancel(&run, Stop::Interrupt).await });
+        }
+    }
+}
+
+pub(super) fn events(thread: &ThreadId, run: RunId, reader: Reader, tether: Tether) -> Response {
+    let places =
+        [(CONTENT_LOCATION, location(thread, run, "")), (LOCATION, location(thread, run, "/stream"))];
+    let kind = [(CONTENT_TYPE, EVENT_STREAM), (CACHE_CONTROL, "no-store")];
+    (places, kind, [("x-accel-buffering", "no")], tether.hold(reader.into_body())).into_response()
+}
+
+/// The headers go at once, so that a client whose connection breaks knows where to ask again.
+pub(super) fn result_when_ended(app: App, run: Arc<Active>, tether: Tether) -> Response {
+    let thread = run.info().thread_id;
+    let places =
+        [(CONTENT_LOCATION, location(&thread, run.id, "")), (LOCATION, location(&thread, run.id, "/join"))];
+    let body = futures::stream::try_unfold(Some((app, run)), async |waiting| {
+        let Some((app, run)) = waiting else { return Ok(None) };
+        let ending = match tokio::time::timeout(HEARTBEAT, run.ended()).await {
+            Err(_) => return Ok(Some((Bytes::from_static(b"\n"), Some((app, run))))),
+            Ok(End::Suspended) => return Err(protocol::break_connection().await),
+            Ok(End::Ended(ending)) => ending,
+        };
+        let result = match protocol::result_of(&ending) {
+            Some(result) => result,
+            None => stored_result(&app, &ending.run.thread_id, None).await.unwrap_or_else(|it| refused(&it)),
+        };
+        Ok(Some((result.to_string().into(), None)))
+    });
+    (places, [(CONTENT_TYPE, JSON), (CACHE_CONTROL, "no-store")], tether.hold(body)).into_response()
+}
+
+/// The output at a checkpoint, or at the newest.
+async fn stored_result(app: &App, thread: &ThreadId, at: Option<&CheckpointId>) -> Reply<Value> {
+    let Some(record) = app.archive.thread(thread).await? else { return Ok(json!({})) };
+    let Some((served, newest)) = app.graph_of(&record).zip(newest_state(app, &record).await?) else {
+        return Ok(json!({}));
+    };
+    let state = match at {
+        Some(at) if *at != newest.checkpoint.id => served.graph.thread(thread).state_at(at).await?,
+        _ => newest,
+    };
+    Ok(protocol::result(served.output(state.values), &state.interrupts))
+}
+
+async fn past_result(app: &App, past: &Past) -> Reply<Value> {
+    match &past.run.info.error {
+        Some(failure) => Ok(protocol::failed(failure)),
+        None => stored_result(app, &past.run.info.thread_id, past.run.checkpoint.as_ref()).await,
+    }
+}
+
+fn failure(refusal: &Refusal) -> Failure {
+    let code = if refusal.status == StatusCode::NOT_FOUND { "NOT_FOUND" } else { Failure::OTHER };
+    Failure::new(code, &refusal.detail)
+}
+
+fn refused(refusal: &Refusal) -> Value {
+    protocol::failed(&failure(refusal))
+}
+
+async fn join(
+    State(app): State<App>,
+    Ids((thread, id)): Ids<(ThreadId, RunId)>,
+    query: Pairs,
+) -> Reply<Response> {
+    Ok(match app.runs.find(&thread, id).await {
+        Ok(Found::Active(run)) => {
+            let tether = Tether::new(&app, &run, query.flag("cancel_on_disconnect")?);
+            result_when_ended(app, run, tether)
+        }
+        Ok(Found::Past(past)) => match past.result {
+            Some(result) => ([(CONTENT_TYPE, JSON)], result).into_response(),
+            None => Json(past_result(&app, &past).await?).into_response(),
+        },
+        // The protocol tells of an unknown run in the body.
+        Err(refusal) if refusal.status == StatusCode::NOT_FOUND => Json(refused(&refusal)).into_response(),
+        Err(refusal) => return Err(refusal),
+    })
+}
+
+async fn rejoin(
+    State(app): State<App>,
+    Ids((thread, id)): Ids<(ThreadId, RunId)>,
+    query: Pairs,
+    headers: HeaderMap,
+) -> Reply<Response> {
+    let (modes, cancels) = (query.all::<Mode>("stream_mode")?, query.flag("cancel_on_disconnect")?);
+    let after = headers.get("last-event-id").and_then(|id| id.to_str().ok()).filter(|id| !id.is_empty());
+    let mut tether = Tether::default();
+    let reader = match app.runs.find(&thread, id).await {
+        Ok(Found::Active(run)) => {
+            tether = Tether::new(&app, &run, cancels);
+            run.feed.join(after)
+        }
+        Ok(Found::Past(past)) => match &past.feed {
+            Some(feed) => feed.join(after),
+            None => Reader::of(last_words(&app, &past, after.is_some()).await?),
+        },
+        Err(refusal) if refusal.status == StatusCode::NOT_FOUND => {
+            Reader::of(vec![Line::error(&failure(&refusal))])
+        }
+        Err(refusal) => return Err(refusal),
+    };
+    Ok(events(&thread, id, reader.only(modes), tether))
+}
+
+/// The end of a stream whose events are no longer kept.
+async fn last_words(app: &App, past: &Past, wants_replay: bool) -> Reply<Vec<Line>> {
+    let run = &past.run.info;
+    let mut lines = Vec::from_iter(run.error.as_ref().map(Line::error));
+    if wants_replay && run.status == RunStatus::Success {
+        let result = past_result(app, past).await?;
+        if let Some(asked) = result.get(protocol::INTERRUPT) {
+            lines.push(Line::new(Mode::Updates, "updates", json!({ protocol::INTERRUPT: asked })));
+        }
+        lines.push(Line::new(Mode::Values, "values", result));
+        lines.retain(|line| line.mode.is_some_and(|mode| run.kwargs.stream_mode.contains(&mode)));
+    }
+    Ok(lines)
+}

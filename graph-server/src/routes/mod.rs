@@ -1,0 +1,99 @@
+//! The HTTP routes, a module for each kind of thing.
+
+mod assistants;
+mod follow;
+mod new_run;
+mod runs;
+mod search;
+mod state;
+mod store;
+mod system;
+mod table;
+mod threads;
+
+use std::sync::Arc;
+
+use axum::response::Redirect;
+use axum::routing::{any, get};
+use axum::{Extension, Json, Router};
+use graph_core::Archive;
+
+use self::system::{Description, Health, Info};
+pub(crate) use self::table::{Route, Table};
+use crate::app::App;
+use crate::guard::Guard;
+use crate::reply::{Refusal, Reply};
+use crate::{inspector, socket};
+
+/// The most that one page of a list holds.
+const MAX_PAGE: usize = 1000;
+
+/// Routes of LangGraph's server that this one lacks. A bare 404 would read as an unknown id.
+const UNSUPPORTED: [(&str, &[&str]); 7] = [
+    ("crons", &["/runs/crons", "/runs/crons/{*rest}", "/threads/{thread_id}/runs/crons"]),
+    (
+        "changing assistants; each graph is one",
+        &["/assistants", "/assistants/{assistant_id}/versions", "/assistants/{assistant_id}/latest"],
+    ),
+    (
+        "listing subgraphs; draw the graph with `xray`",
+        &["/assistants/{assistant_id}/subgraphs", "/assistants/{assistant_id}/subgraphs/{*rest}"],
+    ),
+    ("batches; create or cancel each run", &["/runs/batch", "/runs/cancel"]),
+    ("pruning over HTTP; delete each thread", &["/threads/prune"]),
+    (
+        "a thread's event stream; join a run's stream, or use the thread's WebSocket",
+        &["/threads/{thread_id}/stream", "/threads/{thread_id}/stream/{*rest}"],
+    ),
+    ("thread commands; create a run", &["/threads/{thread_id}/commands"]),
+];
+
+pub(crate) fn all(app: App, guard: &Arc<Guard>) -> Router {
+    let parts = [
+        system::routes,
+        assistants::routes,
+        threads::routes,
+        search::routes,
+        state::routes,
+        runs::routes,
+        follow::routes,
+        store::routes,
+        socket::routes,
+    ];
+    let table = parts.iter().fold(Table::default(), |table, add| add(table));
+    let description = Description(table.openapi().to_string().into());
+    let (open, mut private) = table.into_routers(&app);
+    for (what, paths) in UNSUPPORTED {
+        for path in paths {
+            private = private.route(path, any(async move || Refusal::unsupported(what)));
+        }
+    }
+    with_inspector(open, private.layer(Extension(description)), app.archive.clone(), guard)
+}
+
+pub(crate) fn read_only(archive: Archive, guard: &Arc<Guard>) -> Router {
+    let open = Router::new().route("/ok", get(async || Json(Health { ok: true })));
+    let private = Router::new().route("/info", get(async || Json(Info::new(None))));
+    with_inspector(open, private, archive, guard)
+}
+
+fn with_inspector(open: Router, private: Router, archive: Archive, guard: &Arc<Guard>) -> Router {
+    guard.around(open.merge(inspector::pages()), private.merge(inspector::data(archive)))
+}
+
+/// The front page of a server that is not part of another application.
+pub(crate) fn standalone(router: Router) -> Router {
+    let unknown = async || Refusal::not_found("there is no such route; /openapi.json lists them");
+    router.route("/", get(async || Redirect::temporary("inspector"))).fallback(unknown)
+}
+
+/// The size of a page, which is 10 unless the client says.
+fn page_size(limit: Option<usize>) -> Reply<usize> {
+    let too_large = || Refusal::invalid(format!("`limit` can be at most {MAX_PAGE}; ask for more in pages"));
+    Some(limit.unwrap_or(10)).filter(|&limit| limit <= MAX_PAGE).ok_or_else(too_large)
+}
+
+/// Refuses the first of these options that was given.
+fn refuse_any<const N: usize>(options: [(&str, bool); N]) -> Reply<()> {
+    options.iter().find(|(_, is_given)| *is_given).map_or(Ok(()), |(what, _)| Err(Refusal::unsupported(what)))
+}

@@ -1,0 +1,233 @@
+//! The body that asks for a run.
+
+use std::time::Duration;
+
+use graph_core::ThreadId;
+use graph_core::wire::Start;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::refuse_any;
+use crate::RunConfig;
+use crate::app::App;
+use crate::protocol::{CheckpointRef, now_ms};
+use crate::reply::{Refusal, Reply};
+use crate::runs::{Order, Strategy, Terms};
+use crate::stream::{Mode, StreamOptions};
+
+/// With neither `input` nor `command`, the thread goes on from its checkpoint.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["assistant_id"]))]
+pub(super) struct NewRun {
+    /// An assistant's id, or its graph's name.
+    assistant_id: Option<String>,
+    input: Option<Value>,
+    command: Command,
+    config: Config,
+    context: Value,
+    metadata: Map<String, Value>,
+    checkpoint: Option<CheckpointRef>,
+    checkpoint_id: Option<CheckpointRef>,
+    /// Nodes, or `*` for all.
+    interrupt_before: OneOrMany<String>,
+    interrupt_after: OneOrMany<String>,
+    #[schemars(with = "OneOrMany<Mode>")]
+    stream_mode: OneOrMany<Value>,
+    stream_subgraphs: bool,
+    stream_resumable: bool,
+    multitask_strategy: Strategy,
+    if_not_exists: OnMissing,
+    on_disconnect: OnDisconnect,
+    /// What becomes of the thread of a run that was given none.
+    on_completion: OnCompletion,
+    durability: Option<Durability>,
+    /// `false` is the durability `exit`.
+    checkpoint_during: Option<bool>,
+    after_seconds: f64,
+    /// Resuming is always strict.
+    #[serde(rename = "strict_resume")]
+    _strict_resume: bool,
+    #[schemars(skip)]
+    webhook: Option<Value>,
+    #[schemars(skip)]
+    feedback_keys: Vec<Value>,
+    #[schemars(skip)]
+    langsmith_tracer: Option<Value>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Command {
+    /// One answer, or answers by interrupt id.
+    resume: Option<Value>,
+    update: Option<Value>,
+    goto: Option<Value>,
+    #[schemars(skip)]
+    graph: Option<Value>,
+    /// What JavaScript's `Command` class marks itself with.
+    #[serde(rename = "lg_name")]
+    #[schemars(skip)]
+    _class: Option<String>,
+}
+
+/// Other keys are the client's own, such as a name for its traces.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Config {
+    configurable: Option<Map<String, Value>>,
+    metadata: Option<Map<String, Value>>,
+    tags: Option<Vec<String>>,
+    #[serde(alias = "recursionLimit")]
+    recursion_limit: Option<u64>,
+    #[serde(alias = "maxConcurrency")]
+    max_concurrency: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a name or a list of names")]
+#[schemars(inline)]
+enum OneOrMany<T> {
+    Many(Vec<T>),
+    One(T),
+}
+
+impl<T> Default for OneOrMany<T> {
+    fn default() -> Self {
+        Self::Many(Vec::new())
+    }
+}
+
+impl<T> OneOrMany<T> {
+    fn into_vec(self) -> Vec<T> {
+        match self {
+            Self::Many(items) => items,
+            Self::One(item) => vec![item],
+        }
+    }
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum OnMissing {
+    #[default]
+    Reject,
+    Create,
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum OnDisconnect {
+    #[default]
+    Continue,
+    Cancel,
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum OnCompletion {
+    #[default]
+    Delete,
+    Keep,
+}
+
+/// `async` is served as `sync`: each step is saved before the next starts.
+#[derive(PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Durability {
+    Sync,
+    Async,
+    Exit,
+}
+
+impl NewRun {
+    pub(super) fn cancels_on_disconnect(&self) -> bool {
+        self.on_disconnect == OnDisconnect::Cancel
+    }
+
+    pub(super) fn into_order(
+        mut self,
+        app: &App,
+        thread: Option<ThreadId>,
+        is_watched: bool,
+    ) -> Reply<Order> {
+        refuse_any([
+            ("`webhook`; join the run, or follow its thread", self.webhook.is_some()),
+            ("`feedback_keys`", !self.feedback_keys.is_empty()),
+            ("`langsmith_tracer`", self.langsmith_tracer.is_some()),
+            ("`command.graph`", self.command.graph.is_some()),
+        ])?;
+        let assistant =
+            self.assistant_id.take().ok_or_else(|| Refusal::invalid("a run needs `assistant_id`"))?;
+        let served = app.graphs.by_name_or_id(&assistant).ok_or_else(|| app.graphs.unknown(&assistant))?;
+        let delay = Duration::try_from_secs_f64(self.after_seconds)
+            .map_err(|_| Refusal::invalid("`after_seconds` must be a number of seconds, and not negative"))?;
+        let delay_ms = u64::try_from(delay.as_millis()).unwrap_or(u64::MAX);
+        let (start, stream) = (self.start()?, self.stream()?);
+        let terms = Terms {
+            graph: served.name.clone(),
+            config: RunConfig {
+                configurable: self.config.configurable.unwrap_or_default(),
+                metadata: self.config.metadata.unwrap_or_default(),
+                tags: self.config.tags.unwrap_or_default(),
+                context: self.context,
+            },
+            recursion_limit: self.config.recursion_limit,
+            concurrency: self.config.max_concurrency,
+            saves_only_at_exit: self
+                .durability
+                .map_or(self.checkpoint_during == Some(false), |it| it == Durability::Exit),
+            is_temporary: thread.is_none() && self.on_completion == OnCompletion::Delete,
+            not_before_ms: if delay_ms == 0 { 0 } else { now_ms().saturating_add(delay_ms) },
+        };
+        Ok(Order {
+            creates_thread: thread.is_none() || self.if_not_exists == OnMissing::Create,
+            thread: thread.unwrap_or_else(ThreadId::generate),
+            start,
+            terms,
+            strategy: self.multitask_strategy,
+            metadata: self.metadata,
+            stream,
+            is_watched,
+        })
+    }
+
+    fn start(&mut self) -> Reply<Start> {
+        let mut start = Start::new()
+            .break_before(std::mem::take(&mut self.interrupt_before).into_vec())
+            .break_after(std::mem::take(&mut self.interrupt_after).into_vec());
+        let parts: [(_, fn(Start, Value) -> Start); 4] = [
+            (self.input.take(), Start::input),
+            (self.command.resume.take(), Start::resume),
+            (self.command.update.take(), Start::update),
+            (self.command.goto.take(), Start::goto),
+        ];
+        for (given, add) in parts {
+            if let Some(given) = given {
+                start = add(start, given);
+            }
+        }
+        let configured = self.config.configurable.as_ref().and_then(|it| it.get("checkpoint_id")?.as_str());
+        let configured = configured.map(|id| CheckpointRef::Id(id.to_owned()));
+        Ok(match CheckpointRef::first_id([&self.checkpoint, &self.checkpoint_id, &configured])? {
+            Some(checkpoint) => start.at(checkpoint),
+            None => start,
+        })
+    }
+
+    fn stream(&mut self) -> Reply<StreamOptions> {
+        // Parsed apart, since an untagged enum would not say which mode is unknown.
+        let mut modes: Vec<Mode> =
+            serde_json::from_value(std::mem::take(&mut self.stream_mode).into_vec().into()).map_err(
+                |error| Refusal::invalid(format!("`stream_mode` is not one that this server has: {error}")),
+            )?;
+        if modes.is_empty() {
+            modes.push(Mode::Values);
+        }
+        modes.sort_unstable();
+        modes.dedup();
+        let (stream_subgraphs, stream_resumable) = (self.stream_subgraphs, self.stream_resumable);
+        Ok(StreamOptions { stream_mode: modes, stream_subgraphs, stream_resumable })
+    }
+}

@@ -1,0 +1,114 @@
+//! Creating, listing and cancelling runs.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_LOCATION;
+use axum::response::{IntoResponse, Response};
+use graph_core::ThreadId;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::follow::{self, EVENT_STREAM, Tether, location};
+use super::new_run::NewRun;
+use super::{Route, Table, page_size};
+use crate::app::App;
+use crate::extract::{Body, Ids, Pairs};
+use crate::protocol::select;
+use crate::reply::{Refusal, Reply};
+use crate::runs::{Accepted, Found, RunId, RunInfo};
+
+const RUNS: &str = "/threads/{thread_id}/runs";
+const RUN: &str = "/threads/{thread_id}/runs/{run_id}";
+
+pub(super) fn routes(table: Table) -> Table {
+    let starts = [
+        Route::post(RUNS, create, "Start a run").gives::<RunInfo>(),
+        Route::post("/threads/{thread_id}/runs/wait", wait, "Run, and get the output").gives::<Value>(),
+        Route::post("/threads/{thread_id}/runs/stream", stream, "Run, and stream").gives_text(EVENT_STREAM),
+        Route::post("/runs", create, "Start a run in a temporary thread").gives::<RunInfo>(),
+        Route::post("/runs/wait", wait, "Run in a temporary thread, and get the output").gives::<Value>(),
+        Route::post("/runs/stream", stream, "Run in a temporary thread, and stream").gives_text(EVENT_STREAM),
+    ];
+    starts
+        .into_iter()
+        .fold(table, |table, start| table.add(start.takes::<NewRun>()))
+        .add(
+            Route::get(RUNS, list, "List runs, newest first")
+                .query(&["limit", "offset", "status", "select"])
+                .gives::<Vec<RunInfo>>(),
+        )
+        .add(Route::get(RUN, get, "Get a run").gives::<RunInfo>())
+        .add(Route::delete(RUN, delete, "Forget a run that has ended").status(StatusCode::NO_CONTENT))
+        .add(
+            Route::post(
+                "/threads/{thread_id}/runs/{run_id}/cancel",
+                cancel,
+                "Cancel a run; with `wait`, as a join",
+            )
+            .query(&["wait", "action"])
+            .status(StatusCode::ACCEPTED),
+        )
+}
+
+#[derive(Deserialize)]
+struct Place {
+    thread_id: Option<ThreadId>,
+}
+
+async fn submit(app: &App, place: Place, new: NewRun, is_watched: bool) -> Reply<(Accepted, Tether)> {
+    let cancels = new.cancels_on_disconnect();
+    let accepted = app.runs.submit(new.into_order(app, place.thread_id, is_watched)?).await?;
+    let tether = Tether::new(app, &accepted.run, cancels);
+    Ok((accepted, tether))
+}
+
+async fn create(State(app): State<App>, Ids(place): Ids<Place>, Body(new): Body<NewRun>) -> Reply<Response> {
+    let Accepted { info, .. } = app.runs.submit(new.into_order(&app, place.thread_id, false)?).await?;
+    Ok(([(CONTENT_LOCATION, location(&info.thread_id, info.run_id, ""))], Json(info)).into_response())
+}
+
+async fn wait(State(app): State<App>, Ids(place): Ids<Place>, Body(new): Body<NewRun>) -> Reply<Response> {
+    let (Accepted { run, .. }, tether) = submit(&app, place, new, false).await?;
+    Ok(follow::result_when_ended(app, run, tether))
+}
+
+async fn stream(State(app): State<App>, Ids(place): Ids<Place>, Body(new): Body<NewRun>) -> Reply<Response> {
+    let (Accepted { run, info, reader }, tether) = submit(&app, place, new, true).await?;
+    Ok(follow::events(&info.thread_id, run.id, reader.unwrap_or_else(|| run.feed.join(None)), tether))
+}
+
+async fn list(State(app): State<App>, Ids(thread): Ids<ThreadId>, query: Pairs) -> Reply<Json<Vec<Value>>> {
+    app.thread(&thread).await?;
+    let (offset, fields) = (query.number("offset")?.unwrap_or(0), query.all("select")?);
+    let wanted = offset.saturating_add(page_size(query.number("limit")?)?);
+    let runs = app.runs.list(&thread, query.one("status")?, wanted).await?;
+    runs.iter().skip(offset).map(|run| select(run, &fields)).collect::<Reply<_>>().map(Json)
+}
+
+async fn get(State(app): State<App>, Ids((thread, id)): Ids<(ThreadId, RunId)>) -> Reply<Json<RunInfo>> {
+    Ok(Json(match app.runs.find(&thread, id).await? {
+        Found::Active(run) => run.info(),
+        Found::Past(past) => past.run.info,
+    }))
+}
+
+async fn delete(State(app): State<App>, Ids((thread, id)): Ids<(ThreadId, RunId)>) -> Reply<StatusCode> {
+    app.runs.forget(&thread, id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn cancel(
+    State(app): State<App>,
+    Ids((thread, id)): Ids<(ThreadId, RunId)>,
+    query: Pairs,
+) -> Reply<Response> {
+    let (waits, stop) = (query.flag("wait")?, query.one("action")?.unwrap_or_default());
+    match app.runs.find(&thread, id).await? {
+        Found::Active(run) if app.runs.cancel(&run, stop).await? => Ok(if waits {
+            follow::result_when_ended(app, run, Tether::default())
+        } else {
+            StatusCode::ACCEPTED.into_response()
+        }),
+        _ => Err(Refusal::not_found(format!("run `{id}` has ended, so there is nothing to cancel"))),
+    }
+}

@@ -1,0 +1,152 @@
+//! Finding threads.
+
+use std::cmp::Ordering;
+
+use axum::Json;
+use axum::extract::State;
+use graph_core::ThreadRecord;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::threads::{describe, newest_state, status};
+use super::{Route, Table, page_size, refuse_any};
+use crate::app::App;
+use crate::extract::Body;
+use crate::protocol::{Thread, ThreadStatus, select};
+use crate::reply::Reply;
+
+pub(super) fn routes(table: Table) -> Table {
+    table
+        .add(
+            Route::post("/threads/search", search, "Find threads")
+                .takes::<ThreadQuery>()
+                .gives::<Vec<Thread>>(),
+        )
+        .add(Route::post("/threads/count", count, "Count threads").takes::<ThreadQuery>().gives::<usize>())
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct ThreadQuery {
+    /// A filter as the store's.
+    metadata: Map<String, Value>,
+    /// Channels and the values that they must have.
+    values: Map<String, Value>,
+    ids: Option<Vec<String>>,
+    status: Option<ThreadStatus>,
+    limit: Option<usize>,
+    offset: usize,
+    sort_by: ThreadOrder,
+    sort_order: SortOrder,
+    select: Vec<String>,
+    #[schemars(skip)]
+    extract: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum ThreadOrder {
+    #[default]
+    CreatedAt,
+    #[serde(alias = "state_updated_at")]
+    UpdatedAt,
+    ThreadId,
+    Status,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum SortOrder {
+    Asc,
+    #[default]
+    Desc,
+}
+
+impl SortOrder {
+    pub(super) fn apply(self, ascending: Ordering) -> Ordering {
+        if self == Self::Asc { ascending } else { ascending.reverse() }
+    }
+}
+
+/// Whether an object has these fields, with at least these fields inside them.
+pub(super) fn contains(object: &Value, wanted: &Map<String, Value>) -> bool {
+    wanted.iter().all(|(name, wanted)| match (object.get(name), wanted) {
+        (Some(found @ Value::Object(_)), Value::Object(wanted)) => contains(found, wanted),
+        (found, _) => found == Some(wanted),
+    })
+}
+
+impl ThreadQuery {
+    /// The first `wanted` matches. A state is read only where `values` needs it.
+    async fn matches(&self, app: &App, wanted: usize) -> Reply<Vec<ThreadRecord>> {
+        refuse_any([("`extract`; use `select`", !self.extract.is_empty())])?;
+        let mut search = app.archive.search().metadata(self.metadata.clone().into());
+        if self.sort_by == ThreadOrder::CreatedAt {
+            search = search.by_creation();
+        }
+        let is_by_time = matches!(self.sort_by, ThreadOrder::CreatedAt | ThreadOrder::UpdatedAt);
+        let is_filtered = self.ids.is_some() || self.status.is_some() || !self.values.is_empty();
+        if is_by_time && self.sort_order == SortOrder::Desc && !is_filtered {
+            return Ok(search.limit(wanted).await?);
+        }
+
+        let mut ids: Option<Vec<_>> = self.ids.as_ref().map(|ids| ids.iter().map(String::as_str).collect());
+        ids.iter_mut().for_each(|ids| ids.sort_unstable());
+        let mut found: Vec<_> =
+            search.await?.into_iter().map(|record| (status(app, &record), record)).collect();
+        found.retain(|(status, record)| {
+            self.status.is_none_or(|wanted| wanted == *status)
+                && ids.as_ref().is_none_or(|ids| ids.binary_search(&record.id.as_str()).is_ok())
+        });
+        found.sort_by(|(a_status, a), (b_status, b)| {
+            let order = match self.sort_by {
+                ThreadOrder::CreatedAt => a.created_ms.cmp(&b.created_ms),
+                ThreadOrder::UpdatedAt => a.updated_ms.cmp(&b.updated_ms),
+                ThreadOrder::Status => a_status.cmp(b_status),
+                ThreadOrder::ThreadId => Ordering::Equal,
+            };
+            self.sort_order.apply(order.then_with(|| a.id.cmp(&b.id)))
+        });
+        let mut matches = Vec::new();
+        for (_, record) in found {
+            if matches.len() == wanted {
+                break;
+            }
+            if self.values.is_empty()
+                || newest_state(app, &record)
+                    .await?
+                    .is_some_and(|state| contains(&state.values, &self.values))
+            {
+                matches.push(record);
+            }
+        }
+        Ok(matches)
+    }
+
+    fn needs_state(&self) -> bool {
+        let is_in_record = |field: &String| {
+            ["thread_id", "created_at", "updated_at", "metadata", "status"].contains(&&**field)
+        };
+        self.select.is_empty() || !self.select.iter().all(is_in_record)
+    }
+}
+
+async fn search(State(app): State<App>, Body(query): Body<ThreadQuery>) -> Reply<Json<Vec<Value>>> {
+    let found = query.matches(&app, query.offset.saturating_add(page_size(query.limit)?)).await?;
+    let mut page = Vec::new();
+    for record in found.into_iter().skip(query.offset) {
+        let thread = if query.needs_state() {
+            describe(&app, record).await?
+        } else {
+            let status = status(&app, &record);
+            Thread::new(record, status, None, None)
+        };
+        page.push(select(thread, &query.select)?);
+    }
+    Ok(Json(page))
+}
+
+async fn count(State(app): State<App>, Body(query): Body<ThreadQuery>) -> Reply<Json<usize>> {
+    Ok(Json(query.matches(&app, usize::MAX).await?.len()))
+}

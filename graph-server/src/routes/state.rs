@@ -1,0 +1,209 @@
+//! A thread's state and history.
+
+use axum::Json;
+use axum::extract::State;
+use graph_core::wire::JsonThread;
+use graph_core::{CheckpointId, ErrorKind, Status, ThreadId};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::search::contains;
+use super::{MAX_PAGE, Route, Table, page_size};
+use crate::app::App;
+use crate::extract::{Body, Ids, Pairs};
+use crate::protocol::{Checkpoint, CheckpointRef, ThreadState, checkpoint_metadata, select};
+use crate::reply::{Refusal, Reply};
+
+const STATE: &str = "/threads/{thread_id}/state";
+/// As `as_node`, it keeps what was to run next.
+const COPY: &str = "__copy__";
+const OPTIONS: &[&str] = &["subgraphs", "select"];
+
+pub(super) fn routes(table: Table) -> Table {
+    table
+        .add(Route::get(STATE, newest, "Get the newest state").query(OPTIONS).gives::<ThreadState>())
+        .add(
+            Route::get("/threads/{thread_id}/state/{checkpoint_id}", by_id, "Get the state at a checkpoint")
+                .query(OPTIONS)
+                .gives::<ThreadState>(),
+        )
+        .add(
+            Route::post(
+                "/threads/{thread_id}/state/checkpoint",
+                by_reference,
+                "Get the state of any graph at a checkpoint",
+            )
+            .takes::<StateQuery>()
+            .gives::<ThreadState>(),
+        )
+        .add(
+            Route::post(STATE, update, "Write to the state, or fork it")
+                .takes::<StateUpdate>()
+                .gives::<Updated>(),
+        )
+        .add(
+            Route::post("/threads/{thread_id}/history", history, "List states, newest first")
+                .takes::<HistoryQuery>()
+                .gives::<Vec<ThreadState>>(),
+        )
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct StateQuery {
+    checkpoint: Option<CheckpointRef>,
+    subgraphs: bool,
+    select: Vec<String>,
+}
+
+impl StateQuery {
+    fn new(checkpoint: Option<String>, query: &Pairs) -> Reply<Self> {
+        let checkpoint = checkpoint.map(CheckpointRef::Id);
+        Ok(Self { checkpoint, subgraphs: query.flag("subgraphs")?, select: query.all("select")? })
+    }
+}
+
+/// `None` if it has no checkpoint and no graph yet.
+async fn open(app: &App, id: &ThreadId) -> Reply<Option<JsonThread>> {
+    let record = app.thread(id).await?;
+    if record.status == Status::Empty && app.graph_of(&record).is_none() {
+        return Ok(None);
+    }
+    Ok(Some(app.require_graph(&record)?.graph.thread(id)))
+}
+
+async fn newest(State(app): State<App>, Ids(id): Ids<ThreadId>, query: Pairs) -> Reply<Json<Value>> {
+    read(&app, &id, StateQuery::new(None, &query)?).await
+}
+
+async fn by_id(
+    State(app): State<App>,
+    Ids((id, checkpoint)): Ids<(ThreadId, String)>,
+    query: Pairs,
+) -> Reply<Json<Value>> {
+    read(&app, &id, StateQuery::new(Some(checkpoint), &query)?).await
+}
+
+async fn by_reference(
+    State(app): State<App>,
+    Ids(id): Ids<ThreadId>,
+    Body(query): Body<StateQuery>,
+) -> Reply<Json<Value>> {
+    read(&app, &id, query).await
+}
+
+async fn read(app: &App, id: &ThreadId, query: StateQuery) -> Reply<Json<Value>> {
+    let graph = query.checkpoint.as_ref().map(CheckpointRef::graph).transpose()?.unwrap_or_default();
+    let thread =
+        open(app, id).await?.map(|thread| if query.subgraphs { thread.with_nested() } else { thread });
+    let state = match (thread, CheckpointRef::first_id([&query.checkpoint])?) {
+        (None, None) => ThreadState::empty(),
+        (None, Some(checkpoint)) => return Err(no_checkpoint(id, &checkpoint)),
+        (Some(thread), Some(checkpoint)) => ThreadState::new(id, thread.state_at(&checkpoint).await?),
+        (Some(thread), None) => match thread.state_in(&graph).await {
+            Err(error) if error.kind() == ErrorKind::UnknownThread => ThreadState::empty(),
+            state => ThreadState::new(id, state?),
+        },
+    };
+    select(state, &query.select).map(Json)
+}
+
+fn no_checkpoint(thread: &ThreadId, checkpoint: &CheckpointId) -> Refusal {
+    Refusal::not_found(format!("thread `{thread}` has no checkpoint `{checkpoint}`"))
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct StateUpdate {
+    /// Writes by channel, which go through the reducers.
+    values: Value,
+    as_node: Option<String>,
+    checkpoint: Option<CheckpointRef>,
+    checkpoint_id: Option<CheckpointRef>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Updated {
+    checkpoint: Checkpoint,
+    /// The same, where the JavaScript client's types expect it.
+    configurable: Checkpoint,
+}
+
+async fn update(
+    State(app): State<App>,
+    Ids(id): Ids<ThreadId>,
+    Body(update): Body<StateUpdate>,
+) -> Reply<Json<Updated>> {
+    let edit = async {
+        let thread = app.require_graph(&app.thread(&id).await?)?.graph.thread(&id);
+        let graph = update.checkpoint.as_ref().map(CheckpointRef::graph).transpose()?.unwrap_or_default();
+        let is_fork = update.as_node.as_deref() == Some(COPY);
+        let mut at = CheckpointRef::first_id([&update.checkpoint, &update.checkpoint_id])?;
+        if at.is_none() && (is_fork || !graph.is_root()) {
+            at = Some(thread.state_in(&graph).await?.checkpoint.id);
+        }
+        let mut edit = match at {
+            Some(checkpoint) if is_fork => thread.fork(&checkpoint, update.values),
+            Some(checkpoint) => thread.update_at(&checkpoint, update.values),
+            None => thread.update(update.values),
+        };
+        if let Some(node) = update.as_node.filter(|_| !is_fork) {
+            edit = edit.as_node(node);
+        }
+        Ok(edit.await?.checkpoint.id)
+    };
+    let saved = app.runs.while_idle(&id, edit).await?;
+    Ok(Json(Updated { checkpoint: Checkpoint::of(&id, &saved), configurable: Checkpoint::of(&id, &saved) }))
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct HistoryQuery {
+    limit: Option<usize>,
+    before: Option<CheckpointRef>,
+    /// Such as `{"source": "update"}`.
+    metadata: Map<String, Value>,
+    /// Whose history; with an id, only that checkpoint.
+    checkpoint: Option<CheckpointRef>,
+    select: Vec<String>,
+}
+
+async fn history(
+    State(app): State<App>,
+    Ids(id): Ids<ThreadId>,
+    Body(query): Body<HistoryQuery>,
+) -> Reply<Json<Vec<Value>>> {
+    let (limit, before) = (page_size(query.limit)?, CheckpointRef::first_id([&query.before])?);
+    let graph = query.checkpoint.as_ref().map(CheckpointRef::graph).transpose()?.unwrap_or_default();
+    let Some(thread) = open(&app, &id).await? else { return Ok(Json(Vec::new())) };
+    let mut states = Vec::new();
+    if let Some(only) = CheckpointRef::first_id([&query.checkpoint])? {
+        states.push(thread.state_at(&only).await?);
+    } else if query.metadata.is_empty() {
+        states = thread.history(&graph, before.as_ref(), limit).await?;
+    } else {
+        // Headers are cheap, so only the states that match are rebuilt.
+        let mut before = before;
+        while states.len() < limit {
+            let page = app.archive.history(&id, &graph).limit(MAX_PAGE);
+            let page = match &before {
+                Some(before) => page.before(before),
+                None => page,
+            }
+            .await?;
+            let Some(last) = page.last() else { break };
+            before = Some(last.id.clone());
+            for saved in &page {
+                if states.len() < limit && contains(&checkpoint_metadata(saved), &query.metadata) {
+                    states.push(thread.state_at(&saved.id).await?);
+                }
+            }
+        }
+    }
+    states
+        .into_iter()
+        .map(|state| select(ThreadState::new(&id, state), &query.select))
+        .collect::<Reply<_>>()
+        .map(Json)
+}

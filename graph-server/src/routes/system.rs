@@ -1,0 +1,73 @@
+//! What the server says of itself.
+
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Route, Table};
+use crate::app::App;
+use crate::graphs::Graphs;
+use crate::reply::Reply;
+use crate::runs::stopping;
+
+const PROMETHEUS: &str = "text/plain; version=0.0.4";
+
+pub(super) fn routes(table: Table) -> Table {
+    table
+        .add(Route::get("/ok", health, "Check that the server takes runs").gives::<Health>().open())
+        .add(Route::get("/info", info, "Get the server's version and graphs").gives::<Info>())
+        .add(Route::get("/metrics", metrics, "Get Prometheus metrics").gives_text(PROMETHEUS))
+        .add(Route::get("/openapi.json", description, "Get this description").gives::<Value>())
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Health {
+    pub ok: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Info {
+    version: &'static str,
+    /// Only the inspector is served.
+    read_only: bool,
+    graphs: Vec<String>,
+    /// An answer to a question that is not pending is refused.
+    strict_resume: bool,
+}
+
+impl Info {
+    pub(super) fn new(graphs: Option<&Graphs>) -> Self {
+        Self {
+            version: env!("CARGO_PKG_VERSION"),
+            read_only: graphs.is_none(),
+            graphs: graphs.iter().flat_map(|graphs| &graphs.all).map(|served| served.name.clone()).collect(),
+            strict_resume: true,
+        }
+    }
+}
+
+/// The OpenAPI document.
+#[derive(Clone)]
+pub(super) struct Description(pub Bytes);
+
+async fn health(State(app): State<App>) -> Reply<Json<Health>> {
+    if app.runs.is_draining() { Err(stopping()) } else { Ok(Json(Health { ok: true })) }
+}
+
+async fn info(State(app): State<App>) -> Json<Info> {
+    Json(Info::new(Some(&app.graphs)))
+}
+
+async fn metrics(State(app): State<App>) -> impl IntoResponse {
+    let (running, waiting) = app.runs.load();
+    ([(CONTENT_TYPE, PROMETHEUS)], app.metrics.render(running, waiting))
+}
+
+async fn description(Extension(Description(document)): Extension<Description>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/json")], document)
+}

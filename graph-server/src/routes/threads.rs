@@ -1,0 +1,137 @@
+//! Creating, reading, labelling, copying and deleting threads.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use graph_core::housekeeping::IfExists;
+use graph_core::wire::JsonSnapshot;
+use graph_core::{ErrorKind, ThreadId, ThreadRecord};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{Route, Table, refuse_any};
+use crate::app::App;
+use crate::extract::{Body, Ids};
+use crate::protocol::{Thread, ThreadStatus};
+use crate::reply::Reply;
+use crate::runs::{Failure, RunStatus};
+
+const THREAD: &str = "/threads/{thread_id}";
+
+pub(super) fn routes(table: Table) -> Table {
+    table
+        .add(Route::post("/threads", create, "Create a thread").takes::<NewThread>().gives::<Thread>())
+        .add(Route::get(THREAD, get, "Get a thread").gives::<Thread>())
+        .add(
+            Route::patch(THREAD, label, "Merge into a thread's metadata").takes::<Labels>().gives::<Thread>(),
+        )
+        .add(
+            Route::delete(THREAD, delete, "Cancel a thread's runs and delete it")
+                .status(StatusCode::NO_CONTENT),
+        )
+        .add(
+            Route::post("/threads/{thread_id}/copy", copy, "Copy a thread with its history")
+                .gives::<Thread>(),
+        )
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct NewThread {
+    /// A UUID.
+    thread_id: Option<String>,
+    metadata: Map<String, Value>,
+    if_exists: OnExisting,
+    #[schemars(skip)]
+    supersteps: Vec<Value>,
+    #[schemars(skip)]
+    ttl: Option<Value>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum OnExisting {
+    #[default]
+    Raise,
+    DoNothing,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Labels {
+    metadata: Map<String, Value>,
+    #[schemars(skip)]
+    ttl: Option<Value>,
+}
+
+async fn create(State(app): State<App>, Body(new): Body<NewThread>) -> Reply<Json<Thread>> {
+    refuse_any([
+        ("`supersteps`; update the state", !new.supersteps.is_empty()),
+        ("`ttl`", new.ttl.is_some()),
+    ])?;
+    let id = new.thread_id.map_or_else(ThreadId::generate, ThreadId::from);
+    let if_exists = match new.if_exists {
+        OnExisting::Raise => IfExists::Refuse,
+        OnExisting::DoNothing => IfExists::Keep,
+    };
+    describe(&app, app.runs.create_thread(&id, new.metadata, if_exists).await?).await.map(Json)
+}
+
+async fn get(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<Json<Thread>> {
+    describe(&app, app.thread(&id).await?).await.map(Json)
+}
+
+async fn label(
+    State(app): State<App>,
+    Ids(id): Ids<ThreadId>,
+    Body(labels): Body<Labels>,
+) -> Reply<Json<Thread>> {
+    refuse_any([("`ttl`", labels.ttl.is_some())])?;
+    app.thread(&id).await?;
+    describe(&app, app.archive.merge_metadata(&id, labels.metadata).await?).await.map(Json)
+}
+
+async fn delete(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<StatusCode> {
+    app.thread(&id).await?;
+    app.runs.delete_thread(&id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn copy(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<Json<Thread>> {
+    app.thread(&id).await?;
+    let copy = ThreadId::generate();
+    app.archive.copy(&id, &copy).await?;
+    describe(&app, app.thread(&copy).await?).await.map(Json)
+}
+
+pub(super) fn status(app: &App, record: &ThreadRecord) -> ThreadStatus {
+    ThreadStatus::of(record, app.runs.is_busy(&record.id))
+}
+
+/// `None` before the first run, or if this server has no graph that can read it.
+pub(super) async fn newest_state(app: &App, record: &ThreadRecord) -> Reply<Option<JsonSnapshot>> {
+    let Some(served) = app.graph_of(record) else { return Ok(None) };
+    match served.graph.thread(&record.id).state().await {
+        Err(error) if matches!(error.kind(), ErrorKind::UnknownThread | ErrorKind::Incompatible) => Ok(None),
+        state => Ok(Some(state?)),
+    }
+}
+
+pub(super) async fn describe(app: &App, record: ThreadRecord) -> Reply<Thread> {
+    // Before the state, so that an idle thread never shows the values of a run under way.
+    let status = status(app, &record);
+    let state = newest_state(app, &record).await?;
+    let error = if status == ThreadStatus::Error { last_failure(app, &record.id).await? } else { None };
+    Ok(Thread::new(record, status, state, error))
+}
+
+/// The engine has the message, and the server's record the code, if it was the server's run.
+async fn last_failure(app: &App, thread: &ThreadId) -> Reply<Option<Failure>> {
+    let Some(message) = app.archive.runs(thread).await?.pop().and_then(|run| run.error) else {
+        return Ok(None);
+    };
+    let served = app.runs.list(thread, Some(RunStatus::Error), 1).await?.pop().and_then(|run| run.error);
+    Ok(served
+        .filter(|failure| failure.message == message)
+        .or_else(|| Some(Failure::new(Failure::OTHER, message))))
+}

@@ -1,0 +1,116 @@
+//! Doing a job in this process. Nothing else in the server runs a graph.
+
+use graph_core::event::{Event, Modes};
+use graph_core::wire::JsonThread;
+use graph_core::{Archive, Cancel, CheckpointId, ErrorKind, Interrupt, OnBusy, Result, RunRecord, Status};
+
+use super::active::Output;
+use super::record::{Failure, Job, RunInfo};
+use crate::graphs::Served;
+
+/// How an attempt at a job ended.
+pub(super) enum Finish {
+    Succeeded(Success),
+    Failed(Failure),
+    Cancelled,
+}
+
+pub(super) struct Success {
+    pub is_paused: bool,
+    pub interrupts: Vec<Interrupt>,
+    pub output: Output,
+    pub checkpoint: Option<CheckpointId>,
+}
+
+/// How far earlier processes got with a job.
+pub(super) enum Progress {
+    NotBegun,
+    /// It was cut off this many times.
+    CutOff(usize),
+    Over(Finish),
+}
+
+/// The engine's records of a run, one for each attempt, and whether the last is the thread's newest.
+async fn attempts(archive: &Archive, run: &RunInfo) -> Result<(Vec<RunRecord>, bool)> {
+    let (mut records, id) = (archive.runs(&run.thread_id).await?, Some(run.run_id.to_string()));
+    let is_newest = records.last().is_some_and(|record| record.id == id);
+    records.retain(|record| record.id == id);
+    Ok((records, is_newest))
+}
+
+/// A run's id is saved in the same commit as its input or answers, so this never has them applied twice.
+pub(super) async fn progress(archive: &Archive, served: &Served, run: &RunInfo) -> Result<Progress> {
+    let (records, is_newest) = attempts(archive, run).await?;
+    let Some(last) = records.last() else { return Ok(Progress::NotBegun) };
+    Ok(match last.status {
+        Status::Done | Status::Paused if last.error.is_none() => {
+            let state = served.graph.thread(&run.thread_id).state().await?;
+            Progress::Over(Finish::Succeeded(Success {
+                is_paused: last.status == Status::Paused,
+                interrupts: state.interrupts,
+                output: Output::Loaded(served.output(state.values)),
+                checkpoint: Some(state.checkpoint.id),
+            }))
+        }
+        Status::Done | Status::Paused | Status::Failed => Progress::Over(Finish::Failed(Failure::new(
+            Failure::OTHER,
+            last.error.clone().unwrap_or_default(),
+        ))),
+        _ if is_newest => Progress::CutOff(records.len()),
+        // Something else, such as the command line, has carried the thread on.
+        _ => Progress::Over(Finish::Cancelled),
+    })
+}
+
+/// One attempt at a job.
+pub(super) struct Attempt<'a> {
+    pub job: Job,
+    pub has_begun: bool,
+    pub modes: Modes,
+    pub cancel: &'a Cancel,
+}
+
+impl Attempt<'_> {
+    /// Gives each event to `report`, which must not wait.
+    pub(super) async fn run(self, thread: JsonThread, mut report: impl FnMut(Event)) -> Result<Finish> {
+        let Job { info, terms, start, .. } = self.job;
+        let mut run = if self.has_begun { thread.recover(start) } else { thread.run(start) }
+            .id(info.run_id)
+            .thread_metadata("graph_id", terms.graph)
+            .thread_metadata("assistant_id", info.assistant_id)
+            .provide(terms.config)
+            .on_busy(OnBusy::Wait)
+            .cancel_on(self.cancel);
+        if let Some(steps) = terms.recursion_limit {
+            run = run.recursion_limit(steps);
+        }
+        if let Some(tasks) = terms.concurrency {
+            run = run.concurrency(tasks);
+        }
+        if terms.saves_only_at_exit {
+            run = run.save_only_at_exit();
+        }
+        let mut events = run.stream(self.modes);
+        while let Some(event) = events.next().await {
+            report(event);
+        }
+        match events.outcome().await {
+            Ok(outcome) => Ok(Finish::Succeeded(Success {
+                is_paused: outcome.is_paused(),
+                interrupts: outcome.interrupts,
+                output: Output::Live(outcome.state),
+                checkpoint: outcome.checkpoint,
+            })),
+            Err(error) if error.kind() == ErrorKind::Cancelled => Ok(Finish::Cancelled),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Takes back all that a run saved. It is safe to repeat.
+pub(super) async fn roll_back(archive: &Archive, run: &RunInfo) -> Result<()> {
+    for record in attempts(archive, run).await?.0.iter().rev() {
+        archive.roll_back(&run.thread_id, record.number).await?;
+    }
+    Ok(())
+}

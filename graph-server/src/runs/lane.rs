@@ -1,0 +1,149 @@
+//! A thread's unfinished runs, in order, and those who follow them.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, Weak};
+
+use graph_core::ThreadId;
+use graph_core::event::Event;
+use tokio_util::sync::CancellationToken;
+
+use super::active::{Active, Ending};
+use super::record::{RunId, RunInfo};
+use crate::lock;
+use crate::stream::{Audience, Backlog, Mailbox, Post, Taken};
+
+/// How many events, and how many endings beyond those, wait for a follower.
+const FOLLOWER_BACKLOG: usize = 1024;
+
+/// A lane exists while a run, a follower or a request holds it.
+#[derive(Clone, Default)]
+pub(super) struct Lanes(Arc<Mutex<HashMap<ThreadId, Weak<Lane>>>>);
+
+impl Lanes {
+    pub(super) fn open(&self, thread: &ThreadId) -> Arc<Lane> {
+        let mut lanes = lock(&self.0);
+        if let Some(lane) = lanes.get(thread).and_then(Weak::upgrade) {
+            return lane;
+        }
+        let (gate, runs, followers) = Default::default();
+        let lane = Arc::new(Lane { thread: thread.clone(), gate, runs, followers, lanes: self.clone() });
+        lanes.insert(thread.clone(), Arc::downgrade(&lane));
+        lane
+    }
+
+    pub(super) fn runs(&self, thread: &ThreadId) -> Vec<Arc<Active>> {
+        let lane = lock(&self.0).get(thread).and_then(Weak::upgrade);
+        lane.map(|lane| lane.runs()).unwrap_or_default()
+    }
+
+    /// Lets go of the runs that a drain has left, each of which holds its lane in turn.
+    pub(super) fn clear(&self) {
+        let lanes: Vec<_> = lock(&self.0).values().filter_map(Weak::upgrade).collect();
+        lanes.iter().for_each(|lane| lock(&lane.runs).clear());
+    }
+}
+
+pub(super) struct Lane {
+    pub thread: ThreadId,
+    /// Held to accept, cancel or conclude a run, or to edit the thread, so that disk and memory agree.
+    pub gate: tokio::sync::Mutex<()>,
+    runs: Mutex<VecDeque<Arc<Active>>>,
+    followers: Mutex<Audience<Activity>>,
+    lanes: Lanes,
+}
+
+impl Lane {
+    /// Oldest first.
+    pub(super) fn runs(&self) -> Vec<Arc<Active>> {
+        lock(&self.runs).iter().cloned().collect()
+    }
+
+    /// The place after the last run's; `None` if the thread is idle.
+    pub(super) fn next_place(&self) -> Option<u64> {
+        lock(&self.runs).back().map(|last| last.place + 1)
+    }
+
+    pub(super) fn push(&self, run: Arc<Active>) {
+        let mut runs = lock(&self.runs);
+        if runs.is_empty() {
+            run.turn.notify_one();
+        }
+        runs.push_back(run);
+    }
+
+    pub(super) fn remove(&self, id: RunId) {
+        let mut runs = lock(&self.runs);
+        if let Some(index) = runs.iter().position(|run| run.id == id) {
+            runs.remove(index);
+        }
+        if let Some(first) = runs.front() {
+            first.turn.notify_one();
+        }
+    }
+
+    pub(super) fn announce(&self, activity: impl FnOnce() -> Activity) {
+        let mut followers = lock(&self.followers);
+        if followers.is_present() {
+            followers.send(&activity());
+        }
+    }
+
+    pub(super) fn follow(self: Arc<Self>, closed: CancellationToken) -> ThreadFeed {
+        let mailbox = lock(&self.followers).admit(Backlog::new(FOLLOWER_BACKLOG, FOLLOWER_BACKLOG));
+        ThreadFeed { mailbox, closed, _lane: self }
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        let mut lanes = lock(&self.lanes.0);
+        // A new lane may have taken its place already.
+        if lanes.get(&self.thread).is_some_and(|lane| lane.strong_count() == 0) {
+            lanes.remove(&self.thread);
+        }
+    }
+}
+
+/// What happens in a thread.
+#[derive(Clone)]
+pub(crate) enum Activity {
+    /// A run is pending, or has started.
+    Status(RunInfo),
+    Event(RunId, Arc<Event>),
+    /// The follower was too slow for this many.
+    Missed(u64),
+    Ended(Arc<Ending>),
+}
+
+impl Post for Activity {
+    fn weight(&self) -> usize {
+        1
+    }
+
+    fn is_vital(&self) -> bool {
+        matches!(self, Self::Ended(_))
+    }
+}
+
+/// A thread's activity from the moment of subscribing. It never holds a run up.
+pub(crate) struct ThreadFeed {
+    mailbox: Arc<Mailbox<Activity>>,
+    closed: CancellationToken,
+    _lane: Arc<Lane>,
+}
+
+impl ThreadFeed {
+    /// `None` once the server has drained. Nothing is lost if the future is dropped.
+    pub(crate) async fn next(&mut self) -> Option<Activity> {
+        let taken = tokio::select! {
+            biased;
+            taken = self.mailbox.take() => taken,
+            () = self.closed.cancelled() => return None,
+        };
+        match taken {
+            Taken::Post(activity) => Some(activity),
+            Taken::Missed(count) => Some(Activity::Missed(count)),
+            Taken::Closed(_) => None,
+        }
+    }
+}

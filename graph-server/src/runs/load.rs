@@ -1,0 +1,84 @@
+//! The bounds on running and waiting runs.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
+
+use crate::reply::{Refusal, Reply};
+use crate::settings::Settings;
+
+/// The inputs of unfinished runs are in memory, so their number alone is no bound.
+const MAX_BYTES: usize = 512 << 20;
+
+#[derive(Default)]
+struct Accepted {
+    runs: usize,
+    bytes: usize,
+}
+
+pub(super) struct Load {
+    accepted: Arc<watch::Sender<Accepted>>,
+    slots: Semaphore,
+    max_running: usize,
+    max_queued: usize,
+}
+
+/// Counts one run as accepted until it is dropped.
+pub(super) struct Share {
+    accepted: Arc<watch::Sender<Accepted>>,
+    bytes: usize,
+}
+
+impl Load {
+    pub(super) fn new(settings: &Settings) -> Self {
+        let max_running = settings.max_running.min(Semaphore::MAX_PERMITS);
+        let slots = Semaphore::new(max_running);
+        Self { accepted: Arc::default(), slots, max_running, max_queued: settings.max_queued }
+    }
+
+    /// Room for a new run, which `must_wait` even if a slot is free.
+    pub(super) fn admit(&self, bytes: usize, must_wait: bool) -> Reply<Share> {
+        let has_room = self.accepted.send_if_modified(|accepted| {
+            let has_room = accepted.runs < self.max_running.saturating_add(self.max_queued)
+                && (!must_wait || accepted.runs.saturating_sub(self.running()) < self.max_queued)
+                && accepted.bytes < MAX_BYTES;
+            if has_room {
+                (accepted.runs, accepted.bytes) = (accepted.runs + 1, accepted.bytes + bytes);
+            }
+            has_room
+        });
+        let full =
+            || Refusal::new(StatusCode::TOO_MANY_REQUESTS, "the queue of runs is full; try again later");
+        has_room.then(|| Share { accepted: self.accepted.clone(), bytes }).ok_or_else(full)
+    }
+
+    /// Room for a run that an earlier server accepted, whatever today's bounds are.
+    pub(super) fn inherit(&self, bytes: usize) -> Share {
+        self.accepted.send_modify(|all| (all.runs, all.bytes) = (all.runs + 1, all.bytes + bytes));
+        Share { accepted: self.accepted.clone(), bytes }
+    }
+
+    /// Waits for a run's turn to run, first come first served.
+    pub(super) async fn slot(&self) -> Option<SemaphorePermit<'_>> {
+        self.slots.acquire().await.ok()
+    }
+
+    pub(super) fn running(&self) -> usize {
+        self.max_running - self.slots.available_permits()
+    }
+
+    pub(super) fn waiting(&self) -> usize {
+        self.accepted.borrow().runs.saturating_sub(self.running())
+    }
+
+    pub(super) async fn emptied(&self) {
+        let _ = self.accepted.subscribe().wait_for(|accepted| accepted.runs == 0).await;
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.accepted.send_modify(|all| (all.runs, all.bytes) = (all.runs - 1, all.bytes - self.bytes));
+    }
+}

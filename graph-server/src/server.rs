@@ -1,0 +1,195 @@
+//! Setting a server up.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use graph_core::wire::JsonGraph;
+use graph_core::{Archive, Checkpointer, Store};
+
+use crate::app::Shared;
+use crate::fence::Fenced;
+use crate::graphs::Graphs;
+use crate::guard::Guard;
+use crate::metrics::Metrics;
+use crate::runs::Runs;
+use crate::settings::Settings;
+use crate::{Error, Listening, Result, listen, routes};
+
+#[derive(Clone)]
+pub(crate) struct Database {
+    pub checkpointer: Arc<dyn Checkpointer>,
+    pub store: Arc<dyn Store>,
+}
+
+enum Source {
+    Database(Database),
+    ReadOnly(Archive),
+}
+
+/// A server that has not started. Add graphs and options, then [`bind`](Self::bind) or [`start`](Self::start) it.
+#[must_use = "a server does nothing until it is bound or started"]
+pub struct Server {
+    source: Source,
+    graphs: Vec<(String, JsonGraph)>,
+    settings: Settings,
+}
+
+impl Server {
+    /// A server that keeps its threads, its runs and the store's items in `database`.
+    pub fn new(database: impl Checkpointer + Store) -> Self {
+        let database = Arc::new(database);
+        Self::of(Source::Database(Database { checkpointer: database.clone(), store: database }))
+    }
+
+    /// A server of the inspector alone. It takes no graphs, and only reads.
+    pub fn inspector(checkpointer: impl Checkpointer) -> Self {
+        Self::of(Source::ReadOnly(Archive::new(checkpointer)))
+    }
+
+    fn of(source: Source) -> Self {
+        Self { source, graphs: Vec::new(), settings: Settings::default() }
+    }
+
+    /// Serves a graph under this name. The server's database becomes its checkpointer and its store.
+    pub fn graph(mut self, name: impl Into<String>, graph: impl Into<JsonGraph>) -> Self {
+        self.graphs.push((name.into(), graph.into()));
+        self
+    }
+
+    /// Requires this key on every route but health and the inspector's static files.
+    pub fn api_key(mut self, key: impl Into<String>) -> Self {
+        self.settings.api_key = Some(key.into());
+        self
+    }
+
+    /// Answers requests for this host name, on any port. `localhost` and loopback addresses are always allowed,
+    /// and with a key so is any other address.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.settings.hosts.push(host.into());
+        self
+    }
+
+    /// Lets the pages of this origin, such as `https://app.example`, call the server.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.settings.origins.push(origin.into());
+        self
+    }
+
+    /// How many runs run at once; 2,000 by default.
+    pub fn max_running(mut self, runs: usize) -> Self {
+        self.settings.max_running = runs;
+        self
+    }
+
+    /// How many runs may wait, for a free place or for their thread; 10,000 by default. More get a 429.
+    pub fn max_queued(mut self, runs: usize) -> Self {
+        self.settings.max_queued = runs;
+        self
+    }
+
+    /// The largest request body; 8 MiB by default. A larger one gets a 413.
+    pub fn max_body_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_body_bytes = bytes;
+        self
+    }
+
+    /// How far a stream's client may fall behind, and how much a resumable stream keeps; 8 MiB by default.
+    pub fn stream_buffer_bytes(mut self, bytes: usize) -> Self {
+        self.settings.stream_buffer_bytes = bytes;
+        self
+    }
+
+    /// How long a drain waits for running runs; 25 seconds by default.
+    pub fn grace(mut self, time: Duration) -> Self {
+        self.settings.grace = time;
+        self
+    }
+
+    /// Gives failed runs codes of your own, where it returns one. For agents, pass `deep_harness::error_code`.
+    pub fn error_codes(mut self, code_of: fn(&graph_core::Error) -> Option<&str>) -> Self {
+        self.settings.error_codes = Some(code_of);
+        self
+    }
+
+    /// Listens on `address` and starts. Without an [`api_key`](Self::api_key) it must be a loopback address.
+    pub async fn bind(self, address: impl Into<SocketAddr>) -> Result<Listening> {
+        let address = address.into();
+        if self.settings.api_key.is_none() && !address.ip().to_canonical().is_loopback() {
+            let why = format!("other machines could reach {address}; set an API key, or use 127.0.0.1");
+            return Err(Error::settings(why));
+        }
+        // First, so that no run is taken over by a server that cannot listen.
+        let listener = listen::open(address)?;
+        Listening::new(listener, self.start().await?)
+    }
+
+    /// Carries on the runs that the last server left, and gives the routes to mount.
+    ///
+    /// A database has one server at a time: a second fails with [`InUse`](crate::ErrorKind::InUse).
+    pub async fn start(self) -> Result<Service> {
+        let Self { source, graphs, settings } = self;
+        let guard = Guard::new(&settings)?;
+        let database = match source {
+            Source::Database(database) => database,
+            Source::ReadOnly(archive) if graphs.is_empty() => {
+                return Ok(Service { router: routes::read_only(archive, &guard), runs: None });
+            }
+            Source::ReadOnly(_) => {
+                return Err(Error::settings("an inspector runs no graph; use `Server::new`"));
+            }
+        };
+        if settings.max_running == 0 {
+            return Err(Error::settings("`max_running` must be at least 1"));
+        }
+        let store = Arc::new(Fenced(database.store.clone()));
+        let attach = |(name, graph): (String, JsonGraph)| {
+            (name, graph.with_checkpointer(database.checkpointer.clone()).with_store(store.clone()))
+        };
+        let graphs = Arc::new(Graphs::new(graphs.into_iter().map(attach).collect())?);
+        let metrics = Arc::new(Metrics::default());
+        let runs = Runs::start(&database, graphs.clone(), metrics.clone(), settings).await?;
+        let archive = Archive::new(database.checkpointer);
+        let app = Arc::new(Shared { archive, store, graphs, runs: runs.clone(), metrics });
+        Ok(Service { router: routes::all(app, &guard), runs: Some(runs) })
+    }
+}
+
+/// A server that has started, for an application that does its own listening.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> graph_server::Result<()> {
+/// let service = graph_server::Server::new(graph_checkpoint::Memory::new()).api_key("secret").start().await?;
+/// let app = axum::Router::new().nest("/agents", service.router());
+/// // Serve `app`, and before the process exits:
+/// service.drain().await;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Service {
+    router: Router,
+    runs: Option<Arc<Runs>>,
+}
+
+impl Service {
+    /// All routes, behind the key and the checks of `Host`, `Origin` and body size.
+    ///
+    /// Set a key if other machines can reach it. Without one it refuses them only if it is served with
+    /// `into_make_service_with_connect_info::<SocketAddr>`.
+    pub fn router(&self) -> Router {
+        self.router.clone()
+    }
+
+    /// Stops taking runs, and lets those that are running finish within the [`grace`](Server::grace). The next
+    /// server carries on all that is left. Streams end with it, so call it before a graceful shutdown.
+    pub async fn drain(&self) {
+        self.drain_until(std::future::pending()).await;
+    }
+
+    pub(crate) async fn drain_until(&self, hurry: impl Future<Output = ()>) {
+        if let Some(runs) = &self.runs {
+            runs.drain(hurry).await;
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Queues that never make their sender wait: a reader that falls behind loses the oldest of what it can spare.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, Weak};
+
+use tokio::sync::Notify;
+
+use crate::lock;
+
+pub(crate) trait Post: Clone {
+    fn weight(&self) -> usize;
+
+    /// Whether a reader must get it however late.
+    fn is_vital(&self) -> bool;
+}
+
+pub(crate) struct Backlog<T> {
+    posts: VecDeque<T>,
+    weight: usize,
+    max_weight: usize,
+    /// The newest of the vital posts that were pushed out.
+    rescued: VecDeque<T>,
+    max_rescued: usize,
+    missed: u64,
+}
+
+impl<T: Post> Backlog<T> {
+    pub(crate) fn new(max_weight: usize, max_rescued: usize) -> Self {
+        let (posts, rescued) = Default::default();
+        Self { posts, weight: 0, max_weight, rescued, max_rescued, missed: 0 }
+    }
+
+    /// Room is made before the post goes in, so that one of any size gets through.
+    pub(super) fn push(&mut self, post: T) {
+        while self.weight > self.max_weight
+            && let Some(oldest) = self.pop_oldest()
+        {
+            if oldest.is_vital() {
+                self.rescued.push_back(oldest);
+            } else {
+                self.missed += 1;
+            }
+            if self.rescued.len() > self.max_rescued {
+                self.rescued.pop_front();
+                self.missed += 1;
+            }
+        }
+        self.append(post);
+    }
+
+    /// Adds a post and pushes nothing out.
+    pub(super) fn append(&mut self, post: T) {
+        self.weight += post.weight();
+        self.posts.push_back(post);
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.weight + self.rescued.iter().map(Post::weight).sum::<usize>()
+    }
+
+    /// A backlog of the posts that are `wanted`, out of the `total` that a reader should get.
+    pub(super) fn replay(&self, total: u64, wanted: impl Fn(&T) -> bool) -> Self {
+        let mut copy = Self::new(self.max_weight, self.max_rescued);
+        copy.rescued.extend(self.rescued.iter().filter(|post| wanted(post)).cloned());
+        self.posts.iter().filter(|post| wanted(post)).for_each(|post| copy.append(post.clone()));
+        copy.missed = total.saturating_sub((copy.rescued.len() + copy.posts.len()) as u64);
+        copy
+    }
+
+    fn pop_oldest(&mut self) -> Option<T> {
+        self.posts.pop_front().inspect(|post| self.weight -= post.weight())
+    }
+
+    fn take(&mut self) -> Option<Taken<T>> {
+        match std::mem::take(&mut self.missed) {
+            0 => self.rescued.pop_front().or_else(|| self.pop_oldest()).map(Taken::Post),
+            missed => Some(Taken::Missed(missed)),
+        }
+    }
+}
+
+pub(crate) enum Taken<T> {
+    Post(T),
+    Missed(u64),
+    Closed(Closure),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Closure {
+    Complete,
+    /// There is more, but not from this process.
+    BrokenOff,
+}
+
+/// One reader's queue.
+pub(crate) struct Mailbox<T> {
+    state: Mutex<(Backlog<T>, Option<Closure>)>,
+    changed: Notify,
+}
+
+impl<T: Post> Mailbox<T> {
+    pub(super) fn new(backlog: Backlog<T>, closure: Option<Closure>) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::new((backlog, closure)), changed: Notify::new() })
+    }
+
+    pub(super) fn try_take(&self) -> Option<Taken<T>> {
+        let mut state = lock(&self.state);
+        state.0.take().or(state.1.map(Taken::Closed))
+    }
+
+    pub(crate) async fn take(&self) -> Taken<T> {
+        loop {
+            match self.try_take() {
+                Some(taken) => return taken,
+                None => self.changed.notified().await,
+            }
+        }
+    }
+}
+
+/// The mailboxes that one sender fills. One whose reader has gone drops out.
+pub(crate) struct Audience<T>(Vec<Weak<Mailbox<T>>>);
+
+impl<T> Default for Audience<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T: Post> Audience<T> {
+    pub(crate) fn admit(&mut self, backlog: Backlog<T>) -> Arc<Mailbox<T>> {
+        let mailbox = Mailbox::new(backlog, None);
+        self.is_present();
+        self.0.push(Arc::downgrade(&mailbox));
+        mailbox
+    }
+
+    pub(crate) fn is_present(&mut self) -> bool {
+        self.0.retain(|mailbox| mailbox.strong_count() > 0);
+        !self.0.is_empty()
+    }
+
+    pub(crate) fn send(&self, post: &T) {
+        for mailbox in self.0.iter().filter_map(Weak::upgrade) {
+            lock(&mailbox.state).0.push(post.clone());
+            mailbox.changed.notify_one();
+        }
+    }
+
+    pub(super) fn close(&mut self, last: &[T], closure: Closure) {
+        for mailbox in self.0.drain(..).filter_map(|mailbox| mailbox.upgrade()) {
+            let mut state = lock(&mailbox.state);
+            last.iter().for_each(|post| state.0.append(post.clone()));
+            state.1 = Some(closure);
+            mailbox.changed.notify_one();
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The server on loopback, through HTTP.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "tests")]
+
+mod description;
+mod guards;
+mod queue;
+mod restarts;
+mod store;
+mod streams;
+mod support;
+mod threads;

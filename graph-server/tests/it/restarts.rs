@@ -1,0 +1,175 @@
+//! What one server leaves for the next. The package `tests` does the same with real signals.
+
+use std::time::Duration;
+
+use graph_checkpoint::{Memory, Sqlite};
+use graph_core::Store;
+use graph_core::store::{RESERVED, Search};
+use graph_server::{ErrorKind, Server};
+use serde_json::{Value, json};
+
+use crate::support::{TestServer, free, gated, named, until, with};
+
+async fn serve(database: &Memory) -> TestServer {
+    TestServer::on(database.clone(), |server| server).await
+}
+
+#[tokio::test]
+async fn a_drain_finishes_what_runs_and_leaves_what_waits() {
+    let database = Memory::new();
+    let mut server = TestServer::on(database.clone(), |server| server.grace(Duration::from_secs(600))).await;
+    let thread = server.thread().await;
+    let first = server.start_one_step(&thread, gated("a", 2)).await;
+    let second = server.start(&thread, free("b", 1)).await;
+    let result = server.get(&format!("{first}/join")).await;
+
+    server.begin_drain();
+    until(async || server.get("/ok").await.status == 503).await;
+    let refused = server.post("/runs", free("x", 1)).await;
+    assert_eq!((refused.status, &*refused.header("retry-after")), (503, "1"));
+    server.allow(1);
+    assert_eq!(result.ok().await["log"], json!(["a2", "a1"]));
+    server.stop().await;
+
+    assert_eq!(serve(&database).await.join(&second).await["log"], json!(["a2", "a1", "b1"]));
+}
+
+#[tokio::test]
+async fn a_run_that_is_cut_off_goes_on_and_its_stream_can_be_rejoined() {
+    let database = Memory::new();
+    let server = serve(&database).await;
+    let thread = server.thread().await;
+    let options = json!({ "stream_mode": "custom", "stream_resumable": true, "on_disconnect": "cancel" });
+    let mut stream = server.post(&format!("{thread}/runs/stream"), with(gated("a", 3), options)).await;
+    server.allow(1);
+    until(async || server.values(&thread).await["log"] == json!(["a3"])).await;
+    server.stop().await;
+    let seen = stream.events().await;
+    assert!(stream.is_broken, "a client must not take the stream for complete");
+
+    let server = serve(&database).await;
+    server.allow(2);
+    let rejoining = server.with("last-event-id", seen[1].id.as_deref().unwrap());
+    let rest = rejoining.get(&stream.header("location")).await.events().await;
+    assert_eq!((named(&seen, "custom"), named(&rest, "custom")), (json!(["a3"]), json!(["a2", "a1"])));
+    assert_eq!(named(&rest, "metadata")[0]["attempt"], 2);
+    assert_eq!(server.read(&format!("{thread}/runs")).await.as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_rollback_takes_back_every_attempt() {
+    let database = Memory::new();
+    let server = serve(&database).await;
+    let thread = server.thread().await;
+    server.call(&format!("{thread}/runs/wait"), free("z", 1)).await;
+    let run = server.start_one_step(&thread, gated("a", 3)).await;
+    server.stop().await;
+
+    let server = serve(&database).await;
+    server.allow(1);
+    until(async || server.values(&thread).await["log"] == json!(["z1", "a3", "a2"])).await;
+    assert_eq!(
+        server.call(&format!("{run}/cancel?wait=1&action=rollback"), Value::Null).await["log"],
+        json!(["z1"])
+    );
+    assert_eq!(server.get(&run).await.status, 404);
+}
+
+/// A crash can come between any two writes. Putting a run's entry back in the queue, as it was when the run was
+/// accepted, makes the state of one just before the last.
+#[tokio::test]
+async fn a_run_that_had_ended_is_not_done_again() {
+    let database = Memory::new();
+    let server = serve(&database).await;
+    let mut runs = Vec::new();
+    for tag in ["a", "fail"] {
+        runs.push(server.start(&server.thread().await, gated(tag, 1)).await);
+    }
+    let queued = database.search(Search::within(&[RESERVED, "queue"])).await.unwrap();
+    server.allow(2);
+    let results = [server.join(&runs[0]).await, server.join(&runs[1]).await];
+    server.stop().await;
+    assert_eq!(database.search(Search::within(&[RESERVED, "queue"])).await.unwrap(), []);
+    assert_eq!(queued.len(), 2);
+    for item in queued {
+        database.put(&[RESERVED, "queue"], &item.key, item.value).await.unwrap();
+    }
+
+    // No step is allowed now, so one that ran would hang.
+    let server = serve(&database).await;
+    assert_eq!([server.join(&runs[0]).await, server.join(&runs[1]).await], results);
+}
+
+#[tokio::test]
+async fn a_cancellation_that_was_saved_is_carried_out_by_the_next_server() {
+    for (stop, log, status) in [("interrupt", json!(["a3"]), 200), ("rollback", Value::Null, 404)] {
+        let database = Memory::new();
+        let server = serve(&database).await;
+        let thread = server.thread().await;
+        let run = server.start_one_step(&thread, gated("a", 3)).await;
+        server.stop().await;
+        let item = database.search(Search::within(&[RESERVED, "queue"])).await.unwrap().remove(0);
+        database
+            .put(&[RESERVED, "queue"], &item.key, with(item.value, json!({ "stop": stop })))
+            .await
+            .unwrap();
+
+        let server = serve(&database).await;
+        server.join(&run).await;
+        assert_eq!(
+            (server.values(&thread).await["log"].take(), server.get(&run).await.status),
+            (log, status)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_late_client_gets_the_ending_of_its_own_run() {
+    let database = Memory::new();
+    let server = serve(&database).await;
+    let thread = server.thread().await;
+    let run = server.start(&thread, with(free("a", 1), json!({ "stream_resumable": true }))).await;
+    let failed = server.start(&thread, free("fail", 1)).await;
+    server.join(&failed).await;
+    server.stop().await;
+
+    let server = serve(&database).await;
+    let replayed = server.with("last-event-id", "-1").get(&format!("{run}/stream")).await.events().await;
+    assert_eq!(named(&replayed, "values"), json!([{ "tag": "a", "left": 0, "gated": false, "log": ["a1"] }]));
+    assert_eq!(
+        named(&server.get(&format!("{failed}/stream")).await.events().await, "error")[0]["error"],
+        "FAILED"
+    );
+}
+
+#[tokio::test]
+async fn a_run_of_a_graph_that_is_gone_fails_and_says_so() {
+    let database = Memory::new();
+    let server = serve(&database).await;
+    let run = server.start(&server.thread().await, gated("a", 1)).await;
+    server.stop().await;
+    let server = TestServer::serve(Server::new(database)).await;
+    assert_eq!(server.join(&run).await["__error__"]["error"], "UNKNOWN_GRAPH");
+}
+
+#[tokio::test]
+async fn what_the_hooks_remove_never_reaches_the_file_and_they_see_it_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = async || Sqlite::open(folder.path().join("runs.db")).await.unwrap();
+    let server = TestServer::on(open().await, |server| server.max_running(1)).await;
+    let blocker = server.start_one_step(&server.thread().await, gated("a", 2)).await;
+    let input = json!({ "assistant_id": "form", "input": { "text": "a secret text" } });
+    let run = server.start(&server.thread().await, input).await;
+    assert_eq!(Server::new(open().await).start().await.err().unwrap().kind(), ErrorKind::InUse);
+
+    let files = std::fs::read_dir(folder.path())
+        .unwrap()
+        .flat_map(|file| std::fs::read(file.unwrap().path()).unwrap());
+    let stored = String::from_utf8_lossy(&files.collect::<Vec<_>>()).into_owned();
+    assert!(stored.contains("a *** text!") && !stored.contains("secret"));
+    assert_eq!(server.read(&blocker).await["status"], "running");
+    server.stop().await;
+
+    let server = TestServer::on(open().await, |server| server).await;
+    assert_eq!(server.join(&run).await["text"], "a *** text!");
+}

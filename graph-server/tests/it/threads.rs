@@ -1,0 +1,93 @@
+//! Threads, their state and their history.
+
+use graph_checkpoint::Memory;
+use graph_core::{Archive, ThreadId};
+use serde_json::{Value, json};
+
+use crate::support::{TestServer, free, gated, with};
+
+fn ids(threads: &Value) -> Vec<String> {
+    threads
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| format!("/threads/{}", it["thread_id"].as_str().unwrap()))
+        .collect()
+}
+
+#[tokio::test]
+async fn a_search_filters_sorts_and_selects() {
+    let server = TestServer::new().await;
+    let (idle, failed, busy) = (server.thread().await, server.thread().await, server.thread().await);
+    server.call(&format!("{idle}/runs/wait"), free("a", 1)).await;
+    server.call(&format!("{failed}/runs/wait"), free("fail", 1)).await;
+    server.start(&busy, with(gated("a", 1), json!({ "after_seconds": 600 }))).await;
+
+    let search = async |query| server.call("/threads/search", query).await;
+    assert_eq!(ids(&search(json!({ "status": "busy" })).await), [&*busy]);
+    assert_eq!(ids(&search(json!({ "values": { "log": ["a1"] } })).await), [&*idle]);
+    assert_eq!(ids(&search(json!({ "ids": [&failed["/threads/".len()..]] })).await), [&*failed]);
+    assert_eq!(ids(&search(json!({ "sort_by": "status", "offset": 1 })).await), [&*failed, &*busy]);
+    let chosen = search(json!({ "status": "error", "select": ["error", "values.tag"] })).await;
+    assert_eq!(chosen[0]["values"], json!({ "tag": "fail" }));
+    assert_eq!((chosen[0].as_object().unwrap().len(), &chosen[0]["error"]["error"]), (2, &json!("FAILED")));
+    assert_eq!(server.post("/threads/search", json!({ "limit": 1001 })).await.status, 422);
+}
+
+#[tokio::test]
+async fn deleting_a_busy_thread_cancels_its_runs_and_forgets_them() {
+    let server = TestServer::new().await;
+    let thread = server.thread().await;
+    let runs =
+        [server.start_one_step(&thread, gated("a", 2)).await, server.start(&thread, free("b", 1)).await];
+    assert_eq!(server.send("DELETE", &runs[0], "").await.status, 409);
+    assert_eq!(server.send("DELETE", &thread, "").await.status, 204);
+    for path in [&thread, &runs[0], &runs[1]] {
+        assert_eq!(server.get(path).await.status, 404);
+    }
+}
+
+#[tokio::test]
+async fn a_thread_that_was_made_elsewhere_is_served_whatever_its_id() {
+    let database = Memory::new();
+    let (server, archive) = (TestServer::on(database.clone(), |server| server).await, Archive::new(database));
+    let thread = server.thread().await;
+    server.call(&format!("{thread}/runs/wait"), free("a", 1)).await;
+    let id = ThreadId::from(&thread["/threads/".len()..]);
+    archive.copy(&id, &"my/thread é".into()).await.unwrap();
+
+    let run =
+        server.post("/threads/my%2Fthread%20%C3%A9/runs", free("b", 1)).await.header("content-location");
+    assert_eq!(server.join(&run).await["log"], json!(["a1", "b1"]));
+    assert_eq!(server.get("/threads/other").await.status, 422);
+    assert_eq!(server.post("/threads", json!({ "thread_id": "other" })).await.status, 422);
+
+    archive.delete(&id).await.unwrap();
+    server.call("/threads", json!({ "thread_id": id })).await;
+    assert_eq!(server.read(&format!("{thread}/runs")).await, json!([]));
+}
+
+#[tokio::test]
+async fn history_takes_each_form_of_before_and_a_filter() {
+    let server = TestServer::new().await;
+    let thread = server.thread().await;
+    let (state, history) = (format!("{thread}/state"), format!("{thread}/history"));
+    assert_eq!(server.call(&history, json!({})).await, json!([]));
+    assert_eq!(server.post(&state, json!({ "values": {} })).await.status, 400);
+    server.call(&format!("{thread}/runs/wait"), free("a", 3)).await;
+
+    let all = server.call(&history, json!({})).await;
+    let middle = &all[1]["checkpoint"];
+    for before in [middle, &middle["checkpoint_id"], &json!({ "configurable": middle })] {
+        assert_eq!(server.call(&history, json!({ "before": before, "limit": 1 })).await, json!([all[2]]));
+    }
+    assert_eq!(server.call(&history, json!({ "metadata": { "source": "input" } })).await, json!([all[4]]));
+    for unknown in ["99", "nonsense"] {
+        assert_eq!(server.get(&format!("{state}/{unknown}")).await.status, 404);
+    }
+
+    server
+        .call(&state, json!({ "checkpoint": middle, "as_node": "__copy__", "values": { "left": 0 } }))
+        .await;
+    assert_eq!(server.read(&state).await["next"], json!(["tick"]));
+}
