@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Drives the debug build of `conformance-server` with LangGraph's Python clients: the conformance suite, then the
+# checks of what it leaves out. It installs the clients in the target folder, unless PYTHON names one that has them.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+target=${CARGO_TARGET_DIR:-target}
+program=$target/debug/conformance-server
+[[ -x $program ]] || { echo "$program is missing; run: cargo build -p tests --bin conformance-server" >&2; exit 2; }
+
+python=${PYTHON:-$target/server-venv/bin/python}
+if [[ -z ${PYTHON:-} ]] && ! cmp -s tests/server/requirements.txt "$target/server-venv/requirements.txt"; then
+  python3 -m venv --clear "$target/server-venv"
+  "$python" -m pip install -q -r tests/server/requirements.txt
+  cp tests/server/requirements.txt "$target/server-venv/"
+fi
+export PYTHONDONTWRITEBYTECODE=1
+
+scratch=$(mktemp -d)
+server=
+stop() {
+  [[ -z $server ]] || { kill "$server"; wait "$server"; }
+  server=
+}
+trap 'stop || true; rm -rf "$scratch"' EXIT
+
+# Starts a server with these options, and sets `url`.
+start() {
+  mkfifo "$scratch/out"
+  "$program" 0 "$@" >"$scratch/out" &
+  server=$!
+  read -r -t 60 _ _ url <"$scratch/out"
+  rm "$scratch/out"
+}
+
+"$python" -m ruff check --no-cache --line-length 120 tests/server
+"$python" -m mypy --strict --cache-dir "$target/mypy" tests/server
+
+start
+"$python" tests/conformance/server/check.py "$url"
+stop
+
+export CHECK_API_KEY=key-of-the-checks
+start --extra --key "$CHECK_API_KEY"
+"$python" tests/server/beyond.py "$url"
+stop

@@ -1,0 +1,105 @@
+//! Graphs for what the conformance suite leaves out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use deep_harness::middleware::SubAgentSpec;
+use deep_harness::{Agent, BuildError, Tool, ToolContext, call_model, conversation};
+use deep_models::{ChatRequest, Message, Role, ScriptedModel, ToolCall, ToolSpec, Usage};
+use graph_core::{Context, END, Graph, NodeResult, Result, START, State, StateGraph};
+use serde_json::{Value, json};
+
+use crate::graphs::{Chat, ChatUpdate};
+
+/// What the agent asks of its sub-agent.
+const RESEARCH: &str = "Find one fact for the report.";
+
+/// `speak` streams the reply `You said: TEXT`.
+pub(crate) fn tokens() -> Result<Graph<Chat>> {
+    async fn speak(chat: Arc<Chat>, context: Context) -> NodeResult<ChatUpdate> {
+        let model = ScriptedModel::new([Message::assistant(format!("You said: {}", chat.last_text()))]);
+        let reply = call_model(&context, &model, &ChatRequest::new(conversation(&chat.messages))).await?;
+        Ok(Chat::update().messages([reply]))
+    }
+    StateGraph::new().name("tokens").node("speak", speak).edge(START, "speak").edge("speak", END).compile()
+}
+
+/// Runs `tokens` as the subgraph `inner`, and then `sign` adds a message.
+pub(crate) fn nested() -> Result<Graph<Chat>> {
+    StateGraph::<Chat>::new()
+        .name("nested")
+        .subgraph("inner", &tokens()?)
+        .node("sign", |_, _| async { Ok(Chat::update().messages([Message::assistant("Over.")])) })
+        .edge(START, "inner")
+        .edge("inner", "sign")
+        .edge("sign", END)
+        .compile()
+}
+
+#[derive(Clone, Default, State)]
+pub(crate) struct Counter {
+    to: u64,
+    n: u64,
+}
+
+/// Takes a step for each number up to `to`.
+pub(crate) fn counter() -> Result<Graph<Counter>> {
+    StateGraph::<Counter>::new()
+        .name("counter")
+        .node("count", |state, _| async move { Ok(Counter::update().n(state.n.saturating_add(1))) })
+        .edge(START, "count")
+        .branch("count", ["count", END], |state| if state.n < state.to { "count" } else { END })
+        .compile()
+}
+
+/// For each message it plans, asks the sub-agent `researcher`, writes `/report.md`, and calls `publish`, which
+/// needs approval. If the message has the word `fail`, that tool fails.
+pub(crate) fn agent() -> Result<Agent, BuildError> {
+    let schema = json!({ "type": "object", "properties": { "title": { "type": "string" } } });
+    let publish = Tool::from_spec(ToolSpec::new("publish", "Publishes the report.", schema), publish);
+    let model = ScriptedModel::from_fn(|request| Ok(reply(request))).with_latency(Duration::from_millis(50));
+    Agent::deep(model.without_recording())
+        .name("agent")
+        .tool(publish)
+        .interrupt_on("publish")
+        .subagent(SubAgentSpec::new("researcher", "Finds facts."))
+        .nested()
+        .build()
+}
+
+async fn publish(arguments: Value, _: ToolContext) -> NodeResult<String> {
+    match arguments["title"].as_str().unwrap_or_default() {
+        title if title.contains("fail") => Err(graph_core::NodeError::msg("the press is broken")),
+        title => Ok(format!("Published: {title}")),
+    }
+}
+
+fn reply(request: &ChatRequest) -> Message {
+    let messages: Vec<_> = request.messages.iter().collect();
+    let asked = messages.iter().rposition(|message| message.role() == Role::User).unwrap_or(0);
+    let job = messages.get(asked).map(|message| message.text().into_owned()).unwrap_or_default();
+    let turn = messages.iter().skip(asked).filter(|message| message.role() == Role::Assistant).count();
+    let last = messages.last().map(|message| message.text().into_owned()).unwrap_or_default();
+    let todos = |research, writing| {
+        let todos = [("Research the subject", research), ("Write and publish the report", writing)];
+        json!({ "todos": todos.map(|(content, status)| json!({ "content": content, "status": status })) })
+    };
+    let file = |path, content| Some(("write_file", json!({ "file_path": path, "content": content })));
+    let (text, call): (String, _) = match (job == RESEARCH, turn) {
+        (true, 0) => ("I will keep a note.".into(), file("/notes.md", "Graphs have nodes.\n".into())),
+        (true, _) => ("Graphs have nodes.".into(), None),
+        (_, 0) => ("First, a plan.".into(), Some(("write_todos", todos("in_progress", "pending")))),
+        (_, 1) => {
+            let task = json!({ "description": RESEARCH, "subagent_type": "researcher" });
+            ("The researcher will look into it.".into(), Some(("task", task)))
+        }
+        (_, 2) => ("Now the report.".into(), file("/report.md", format!("# {job}\n\n{last}\n"))),
+        (_, 3) => ("It is written.".into(), Some(("write_todos", todos("completed", "in_progress")))),
+        (_, 4) => ("It is ready to publish.".into(), Some(("publish", json!({ "title": job })))),
+        _ => (format!("Finished. {last}"), None),
+    };
+    let usage = Usage::new(100 * messages.len() as u64, 20);
+    let call =
+        call.map(|(name, arguments)| ToolCall::new(format!("call-{}", messages.len()), name, arguments));
+    Message::assistant(text).with_tool_calls(call).with_usage(usage)
+}
