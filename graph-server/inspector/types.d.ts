@@ -4,8 +4,8 @@ type Fields = Record<string, unknown>;
 type Status = "empty" | "running" | "paused" | "done" | "failed" | "cancelled" | "abandoned";
 
 interface ServerInfo {
-  read_only: boolean;
   graphs: string[];
+  own_names: string[];
 }
 
 interface ThreadRecord {
@@ -36,7 +36,7 @@ interface Checkpoint {
 interface Outline {
   nodes: { name: string; graph?: Outline | null }[];
   edges: { from: string; to: string; kind: string }[];
-  channels: { name: string; reducer: string; kind?: string | null; input: boolean }[];
+  channels: { name: string; reducer: string; kind?: string | null; input: boolean; output: boolean }[];
 }
 
 /** A list has only its last items, from `start`, and files have only their sizes. */

@@ -45,6 +45,18 @@ test("the page asks for the key, and uses it for the socket too", async (context
   await visit(browser, `${server.url}/inspector#thread=${thread}`, use, { expected: /status of 401/ });
 });
 
+test("a thread from the command line can be approved once it is served", async (context) => {
+  const folder = workspace();
+  assert.equal(await deepgraph(folder, "run", "--quiet", "--thread", "mine/1", RELEASE_NOTES), 3);
+  const server = await serve(folder, ["deepgraph", "serve", "--port", "0", "--db", "runs.db"], model.env);
+  context.after(server.stop);
+  await visit(browser, server.url, async (page) => {
+    await page.locator(".thread-item").click();
+    await press(page, "Approve");
+    await sees(page, ".message", "The notes are ready.");
+  });
+});
+
 test("inspect shows everything, offers no action and leaves the file as it was", async (context) => {
   const [folder, thread] = [workspace(), "../a b#1?"];
   assert.equal(await deepgraph(folder, "run", "--quiet", "--thread", thread, RELEASE_NOTES), 3);

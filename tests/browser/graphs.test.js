@@ -67,12 +67,14 @@ test("a fork keeps every digit of a large number", async () => {
 });
 
 test("a subgraph's node leads into it", async () => {
-  const thread = await server.run("nested", {});
+  const thread = await server.run("nested", asking("Hello"));
   await visit(browser, `${server.url}/inspector#thread=${thread}`, async (page) => {
     await page.locator(".canvas a").first().click();
     await page.waitForURL(/graph=/);
-    await sees(page, "h1 a");
-    await sees(page, ".checkpoint");
+    await sees(page, "h1", /Hello.*inner/);
+    await sees(page, ".checkpoint", "speak");
+    await press(page, "Fork");
+    await sees(page, "dialog .card", "messages");
   });
 });
 

@@ -42,8 +42,9 @@ export async function cancel(watch) {
 
 /** A checkpoint's values, whole and in the form that an edit takes. @type {(watch: Watch, at: string) => Promise<Fields>} */
 export async function editableValues(watch, at) {
-  const checkpoint = { checkpoint_id: at, checkpoint_ns: watch.graph };
-  return fieldsOf(fieldsOf(await request(under(watch, "state/checkpoint"), { checkpoint })).values);
+  return fieldsOf(
+    fieldsOf(await request(under(watch, "state/checkpoint"), { checkpoint: { checkpoint_id: at } })).values,
+  );
 }
 
 /**
@@ -51,12 +52,12 @@ export async function editableValues(watch, at) {
  * @param {Watch} watch
  * @param {string} at
  * @param {[string, unknown][]} edits
- * @param {string | undefined} asNode
+ * @param {string | undefined} asNode The node whose edges decide what runs next; without one, that stays as it was.
  */
 export async function fork(watch, at, edits, asNode) {
   const values = Object.fromEntries(edits.map(([channel, value]) => [channel, { __overwrite__: value }]));
-  const checkpoint = { checkpoint_id: at, checkpoint_ns: watch.graph };
-  await request(under(watch, "state"), { values, as_node: asNode, checkpoint });
+
+  await request(under(watch, "state"), { values, as_node: asNode ?? "__copy__", checkpoint_id: at });
   go({ at: "", from: "" });
   watch.refresh();
 }

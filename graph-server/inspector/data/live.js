@@ -18,6 +18,7 @@ export class Live {
   /** What each task is writing. @type {Map<string | undefined, Draft>} */
   #drafts = new Map();
   #isClosed = false;
+  endedTasks = 0;
 
   /**
    * @param {string} thread
@@ -59,13 +60,18 @@ export class Live {
    * @param {Message[]} saved
    */
   drafts(graph, saved) {
+    this.#dropFinished(saved);
+    return [...this.#drafts.values()]
+      .filter(({ source }) => source === graph)
+      .map(({ item, text, reasoning }) => ({ ...toMessage({ id: item, role: "assistant" }), text, reasoning }));
+  }
+
+  /** @param {Message[]} saved */
+  #dropFinished(saved) {
     for (const [task, { item, endedAt }] of this.#drafts) {
       const isSaved = item && saved.some(({ id }) => id === item);
       if (isSaved || (endedAt && Date.now() - endedAt > LINGER_MS)) this.#drafts.delete(task);
     }
-    return [...this.#drafts.values()]
-      .filter(({ source }) => source === graph)
-      .map(({ item, text, reasoning }) => ({ ...toMessage({ id: item, role: "assistant" }), text, reasoning }));
   }
 
   /** @param {Progress} event */
@@ -77,6 +83,8 @@ export class Live {
       this.#drafts.set(task, draft);
     } else if (type === "task_ended" && status === "finished") {
       if (draft) draft.endedAt = Date.now();
+      this.endedTasks++;
+      this.#dropFinished([]);
     } else if (type === "task_ended" || type === "model_failed") {
       this.#drafts.delete(task);
     } else if (type === "error" || type === "missed") {

@@ -1,6 +1,6 @@
 import { app, redraw, refreshList } from "./app.js";
 import { read, reasonOf } from "./http.js";
-import { numberOf, outerOf } from "./ids.js";
+import { nameOf, numberOf, outerOf, pathOf } from "./ids.js";
 import { Live } from "./live.js";
 import { query } from "./query.js";
 import { route } from "./route.js";
@@ -31,6 +31,7 @@ export class Watch {
   #state = query("state");
   #runs = query("runs");
   #outline = query("outline");
+  #rootOutline = query("outline");
   /** @type {Map<string, {ask: ReturnType<typeof query<"nested">>, isOver: boolean, version: unknown}>} */
   #summaries = new Map();
   #timer = 0;
@@ -63,8 +64,21 @@ export class Watch {
 
   /** The name under which the server runs this thread's graph, if it does. */
   get served() {
-    const names = app.info?.read_only ? [] : (app.info?.graphs ?? []);
-    return names.find((name) => name === (this.record?.metadata?.graph_id ?? this.record?.graph));
+    const { graphs = [], own_names = [] } = app.info ?? {};
+    const label = this.record?.metadata?.graph_id;
+    // A thread that was made elsewhere, as by the command line, has only the graph's own name.
+    return graphs.find((name, index) => (label ? name === label : own_names[index] === this.record?.graph));
+  }
+
+  /** The server knows the channels of its graphs and their subgraphs, but not those of a graph that a tool ran. */
+  get canFork() {
+    if (!this.served || !this.newest) return false;
+    if (!this.graph) return true;
+    let outline = this.#rootOutline({ thread: this.thread }).value;
+    for (const graph of pathOf(this.graph)) {
+      outline = outline?.nodes.find(({ name }) => name === nameOf(graph))?.graph ?? undefined;
+    }
+    return Boolean(outline);
   }
 
   get hasOlder() {
@@ -84,6 +98,12 @@ export class Watch {
   outline() {
     const { thread, graph } = this;
     return this.newest ? this.#outline({ thread, graph }, this.record?.runs).value : undefined;
+  }
+
+  /** Whether a channel is neither input nor output, and so of less interest. @param {string} name */
+  isPrivate(name) {
+    const channel = this.outline()?.channels.find((declared) => declared.name === name);
+    return Boolean(channel && !channel.input && !channel.output && !channel.kind);
   }
 
   /** The graphs that this one ran, oldest first. */
@@ -124,6 +144,8 @@ export class Watch {
 
   async #read() {
     const { thread, graph } = this;
+    // A task that ends before the others of its step changes the state, and no record.
+    const ended = this.live.endedTasks;
     const { record, title, newest, nested } = await read("thread", { thread, graph, known: this.nested.length });
     const past = `${record.created_ms} ${record.revision}`;
     if (this.past && past !== this.past) {
@@ -134,7 +156,7 @@ export class Watch {
     }
     if (this.served) this.live.open();
     if (nested.length) this.nested = this.nested.concat(nested);
-    const version = JSON.stringify([record, newest, this.nested.length]);
+    const version = JSON.stringify([record, newest, this.nested.length, ended]);
     if (version === this.version) return;
     if (this.record && this.record.status !== record.status) refreshList();
     Object.assign(this, { record, title, newest, past });

@@ -36,21 +36,24 @@ export function changes(watch) {
       if (!answer) return empty("This is the first checkpoint", "There is nothing before it to compare with.");
       if (!answer.value) return unready(answer);
       if (from === to.id) return empty("Pinned", "Choose another checkpoint in the history, on any branch.");
-      return answer.value.length ? answer.value.map(channelView) : empty("No channel changed");
+      if (answer.value.length === 0) return empty("No channel changed");
+      return answer.value
+        .toSorted((a, b) => Number(watch.isPrivate(a.channel)) - Number(watch.isPrivate(b.channel)))
+        .map((diff, index) => channelView(diff, index === 0 || !watch.isPrivate(diff.channel)));
     });
   }
   return { element: h("div", "scroll padded", bar, list), update };
 }
 
-/** @param {Routes["diff"][number]} diff */
-function channelView({ channel, kind, changes, total }) {
+/** @type {(diff: Routes["diff"][number], isOpen: boolean) => HTMLElement} */
+function channelView({ channel, kind, changes, total }, isOpen) {
   const summary = [h("code", "card-title", channel), h("span", "hint", plural(total, "change"))];
   const content = () => [
     ...changes.map((change) => changeView(change, kind === MESSAGES)),
     total > changes.length &&
       h("p", "hint", `${number(total - changes.length)} more are left out. Compare nearer steps.`),
   ];
-  return fold("card", summary, content, { isOpen: channel[0] !== "_" });
+  return fold("card", summary, content, { isOpen });
 }
 
 /** @type {(change: Change, isMessage: boolean) => HTMLElement} */

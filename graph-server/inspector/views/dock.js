@@ -14,6 +14,8 @@ export function dock(watch) {
   const [notes, questions, input] = [h("div"), h("div", "questions"), composer(watch)];
   const [drawNotes, drawQuestions] = [region(notes), keyed(questions)];
 
+  let [wasAside, known] = [false, 0];
+
   function update() {
     const { record } = watch;
     const answer = watch.state();
@@ -38,6 +40,12 @@ export function dock(watch) {
         asked.map((question) => [JSON.stringify([question, watch.served]), () => questionView(watch, question)]),
       );
     }
+    // In the other tabs they are folded, to leave room.
+    const isAside = !["", "conversation"].includes(route.tab);
+    if (isAside !== wasAside || (known === 0 && questions.childElementCount > 0)) {
+      for (const question of questions.children) question.toggleAttribute("open", !isAside);
+    }
+    [wasAside, known] = [isAside, questions.childElementCount];
     input.element.hidden = Boolean(route.at || watch.graph) || !watch.served;
     input.update();
   }

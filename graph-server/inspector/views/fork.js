@@ -2,7 +2,7 @@
 
 import { editableValues, fork, run } from "../data/actions.js";
 import { reasonOf } from "../data/http.js";
-import { nodeLabel } from "../data/ids.js";
+
 import { pretty } from "../data/json.js";
 import { openDialog } from "../ui/dialog.js";
 import { fill, h } from "../ui/dom.js";
@@ -12,15 +12,15 @@ import { editor, fold, jsonIn, problem, unready } from "../ui/parts.js";
 /** @param {import("../data/watch.js").Watch} watch */
 export async function openFork(watch) {
   const checkpoint = watch.tree.get(watch.selected);
-  if (!watch.served || !checkpoint) return;
+  if (!watch.canFork || !checkpoint) return;
   /** @type {Map<string, HTMLTextAreaElement>} */
   const fields = new Map();
   const channels = h("div", {}, unready({}));
   const asNode = h(
     "select",
     {},
-    h("option", {}, "the step's own node"),
-    watch.outline()?.nodes.map(({ name }) => h("option", { value: name }, nodeLabel(name))),
+    h("option", {}, "what was to run next"),
+    watch.outline()?.nodes.map(({ name }) => h("option", { value: name }, `what follows ${name}`)),
   );
   const carriesOn = h("input", { type: "checkbox", checked: true });
   let isForked = false;
@@ -44,7 +44,7 @@ export async function openFork(watch) {
         "A new branch starts here, with the values that you edit. The old one stays, and files on disk are not rewound.",
       ),
       channels,
-      h("label", "field", "Go on as if written by", asNode),
+      h("label", "field", "Go on with", asNode),
       h("label", "check", carriesOn, "Run the new branch now"),
     ],
     { label: "Fork", run: submit },

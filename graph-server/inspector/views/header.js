@@ -41,7 +41,8 @@ export function header(watch) {
 
   function update() {
     const { record, served } = watch;
-    const runs = watch.runs();
+    // The totals are the whole thread's, which would mislead under a sub-agent's name.
+    const runs = watch.graph ? undefined : watch.runs();
     drawTitle([watch.title], crumbs);
     drawStatus([record?.status], () => record && badge(record.status));
     drawFacts([record, runs], () => {
@@ -61,12 +62,12 @@ export function header(watch) {
     const head = watch.state();
     const isAsking = record?.status === "paused" && (head.params?.at || head.value?.interrupts.length !== 0);
     const canResume = !isRunning && !isAsking && !watch.graph && !["done", "empty"].includes(record?.status ?? "empty");
-    drawActions([served, isRunning, canResume, !watch.newest], () => {
+    drawActions([served, isRunning, canResume, watch.canFork], () => {
       if (!served) return undefined;
       return [
         isRunning && button([icon("stop"), "Cancel"], () => attempt(errors, () => cancel(watch)), "danger"),
         canResume && button([icon("play"), "Resume"], () => attempt(errors, () => run(watch, {})), "primary"),
-        !isRunning && watch.newest && button([icon("fork"), "Fork"], () => openFork(watch)),
+        !isRunning && watch.canFork && button([icon("fork"), "Fork"], () => openFork(watch)),
       ];
     });
   }

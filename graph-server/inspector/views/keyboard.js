@@ -35,7 +35,10 @@ const ANYWHERE = {
   n: openNewThread,
   t: switchTheme,
   m: () => all(".composer textarea")[0]?.focus(),
-  a: () => all(".question :is(.button, textarea)")[0]?.focus(),
+  a: () => {
+    all(".question")[0]?.toggleAttribute("open", true);
+    all(".question :is(.button, textarea)")[0]?.focus();
+  },
 };
 
 /** @type {Record<string, (watch: Watch) => unknown>} */

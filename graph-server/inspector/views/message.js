@@ -2,7 +2,7 @@
 
 import { isObject, textOf } from "../data/json.js";
 import { h } from "../ui/dom.js";
-import { brief, number } from "../ui/format.js";
+import { brief, number, plural } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { jsonTree, preview } from "../ui/json-tree.js";
 import { badge, fold, longText } from "../ui/parts.js";
@@ -39,9 +39,18 @@ function image(url) {
     : h("div", "hint", `Picture: ${brief(url, 200)}`);
 }
 
+/** The arguments on one line: paths first, then the shortest. @param {unknown} args */
+function gist(args) {
+  const parts = Object.entries(isObject(args) ? args : { args }).map(([name, value]) =>
+    brief(textOf(value) ?? `${name}: ${Array.isArray(value) ? plural(value.length, "item") : preview(value)}`, 160),
+  );
+  return parts
+    .sort((a, b) => Number(!a.startsWith("/")) - Number(!b.startsWith("/")) || a.length - b.length)
+    .join(" · ");
+}
+
 /** @type {(call: Call, opened: Set<string>) => HTMLElement} */
 function callView({ id, name, args, result, status, inner }, opened) {
-  const gist = (isObject(args) && Object.values(args).map(textOf).find(Boolean)) || textOf(args) || preview(args);
   const outcome = result?.error
     ? badge("failed", result.error)
     : result
@@ -57,7 +66,7 @@ function callView({ id, name, args, result, status, inner }, opened) {
   return h(
     "div",
     "call",
-    fold("", [h("code", "call-name", name), h("span", "hint", brief(gist, 160)), outcome], details, {
+    fold("", [h("code", "call-name", name), h("span", "hint", gist(args)), outcome], details, {
       isOpen: opened.has(id),
       onToggle: (isOpen) => (isOpen ? opened.add(id) : opened.delete(id)),
     }),

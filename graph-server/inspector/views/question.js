@@ -2,11 +2,11 @@
 
 import { run } from "../data/actions.js";
 import { nameOf, pathOf } from "../data/ids.js";
-import { isObject, listOf, pretty } from "../data/json.js";
+import { isObject, listOf, pretty, textOf } from "../data/json.js";
 import { fill, h } from "../ui/dom.js";
 import { visible } from "../ui/format.js";
 import { jsonTree } from "../ui/json-tree.js";
-import { attempt, badge, button, editor, jsonIn } from "../ui/parts.js";
+import { attempt, badge, button, editor, fold, jsonIn } from "../ui/parts.js";
 
 /** @typedef {(answer: () => unknown) => Promise<void>} Send */
 
@@ -20,13 +20,11 @@ export function questionView(watch, { id, source = "", node, question }) {
   const calls = isObject(question) ? listOf(question.action_requests).filter(isObject) : [];
   const configs = isObject(question) ? listOf(question.review_configs).filter(isObject) : [];
   const title = calls.length ? "Approval needed" : "Waiting for an answer";
-  return h(
-    "section",
-    { class: "question", "aria-label": title },
-    h("header", {}, h("strong", {}, title), h("span", "hint", [...pathOf(source).map(nameOf), node].join(" › "))),
-    calls.length ? approval(calls, configs, send, errors) : [jsonTree(question), send && answerForm(send)],
-    errors,
-  );
+  const summary = [h("strong", {}, title), h("span", "hint", [...pathOf(source).map(nameOf), node].join(" › "))];
+  const content = calls.length
+    ? approval(calls, configs, send, errors)
+    : [jsonTree(question), send && answerForm(send)];
+  return fold("question", summary, () => [...content, errors], { isOpen: true });
 }
 
 /** @param {Send} send */
@@ -66,8 +64,12 @@ function approval(calls, configs, send, errors) {
     return h(
       "div",
       "request",
-      h("code", "call-name", visible(`${call.name}`)),
-      typeof call.description === "string" && h("div", "hint request-why", visible(call.description)),
+      h(
+        "div",
+        "request-why",
+        h("code", "call-name", visible(`${call.name}`)),
+        h("span", "hint", visible(textOf(call.description) ?? "")),
+      ),
       argumentsView(call.args),
       send && choices(call, allowed(index), decide, errors, calls.length > 1),
     );

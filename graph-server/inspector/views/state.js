@@ -6,7 +6,7 @@ import { FILES } from "../data/messages.js";
 import { link } from "../data/route.js";
 import { h, region } from "../ui/dom.js";
 import { plural, time } from "../ui/format.js";
-import { jsonTree } from "../ui/json-tree.js";
+import { jsonTree, preview } from "../ui/json-tree.js";
 import { fold, unready } from "../ui/parts.js";
 import { Pages } from "./pages.js";
 
@@ -19,13 +19,13 @@ export function state(watch) {
   /** @type {Map<string, Pages>} */
   const lists = new Map();
   /** @type {[Set<string>, Set<string>]} */
-  const [opened, closed] = [new Set(), new Set()];
+  const [opened, toggled] = [new Set(), new Set()];
 
   /** @type {(title: string, hint: string, content: () => import("../ui/dom.js").Child) => HTMLElement} */
   const card = (title, hint, content) =>
     fold("card", [h("code", "card-title", title), h("span", "hint", hint)], content, {
-      isOpen: !closed.has(title),
-      onToggle: (isOpen) => (isOpen ? closed.delete(title) : closed.add(title)),
+      isOpen: watch.isPrivate(title) === toggled.has(title),
+      onToggle: () => toggled.delete(title) || toggled.add(title),
     });
 
   /** @type {(snapshot: Snapshot, channel: Channel) => {pages: Pages, page: ReturnType<Pages["read"]>}} */
@@ -41,6 +41,11 @@ export function state(watch) {
     const reducer = watch.outline()?.channels.find((declared) => declared.name === name)?.reducer;
     const { pages, page } = paged(snapshot, channel);
     const hint = [reducer, kind, Array.isArray(value) && plural(page.total, "item")].filter(Boolean).join(" · ");
+    const isShort =
+      isObject(value) || Array.isArray(value) ? Object.keys(value).length === 0 : preview(value).length < 40;
+    if (isShort) {
+      return h("div", "card brief", h("code", "card-title", name), h("span", "hint", hint), jsonTree(value));
+    }
     return card(name, hint, () => {
       if (kind === FILES && isObject(value)) {
         return h("a", { href: link({ tab: "files" }) }, plural(Object.keys(value).length, "file"));
@@ -58,12 +63,13 @@ export function state(watch) {
     draw([answer, watch.outline(), JSON.stringify(metadata), ...pages], () => {
       if (!snapshot) return unready(answer);
       const { id, step, time_ms } = snapshot.checkpoint;
-      // Channels whose names start with an underscore are by custom private.
-      const channels = snapshot.channels.toSorted((a, b) => Number(a.name[0] === "_") - Number(b.name[0] === "_"));
+      const { own = [], inner = [] } = Object.groupBy(snapshot.channels, ({ name }) =>
+        watch.isPrivate(name) ? "inner" : "own",
+      );
       const pending = snapshot.pending.slice(0, MOST_PENDING);
       return [
         h("p", "lead", h("strong", {}, `Step ${step}`), ` · checkpoint ${id} · ${time(time_ms)}`),
-        ...channels.map((channel) => channelCard(snapshot, channel)),
+        ...own.map((channel) => channelCard(snapshot, channel)),
         pending.length > 0 && h("h2", "section-title", "Pending writes", h("span", "count", snapshot.pending.length)),
         ...pending.map(([node, to, write]) =>
           card(`${nodeLabel(node)} → ${to}`, "not yet reduced", () => jsonTree(write)),
@@ -71,6 +77,8 @@ export function state(watch) {
         ...snapshot.waiting_joins.map(({ target, missing }) =>
           h("p", "lead", `${target} waits for ${missing.join(", ")}.`),
         ),
+        inner.length > 0 && h("h2", "section-title", "Private channels"),
+        ...inner.map((channel) => channelCard(snapshot, channel)),
         metadata && h("h2", "section-title", "Thread"),
         metadata && card("metadata", "", () => jsonTree(metadata, { opened, path: "/metadata" })),
       ];

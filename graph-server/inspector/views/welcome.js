@@ -6,7 +6,7 @@ import { icon } from "../ui/icons.js";
 import { attempt, button, empty } from "../ui/parts.js";
 
 /** The graphs that a thread can be started with. */
-export const startable = () => (app.info?.read_only ? [] : (app.info?.graphs ?? []));
+export const startable = () => app.info?.graphs ?? [];
 
 export function openNewThread() {
   if (startable().length === 0) return;
