@@ -4,6 +4,7 @@
 
 mod description;
 mod guards;
+mod inspector;
 mod queue;
 mod restarts;
 mod store;
