@@ -43,4 +43,5 @@ stop
 export CHECK_API_KEY=key-of-the-checks
 start --extra --key "$CHECK_API_KEY"
 "$python" tests/server/beyond.py "$url"
+"$python" tests/server/async_subagents.py "$url"
 stop

@@ -43,6 +43,12 @@ mod guard_rails {}
 #[doc = include_str!("../../docs/tools.md")]
 mod tools {}
 
+#[doc = include_str!("../../docs/json.md")]
+mod json {}
+
+#[doc = include_str!("../../docs/async-subagents.md")]
+mod async_subagents {}
+
 #[doc = include_str!("../../README.md")]
 mod readme {}
 

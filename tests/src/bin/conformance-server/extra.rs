@@ -36,6 +36,19 @@ pub(crate) fn nested() -> Result<Graph<Chat>> {
         .compile()
 }
 
+/// `listen` repeats all that the user has said. After the message `wait` it never ends.
+pub(crate) fn patient() -> Result<Graph<Chat>> {
+    async fn listen(chat: Arc<Chat>, _: Context) -> NodeResult<ChatUpdate> {
+        if chat.last_text() == "wait" {
+            std::future::pending::<()>().await;
+        }
+        let said = chat.messages.iter().filter(|message| message.role() == Role::User).map(Message::text);
+        let heard = format!("heard: {}", said.collect::<Vec<_>>().join(", "));
+        Ok(Chat::update().messages([Message::assistant(heard)]))
+    }
+    StateGraph::new().name("patient").node("listen", listen).edge(START, "listen").compile()
+}
+
 #[derive(Clone, Default, State)]
 pub(crate) struct Counter {
     to: u64,

@@ -86,6 +86,7 @@ async fn serve(options: Options) -> Result<(), Box<dyn Error>> {
         server = server
             .graph("tokens", extra::tokens()?)
             .graph("nested", extra::nested()?)
+            .graph("patient", extra::patient()?)
             .graph("counter", extra::counter()?)
             .graph("agent", &*extra::agent()?);
     }
