@@ -25,7 +25,7 @@ URL = sys.argv[1]
 KEY = os.environ["CHECK_API_KEY"]
 TEXT = "one two three four five six"
 REPLY = f"You said: {TEXT}"
-INPUT = {"messages": [{"role": "user", "content": TEXT}]}
+INPUT: dict[str, Any] = {"messages": [{"role": "user", "content": TEXT}]}
 
 
 def same(actual: object, expected: object) -> None:

@@ -49,6 +49,9 @@ mod json {}
 #[doc = include_str!("../../docs/async-subagents.md")]
 mod async_subagents {}
 
+#[doc = include_str!("../../docs/server.md")]
+mod server {}
+
 #[doc = include_str!("../../README.md")]
 mod readme {}
 
