@@ -5,11 +5,10 @@ The server must have the key in CHECK_API_KEY, and the graphs of `--extra`.
 
 import json
 import os
-import signal
 import sys
 import time
-import traceback
 import uuid
+from contextlib import nullcontext
 from typing import Any
 
 from deepagents import AsyncSubAgent, create_deep_agent
@@ -18,6 +17,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph_sdk import get_sync_client
+from runner import run_checks
 
 URL = sys.argv[1]
 
@@ -42,6 +42,8 @@ class Puppet(BaseChatModel):
 
 class Parent:
     def __init__(self) -> None:
+        # The SDK takes a key from here, and refuses one among the headers.
+        os.environ["LANGGRAPH_API_KEY"] = os.environ["CHECK_API_KEY"]
         remote = [AsyncSubAgent(name=name, description=name, graph_id=name, url=URL) for name in ("patient", "agent")]
         self.agent: Any = create_deep_agent(Puppet(), subagents=remote, checkpointer=InMemorySaver())
 
@@ -117,24 +119,5 @@ CHECKS = [
 ]
 
 
-def main() -> int:
-    # Neither tracing nor another key may be picked up from the environment.
-    for variable in [name for name in os.environ if name.startswith(("LANGSMITH_", "LANGCHAIN_", "LANGGRAPH_"))]:
-        del os.environ[variable]
-    os.environ.update(LANGSMITH_TRACING="false", LANGGRAPH_API_KEY=os.environ["CHECK_API_KEY"])
-    signal.alarm(180)
-    failed = 0
-    for check in CHECKS:
-        try:
-            check(Parent())
-        except Exception:  # noqa: BLE001
-            failed += 1
-            print(f"FAIL {check.__name__}\n{traceback.format_exc()}")
-        else:
-            print(f"ok   {check.__name__}")
-    print(f"{len(CHECKS) - failed} passed, {failed} failed")
-    return 1 if failed else 0
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_checks(CHECKS, lambda: nullcontext(Parent())))

@@ -5,9 +5,7 @@ The server must have the key in CHECK_API_KEY, and the graphs of `--extra`.
 
 import asyncio
 import os
-import signal
 import sys
-import traceback
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +16,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command
 from langgraph_sdk import get_client, get_sync_client
+from runner import run_checks
 
 # The clients' declared types are looser than the JSON that is inspected here.
 Client = Any
@@ -117,24 +116,5 @@ CHECKS: list[Callable[[Client], None]] = [
 ]
 
 
-def main() -> int:
-    # Neither tracing nor another key may be picked up from the environment.
-    for variable in [name for name in os.environ if name.startswith(("LANGSMITH_", "LANGCHAIN_", "LANGGRAPH_"))]:
-        del os.environ[variable]
-    signal.alarm(180)
-    failed = 0
-    for check in CHECKS:
-        try:
-            with get_sync_client(url=URL, api_key=KEY) as client:
-                check(client)
-        except Exception:  # noqa: BLE001
-            failed += 1
-            print(f"FAIL {check.__name__}\n{traceback.format_exc()}")
-        else:
-            print(f"ok   {check.__name__}")
-    print(f"{len(CHECKS) - failed} passed, {failed} failed")
-    return 1 if failed else 0
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_checks(CHECKS, lambda: get_sync_client(url=URL, api_key=KEY)))
