@@ -10,6 +10,7 @@ use crate::metrics::Metrics;
 use crate::protocol::unknown_thread;
 use crate::reply::{Refusal, Reply};
 use crate::runs::Runs;
+use crate::socket::Sockets;
 
 pub(crate) type App = Arc<Shared>;
 
@@ -18,6 +19,7 @@ pub(crate) struct Shared {
     pub store: Arc<dyn Store>,
     pub graphs: Arc<Graphs>,
     pub runs: Arc<Runs>,
+    pub sockets: Sockets,
     pub metrics: Arc<Metrics>,
 }
 

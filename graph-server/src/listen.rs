@@ -19,6 +19,8 @@ const BACKLOG: u32 = 4096;
 const LAST_WRITES: Duration = Duration::from_secs(2);
 
 pub(crate) fn open(address: SocketAddr) -> Result<TcpListener> {
+    #[cfg(unix)]
+    raise_file_limit();
     let listen = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         // On Windows it would let another program take the port.
@@ -32,6 +34,23 @@ pub(crate) fn open(address: SocketAddr) -> Result<TcpListener> {
             format!("cannot listen on {address}: {error}; choose another address or port"),
         )
     })
+}
+
+/// The usual soft limit, 256 or 1,024, is less than one connection for each run.
+#[cfg(unix)]
+fn raise_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    // macOS may refuse more than the second, whatever its hard limit says.
+    for wanted in [65_536, 10_240] {
+        let current = Some(limit.maximum.map_or(wanted, |hard| hard.min(wanted)));
+        if limit.current.is_none()
+            || limit.current >= current
+            || setrlimit(Resource::Nofile, Rlimit { current, ..limit }).is_ok()
+        {
+            return;
+        }
+    }
 }
 
 /// A server that has its address. Connections wait until it [serves](Self::serve).

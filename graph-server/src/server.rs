@@ -15,6 +15,7 @@ use crate::guard::Guard;
 use crate::metrics::Metrics;
 use crate::runs::Runs;
 use crate::settings::Settings;
+use crate::socket::Sockets;
 use crate::{Error, Listening, Result, listen, routes};
 
 #[derive(Clone)]
@@ -89,6 +90,12 @@ impl Server {
         self
     }
 
+    /// How many WebSockets may be open; 2,000 by default. More get a 429.
+    pub fn max_sockets(mut self, sockets: usize) -> Self {
+        self.settings.max_sockets = sockets;
+        self
+    }
+
     /// The largest request body; 8 MiB by default. A larger one gets a 413.
     pub fn max_body_bytes(mut self, bytes: usize) -> Self {
         self.settings.max_body_bytes = bytes;
@@ -114,6 +121,8 @@ impl Server {
     }
 
     /// Listens on `address` and starts. Without an [`api_key`](Self::api_key) it must be a loopback address.
+    ///
+    /// On Unix it raises the process's soft limit on open files, since each client takes one.
     pub async fn bind(self, address: impl Into<SocketAddr>) -> Result<Listening> {
         let address = address.into();
         if self.settings.api_key.is_none() && !address.ip().to_canonical().is_loopback() {
@@ -131,10 +140,11 @@ impl Server {
     pub async fn start(self) -> Result<Service> {
         let Self { source, graphs, settings } = self;
         let guard = Guard::new(&settings)?;
+        let sockets = Sockets::new(settings.max_sockets);
         let database = match source {
             Source::Database(database) => database,
             Source::ReadOnly(archive) if graphs.is_empty() => {
-                return Ok(Service { router: routes::read_only(archive, &guard), runs: None });
+                return Ok(Service { router: routes::read_only(archive, &guard), runs: None, sockets });
             }
             Source::ReadOnly(_) => {
                 return Err(Error::settings("an inspector runs no graph; use `Server::new`"));
@@ -151,8 +161,15 @@ impl Server {
         let metrics = Arc::new(Metrics::default());
         let runs = Runs::start(&database, graphs.clone(), metrics.clone(), settings).await?;
         let archive = Archive::new(database.checkpointer);
-        let app = Arc::new(Shared { archive, store, graphs, runs: runs.clone(), metrics });
-        Ok(Service { router: routes::all(app, &guard), runs: Some(runs) })
+        let app = Arc::new(Shared {
+            archive,
+            store,
+            graphs,
+            runs: runs.clone(),
+            sockets: sockets.clone(),
+            metrics,
+        });
+        Ok(Service { router: routes::all(app, &guard), runs: Some(runs), sockets })
     }
 }
 
@@ -170,6 +187,7 @@ impl Server {
 pub struct Service {
     router: Router,
     runs: Option<Arc<Runs>>,
+    sockets: Sockets,
 }
 
 impl Service {
@@ -190,6 +208,7 @@ impl Service {
     pub(crate) async fn drain_until(&self, hurry: impl Future<Output = ()>) {
         if let Some(runs) = &self.runs {
             runs.drain(hurry).await;
+            self.sockets.closed().await;
         }
     }
 }

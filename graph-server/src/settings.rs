@@ -12,6 +12,7 @@ pub(crate) struct Settings {
     pub max_body_bytes: usize,
     pub max_running: usize,
     pub max_queued: usize,
+    pub max_sockets: usize,
     pub stream_buffer_bytes: usize,
     pub grace: Duration,
     pub error_codes: Option<ErrorCodes>,
@@ -26,6 +27,7 @@ impl Default for Settings {
             max_body_bytes: 8 << 20,
             max_running: 2_000,
             max_queued: 10_000,
+            max_sockets: 2_000,
             stream_buffer_bytes: 8 << 20,
             // Within the 30 s after which Kubernetes kills a process.
             grace: Duration::from_secs(25),

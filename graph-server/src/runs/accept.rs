@@ -9,7 +9,8 @@ use serde_json::{Map, Value};
 
 use super::active::Active;
 use super::conduct::Conductor;
-use super::lane::{Activity, Lane};
+use super::follow::Activity;
+use super::lane::Lane;
 use super::load::Share;
 use super::record::{Job, RunId, RunInfo, RunStatus, Stop, Strategy, Terms};
 use super::{Runs, busy, ledger, stopping};
@@ -154,7 +155,7 @@ impl Runs {
         }
         let run = Active::new(job, saved, lane.clone(), self.settings.stream_buffer_bytes);
         lane.push(run.clone());
-        lane.announce(|| Activity::Status(job.info.clone()));
+        lane.announce(Activity::Status(run.id, RunStatus::Pending));
         Conductor { runs: self.clone(), run, share, is_inherited: false }
     }
 

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::Runs;
 use super::active::{Active, End, Ending};
 use super::execute::{self, Attempt, Finish, Progress};
-use super::lane::Activity;
+use super::follow::Activity;
 use super::load::Share;
 use super::recent::Past;
 use super::record::{Failure, Finished, Job, RunInfo, RunStatus, Stop};
@@ -95,7 +95,7 @@ impl Conductor {
         let modes = followed_modes() | narrator.modes();
         let attempt = Attempt { job, has_begun: cut_off > 0, modes, cancel: &cancel }.run(thread, |event| {
             narrator.tell(&event);
-            run.lane.announce(|| Activity::Event(run.id, Arc::new(event)));
+            run.lane.announce(Activity::Event(run.id, Arc::new(event)));
         });
         let cancelling = async {
             tokio::select! {
@@ -116,7 +116,7 @@ impl Conductor {
     fn set_running(&self) {
         let mut info = lock(&self.run.info);
         (info.status, info.updated_at) = (RunStatus::Running, now());
-        self.run.lane.announce(|| Activity::Status(info.clone()));
+        self.run.lane.announce(Activity::Status(info.run_id, info.status));
     }
 
     /// Leaves it in the ledger for the next server.
@@ -156,7 +156,7 @@ impl Conductor {
         let ending = Arc::new(ending);
         runs.metrics.count_run(ending.run.status);
         drop(self.share);
-        run.lane.announce(|| Activity::Ended(ending.clone()));
+        run.lane.announce(Activity::Ended(ending.clone()));
         run.lane.remove(run.id);
         run.end(End::Ended(ending));
         run.feed.close(last_words);

@@ -4,16 +4,11 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
 
 use graph_core::ThreadId;
-use graph_core::event::Event;
-use tokio_util::sync::CancellationToken;
 
-use super::active::{Active, Ending};
-use super::record::{RunId, RunInfo};
+use super::active::Active;
+use super::follow::{Activity, Followers};
+use super::record::RunId;
 use crate::lock;
-use crate::stream::{Audience, Backlog, Mailbox, Post, Taken};
-
-/// How many events, and how many endings beyond those, wait for a follower.
-const FOLLOWER_BACKLOG: usize = 1024;
 
 /// A lane exists while a run, a follower or a request holds it.
 #[derive(Clone, Default)]
@@ -48,7 +43,7 @@ pub(super) struct Lane {
     /// Held to accept, cancel or conclude a run, or to edit the thread, so that disk and memory agree.
     pub gate: tokio::sync::Mutex<()>,
     runs: Mutex<VecDeque<Arc<Active>>>,
-    followers: Mutex<Audience<Activity>>,
+    pub followers: Mutex<Followers>,
     lanes: Lanes,
 }
 
@@ -81,16 +76,8 @@ impl Lane {
         }
     }
 
-    pub(super) fn announce(&self, activity: impl FnOnce() -> Activity) {
-        let mut followers = lock(&self.followers);
-        if followers.is_present() {
-            followers.send(&activity());
-        }
-    }
-
-    pub(super) fn follow(self: Arc<Self>, closed: CancellationToken) -> ThreadFeed {
-        let mailbox = lock(&self.followers).admit(Backlog::new(FOLLOWER_BACKLOG, FOLLOWER_BACKLOG));
-        ThreadFeed { mailbox, closed, _lane: self }
+    pub(super) fn announce(&self, activity: Activity) {
+        lock(&self.followers).tell(activity);
     }
 }
 
@@ -100,50 +87,6 @@ impl Drop for Lane {
         // A new lane may have taken its place already.
         if lanes.get(&self.thread).is_some_and(|lane| lane.strong_count() == 0) {
             lanes.remove(&self.thread);
-        }
-    }
-}
-
-/// What happens in a thread.
-#[derive(Clone)]
-pub(crate) enum Activity {
-    /// A run is pending, or has started.
-    Status(RunInfo),
-    Event(RunId, Arc<Event>),
-    /// The follower was too slow for this many.
-    Missed(u64),
-    Ended(Arc<Ending>),
-}
-
-impl Post for Activity {
-    fn weight(&self) -> usize {
-        1
-    }
-
-    fn is_vital(&self) -> bool {
-        matches!(self, Self::Ended(_))
-    }
-}
-
-/// A thread's activity from the moment of subscribing. It never holds a run up.
-pub(crate) struct ThreadFeed {
-    mailbox: Arc<Mailbox<Activity>>,
-    closed: CancellationToken,
-    _lane: Arc<Lane>,
-}
-
-impl ThreadFeed {
-    /// `None` once the server has drained. Nothing is lost if the future is dropped.
-    pub(crate) async fn next(&mut self) -> Option<Activity> {
-        let taken = tokio::select! {
-            biased;
-            taken = self.mailbox.take() => taken,
-            () = self.closed.cancelled() => return None,
-        };
-        match taken {
-            Taken::Post(activity) => Some(activity),
-            Taken::Missed(count) => Some(Activity::Missed(count)),
-            Taken::Closed(_) => None,
         }
     }
 }

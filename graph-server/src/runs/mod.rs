@@ -7,6 +7,7 @@ mod accept;
 mod active;
 mod conduct;
 mod execute;
+mod follow;
 mod lane;
 mod ledger;
 mod load;
@@ -24,8 +25,8 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::accept::{Accepted, Order};
 pub(crate) use self::active::{Active, End, Ending};
+pub(crate) use self::follow::{Activity, Following};
 use self::lane::Lanes;
-pub(crate) use self::lane::{Activity, ThreadFeed};
 use self::ledger::Ledger;
 use self::load::Load;
 pub(crate) use self::recent::Past;
@@ -126,10 +127,6 @@ impl Runs {
 
     pub(crate) fn is_busy(&self, thread: &ThreadId) -> bool {
         !self.lanes.runs(thread).is_empty()
-    }
-
-    pub(crate) fn follow(&self, thread: &ThreadId) -> ThreadFeed {
-        self.lanes.open(thread).follow(self.drained.clone())
     }
 
     /// A run enters the ledger's history before it leaves its lane, so this order of looking misses none.

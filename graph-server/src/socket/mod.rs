@@ -1,7 +1,94 @@
 //! Following a thread over a WebSocket.
 
-use crate::routes::Table;
+mod message;
+mod relay;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::extract::ws::WebSocketUpgrade;
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
+use axum::http::StatusCode;
+use axum::response::Response;
+use graph_core::ThreadId;
+use serde::Deserialize;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use self::message::{Interest, Topic};
+use crate::app::App;
+use crate::extract::{Ids, Params};
+use crate::reply::{Refusal, Reply};
+use crate::routes::{Route, Table};
+use crate::runs::RunId;
+
+/// A browser that offers its key as a subprotocol insists on being answered with another.
+const PROTOCOL: &str = "deepgraph";
+/// Clients have nothing to say but pongs and goodbyes.
+const MAX_INCOMING_BYTES: usize = 1024;
+/// How long a stopping server waits for its last messages to go out.
+const FAREWELL: Duration = Duration::from_secs(2);
 
 pub(crate) fn routes(table: Table) -> Table {
-    table
+    let route = Route::get("/threads/{thread_id}/ws", follow, "Follow a thread's runs over a WebSocket");
+    table.add(route.query(&["run_id", "only", "values"]).status(StatusCode::SWITCHING_PROTOCOLS))
+}
+
+/// The bound on open sockets.
+#[derive(Clone)]
+pub(crate) struct Sockets {
+    free: Arc<Semaphore>,
+    max: u32,
+}
+
+impl Sockets {
+    pub(crate) fn new(max: usize) -> Self {
+        let max = max.min(1 << 28);
+        Self { free: Arc::new(Semaphore::new(max)), max: max as u32 }
+    }
+
+    fn admit(&self) -> Reply<OwnedSemaphorePermit> {
+        self.free.clone().try_acquire_owned().map_err(|_| {
+            let why = format!("the limit of {} WebSockets is reached; try again later", self.max);
+            Refusal::new(StatusCode::TOO_MANY_REQUESTS, why)
+        })
+    }
+
+    /// After a drain. The HTTP server does not wait for a connection that it has handed over.
+    pub(crate) async fn closed(&self) {
+        let _ = tokio::time::timeout(FAREWELL, self.free.acquire_many(self.max)).await;
+    }
+}
+
+#[derive(Deserialize)]
+struct Query {
+    run_id: Option<RunId>,
+    only: Option<String>,
+    values: Option<bool>,
+}
+
+async fn follow(
+    State(app): State<App>,
+    Ids(thread): Ids<ThreadId>,
+    Params(query): Params<Query>,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> Reply<Response> {
+    let upgrade = upgrade.map_err(|rejection| {
+        Refusal::new(StatusCode::UPGRADE_REQUIRED, format!("connect with a WebSocket client: {rejection}"))
+    })?;
+    let topics = query.only.as_deref().map_or_else(|| Ok(Topic::all()), Topic::parse_list)?;
+    let interest = Interest { run: query.run_id, topics, has_values: query.values.unwrap_or(true) };
+    let permit = app.sockets.admit()?;
+    app.thread(&thread).await?;
+    // Before the upgrade, so that a run which is made once the socket is open is seen from its start.
+    let following = app.runs.follow(&thread, interest.run).await?;
+    Ok(upgrade
+        .protocols([PROTOCOL])
+        .read_buffer_size(MAX_INCOMING_BYTES)
+        .max_frame_size(MAX_INCOMING_BYTES)
+        .max_message_size(MAX_INCOMING_BYTES)
+        .on_upgrade(async move |socket| {
+            relay::relay(socket, &thread, following, &interest).await;
+            drop(permit);
+        }))
 }

@@ -48,8 +48,13 @@ impl<T: Post> Backlog<T> {
         self.append(post);
     }
 
+    /// Counts posts that are gone already.
+    pub(crate) fn miss(&mut self, count: u64) {
+        self.missed += count;
+    }
+
     /// Adds a post and pushes nothing out.
-    pub(super) fn append(&mut self, post: T) {
+    pub(crate) fn append(&mut self, post: T) {
         self.weight += post.weight();
         self.posts.push_back(post);
     }

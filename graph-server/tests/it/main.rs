@@ -7,6 +7,7 @@ mod guards;
 mod inspector;
 mod queue;
 mod restarts;
+mod socket;
 mod store;
 mod streams;
 mod support;

@@ -1,0 +1,194 @@
+//! What a socket says: one JSON object a frame, each with a `type`.
+
+use graph_core::event::{Event, EventKind, TaskEnd, Token};
+use graph_core::{Interrupt, ThreadId};
+use serde_json::{Map, Value, json};
+
+use crate::reply::{Refusal, Reply};
+use crate::runs::{Activity, Ending, RunId, RunInfo, RunStatus};
+
+/// The most that common clients accept by default.
+const MAX_FRAME_BYTES: usize = 1 << 20;
+/// Leaves room in a frame to name the fields that were left out.
+const MAX_FIELD_NAME_BYTES: usize = 4096;
+
+/// A custom event must not pass for one of the server's own, least of all for an ending.
+const OWN_TYPES: [&str; 11] = [
+    "thread",
+    "run",
+    "task_started",
+    "task_ended",
+    "checkpoint",
+    "text",
+    "reasoning",
+    "custom",
+    "missed",
+    "result",
+    "error",
+];
+const OWN_FIELDS: [&str; 7] = ["run_id", "source", "path", "task", "node", "step", "omitted"];
+
+/// A kind of event that a client can choose.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Topic {
+    Tasks,
+    Checkpoints,
+    Text,
+    Custom,
+}
+
+impl Topic {
+    const NAMED: [(&str, Self); 4] = [
+        ("tasks", Self::Tasks),
+        ("checkpoints", Self::Checkpoints),
+        ("text", Self::Text),
+        ("custom", Self::Custom),
+    ];
+
+    pub(super) fn all() -> Vec<Self> {
+        Self::NAMED.map(|(_, topic)| topic).into()
+    }
+
+    pub(super) fn parse_list(list: &str) -> Reply<Vec<Self>> {
+        let parse = |name: &str| {
+            Self::NAMED.iter().find(|(known, _)| *known == name).map(|(_, topic)| *topic).ok_or_else(|| {
+                let known = Self::NAMED.map(|(name, _)| name).join(", ");
+                Refusal::invalid(format!("`only` has the unknown kind `{name}`; choose among {known}"))
+            })
+        };
+        list.split(',').filter(|name| !name.is_empty()).map(parse).collect()
+    }
+
+    fn of(event: &EventKind) -> Option<Self> {
+        match event {
+            EventKind::TaskStarted(_) | EventKind::TaskEnded(..) => Some(Self::Tasks),
+            EventKind::Checkpoint(_) => Some(Self::Checkpoints),
+            EventKind::Token(..) => Some(Self::Text),
+            EventKind::Custom(..) => Some(Self::Custom),
+            _ => None,
+        }
+    }
+}
+
+/// What a client asked for.
+pub(super) struct Interest {
+    pub run: Option<RunId>,
+    pub topics: Vec<Topic>,
+    pub has_values: bool,
+}
+
+pub(super) fn greeting(thread: &ThreadId, unfinished: &[RunInfo]) -> String {
+    encode(json!({ "type": "thread", "thread_id": thread, "runs": unfinished }))
+}
+
+pub(super) fn late(past: &Ending, interest: &Interest) -> String {
+    let mut message = ending(past, interest);
+    message["late"] = true.into();
+    encode(message)
+}
+
+/// `None` for what the client did not ask for.
+pub(super) fn of(activity: &Activity, interest: &Interest) -> Option<String> {
+    let follows = |run: RunId| interest.run.is_none_or(|only| only == run);
+    Some(encode(match activity {
+        Activity::Status(run, status) if follows(*run) => {
+            json!({ "type": "run", "run_id": run, "status": status })
+        }
+        Activity::Event(run, it) if follows(*run) && interest.topics.contains(&Topic::of(&it.kind)?) => {
+            event(*run, it)?
+        }
+        Activity::Missed(count) => missed(*count),
+        Activity::Ended(end) if follows(end.run.run_id) => ending(end, interest),
+        _ => return None,
+    }))
+}
+
+fn missed(count: u64) -> Value {
+    json!({ "type": "missed", "count": count })
+}
+
+fn event(run: RunId, event: &Event) -> Option<Value> {
+    let piece = |kind, text| json!({ "type": kind, "text": text, "item": event.item });
+    let ended = |status| json!({ "type": "task_ended", "status": status });
+    let (task, mut message) = match &event.kind {
+        EventKind::TaskStarted(task) => (Some(task), json!({ "type": "task_started" })),
+        EventKind::TaskEnded(task, TaskEnd::Paused) => (Some(task), ended("paused")),
+        EventKind::TaskEnded(task, TaskEnd::Failed(error)) => {
+            (Some(task), json!({ "type": "task_ended", "status": "failed", "error": error }))
+        }
+        EventKind::TaskEnded(task, _) => (Some(task), ended("finished")),
+        EventKind::Checkpoint(saved) => (None, json!({ "type": "checkpoint", "checkpoint": saved })),
+        EventKind::Token(task, Token::Text(text)) => (Some(task), piece("text", text)),
+        EventKind::Token(task, Token::Reasoning(text)) => (Some(task), piece("reasoning", text)),
+        EventKind::Custom(task, emitted) => match emitted.to_json() {
+            Ok(value) => (Some(task), custom(value)),
+            Err(_) => return Some(missed(1)),
+        },
+        _ => return None,
+    };
+    message["run_id"] = json!(run);
+    message["source"] = json!(event.source);
+    message["path"] = json!(event.source.path());
+    if let Some(task) = task {
+        (message["task"], message["node"], message["step"]) =
+            (json!(task.id), json!(task.node), json!(task.step));
+    }
+    Some(message)
+}
+
+/// An object with a `type` of its own is a message as it stands. That is how an agent's tool events arrive.
+fn custom(value: Value) -> Value {
+    let stands_alone = value.as_object().is_some_and(|fields| {
+        let kind = fields.get("type").and_then(Value::as_str);
+        kind.is_some_and(|kind| kind.len() <= MAX_FIELD_NAME_BYTES && !OWN_TYPES.contains(&kind))
+            && !OWN_FIELDS.iter().any(|own| fields.contains_key(*own))
+            && fields.keys().map(|name| name.len() + 1).sum::<usize>() <= MAX_FIELD_NAME_BYTES
+    });
+    if stands_alone { value } else { json!({ "type": "custom", "value": value }) }
+}
+
+fn ending(ending: &Ending, interest: &Interest) -> Value {
+    let run = &ending.run;
+    let error = |code: &str, message: &str| json!({ "type": "error", "run_id": run.run_id, "code": code, "message": message });
+    match (&run.error, run.status) {
+        (Some(failure), _) => error(&failure.error, &failure.message),
+        (None, RunStatus::Success) => {
+            let status = if ending.is_paused { "paused" } else { "done" };
+            let interrupts: Vec<_> = ending.interrupts.iter().map(question).collect();
+            let mut message =
+                json!({ "type": "result", "run_id": run.run_id, "status": status, "interrupts": interrupts });
+            match interest.has_values.then(|| ending.values()) {
+                Some(Some(values)) => message["values"] = values,
+                Some(None) => message["omitted"] = json!(["values"]),
+                None => {}
+            }
+            message
+        }
+        _ if ending.is_rolled_back => error("CANCELLED", "the run was cancelled and rolled back"),
+        _ => error("CANCELLED", "the run was cancelled"),
+    }
+}
+
+fn question(asked: &Interrupt) -> Value {
+    let Interrupt { id, source, node, .. } = asked;
+    let value: Value = asked.question().unwrap_or_default();
+    json!({ "id": id, "value": value, "source": source, "path": source.path(), "node": node })
+}
+
+/// A message that is too large loses its largest fields, and names them in `omitted`.
+fn encode(mut message: Value) -> String {
+    loop {
+        let text = message.to_string();
+        if text.len() <= MAX_FRAME_BYTES || message.as_object_mut().and_then(omit_largest).is_none() {
+            return text;
+        }
+    }
+}
+
+fn omit_largest(fields: &mut Map<String, Value>) -> Option<()> {
+    let optional = fields.iter().filter(|(name, _)| !matches!(name.as_str(), "type" | "omitted"));
+    let name = optional.max_by_key(|(_, value)| value.to_string().len())?.0.clone();
+    fields.remove(&name);
+    fields.entry("omitted").or_insert_with(|| json!([])).as_array_mut()?.push(name.into());
+    Some(())
+}
