@@ -38,6 +38,8 @@ pub(crate) enum Command {
     Run(run::RunFlags),
     /// Carry on after an approval request, a failure, a crash or a fork
     Resume(run::ResumeFlags),
+    /// Serve the agent to LangGraph's clients, with the inspector
+    Serve(serve::ServeFlags),
     /// List the threads, most recent last
     Threads(threads::ThreadsFlags),
     /// List a thread's checkpoints, oldest first
@@ -80,6 +82,7 @@ impl Command {
             Self::Completions(flags) => completions::completions(flags),
             Self::Run(flags) => run::run(flags).await,
             Self::Resume(flags) => run::resume(flags).await,
+            Self::Serve(flags) => serve::serve(flags).await,
             Self::Threads(flags) => threads::threads(flags).await,
             Self::History(flags) => history::history(flags).await,
             Self::Show(flags) => show::show(flags).await,

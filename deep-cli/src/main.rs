@@ -9,6 +9,7 @@ mod database;
 mod env;
 mod exit;
 mod kinds;
+mod listen;
 mod session;
 mod signals;
 #[cfg(feature = "otel")]
@@ -18,6 +19,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::Parser;
+use tokio::runtime::Builder;
 
 use crate::args::{Args, Command};
 use crate::exit::{Exit, Failure, Result};
@@ -33,8 +35,12 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<Exit> {
     #[cfg(feature = "otel")]
     let _export = telemetry::Export::start();
-    // An agent mostly waits, and storage and file work have threads of their own.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    // A single run mostly waits, and storage and file work have threads of their own.
+    let mut runtime = match command {
+        Command::Serve(_) => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
+    };
+    let runtime = runtime.enable_all().build();
     let runtime = runtime.map_err(|error| Failure::failed(format!("cannot start: {error}")))?;
     let result = runtime.block_on(command.execute());
     // A cancelled tool may still hold a thread.

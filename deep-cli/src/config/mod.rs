@@ -230,7 +230,7 @@ impl Config {
 }
 
 /// Lets a chain of builder calls take optional and repeated settings.
-trait Configure: Sized {
+pub(crate) trait Configure: Sized {
     /// Calls `setter` for each value: not at all for `None` or an empty list.
     fn set<T>(self, values: impl IntoIterator<Item = T>, setter: impl FnMut(Self, T) -> Self) -> Self {
         values.into_iter().fold(self, setter)

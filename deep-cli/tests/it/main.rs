@@ -18,6 +18,7 @@ mod output;
 mod outside_tools;
 mod replay;
 mod run;
+mod serve;
 mod support;
 #[cfg(feature = "otel")]
 mod telemetry;

@@ -1,0 +1,70 @@
+//! `serve`
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+use graph_server::Server;
+
+use crate::args::{AgentFlags, Place};
+use crate::config::{self, Configure};
+use crate::database::{Access, Database};
+use crate::exit::{Exit, Result};
+use crate::listen::ListenFlags;
+
+#[derive(clap::Args)]
+pub(crate) struct ServeFlags {
+    #[command(flatten)]
+    listen: ListenFlags,
+    /// What clients call the agent: its graph id
+    #[arg(long, default_value = "agent", value_parser = NonEmptyStringValueParser::new())]
+    name: String,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    agent: AgentFlags,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+struct Limits {
+    /// How many runs work at once [default: 2000]
+    #[arg(long, value_name = "N")]
+    max_running: Option<NonZeroUsize>,
+    /// How many more may wait, before the answer is 429 [default: 10000]
+    #[arg(long, value_name = "N")]
+    max_queued: Option<usize>,
+    /// How many WebSockets may be open [default: 2000]
+    #[arg(long, value_name = "N")]
+    max_sockets: Option<usize>,
+    /// The largest request body [default: 8388608]
+    #[arg(long, value_name = "N")]
+    max_body_bytes: Option<NonZeroUsize>,
+    /// How much of a run's stream is kept for a client that is slow or rejoins [default: 8388608]
+    #[arg(long, value_name = "N")]
+    stream_buffer_bytes: Option<NonZeroUsize>,
+    /// How long runs get to finish after a signal; the rest go on at the next start [default: 25s]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    grace: Option<Duration>,
+}
+
+pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit> {
+    let ServeFlags { listen, name, place, agent, limits } = flags;
+    let listen = listen.check(&place)?;
+    let agent = config::agent(&agent, &place).await?;
+    Database::with(&place, Access::Create, async |database| {
+        let server = Server::new(database.sqlite.clone())
+            .graph(name, agent.into_graph())
+            .error_codes(deep_harness::error_code)
+            .set(limits.max_running.map(NonZeroUsize::get), Server::max_running)
+            .set(limits.max_queued, Server::max_queued)
+            .set(limits.max_sockets, Server::max_sockets)
+            .set(limits.max_body_bytes.map(NonZeroUsize::get), Server::max_body_bytes)
+            .set(limits.stream_buffer_bytes.map(NonZeroUsize::get), Server::stream_buffer_bytes)
+            .set(limits.grace, Server::grace);
+        listen.serve(server).await
+    })
+    .await
+}
