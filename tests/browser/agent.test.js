@@ -124,8 +124,11 @@ test("text shows as it is streamed, and a run can be cancelled and resumed", () 
     await say(page, SLOWLY);
     await sees(page, ".streamed .prose", /^The first half$/);
     await sees(page, ".node[data-state=running]", "model");
+    await say(page, "And then this");
+    await sees(page, ".queued", "1 run queued");
     await press(page, "Cancel");
     await becomes(page, "cancelled");
+    await seesNo(page, ".queued");
     await seesNo(page, ".prose", "The first half");
     await press(page, "Resume");
     await sees(page, ".streamed .prose", /^The first half$/);

@@ -3,7 +3,8 @@ import { apiKey, ROOT } from "./http.js";
 import { toMessage } from "./messages.js";
 
 /**
- * @typedef {{type: string, source?: string, task?: string, item?: string, text?: string, status?: string}} Progress
+ * @typedef {{type: string, source?: string, task?: string, item?: string, text?: string, status?: string,
+ *   run_id?: string, runs?: {run_id: string, status: string}[]}} Progress
  * @typedef {{source: string, item: string | undefined, text: string, reasoning: string, endedAt?: number}} Draft
  */
 
@@ -19,6 +20,8 @@ export class Live {
   #drafts = new Map();
   #isClosed = false;
   endedTasks = 0;
+  /** The runs that wait for their turn. @type {Set<string | undefined>} */
+  queued = new Set();
 
   /**
    * @param {string} thread
@@ -42,6 +45,7 @@ export class Live {
     this.#socket.onmessage = ({ data }) => this.#take(JSON.parse(data));
     this.#socket.onclose = () => {
       this.#socket = undefined;
+      this.queued.clear();
       this.#drafts.clear();
     };
   }
@@ -75,7 +79,10 @@ export class Live {
   }
 
   /** @param {Progress} event */
-  #take({ type, source = "", task, item, text = "", status }) {
+  #take({ type, source = "", task, item, text = "", status, run_id, runs = [] }) {
+    if (type === "run" && status === "pending") this.queued.add(run_id);
+    else this.queued.delete(run_id);
+    for (const run of type === "thread" ? runs : []) if (run.status === "pending") this.queued.add(run.run_id);
     let draft = this.#drafts.get(task);
     if (type === "text" || type === "reasoning") {
       if (!draft || draft.item !== item) draft = { source, item, text: "", reasoning: "" };

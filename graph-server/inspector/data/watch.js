@@ -64,8 +64,9 @@ export class Watch {
 
   /** The name under which the server runs this thread's graph, if it does. */
   get served() {
-    const { graphs = [], own_names = [] } = app.info ?? {};
-    const label = this.record?.metadata?.graph_id;
+    if (!app.info || !this.record) return undefined;
+    const { graphs, own_names } = app.info;
+    const label = this.record.metadata?.graph_id;
     // A thread that was made elsewhere, as by the command line, has only the graph's own name.
     return graphs.find((name, index) => (label ? name === label : own_names[index] === this.record?.graph));
   }

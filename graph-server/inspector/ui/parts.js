@@ -8,8 +8,6 @@ import { icon } from "./icons.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 
-const LONG_TEXT = 4000;
-
 /** @type {(label: Child, onclick: () => unknown, style?: string) => HTMLButtonElement} */
 export const button = (label, onclick, style = "") =>
   h("button", { type: "button", class: `button ${style}`, onclick }, label);
@@ -38,10 +36,11 @@ export const unready = ({ error }) => (error ? problem(error) : h("div", "empty 
  * Text of any length, of which a long one shows its start until asked.
  * @param {string} text
  * @param {string} style
+ * @param {number} most
  */
-export function longText(text, style) {
-  const element = h("div", style, text.length > LONG_TEXT ? `${text.slice(0, LONG_TEXT)}… ` : text);
-  if (text.length > LONG_TEXT) {
+export function longText(text, style, most = 4000) {
+  const element = h("div", style, text.length > most ? `${text.slice(0, most)}… ` : text);
+  if (text.length > most) {
     element.append(button(`Show all ${number(text.length)} characters`, () => fill(element, text), "link"));
   }
   return element;

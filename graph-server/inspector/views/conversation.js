@@ -39,6 +39,11 @@ export function conversation(watch) {
     if (target instanceof Element && target.closest("summary, .link")) sticksToEnd = false;
   });
 
+  const followEnd = () => {
+    if (sticksToEnd) element.scrollTop = element.scrollHeight;
+  };
+  new ResizeObserver(followEnd).observe(element);
+
   function update() {
     const answer = watch.state();
     const [snapshot, channel] = [answer.value, channelOf(answer.value, MESSAGES)];
@@ -58,6 +63,7 @@ export function conversation(watch) {
       messages = [...(page?.items ?? []), ...(pending ?? []).flatMap(([, , write]) => messagesIn(write))].map(
         toMessage,
       );
+      if (status === "running" && messages.at(-1)?.role === "user") sticksToEnd = true;
       drawSaved(
         withResults(messages, status, inner).map(({ index, message, calls }) => [
           JSON.stringify([(page?.start ?? 0) + index, message, calls]),
@@ -77,7 +83,7 @@ export function conversation(watch) {
       sticksToEnd = page.isLast && (sticksToEnd || page.start - shownStart > 10);
       shownStart = page.start;
     }
-    if (sticksToEnd) element.scrollTop = element.scrollHeight;
+    followEnd();
   }
   return { element, update };
 }

@@ -2,6 +2,7 @@
 
 import { go, route } from "../data/route.js";
 import { h, keyed, region } from "../ui/dom.js";
+import { plural } from "../ui/format.js";
 import { button, problem } from "../ui/parts.js";
 import { composer } from "./composer.js";
 import { questionView } from "./question.js";
@@ -22,7 +23,8 @@ export function dock(watch) {
     const [run] = watch.runs()?.newest ?? [];
     const failure = !route.at && record?.status === "failed" && (answer.value?.failures[0]?.join(": ") ?? run?.error);
     const step = watch.tree.get(route.at)?.step;
-    drawNotes([route.at, step, failure], () => [
+    const queued = watch.live.queued.size;
+    drawNotes([route.at, step, failure, queued], () => [
       route.at &&
         h(
           "div",
@@ -30,6 +32,7 @@ export function dock(watch) {
           h("span", {}, step === undefined ? `Viewing checkpoint ${route.at}` : `Viewing step ${step}`),
           button("Back to the latest", () => go({ at: "" })),
         ),
+      queued > 0 && h("p", { class: "hint queued", role: "status" }, `${plural(queued, "run")} queued`),
       failure && problem(h("strong", {}, "The run failed. "), failure),
     ]);
     // What has been typed into a question stays while the past is looked at.

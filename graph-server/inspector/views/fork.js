@@ -43,9 +43,13 @@ export async function openFork(watch) {
         "hint",
         "A new branch starts here, with the values that you edit. The old one stays, and files on disk are not rewound.",
       ),
+      h(
+        "div",
+        "toolbar",
+        h("label", "check", "Go on with", asNode),
+        h("label", "check", carriesOn, "Run the new branch now"),
+      ),
       channels,
-      h("label", "field", "Go on with", asNode),
-      h("label", "check", carriesOn, "Run the new branch now"),
     ],
     { label: "Fork", run: submit },
   );

@@ -58,7 +58,7 @@ export function header(watch) {
         source && h("span", {}, h("a", { href: source }, `forked from ${origin}`)),
       ];
     });
-    const isRunning = record?.status === "running";
+    const isRunning = record?.status === "running" || watch.live.queued.size > 0;
     const head = watch.state();
     const isAsking = record?.status === "paused" && (head.params?.at || head.value?.interrupts.length !== 0);
     const canResume = !isRunning && !isAsking && !watch.graph && !["done", "empty"].includes(record?.status ?? "empty");

@@ -7,6 +7,9 @@ import { icon } from "../ui/icons.js";
 import { jsonTree, preview } from "../ui/json-tree.js";
 import { badge, fold, longText } from "../ui/parts.js";
 
+/** A reply is there to be read, so it is cut much later than other text. */
+const LONG_REPLY = 40_000;
+
 /**
  * A call with what has come of it: `status` stands in for a result, and `inner` is the nested graph that it ran.
  * @typedef {ToolCall & {result?: Message | undefined, status?: string, inner?: {name: string, href: string} | undefined}} Call
@@ -26,7 +29,7 @@ export function messageView(message, calls, opened) {
     h("header", {}, h("span", "role", role), message.name && h("span", "hint", message.name), h("span", "hint", facts)),
     reasoning &&
       fold("reasoning", ["Reasoning"], () => longText(reasoning, "prose"), { isOpen: !text && !calls.length }),
-    text && longText(text, "prose"),
+    text && longText(text, "prose", role === "assistant" ? LONG_REPLY : undefined),
     message.images.map(image),
     calls.map((call) => callView(call, opened)),
   );
