@@ -46,6 +46,8 @@ pub(crate) enum Command {
     History(history::HistoryFlags),
     /// Show a thread's state, now or at a checkpoint
     Show(show::ShowFlags),
+    /// Browse any graph's database in a web page, read-only
+    Inspect(inspect::InspectFlags),
     /// Copy a checkpoint to a new thread, with or without changes
     Fork(fork::ForkFlags),
     /// Connect to the MCP servers, and list their tools
@@ -86,6 +88,7 @@ impl Command {
             Self::Threads(flags) => threads::threads(flags).await,
             Self::History(flags) => history::history(flags).await,
             Self::Show(flags) => show::show(flags).await,
+            Self::Inspect(flags) => inspect::inspect(flags).await,
             Self::Fork(flags) => fork::fork(flags).await,
             Self::Replay(flags) => replay::replay(flags).await,
             Self::Tools(flags) => tools::tools(flags).await,

@@ -7,6 +7,7 @@ pub(crate) mod diff;
 pub(crate) mod fork;
 pub(crate) mod history;
 pub(crate) mod init;
+pub(crate) mod inspect;
 pub(crate) mod remove;
 pub(crate) mod replay;
 pub(crate) mod run;
