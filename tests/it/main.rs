@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod agent_replay;
+mod async_subagents;
 mod conformance;
 mod durability;
 mod engine;
