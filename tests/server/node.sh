@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Drives the debug build of `conformance-server` with LangGraph's JavaScript client, then with a small load run.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+export CONFORMANCE_SERVER=${CARGO_TARGET_DIR:-target}/debug/conformance-server
+tests/npm.sh
+node --test --test-reporter=spec tests/server/javascript-client.js
+# More runs than the server may at first have open files.
+node tests/server/load.js --runs 300 --steps 20
