@@ -13,6 +13,7 @@ mod threads;
 
 use std::sync::Arc;
 
+use axum::http::StatusCode;
 use axum::response::Redirect;
 use axum::routing::{any, get};
 use axum::{Extension, Json, Router};
@@ -63,6 +64,12 @@ pub(crate) fn all(app: App, guard: &Arc<Guard>) -> Router {
     let table = parts.iter().fold(Table::default(), |table, add| add(table));
     let description = Description(table.openapi().to_string().into());
     let (open, mut private) = table.into_routers(&app);
+    private = private.method_not_allowed_fallback(async || {
+        Refusal::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "this route has no such method; /openapi.json lists them",
+        )
+    });
     for (what, paths) in UNSUPPORTED {
         for path in paths {
             private = private.route(path, any(async move || Refusal::unsupported(what)));

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use graph_core::ThreadId;
 use graph_core::wire::Start;
+use graph_core::{Status, ThreadId};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -146,7 +146,28 @@ impl NewRun {
         self.on_disconnect == OnDisconnect::Cancel
     }
 
-    pub(super) fn into_order(
+    /// The engine would find out only when the run starts, since a run ahead could still write to the thread.
+    async fn check_has_start(&self, app: &App, thread: Option<&ThreadId>) -> Reply<()> {
+        let Command { update, goto, .. } = &self.command;
+        if self.input.is_some() || update.is_some() || goto.is_some() {
+            return Ok(());
+        }
+        let is_empty = match thread {
+            None => true,
+            Some(thread) if app.runs.is_busy(thread) => false,
+            Some(thread) => match app.archive.thread(thread).await? {
+                Some(record) => record.status == Status::Empty,
+                None => self.if_not_exists == OnMissing::Create,
+            },
+        };
+        if is_empty {
+            Err(Refusal::invalid("the thread has nothing to go on from; give `input`"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) async fn into_order(
         mut self,
         app: &App,
         thread: Option<ThreadId>,
@@ -161,6 +182,7 @@ impl NewRun {
         let assistant =
             self.assistant_id.take().ok_or_else(|| Refusal::invalid("a run needs `assistant_id`"))?;
         let served = app.graphs.by_name_or_id(&assistant).ok_or_else(|| app.graphs.unknown(&assistant))?;
+        self.check_has_start(app, thread.as_ref()).await?;
         let delay = Duration::try_from_secs_f64(self.after_seconds)
             .map_err(|_| Refusal::invalid("`after_seconds` must be a number of seconds, and not negative"))?;
         let delay_ms = u64::try_from(delay.as_millis()).unwrap_or(u64::MAX);

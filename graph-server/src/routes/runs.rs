@@ -58,13 +58,13 @@ struct Place {
 
 async fn submit(app: &App, place: Place, new: NewRun, is_watched: bool) -> Reply<(Accepted, Tether)> {
     let cancels = new.cancels_on_disconnect();
-    let accepted = app.runs.submit(new.into_order(app, place.thread_id, is_watched)?).await?;
+    let accepted = app.runs.submit(new.into_order(app, place.thread_id, is_watched).await?).await?;
     let tether = Tether::new(app, &accepted.run, cancels);
     Ok((accepted, tether))
 }
 
 async fn create(State(app): State<App>, Ids(place): Ids<Place>, Body(new): Body<NewRun>) -> Reply<Response> {
-    let Accepted { info, .. } = app.runs.submit(new.into_order(&app, place.thread_id, false)?).await?;
+    let Accepted { info, .. } = app.runs.submit(new.into_order(&app, place.thread_id, false).await?).await?;
     Ok(([(CONTENT_LOCATION, location(&info.thread_id, info.run_id, ""))], Json(info)).into_response())
 }
 

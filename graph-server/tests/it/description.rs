@@ -19,16 +19,16 @@ pub(crate) async fn documented(client: &Client) -> BTreeSet<(String, String)> {
 
 #[tokio::test]
 async fn the_description_and_the_router_name_the_same_routes() {
-    // A router tells its paths only in its debug form.
+    // A router tells its paths only in its debug form, which also shows its fallback, at `/`.
     let router = format!("{:?}", Server::new(Memory::new()).start().await.unwrap().router());
-    let paths: BTreeSet<_> = router.split('"').filter(|text| text.starts_with('/')).collect();
+    let paths: BTreeSet<_> = router.split('"').filter(|text| text.starts_with('/') && *text != "/").collect();
     let server = TestServer::new().await;
     let mut served = BTreeSet::new();
     for path in paths.iter().filter(|path| !path.starts_with("/inspector") && !path.contains("__private__")) {
         for method in ["GET", "POST", "PUT", "PATCH", "DELETE"] {
             let response = server.send(method, &path.replace(['{', '}'], ""), "").await;
             let (status, text) = (response.status, response.text().await);
-            if status != 405 && *path != "/" && !text.contains("does not support") {
+            if status != 405 && !text.contains("does not support") {
                 served.insert((method.to_owned(), (*path).to_owned()));
             }
         }

@@ -21,17 +21,23 @@ async fn a_drain_finishes_what_runs_and_leaves_what_waits() {
     let thread = server.thread().await;
     let first = server.start_one_step(&thread, gated("a", 2)).await;
     let second = server.start(&thread, free("b", 1)).await;
+    let third = server.start(&thread, free("c", 1)).await;
     let result = server.get(&format!("{first}/join")).await;
 
     server.begin_drain();
     until(async || server.get("/ok").await.status == 503).await;
     let refused = server.post("/runs", free("x", 1)).await;
     assert_eq!((refused.status, &*refused.header("retry-after")), (503, "1"));
+    // Only the next server can act on this.
+    assert_eq!(server.post(&format!("{third}/cancel"), Value::Null).await.status, 202);
     server.allow(1);
     assert_eq!(result.ok().await["log"], json!(["a2", "a1"]));
     server.stop().await;
 
-    assert_eq!(serve(&database).await.join(&second).await["log"], json!(["a2", "a1", "b1"]));
+    let server = serve(&database).await;
+    assert_eq!(server.join(&second).await["log"], json!(["a2", "a1", "b1"]));
+    server.join(&third).await;
+    assert_eq!(server.read(&third).await["status"], "interrupted");
 }
 
 #[tokio::test]
@@ -162,10 +168,8 @@ async fn what_the_hooks_remove_never_reaches_the_file_and_they_see_it_once() {
     let run = server.start(&server.thread().await, input).await;
     assert_eq!(Server::new(open().await).start().await.err().unwrap().kind(), ErrorKind::InUse);
 
-    let files = std::fs::read_dir(folder.path())
-        .unwrap()
-        .flat_map(|file| std::fs::read(file.unwrap().path()).unwrap());
-    let stored = String::from_utf8_lossy(&files.collect::<Vec<_>>()).into_owned();
+    let files = ["runs.db", "runs.db-wal"].map(|name| std::fs::read(folder.path().join(name)).unwrap());
+    let stored = String::from_utf8_lossy(&files.concat()).into_owned();
     assert!(stored.contains("a *** text!") && !stored.contains("secret"));
     assert_eq!(server.read(&blocker).await["status"], "running");
     server.stop().await;

@@ -44,7 +44,7 @@ async fn a_client_that_does_not_read_holds_nothing_up_and_keeps_the_ending() {
             named(&events, "lagged").as_array().unwrap().iter().filter_map(|it| it["missed"].as_u64()).sum();
         let got = events.iter().filter(|event| event.name != "lagged").count();
         assert!(missed > 0);
-        assert_eq!(missed as usize + got, EVENTS + 3, "all but `metadata` and two `values` are custom");
+        assert_eq!(missed as usize + got, EVENTS + 2, "all but `metadata` and `values` are custom");
         assert_eq!(named(&events, "values").as_array().unwrap().last().unwrap()["is_done"], true);
         assert_eq!(events.last().unwrap().data[0], EVENTS - 1);
     }
