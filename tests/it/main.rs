@@ -6,3 +6,4 @@ mod async_subagents;
 mod conformance;
 mod durability;
 mod engine;
+mod server;
