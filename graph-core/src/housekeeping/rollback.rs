@@ -7,7 +7,8 @@ use serde::Deserialize;
 use super::Hold;
 use super::pages::{PAGE, Pages};
 use crate::record::{
-    Header, JournalEntry, Note, NoteEvent, Progress, StepRecord, StoredTask, StoredWrite, TaskRecord, read,
+    Ending, Header, JournalEntry, Note, NoteEvent, Progress, StepRecord, StoredTask, StoredWrite, TaskRecord,
+    read,
 };
 use crate::storage::{Batch, Entry, EntryKind, Scan, now_ms};
 use crate::{
@@ -32,7 +33,7 @@ impl Archive {
         let mut batch = Batch { removed_runs: vec![run], ..Batch::default() };
         let (mut firsts, mut status) = (HashMap::new(), Status::Empty);
         for namespace in self.0.namespaces(thread).await? {
-            let Suffix { numbers, before } = undo.suffix(&namespace).await?;
+            let Suffix { numbers, before, restored } = undo.suffix(&namespace).await?;
             if namespace.is_root() {
                 status = match (&before, runs.last().map(|earlier| earlier.status)) {
                     (None, _) => Status::Empty,
@@ -45,7 +46,8 @@ impl Archive {
             batch.removed.push((namespace.clone(), before.as_ref().map_or(0, |_| first)..=last));
             if before.is_some() {
                 batch.entries.push((namespace.clone(), placeholder(last)?));
-                for (seq, note) in (last + 1..).zip(undo.absorbed(&namespace, first).await?) {
+                let notes = restored.into_iter().rev().chain(undo.absorbed(&namespace, first).await?);
+                for (seq, note) in (last + 1..).zip(notes) {
                     batch.entries.push((namespace.clone(), note.to_entry(seq)?));
                 }
             }
@@ -86,6 +88,8 @@ struct Suffix {
     numbers: Option<(u64, u64)>,
     /// The newest entry that stays, with the run that wrote it.
     before: Option<(Entry, Option<u64>)>,
+    /// The notes of earlier runs that the rollback of a later one put back behind this run's, newest first.
+    restored: Vec<Note>,
 }
 
 /// What a checkpoint or a result has taken over from a task's notes.
@@ -116,7 +120,8 @@ struct Stamp {
 
 impl Undo<'_> {
     async fn suffix(&self, namespace: &Namespace) -> Result<Suffix> {
-        let (mut suffix, mut oldest_checkpoint) = (Suffix { numbers: None, before: None }, None);
+        let mut suffix = Suffix { numbers: None, before: None, restored: Vec::new() };
+        let (mut oldest_checkpoint, mut passed, mut is_edited) = (None, Vec::new(), false);
         // Most logs were not touched by the run, which their last entry shows.
         let (mut top, mut scan) = (None, Some(Scan::new(namespace).limit(1)));
         'log: while let Some(next) = scan.take() {
@@ -125,16 +130,21 @@ impl Undo<'_> {
                     entry.seq.checked_sub(1).map(|below| Scan::new(namespace).range(0..=below).limit(PAGE));
                 let (top, run) = (*top.get_or_insert(entry.seq), read::<Stamp>(namespace, &entry)?.run);
                 if run == Some(self.run) {
-                    if suffix.before.is_some() {
+                    if is_edited {
                         return Err(self.refusal("the thread was edited after it"));
                     }
-                    suffix.numbers = Some((entry.seq, top));
+                    for note in passed.drain(..) {
+                        suffix.restored.push(Note::read(&CheckpointId::new(namespace, entry.seq), &note)?);
+                    }
+                    (suffix.numbers, suffix.before) = (Some((entry.seq, top)), None);
                     oldest_checkpoint =
                         Some(entry).filter(|entry| entry.kind != EntryKind::Note).or(oldest_checkpoint);
                 } else if entry != placeholder(entry.seq)? {
-                    suffix.before.get_or_insert((entry, run));
-                    if run.is_some() || suffix.numbers.is_some() {
-                        break 'log;
+                    suffix.before.get_or_insert_with(|| (entry.clone(), run));
+                    match run {
+                        Some(_) if entry.kind == EntryKind::Note => passed.push(entry),
+                        None if suffix.numbers.is_none() => is_edited = true,
+                        _ => break 'log,
                     }
                 }
             }
@@ -164,7 +174,10 @@ impl Undo<'_> {
                     break 'step;
                 } else if entry.seq < first {
                     left.add(&id, &entry)?;
-                } else if let NoteEvent::Finished { task, journal, .. } = Note::read(&id, &entry)?.event {
+                } else if let Note { run, event: NoteEvent::Finished { task, journal, .. }, .. } =
+                    Note::read(&id, &entry)?
+                    && run == Some(self.run)
+                {
                     taken.push(Ok(Absorbed { task, journal, finished: None }));
                 }
             }
@@ -184,7 +197,10 @@ impl Undo<'_> {
                 });
                 continue;
             }
-            for entry in journal.into_iter().filter(|entry| is_earlier(entry.run) && entry.ending.is_done()) {
+            // Work that this run had no use for was done all the same, and must not be done again.
+            let was_done = |entry: &JournalEntry| matches!(entry.ending, Ending::Done | Ending::Unused);
+            for entry in journal.into_iter().filter(|entry| is_earlier(entry.run) && was_done(entry)) {
+                let entry = JournalEntry { ending: Ending::Done, ..entry };
                 notes.push(Note { round, run: entry.run, event: NoteEvent::Once { task, entry } });
             }
         }

@@ -184,3 +184,46 @@ async fn a_rollback_keeps_the_work_that_earlier_runs_did() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn runs_that_shared_a_step_are_rolled_back_one_after_another() -> Result<()> {
+    let pay = |_, context: Context| async move {
+        context.once("charge", |_| async { Ok(mark("charge")) }).await?;
+        let first: String = context.interrupt("first?")?;
+        let second: String = context.interrupt("second?")?;
+        Ok(Doc::update().log([first, second]))
+    };
+    let (thread, archive, _) = after_a_run(StateGraph::new().node("pay", pay).edge(START, "pay")).await?;
+    let asked = thread.state().await?.interrupts;
+    thread.answer("a").await?;
+    thread.answer("b").await?;
+    archive.roll_back(&t(), 3).await?;
+    archive.roll_back(&t(), 2).await?;
+    assert_eq!(thread.state().await?.interrupts, asked);
+
+    ran();
+    thread.answer("c").await?;
+    assert_eq!(thread.answer("d").await?.state.log, ["c", "d"]);
+    assert!(ran().is_empty(), "the charge was made again");
+    assert_eq!(archive.check().await?.damage, []);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_rollback_keeps_work_that_the_run_had_no_use_for() -> Result<()> {
+    struct Skip;
+    let pay = |_, context: Context| async move {
+        if context.get::<Skip>().is_ok() {
+            return Ok(Doc::update());
+        }
+        context.once("charge", |_| async { Ok(mark("charge")) }).await?;
+        Ok(Doc::update().log([context.interrupt::<String>("sure?")?]))
+    };
+    let (thread, archive, _) = after_a_run(StateGraph::new().node("pay", pay).edge(START, "pay")).await?;
+    thread.answer("yes").provide(Skip).await?;
+    archive.roll_back(&t(), 2).await?;
+    ran();
+    assert_eq!(thread.answer("yes").await?.state.log, ["yes"]);
+    assert!(ran().is_empty(), "the charge was made again");
+    Ok(())
+}
