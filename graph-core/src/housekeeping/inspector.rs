@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
+use crate::limits::MAX_GRAPH_DEPTH;
 use crate::record::{Change, Delta, Header, Note, NoteEvent, Op, StepRecord};
 use crate::storage::{Damage, Entry, EntryKind};
 use crate::{CheckpointId, Namespace, RunRecord, Text, ThreadRecord};
@@ -113,6 +114,8 @@ impl Inspector {
         let last = self.logs.get(namespace).and_then(|log| log.last);
         ensure(Some(entry.seq) > last && entry.seq <= Entry::MAX_SEQ, "its number is out of order")?;
         if last.is_none() && !namespace.is_root() {
+            // A load recurses through the enclosing graphs.
+            ensure(namespace.levels().count() <= MAX_GRAPH_DEPTH, "its graph is nested too deeply")?;
             self.enclosing(namespace)?;
             ensure(entry.seq == 0, "the first checkpoint of its graph is missing")?;
         }

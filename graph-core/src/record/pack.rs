@@ -3,6 +3,8 @@
 //! A reply or a tool's result is in its task's journal and, wrapped a little differently, in what the task wrote.
 //! The engine knows neither shape, so it looks for text that the two have in common.
 
+use std::cell::Cell;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -12,6 +14,10 @@ use crate::codec::Json;
 /// A shorter one costs about as much as a reference.
 const ANCHOR: usize = 16;
 const STRIDE: usize = 8;
+
+/// All references of an entry together stand for at most this many times its sources. Else a small entry could
+/// unpack to more than fits in memory.
+const GROWTH: usize = 64;
 
 /// A stretch of a value's JSON text.
 #[derive(Serialize, Deserialize)]
@@ -26,11 +32,15 @@ pub(super) struct Packer<'a> {
     sources: Vec<&'a str>,
     /// By an anchor's hash, a source's number plus one, and an offset in it. Built on first use.
     anchors: Vec<(u32, u32)>,
+    /// How many more bytes references may stand for.
+    allowance: Cell<usize>,
 }
 
 impl<'a> Packer<'a> {
     pub(super) fn new(sources: impl Iterator<Item = &'a Json>) -> Self {
-        Self { sources: sources.map(|json| json.get()).collect(), anchors: Vec::new() }
+        let sources: Vec<_> = sources.map(|json| json.get()).collect();
+        let allowance = sources.iter().map(|source| source.len()).sum::<usize>().saturating_mul(GROWTH);
+        Self { sources, anchors: Vec::new(), allowance: allowance.into() }
     }
 
     /// Turns `value` into a list of pieces if that is shorter, and says whether it did.
@@ -42,6 +52,9 @@ impl<'a> Packer<'a> {
                 at += 1;
                 continue;
             };
+            if self.spend(length).is_none() {
+                break;
+            }
             pieces.extend((start > done).then(|| Piece::Text(&text[done..start])));
             pieces.push(Piece::Copy(source, from, length));
             (done, at) = (start + length, start + length);
@@ -61,12 +74,17 @@ impl<'a> Packer<'a> {
             text.push_str(match &piece {
                 Piece::Text(literal) => literal,
                 Piece::Copy(source, from, length) => {
+                    self.spend(*length)?;
                     self.sources.get(*source)?.get(*from..)?.get(..*length)?
                 }
             });
         }
         *value = RawValue::from_string(text).ok()?;
         Some(())
+    }
+
+    fn spend(&self, bytes: usize) -> Option<()> {
+        self.allowance.get().checked_sub(bytes).map(|left| self.allowance.set(left))
     }
 
     /// The run around `at`, back to `done` at most, that a source has too: the source, the run's offsets there and
@@ -147,7 +165,7 @@ mod tests {
             let packed = packer.pack(&mut value);
             assert!(value.get().len() < 200 + shared.len() / 4, "{value}");
             if packed {
-                packer.unpack(&mut value).unwrap();
+                Packer::new(sources.iter()).unpack(&mut value).unwrap();
             }
             assert_eq!(value.get(), original.get());
         }

@@ -62,3 +62,50 @@ async fn a_lost_checkpoint_is_not_replaced_by_an_earlier_one() -> Result<()> {
     fails(archive.state_at(&t(), &id("2.0:sub/0")).await, ErrorKind::Damaged, &["missing"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_journal_that_would_unpack_to_far_more_than_its_entry_is_damage() -> Result<()> {
+    for (references, is_sound) in [(60, true), (70, false)] {
+        let (_, archive, memory) = after_a_run(counter(1)).await?;
+        let pieces = [vec![json!("\"")], vec![json!([0, 1, 1000]); references], vec![json!("\"")]].concat();
+        tamper(&memory, 2, |entry| {
+            let mut body: serde_json::Value = serde_json::from_str(&entry.body).unwrap();
+            body["changes"] = json!([{ "channel": "title", "op": { "set": "x".repeat(1000) } }]);
+            body["journal"] =
+                json!([{ "task": 0, "entries": [{ "key": "a:0", "result": pieces, "packed": true }] }]);
+            Some(Entry::new(2, entry.kind, body.to_string()))
+        })
+        .await;
+        assert_eq!(archive.check().await?.is_sound(), is_sound);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_result_that_repeats_its_write_very_often_is_stored_soundly() -> Result<()> {
+    const LINE: &str = "a line that is long enough to be worth a reference";
+    let repeats = Node::new("n", |_, context: Context| async move {
+        let text = context.record("text", |_| async { Ok(LINE.repeat(500)) }).await?;
+        Ok(Doc::update().title(format!("{LINE} {}", text.len())))
+    });
+    let (thread, archive, _) = after_a_run(only(repeats)).await?;
+    assert_eq!(archive.check().await?.damage, []);
+    thread.replay().assert_same().await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn graphs_nested_deeper_than_any_run_can_are_damage() -> Result<()> {
+    let (_, archive, memory) = after_a_run(counter(1)).await?;
+    let (first, mut batch) =
+        (entries(&memory, "t").await.into_iter().find(|(_, entry)| entry.seq == 0), Batch::default());
+    let (mut namespace, entry) = (String::new(), first.unwrap().1);
+    for _ in 0..25 {
+        namespace += if namespace.is_empty() { "0.0:n" } else { "/0.0:n" };
+        batch.entries.push((namespace.clone().into(), entry.clone()));
+    }
+    memory.claim(&t(), false).await?.commit(batch).await?;
+    let damage = archive.check().await?.damage;
+    assert!(damage[0].to_string().contains("nested too deeply"), "{damage:?}");
+    Ok(())
+}
