@@ -15,7 +15,7 @@ use crate::{Memory, Sqlite};
 ///
 /// # Panics
 ///
-/// With the first difference; or if the file cannot be read, or has no thread of a graph with this name.
+/// With the first difference; or if the file cannot be read, or has no step of a graph with this name.
 #[expect(clippy::panic, reason = "it is an assertion")]
 pub async fn assert_replays<S: State>(graph: &Graph<S>, file: impl AsRef<Path>) {
     let file = file.as_ref();
@@ -47,8 +47,15 @@ async fn replay_all<S: State>(
         return Err(format!("it has no thread of the graph `{}`", graph.name()).into());
     }
     let graph = graph.clone().with_checkpointer(record);
+    let mut compared = 0;
     for thread in threads {
-        graph.thread(thread.id).replay().assert_same().await;
+        let replayed = graph.thread(thread.id).replay().assert_same().await;
+        compared += replayed.steps + replayed.results;
+    }
+    if compared == 0 {
+        return Err(
+            "it has no step to replay, so any code would pass; record a run, and do not prune it".into()
+        );
     }
     Ok(())
 }

@@ -61,3 +61,15 @@ async fn a_copy_replays_however_much_is_pruned() {
     assert!(steps.is_sorted() && steps[0] == 0, "{steps:?}");
     assert_eq!(steps.pop(), Some(original.replay().assert_same().await.steps));
 }
+
+#[tokio::test]
+#[should_panic(expected = "no step to replay")]
+async fn a_record_with_no_step_left_is_no_regression_test() {
+    let (memory, file) = (Memory::new(), tempfile::NamedTempFile::new().unwrap());
+    let agent = agent("").checkpointer(memory.clone()).build().unwrap();
+    agent.thread("t").run(Agent::input("go")).await.unwrap();
+    let archive = Archive::new(memory);
+    archive.prune(Keep::last(1)).await.unwrap();
+    archive.export(&"t".into()).await.unwrap().write_to(file.as_file()).await.unwrap();
+    assert_replays(&agent, file.path()).await;
+}
