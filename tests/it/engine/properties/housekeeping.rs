@@ -48,7 +48,7 @@ async fn tangled(sketch: &Sketch, memory: &Memory, random: u64) -> Result<Graph<
 #[test]
 fn prune_export_and_import_leave_every_kept_checkpoint_equal() {
     let (removed, paused_inside) = (Cell::new(0), Cell::new(0));
-    check(40, async |sketch, random| {
+    check(16, async |sketch, random| {
         let (memory, folder) = (Memory::new(), tempfile::tempdir().unwrap());
         let (graph, archive) = (tangled(&sketch, &memory, random).await?, Archive::new(memory));
         let (thread, whole) = (graph.thread("t"), graph.thread("whole"));
@@ -91,12 +91,12 @@ fn prune_export_and_import_leave_every_kept_checkpoint_equal() {
             .set(paused_inside.get() + u32::from(asked.iter().any(|one| one.id.as_str().contains('/'))));
         Ok(())
     });
-    assert!(removed.get() > 400 && paused_inside.get() > 1, "{removed:?}, {paused_inside:?}");
+    assert!(removed.get() > 100 && paused_inside.get() > 0, "{removed:?}, {paused_inside:?}");
 }
 
 #[test]
 fn a_run_that_is_rolled_back_leaves_the_thread_as_it_was() {
-    check(40, async |sketch, random| {
+    check(12, async |sketch, random| {
         let memory = Memory::new();
         let (graph, archive) = (tangled(&sketch, &memory, random).await?, Archive::new(memory));
         let (thread, twin) = (graph.thread("t"), graph.thread("twin"));

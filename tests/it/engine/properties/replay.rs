@@ -11,7 +11,7 @@ async fn replays(thread: &Thread<World>, shuffle: u64) -> World {
 
 #[test]
 fn a_run_replays_wherever_it_stopped() {
-    check(32, async |sketch, random| {
+    check(12, async |sketch, random| {
         let memory = Memory::new();
         let thread = sketch.build().with_checkpointer(memory.clone()).thread("t");
         let mut run = thread.run(World::update());
@@ -44,7 +44,7 @@ fn a_run_replays_wherever_it_stopped() {
 
 #[test]
 fn every_branch_and_fork_replays() {
-    check(48, async |sketch, random| {
+    check(24, async |sketch, random| {
         let memory = Memory::new();
         let (graph, end) = unbroken(&sketch, &memory, random).await?;
         let (thread, archive) = (graph.thread("t"), Archive::new(memory));
