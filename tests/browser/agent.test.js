@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { becomes, openTab, press, sees, seesNo, startBrowser, visit } from "./support/browser.js";
-import { RELEASE_NOTES, RESEARCH, SLOWLY, startModel, TWO_EDITS } from "./support/model.js";
+import { DELEGATE, RELEASE_NOTES, RESEARCH, SLOWLY, startModel, TWO_EDITS } from "./support/model.js";
 import { asking, serve, workspace } from "./support/programs.js";
 
 /** @typedef {import("./support/browser.js").Page} Page */
@@ -29,7 +29,7 @@ test("a thread is started, followed, approved and read", () =>
     await sees(page, ".thread-list", "No threads yet");
     await press(page, "agent");
     await say(page, RELEASE_NOTES);
-    await sees(page, ".question", /edit_file.*Monday.*Friday/s);
+    await sees(page, ".question .json-row", /^new_stringFriday$/);
     await sees(page, ".node[data-state=waiting]", "review");
     await sees(page, ".todos [data-status=in_progress]", "Correct the release day");
     await sees(page, ".thread-item", /Draft the release notes.*paused/);
@@ -76,6 +76,19 @@ test("a call leads into its sub-agent, and back", () =>
     await page.keyboard.press("u");
     await openTab(page, "Sub-agents");
     await sees(page, ".nested-item", /researcher.*done.*List the changes/);
+  }));
+
+test("a sub-agent's question shows outside it, and can be answered inside", () =>
+  afterAsking(DELEGATE, async (page) => {
+    await sees(page, ".question summary", "researcher › review");
+    await sees(page, ".call-inner");
+    await page.keyboard.press("d");
+    await sees(page, ".message[data-role=user]", TWO_EDITS);
+    await press(page, "Approve all that are undecided");
+    await sees(page, ".message", "Both are decided.");
+    await seesNo(page, ".question");
+    await page.goBack();
+    await sees(page, ".message", "It is done.");
   }));
 
 test("one call is edited and another rejected, and bad JSON loses nothing", () =>

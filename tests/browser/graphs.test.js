@@ -131,6 +131,18 @@ test("10,000 steps make a few dozen rows, and new ones are read alone", async (c
   });
 });
 
+test("a run that outpaces the page is followed to its end", async () => {
+  const thread = await server.run("counter", { to: 1 });
+  await visit(browser, `${server.url}/inspector#thread=${thread}`, async (page) => {
+    await sees(page, ".lead", "Step 1 ");
+    const run = { assistant_id: "counter", input: { to: 3000 }, config: { recursion_limit: 4000 } };
+    await server.call(`/threads/${thread}/runs/wait`, run);
+    await sees(page, ".lead", "Step 3002 ");
+    await sees(page, ".history .count", /^3,004$/);
+    await sees(page, ".checkpoint[aria-selected=true] .checkpoint-step", "3002");
+  });
+});
+
 test("10,000 messages are shown a page at a time", async (context) => {
   const messages = Array.from({ length: 9999 }, (_, index) => ({
     role: index % 2 ? "assistant" : "user",

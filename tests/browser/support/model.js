@@ -12,6 +12,7 @@ import { json } from "node:stream/consumers";
 export const RELEASE_NOTES = "Draft the release notes for version 2.4";
 export const RESEARCH = "List the changes since 2.3 that users will notice";
 export const TWO_EDITS = "Make two edits";
+export const DELEGATE = "Have it done";
 export const SLOWLY = "Answer slowly";
 
 const NOTES = "# Version 2.4\n\n- Exports are streamed.\n- Search takes metadata filters.\n\nShips on Monday.\n";
@@ -54,6 +55,7 @@ const SCRIPTS = {
     { calls: [edit("Monday", "Friday"), edit("Exports", "Imports")] },
     { text: "Both are decided." },
   ],
+  [DELEGATE]: [{ calls: [["task", { description: TWO_EDITS, subagent_type: "researcher" }]] }, { text: "It is done." }],
   [SLOWLY]: [{ text: "The first half", held: " and the second." }],
 };
 
