@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::args::{AgentFlags, Target};
 use crate::database::{Access, Database};
-use crate::exit::{Exit, Result};
+use crate::exit::{Exit, Failure, Result};
 use crate::{config, session, terminal};
 
 #[derive(clap::Args)]
@@ -46,6 +46,11 @@ pub(crate) async fn replay(args: ReplayFlags) -> Result<Exit> {
         Ok((record.id, replay.await?))
     })
     .await?;
+    if replayed.difference.is_none() && replayed.steps + replayed.results == 0 {
+        return Err(Failure::failed(format!(
+            "thread {thread} has no step left to replay, so any settings would match it"
+        )));
+    }
     report(&args, &thread, &replayed)?;
     match (&replayed.difference, args.live.clone()) {
         (None, _) => Ok(Exit::Done),

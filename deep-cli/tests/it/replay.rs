@@ -145,3 +145,10 @@ fn an_mcp_server_is_not_started() {
     assert_eq!(offline(&user, 0, &[]).stdout, "Done.\n");
     assert_eq!(user.read("received"), None);
 }
+
+#[test]
+fn a_record_with_no_step_left_is_no_match() {
+    let user = recorded([]);
+    user.exits(0, &with(&["prune", "--keep", "1"]));
+    offline(&user, 1, &[]).complains(&["no step left"]);
+}

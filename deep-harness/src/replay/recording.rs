@@ -46,6 +46,7 @@ impl Recording {
         &self.tools
     }
 
+    #[cfg_attr(not(feature = "shell"), allow(dead_code, reason = "only sandboxes ask"))]
     pub(crate) fn has_prompted(&self, text: &str) -> bool {
         self.prompts.iter().any(|prompt| prompt.contains(text))
     }
