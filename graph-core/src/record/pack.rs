@@ -14,6 +14,8 @@ use crate::codec::Json;
 /// A shorter one costs about as much as a reference.
 const ANCHOR: usize = 16;
 const STRIDE: usize = 8;
+/// How many slots an anchor may try. It is bounded so that text made to collide costs little.
+const PROBES: usize = 16;
 
 /// All references of an entry together stand for at most this many times its sources. Else a small entry could
 /// unpack to more than fits in memory.
@@ -99,12 +101,9 @@ impl<'a> Packer<'a> {
         if self.anchors.is_empty() {
             self.index();
         }
-        let (source, offset) = self.anchors[slot(anchor, self.anchors.len())];
+        let (source, offset) = self.anchors[self.place(anchor)?];
         let (source, offset) = (source.checked_sub(1)? as usize, offset as usize);
         let (theirs, ours) = (self.sources[source].as_bytes(), text.as_bytes());
-        if !theirs[offset..].starts_with(anchor) {
-            return None;
-        }
         let backwards = theirs[..offset].iter().rev().zip(ours[done..at].iter().rev());
         let start = text.ceil_char_boundary(at - backwards.take_while(|(a, b)| a == b).count());
         let end = text.floor_char_boundary(at + common_start(&theirs[offset..], &ours[at..]));
@@ -113,17 +112,30 @@ impl<'a> Packer<'a> {
 
     fn index(&mut self) {
         let bytes: usize = self.sources.iter().map(|source| source.len()).sum();
-        self.anchors = vec![(0, 0); (2 * bytes / STRIDE).next_power_of_two()];
-        let slots = self.anchors.len();
+        self.anchors = vec![(0, 0); (3 * bytes / STRIDE).next_power_of_two()];
         for (number, source) in (1..=u32::MAX).zip(&self.sources) {
             // Backwards, so that in text which repeats itself the earliest place wins, and with it the longest run.
             for offset in (0..source.len().min(u32::MAX as usize).div_ceil(STRIDE)).rev().map(|n| n * STRIDE)
             {
-                if let Some(anchor) = source.as_bytes()[offset..].first_chunk() {
-                    self.anchors[slot(anchor, slots)] = (number, offset as u32);
+                let anchor = source.as_bytes()[offset..].first_chunk();
+                if let Some(place) = anchor.and_then(|anchor| self.place(anchor)) {
+                    self.anchors[place] = (number, offset as u32);
                 }
             }
         }
+    }
+
+    /// The slot that has this anchor, or else the free one that would take it.
+    #[inline]
+    fn place(&self, anchor: &[u8; ANCHOR]) -> Option<usize> {
+        let slots = self.anchors.len();
+        let first = slot(anchor, slots);
+        (first..first + PROBES).map(|place| place & (slots - 1)).find(|&place| match self.anchors[place] {
+            (0, _) => true,
+            (number, offset) => {
+                self.sources[number as usize - 1].as_bytes()[offset as usize..].starts_with(anchor)
+            }
+        })
     }
 }
 
@@ -168,6 +180,19 @@ mod tests {
                 Packer::new(sources.iter()).unpack(&mut value).unwrap();
             }
             assert_eq!(value.get(), original.get());
+        }
+    }
+
+    #[test]
+    fn no_anchor_is_lost_to_another() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let text: String = (0..4000).map(|_| random.alphanumeric()).collect();
+        let sources = [to_raw_value(&text).unwrap()];
+        for from in (0..text.len() - 23).step_by(STRIDE) {
+            let mut value = to_raw_value(&format!("{} ", &text[from..from + 23])).unwrap();
+            let mut packer = Packer::new(sources.iter());
+            packer.pack(&mut value);
+            assert!(packer.allowance.get() < sources[0].get().len() * GROWTH, "{value}");
         }
     }
 
