@@ -190,6 +190,7 @@ fn sigterm_lets_a_run_finish() {
     let wait = json!({ "command": "until [ -e go ]; do sleep 0.05; done" });
     let (user, request) = watched(vec![calls([("execute", wait)]).into(), say("Finished.").into()]);
     user.write("agent.toml", "shell = true");
+    user.exits(0, &["trust"]);
     let mut serving = Serving::start(&user, &["--grace", "1m"]);
     serving.submit(&serving.thread(), "Go");
     request();
@@ -223,6 +224,7 @@ fn the_key_guards_the_server_and_no_command_gets_it() {
     for is_in_file in [false, true] {
         let user = User::new([calls([("execute", json!({ "command": "env" }))]), say("Done.")]);
         user.write("agent.toml", "shell.inherit_env = true");
+        user.exits(0, &["trust"]);
         let mut command = user.command(&SERVE);
         command.env("INHERITED", "yes");
         if is_in_file {
