@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 /// A run's `config` and `context`, as the client sent them. A node gets it with `context.get::<RunConfig>()`.
 ///
-/// It passes no `admit` hook, and is on disk until the run ends.
+/// It passes no `admit` hook, and is in the database until the run ends.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunConfig {

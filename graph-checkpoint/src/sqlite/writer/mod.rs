@@ -128,13 +128,18 @@ impl Writer {
     }
 
     /// Runs work that needs no claim, such as a change to the store.
+    ///
+    /// What it removes is overwritten, since a server's queued runs can hold their clients' keys.
     pub(super) fn transaction<T>(
         &self,
         work: impl FnOnce(&Connection) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
+        self.database.pragma_update(None, "secure_delete", true)?;
         execute(&self.database, sql::BEGIN, [])?;
         let committed =
             work(&self.database).and_then(|done| Ok(execute(&self.database, sql::COMMIT, []).map(|_| done)?));
+        // Left on, it would only cost steps some time.
+        let _ = self.database.pragma_update(None, "secure_delete", false);
         committed.inspect_err(|_| drop(execute(&self.database, sql::ROLLBACK, [])))
     }
 
