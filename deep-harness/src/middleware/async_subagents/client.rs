@@ -36,6 +36,8 @@ pub(super) struct Run {
     pub metadata: Value,
     #[serde(default)]
     pub error: Value,
+    #[serde(default)]
+    pub multitask_strategy: Value,
 }
 
 #[derive(Default, Deserialize)]

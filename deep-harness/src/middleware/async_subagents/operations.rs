@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::client::{Client, PAGE, Reply, Run, Thread};
-use super::{AsyncTask, AsyncTaskStatus};
+use super::{AsyncTask, AsyncTaskStatus, UpdateStrategy};
 
 /// The key, in a run's metadata, of the tool call that made it.
 const MADE_BY: &str = "idempotency_key";
@@ -42,8 +42,23 @@ impl Client {
         .await
     }
 
+    /// A run that is interrupted before it begins never adds its message, which may be the task itself. So one
+    /// that is slow to begin is left alone, and the follow-up waits behind it.
     pub(super) async fn follow_up(&self, task: &AsyncTask, key: &str, message: &str) -> Reply<Run> {
-        persistently(|| self.run_once(&task.thread_id, key, message, self.agent.strategy)).await
+        let (thread, mut strategy) = (&task.thread_id, self.agent.strategy);
+        let mut waits = WAITS.into_iter();
+        while strategy == UpdateStrategy::Interrupt && self.has_pending(thread).await? {
+            match waits.next() {
+                Some(wait) => tokio::time::sleep(wait).await,
+                None => strategy = UpdateStrategy::Enqueue,
+            }
+        }
+        persistently(|| self.run_once(thread, key, message, strategy)).await
+    }
+
+    async fn has_pending(&self, thread: &str) -> Reply<bool> {
+        let newest = persistently(|| self.runs(thread, 1)).await?;
+        Ok(newest.iter().any(|run| run.status == AsyncTaskStatus::Pending))
     }
 
     pub(super) async fn look_at(&self, task: &AsyncTask) -> Reply<Sighting> {

@@ -117,7 +117,7 @@ async fn start(clients: Clients, given: Start, context: ToolContext) -> NodeResu
     let (client, description) = (client(&clients, &given.subagent_type)?, &given.description);
     let parent = context.thread_id().map(|thread| thread.as_str());
     let starting = |key: String| async move { client.start(&key, parent, description).await };
-    let (thread, run, _) = with_key(&context, client, starting).await?;
+    let (thread, run, ..) = with_key(&context, client, starting).await?;
     let output = ToolOutput::new(format!("Started the task. task_id: {thread}"));
     Ok(output.with_update(AsyncTask::started(given.subagent_type, thread, run).into_update()))
 }
@@ -156,8 +156,8 @@ async fn check(clients: Clients, Named { task_id }: Named, context: ToolContext)
 async fn update(clients: Clients, given: FollowUp, context: ToolContext) -> NodeResult<ToolOutput> {
     let ((task, client), message) = (tracked(&clients, &given.task_id, &context)?, &given.message);
     let sending = |key: String| async move { client.follow_up(task, &key, message).await };
-    let (_, run, status) = with_key(&context, client, sending).await?;
-    let enqueues = client.agent.strategy == UpdateStrategy::Enqueue;
+    let (_, run, status, was_queued) = with_key(&context, client, sending).await?;
+    let enqueues = was_queued || client.agent.strategy == UpdateStrategy::Enqueue;
     let what = match task.status {
         AsyncTaskStatus::Waiting => "Sent the message, in the place of an answer to the task's question",
         earlier if enqueues && earlier.is_active() => "Queued the message behind the task's present work",
@@ -219,19 +219,20 @@ async fn refreshed(clients: &[Client], task: &AsyncTask) -> (AsyncTask, bool) {
     }
 }
 
-/// Makes a run with a key that is the same for each try of this call. Gives the key, and the run's id and status.
+/// Makes a run with a key that is the same for each try of this call. Gives the key, the run's id and status, and
+/// whether it waits its turn.
 async fn with_key<F: Future<Output = Reply<Run>>>(
     context: &ToolContext,
     client: &Client,
     make: impl FnOnce(String) -> F,
-) -> NodeResult<(String, String, AsyncTaskStatus)> {
+) -> NodeResult<(String, String, AsyncTaskStatus, bool)> {
     // The server's words stay out of the journal until they have been scrubbed, as the tool's result.
     let mut failure = None;
     let noted = &mut failure;
     let work = |key: graph_core::IdempotencyKey| async move {
         let made = make(key.to_string()).await.map_err(|why| *noted = Some(why));
         let run = made.map_err(|()| NodeError::msg("the server made no run"))?;
-        Ok((key.to_string(), run.run_id, run.status))
+        Ok((key.to_string(), run.run_id, run.status, run.multitask_strategy == "enqueue"))
     };
     let made = context.scoped(context.call().id()).record("async_run", work).await;
     failure.map_or(made, |why| Err(failed(client, why)))

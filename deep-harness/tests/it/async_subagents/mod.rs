@@ -146,6 +146,17 @@ async fn a_pause_and_a_failure_are_reported() {
 }
 
 #[tokio::test]
+async fn a_follow_up_does_not_displace_a_task_that_has_not_begun() {
+    let mock = Mock::start();
+    let parent = Parent::of(remote(&mock.site));
+    let id = parent.start().await;
+    mock.world().runs[0]["status"] = "pending".into();
+    let sent = parent.call("update_async_task", json!({ "task_id": id, "message": "Deeper" })).await;
+    assert!(sent.text().starts_with("Queued"), "{}", sent.text());
+    assert_eq!(mock.statuses(), json!(["pending", "pending"]));
+}
+
+#[tokio::test]
 async fn queued_messages_are_all_sent_and_all_cancelled() {
     let mock = Mock::start();
     let parent = Parent::of(remote(&mock.site).update_strategy(UpdateStrategy::Enqueue));
@@ -200,8 +211,8 @@ async fn a_call_that_is_cut_off_anywhere_makes_one_run() {
             assert_eq!(world.runs.last().unwrap()["run_id"], tasks.iter().next().unwrap().1.run_id);
         }
     }
-    // A start is three requests and an update two, each cut in four ways.
-    assert_eq!(met, 20);
+    // A start and an update are three requests, each cut in four ways.
+    assert_eq!(met, 24);
 }
 
 #[tokio::test]
