@@ -28,6 +28,9 @@ pub(super) const EVENT_STREAM: &str = "text/event-stream";
 const JSON: &str = "application/json";
 /// A wait sends white space this often, so that proxies and clients do not give up on it.
 const HEARTBEAT: Duration = Duration::from_secs(5);
+/// Marks where a client whose stream broke comes back. It would take an empty stream for the whole of the run,
+/// and the last state that it saw for the result.
+const RECONNECT: &str = "reconnect";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
 pub(super) fn routes(table: Table) -> Table {
@@ -43,7 +46,7 @@ pub(super) fn routes(table: Table) -> Table {
                 rejoin,
                 "Join a run's stream, after `Last-Event-ID`",
             )
-            .query(&["stream_mode", "cancel_on_disconnect"])
+            .query(&["stream_mode", "cancel_on_disconnect", RECONNECT])
             .gives_text(EVENT_STREAM),
         )
 }
@@ -79,8 +82,10 @@ impl Drop for Tether {
 }
 
 pub(super) fn events(thread: &ThreadId, run: RunId, reader: Reader, tether: Tether) -> Response {
-    let places =
-        [(CONTENT_LOCATION, location(thread, run, "")), (LOCATION, location(thread, run, "/stream"))];
+    let places = [
+        (CONTENT_LOCATION, location(thread, run, "")),
+        (LOCATION, location(thread, run, &format!("/stream?{RECONNECT}=true"))),
+    ];
     let kind = [(CONTENT_TYPE, EVENT_STREAM), (CACHE_CONTROL, "no-store")];
     (places, kind, [("x-accel-buffering", "no")], tether.hold(reader.into_body())).into_response()
 }
@@ -178,7 +183,22 @@ async fn rejoin(
         }
         Err(refusal) => return Err(refusal),
     };
+    let reader = if query.flag(RECONNECT)? && after.is_none() {
+        reader.or_ending(missed_ending(app, thread.clone(), id))
+    } else {
+        reader
+    };
     Ok(events(&thread, id, reader.only(modes), tether))
+}
+
+async fn missed_ending(app: App, thread: ThreadId, id: RunId) -> Vec<Line> {
+    // A run that was rolled back leaves no record, and has no ending.
+    let lines = match app.runs.find(&thread, id).await {
+        Ok(Found::Past(past)) => last_words(&app, &past, true).await,
+        Err(refusal) if refusal.status != StatusCode::NOT_FOUND => Err(refusal),
+        _ => Ok(Vec::new()),
+    };
+    lines.unwrap_or_else(|refusal| vec![Line::error(&failure(&refusal))])
 }
 
 /// The end of a stream whose events are no longer kept.
@@ -186,7 +206,10 @@ async fn last_words(app: &App, past: &Past, wants_replay: bool) -> Reply<Vec<Lin
     let run = &past.run.info;
     let mut lines = Vec::from_iter(run.error.as_ref().map(Line::error));
     if wants_replay && run.status == RunStatus::Success {
-        let result = past_result(app, past).await?;
+        let result = match past.result.as_deref().and_then(|kept| serde_json::from_slice(kept).ok()) {
+            Some(kept) => kept,
+            None => past_result(app, past).await?,
+        };
         if let Some(asked) = result.get(protocol::INTERRUPT) {
             lines.push(Line::new(Mode::Updates, "updates", json!({ protocol::INTERRUPT: asked })));
         }

@@ -2,6 +2,7 @@
 
 mod assistants;
 mod follow;
+mod list;
 mod new_run;
 mod runs;
 mod search;

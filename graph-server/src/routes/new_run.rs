@@ -219,6 +219,11 @@ impl NewRun {
         let mut start = Start::new()
             .break_before(std::mem::take(&mut self.interrupt_before).into_vec())
             .break_after(std::mem::take(&mut self.interrupt_after).into_vec());
+        // Chat pages send an empty input beside their command.
+        let Command { resume, update, goto, .. } = &self.command;
+        if resume.is_some() || update.is_some() || goto.is_some() {
+            self.input.take_if(|input| input.as_object().is_some_and(Map::is_empty));
+        }
         let parts: [(_, fn(Start, Value) -> Start); 4] = [
             (self.input.take(), Start::input),
             (self.command.resume.take(), Start::resume),
@@ -232,8 +237,14 @@ impl NewRun {
         }
         let configured = self.config.configurable.as_ref().and_then(|it| it.get("checkpoint_id")?.as_str());
         let configured = configured.map(|id| CheckpointRef::Id(id.to_owned()));
+        let graph = self.checkpoint.as_ref().map(CheckpointRef::graph).transpose()?.unwrap_or_default();
         Ok(match CheckpointRef::first_id([&self.checkpoint, &self.checkpoint_id, &configured])? {
             Some(checkpoint) => start.at(checkpoint),
+            None if !graph.is_root() => {
+                let why =
+                    "a run from a nested graph needs a `checkpoint_id`; take one from that graph's history";
+                return Err(Refusal::invalid(why));
+            }
             None => start,
         })
     }

@@ -4,11 +4,14 @@ use std::cmp::Ordering;
 
 use axum::Json;
 use axum::extract::State;
+use axum::response::Response;
+use futures::{StreamExt, stream};
 use graph_core::ThreadRecord;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::list::json_list;
 use super::threads::{describe, newest_state, status};
 use super::{Route, Table, page_size, refuse_any};
 use crate::app::App;
@@ -132,19 +135,20 @@ impl ThreadQuery {
     }
 }
 
-async fn search(State(app): State<App>, Body(query): Body<ThreadQuery>) -> Reply<Json<Vec<Value>>> {
+async fn search(State(app): State<App>, Body(query): Body<ThreadQuery>) -> Reply<Response> {
     let found = query.matches(&app, query.offset.saturating_add(page_size(query.limit)?)).await?;
-    let mut page = Vec::new();
-    for record in found.into_iter().skip(query.offset) {
-        let thread = if query.needs_state() {
-            describe(&app, record).await?
-        } else {
+    let needs_state = query.needs_state();
+    let threads = stream::iter(found).skip(query.offset).then(move |record| {
+        let app = app.clone();
+        async move {
+            if needs_state {
+                return describe(&app, record).await;
+            }
             let status = status(&app, &record);
-            Thread::new(record, status, None, None)
-        };
-        page.push(select(thread, &query.select)?);
-    }
-    Ok(Json(page))
+            Ok(Thread::new(record, status, None, None))
+        }
+    });
+    json_list(threads.map(move |thread| select(thread?, &query.select))).await
 }
 
 async fn count(State(app): State<App>, Body(query): Body<ThreadQuery>) -> Reply<Json<usize>> {

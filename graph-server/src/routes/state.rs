@@ -2,12 +2,15 @@
 
 use axum::Json;
 use axum::extract::State;
-use graph_core::wire::JsonThread;
-use graph_core::{CheckpointId, ErrorKind, Status, ThreadId};
+use axum::response::{IntoResponse, Response};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use graph_core::wire::{JsonSnapshot, JsonThread};
+use graph_core::{CheckpointId, ErrorKind, Namespace, Status, ThreadId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::list::json_list;
 use super::search::contains;
 use super::{MAX_PAGE, Route, Table, page_size};
 use crate::app::App;
@@ -18,6 +21,8 @@ use crate::reply::{Refusal, Reply};
 const STATE: &str = "/threads/{thread_id}/state";
 /// As `as_node`, it keeps what was to run next.
 const COPY: &str = "__copy__";
+/// How many states of a history are in memory at once.
+const STATES_AT_ONCE: usize = 10;
 const OPTIONS: &[&str] = &["subgraphs", "select"];
 
 pub(super) fn routes(table: Table) -> Table {
@@ -173,37 +178,68 @@ async fn history(
     State(app): State<App>,
     Ids(id): Ids<ThreadId>,
     Body(query): Body<HistoryQuery>,
-) -> Reply<Json<Vec<Value>>> {
+) -> Reply<Response> {
     let (limit, before) = (page_size(query.limit)?, CheckpointRef::first_id([&query.before])?);
     let graph = query.checkpoint.as_ref().map(CheckpointRef::graph).transpose()?.unwrap_or_default();
-    let Some(thread) = open(&app, &id).await? else { return Ok(Json(Vec::new())) };
-    let mut states = Vec::new();
-    if let Some(only) = CheckpointRef::first_id([&query.checkpoint])? {
-        states.push(thread.state_at(&only).await?);
-    } else if query.metadata.is_empty() {
-        states = thread.history(&graph, before.as_ref(), limit).await?;
-    } else {
-        // Headers are cheap, so only the states that match are rebuilt.
-        let mut before = before;
-        while states.len() < limit {
-            let page = app.archive.history(&id, &graph).limit(MAX_PAGE);
-            let page = match &before {
-                Some(before) => page.before(before),
-                None => page,
+    let Some(thread) = open(&app, &id).await? else { return Ok(Json([(); 0]).into_response()) };
+    let chosen = match CheckpointRef::first_id([&query.checkpoint])? {
+        Some(only) => Some(vec![only]),
+        None if query.metadata.is_empty() => None,
+        None => Some(matching(&app, &id, &graph, before.clone(), limit, &query.metadata).await?),
+    };
+    let states = match chosen {
+        None => states_before(thread, graph, before, limit).boxed(),
+        Some(chosen) => stream::iter(chosen)
+            .then(move |at| {
+                let thread = thread.clone();
+                async move { thread.state_at(&at).await }
+            })
+            .boxed(),
+    };
+    json_list(states.map(move |state| select(ThreadState::new(&id, state?), &query.select))).await
+}
+
+fn states_before(
+    thread: JsonThread,
+    graph: Namespace,
+    before: Option<CheckpointId>,
+    limit: usize,
+) -> impl Stream<Item = graph_core::Result<JsonSnapshot>> + Send {
+    let pages =
+        stream::try_unfold((thread, graph, before, limit), |(thread, graph, before, left)| async move {
+            if left == 0 {
+                return Ok::<_, graph_core::Error>(None);
             }
-            .await?;
-            let Some(last) = page.last() else { break };
-            before = Some(last.id.clone());
-            for saved in &page {
-                if states.len() < limit && contains(&checkpoint_metadata(saved), &query.metadata) {
-                    states.push(thread.state_at(&saved.id).await?);
-                }
-            }
+            let page = thread.history(&graph, before.as_ref(), left.min(STATES_AT_ONCE)).await?;
+            let before = page.last().map(|state| state.checkpoint.id.clone());
+            let left = if page.len() < STATES_AT_ONCE { 0 } else { left - page.len() };
+            Ok(Some((stream::iter(page).map(Ok::<_, graph_core::Error>), (thread, graph, before, left))))
+        });
+    pages.try_flatten()
+}
+
+/// Headers are cheap, so only the states that match need be rebuilt.
+async fn matching(
+    app: &App,
+    id: &ThreadId,
+    graph: &Namespace,
+    mut before: Option<CheckpointId>,
+    limit: usize,
+    metadata: &Map<String, Value>,
+) -> Reply<Vec<CheckpointId>> {
+    let mut found = Vec::new();
+    while found.len() < limit {
+        let page = app.archive.history(id, graph).limit(MAX_PAGE);
+        let page = match &before {
+            Some(before) => page.before(before),
+            None => page,
         }
+        .await?;
+        let Some(last) = page.last() else { break };
+        before = Some(last.id.clone());
+        let matches = page.into_iter().filter(|saved| contains(&checkpoint_metadata(saved), metadata));
+        found.extend(matches.map(|saved| saved.id));
     }
-    states
-        .into_iter()
-        .map(|state| select(ThreadState::new(&id, state), &query.select))
-        .collect::<Reply<_>>()
-        .map(Json)
+    found.truncate(limit);
+    Ok(found)
 }

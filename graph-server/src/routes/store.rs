@@ -95,7 +95,9 @@ async fn put(State(app): State<App>, Body(new): Body<NewItem>) -> Reply<StatusCo
 }
 
 async fn get(State(app): State<App>, query: Pairs) -> Reply<Json<Option<Item>>> {
-    let key = query.text("key").ok_or_else(|| Refusal::invalid("the parameter `key` is missing"))?;
+    // Not `text`, since a key may be empty.
+    let key = query.0.iter().rfind(|(name, _)| name == "key");
+    let (_, key) = key.ok_or_else(|| Refusal::invalid("the parameter `key` is missing"))?;
     let given = query.0.iter().filter(|(name, text)| name == "namespace" && !text.is_empty());
     let namespace: Vec<_> = given.flat_map(|(_, text)| text.split('.')).map(str::to_owned).collect();
     Ok(Json(app.store.get(&labels(&namespace), key).await?.map(Item::from)))

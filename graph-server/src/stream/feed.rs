@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::body::Bytes;
-use futures::Stream;
+use futures::future::BoxFuture;
+use futures::{FutureExt, Stream};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -51,6 +52,8 @@ struct Frame {
     mode: Option<Mode>,
     /// The root graph's state, whose last form is the run's result.
     is_state: bool,
+    /// The questions or the error that the run ended with.
+    is_ending: bool,
     text: Bytes,
 }
 
@@ -113,7 +116,11 @@ impl Feed {
     /// Ends the stream with events that no reader loses.
     pub(crate) fn close(&self, last: Vec<Line>) {
         let mut state = lock(&self.state);
-        let frames: Vec<_> = last.iter().map(|line| self.frame(&mut state, line)).collect();
+        let is_ending = |line: &Line| matches!(line.mode, None | Some(Mode::Updates));
+        let frames: Vec<_> = last
+            .iter()
+            .map(|line| Frame { is_ending: is_ending(line), ..self.frame(&mut state, line) })
+            .collect();
         state.readers.close(&frames, Closure::Complete);
         state.closure = Some(Closure::Complete);
         state.failure = frames.last().filter(|frame| frame.mode.is_none()).cloned();
@@ -149,7 +156,7 @@ impl Feed {
             None => state.readers.admit(backlog),
             closure => Mailbox::new(backlog, closure),
         };
-        Reader { mailbox, modes: Vec::new() }
+        Reader { mailbox, modes: Vec::new(), owed: None }
     }
 
     fn frame(&self, state: &mut Posted, line: &Line) -> Frame {
@@ -157,7 +164,13 @@ impl Feed {
         let text = line.encode(self.epoch.as_ref().map(|epoch| format!("{epoch}-{}", state.count)));
         // Without spare capacity, which its weight would not count.
         let text = text.into_bytes().into_boxed_slice().into();
-        Frame { number: state.count, mode: line.mode, is_state: line.name == "values", text }
+        Frame {
+            number: state.count,
+            mode: line.mode,
+            is_state: line.name == "values",
+            is_ending: false,
+            text,
+        }
     }
 }
 
@@ -166,6 +179,7 @@ pub(crate) struct Reader {
     mailbox: Arc<Mailbox<Frame>>,
     /// Empty for all.
     modes: Vec<Mode>,
+    owed: Option<BoxFuture<'static, Vec<Line>>>,
 }
 
 impl Reader {
@@ -181,13 +195,18 @@ impl Reader {
         Self { modes, ..self }
     }
 
+    /// Ends with these events if the feed closes before this reader has had a state or an ending from it.
+    pub(crate) fn or_ending(self, ending: impl Future<Output = Vec<Line>> + Send + 'static) -> Self {
+        Self { owed: Some(ending.boxed()), ..self }
+    }
+
     pub(crate) fn into_body(self) -> impl Stream<Item = io::Result<Bytes>> + Send {
-        futures::stream::try_unfold(self, |reader| async move {
+        futures::stream::try_unfold(self, |mut reader| async move {
             Ok(reader.next_write().await?.map(|bytes| (bytes, reader)))
         })
     }
 
-    async fn next_write(&self) -> io::Result<Option<Bytes>> {
+    async fn next_write(&mut self) -> io::Result<Option<Bytes>> {
         let mut text = Vec::new();
         while text.len() < WRITE_BYTES {
             let taken = match self.mailbox.try_take() {
@@ -198,6 +217,9 @@ impl Reader {
                     Err(_) => return Ok(Some(Bytes::from_static(b": heartbeat\n\n"))),
                 },
             };
+            if matches!(&taken, Taken::Post(frame) if frame.is_state || frame.is_ending) {
+                self.owed = None;
+            }
             match taken {
                 Taken::Post(frame) if self.wants(&frame) => text.extend_from_slice(&frame.text),
                 Taken::Post(_) => {}
@@ -207,7 +229,10 @@ impl Reader {
                     text.extend_from_slice(notice.encode(None).as_bytes());
                 }
                 Taken::Closed(_) if !text.is_empty() => break,
-                Taken::Closed(Closure::Complete) => return Ok(None),
+                Taken::Closed(Closure::Complete) => match self.owed.take() {
+                    Some(ending) => self.mailbox = Self::of(ending.await).mailbox,
+                    None => return Ok(None),
+                },
                 Taken::Closed(Closure::BrokenOff) => return Err(crate::protocol::break_connection().await),
             }
         }

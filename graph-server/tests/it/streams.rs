@@ -71,7 +71,7 @@ async fn a_rejoin_gives_exactly_what_follows_in_the_modes_asked_for() {
     }
     let custom = server
         .with("last-event-id", "-1")
-        .get(&format!("{location}?stream_mode=custom"))
+        .get(&format!("{location}&stream_mode=custom"))
         .await
         .events()
         .await;
