@@ -224,8 +224,8 @@ impl NewRun {
         if resume.is_some() || update.is_some() || goto.is_some() {
             self.input.take_if(|input| input.as_object().is_some_and(Map::is_empty));
         }
-        let parts: [(_, fn(Start, Value) -> Start); 4] = [
-            (self.input.take(), Start::input),
+        let parts = [
+            (self.input.take(), Start::input as fn(Start, Value) -> Start),
             (self.command.resume.take(), Start::resume),
             (self.command.update.take(), Start::update),
             (self.command.goto.take(), Start::goto),
