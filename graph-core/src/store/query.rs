@@ -81,7 +81,9 @@ impl Search {
     ) -> Result<Vec<I>, E> {
         let matching = candidates
             .into_iter()
-            .take_while(|item| !item.as_ref().is_ok_and(|item| is_hidden(&self.prefix, &item.borrow().namespace)))
+            .take_while(|item| {
+                !item.as_ref().is_ok_and(|item| is_hidden(&self.prefix, &item.borrow().namespace))
+            })
             .filter(|item| item.as_ref().map_or(true, |item| self.matches(item.borrow())));
         page(matching, self.offset, self.limit)
     }
@@ -147,7 +149,8 @@ impl Listing {
         candidates: impl IntoIterator<Item = Result<Vec<String>, E>>,
     ) -> Result<Vec<Vec<String>>, E> {
         let mut last = None;
-        let visible = candidates.into_iter().take_while(|it| !it.as_ref().is_ok_and(|it| is_hidden(&self.prefix, it)));
+        let visible =
+            candidates.into_iter().take_while(|it| !it.as_ref().is_ok_and(|it| is_hidden(&self.prefix, it)));
         let distinct = visible.filter_map(|candidate| {
             let Ok(mut labels) = candidate else { return Some(candidate) };
             let matches = labels.starts_with(&self.prefix) && labels.ends_with(&self.suffix);

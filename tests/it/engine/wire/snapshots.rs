@@ -60,7 +60,7 @@ async fn a_graph_inside_a_node_is_read_without_its_code() -> Result<()> {
     let inner = interview().compile()?;
     let mount = move |_, context: Context| {
         let inner = inner.clone();
-        async move { Ok(context.run(&inner, Doc::update()).await.map(drop)?) }
+        async move { context.run(&inner, Doc::update()).await.map(drop) }
     };
     let thread = on_json(only(Node::<Doc>::new("n", mount))).with_nested();
     go(&thread, input(json!({}))).await?;
