@@ -115,8 +115,11 @@ fn write_seeds() {
 async fn receive(input: &[u8]) -> Option<Message> {
     let [client, chunk, body @ ..] = input else { return None };
     let client = usize::from(*client) % CLIENTS.len();
-    let is_framed = matches!(CLIENTS[client], ("bedrock:m", true, _));
-    let whole = Reply::raw(if is_framed { frames(body) } else { body.to_vec() });
+    let whole = match CLIENTS[client] {
+        (_, false, _) => Reply::status(200, body),
+        ("bedrock:m", ..) => Reply::raw(frames(body)),
+        _ => Reply::raw(body),
+    };
     let chunk = if *chunk == 0 { usize::MAX } else { usize::from(*chunk) };
     *REPLY.lock().unwrap() = Some(whole.with_chunk_bytes(chunk));
 
