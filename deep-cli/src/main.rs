@@ -15,6 +15,7 @@ mod signals;
 #[cfg(feature = "otel")]
 mod telemetry;
 mod terminal;
+mod warnings;
 
 use std::process::ExitCode;
 
@@ -35,6 +36,9 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<Exit> {
     #[cfg(feature = "otel")]
     let _export = telemetry::Export::start();
+    if matches!(command, Command::Serve(_) | Command::Inspect(_)) {
+        warnings::show();
+    }
     // A single run mostly waits, and storage and file work have threads of their own.
     let mut runtime = match command {
         Command::Serve(_) => Builder::new_multi_thread(),

@@ -10,7 +10,7 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::SubscriberExt;
 
-use crate::terminal;
+use crate::{terminal, warnings};
 
 const SERVICE: &str = "deepgraph";
 
@@ -51,7 +51,7 @@ impl Export {
             .with_threads(false)
             .with_tracked_inactivity(false);
         let subscriber = tracing_subscriber::registry().with(layer.with_filter(filter_fn(is_exported)));
-        tracing::subscriber::set_global_default(subscriber)?;
+        tracing::subscriber::set_global_default(subscriber.with(warnings::layer()))?;
         Ok(Self(provider))
     }
 }
