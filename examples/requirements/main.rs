@@ -83,7 +83,7 @@ async fn review(Options { file, out, approval }: Options) -> Result<()> {
 fn models(document: &Document) -> Result<(Arc<dyn ChatModel>, Model)> {
     if !deep_models::Model::is_configured() {
         say("No model is configured, so this runs offline: rules analyse, and a stand-in plans.");
-        say("To use a model, set MODEL_NAME, and OPENAI_API_KEY or OPENAI_BASE_URL.");
+        say("To use a model, set MODEL_NAME to PROVIDER:NAME, and that provider's key.");
         return Ok((Arc::new(StandIn::new(document)), Model(None)));
     }
     let model: Arc<dyn ChatModel> =

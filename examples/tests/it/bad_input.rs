@@ -42,7 +42,9 @@ fn a_missing_key_or_model_name_is_named() {
     let desk = Desk::new();
     run(desk.on_sample().env("MODEL_NAME", "some-model")).failed_with(&["OPENAI_API_KEY"]);
     let server = TestServer::start(|_| Reply::error(401, "bad key")).unwrap();
-    run(desk.on_sample().env("OPENAI_BASE_URL", server.base_url())).failed_with(&["MODEL_NAME"]);
+    let unnamed = run(desk.on_sample().env("OPENAI_BASE_URL", server.base_url()));
+    assert_eq!(unnamed.code, Some(1));
+    assert_has(&unnamed.stderr, &["error: ", "no model is set", "export MODEL_NAME="]);
     run(desk.on_sample().envs(server.env())).failed_with(&["bad key", "OPENAI_API_KEY"]);
 }
 

@@ -8,7 +8,12 @@ use super::support::*;
 fn describe(Event { source, kind, .. }: Event) -> String {
     let what = match kind {
         EventKind::Values(values) => format!("values {values:?}"),
-        EventKind::Update(task, written) => format!("{} wrote {written:?}", task.node),
+        EventKind::Update(task, written) => {
+            // Another crate of the build can turn on serde_json's `preserve_order`.
+            let mut written = written.to_json().unwrap();
+            written.sort_all_objects();
+            format!("{} wrote {written}", task.node)
+        }
         EventKind::TaskStarted(task) => format!("{} started as {}", task.node, task.id),
         EventKind::TaskEnded(task, end) => format!("{} ended: {end:?}", task.node),
         EventKind::Checkpoint(saved) => {
