@@ -5,15 +5,17 @@ use serde::Serialize;
 
 use super::support::*;
 
+/// Another crate of the build can turn on serde_json's `preserve_order`.
+fn sorted(json: graph_core::Result<serde_json::Value>) -> serde_json::Value {
+    let mut json = json.unwrap();
+    json.sort_all_objects();
+    json
+}
+
 fn describe(Event { source, kind, .. }: Event) -> String {
     let what = match kind {
-        EventKind::Values(values) => format!("values {values:?}"),
-        EventKind::Update(task, written) => {
-            // Another crate of the build can turn on serde_json's `preserve_order`.
-            let mut written = written.to_json().unwrap();
-            written.sort_all_objects();
-            format!("{} wrote {written}", task.node)
-        }
+        EventKind::Values(values) => format!("values {}", sorted(values.to_json())),
+        EventKind::Update(task, written) => format!("{} wrote {}", task.node, sorted(written.to_json())),
         EventKind::TaskStarted(task) => format!("{} started as {}", task.node, task.id),
         EventKind::TaskEnded(task, end) => format!("{} ended: {end:?}", task.node),
         EventKind::Checkpoint(saved) => {
