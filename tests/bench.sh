@@ -8,7 +8,7 @@ target=${CARGO_TARGET_DIR:-target}
 [[ -d $target/peer ]] || python3 -m venv "$target/peer"
 "$target/peer/bin/pip" install -q -r tests/bench/requirements.txt
 cargo build --release --manifest-path tests/bench/rust-peer/Cargo.toml --target-dir "$target/rust-peer"
-cargo build --release -p tests --bin graph-bench
+cargo build --release --workspace --bins
 
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
