@@ -21,7 +21,8 @@ async fn streams_and_exit_codes_come_back(kind: Kind) {
     let command = "printf '%s|' \"it's\" '$HOME \\ `x`' 'two\nlines'; printf oops >&2; exit 42 # remark";
     assert_eq!(run(&files, command).await, Execution::new(42, "it's|$HOME \\ `x`|two\nlines|", "oops"));
     assert_eq!(run(&files, r"printf 'a\377\0b'").await, Execution::new(0, "a\u{fffd}\0b", ""));
-    assert_eq!(run(&files, "kill -s INT $$").await.exit_code, 130);
+    // Not INT, which a test run that a script put in the background ignores.
+    assert_eq!(run(&files, "kill -s TERM $$").await.exit_code, 143);
     assert_eq!(run(&files, "echo 'open").await.exit_code, 2);
     assert_eq!(run(&files, "-x").await.exit_code, 127);
     assert!(!run(&files, "exit 124").await.timed_out);
