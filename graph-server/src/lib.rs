@@ -26,6 +26,8 @@
 
 mod app;
 mod config;
+#[doc(hidden)]
+pub mod dispatch;
 mod error;
 mod extract;
 mod fence;

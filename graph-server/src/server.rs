@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use graph_core::storage::Relay;
 use graph_core::wire::JsonGraph;
 use graph_core::{Archive, Checkpointer, Store};
 
 use crate::app::Shared;
+use crate::dispatch::Dispatcher;
 use crate::fence::Fenced;
 use crate::graphs::Graphs;
 use crate::guard::Guard;
@@ -42,6 +44,15 @@ impl Server {
     pub fn new(database: impl Checkpointer + Store) -> Self {
         let database = Arc::new(database);
         Self::of(Source::Database(Database { checkpointer: database.clone(), store: database }))
+    }
+
+    /// A replica of a pool, whose runs `dispatcher` hands to workers.
+    #[doc(hidden)]
+    pub fn dispatching(
+        database: impl Checkpointer + Store + Relay,
+        _dispatcher: Arc<dyn Dispatcher>,
+    ) -> Self {
+        Self::inspector(database)
     }
 
     /// A server of the inspector alone. It takes no graphs, and only reads.

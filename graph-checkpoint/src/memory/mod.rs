@@ -1,12 +1,13 @@
 //! The checkpointer that keeps everything in the process.
 
+mod relay;
 mod store;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use dashmap::DashMap;
 use graph_core::storage::{Batch, Claim, Entry, EntryKind, Metadata, Scan, Shape, async_trait};
@@ -38,6 +39,7 @@ struct Data {
     commits: RwLock<()>,
     next_epoch: AtomicU64,
     items: RwLock<store::Items>,
+    topics: Mutex<relay::Topics>,
 }
 
 #[derive(Default)]

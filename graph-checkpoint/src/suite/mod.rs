@@ -25,6 +25,7 @@ mod concurrency;
 mod graphs;
 mod ids;
 mod records;
+mod relay;
 mod removals;
 mod report;
 mod scans;
@@ -35,6 +36,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use graph_core::storage::Relay;
 use graph_core::{Checkpointer, Store};
 
 pub use self::report::{Failure, Report};
@@ -75,6 +77,15 @@ pub async fn run_store<S: Store, F: Future<Output = S>>(mut fresh: impl FnMut() 
     let mut report = Report::new();
     for (name, check) in store::CHECKS {
         report.record(format!("store::{name}"), judge(check(Arc::new(fresh().await))).await);
+    }
+    report
+}
+
+/// As [`run`], for a [`Relay`].
+pub async fn run_relay<R: Relay, F: Future<Output = R>>(mut fresh: impl FnMut() -> F) -> Report {
+    let mut report = Report::new();
+    for (name, check) in relay::CHECKS {
+        report.record(format!("relay::{name}"), judge(check(Arc::new(fresh().await))).await);
     }
     report
 }

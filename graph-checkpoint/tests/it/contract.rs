@@ -23,6 +23,8 @@ async fn memory_keeps_the_contract() {
     refuses_malformed_batches(Memory::new()).await;
     let report = suite::run_store(|| async { Memory::new() }).await;
     assert!(report.passed(), "{report}");
+    let report = suite::run_relay(|| async { Memory::new() }).await;
+    assert!(report.passed(), "{report}");
 }
 
 #[cfg(feature = "sqlite")]

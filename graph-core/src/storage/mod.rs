@@ -3,10 +3,13 @@
 //! A checkpointer keeps, for each thread, a [`ThreadRecord`], its [`RunRecord`]s, and one log of
 //! [`Entry`]s for each [`Namespace`]. The engine decides what an entry says, when to write a snapshot and how
 //! to rebuild a state, so every checkpointer has the same storage model and the same costs.
+//!
+//! A database that a pool of servers and workers shares is also a [`Relay`].
 
 mod damage;
 mod entry;
 mod records;
+mod relay;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -17,6 +20,7 @@ pub use self::damage::Damage;
 pub use self::entry::{Entry, EntryKind, Scan, Shape};
 pub(crate) use self::records::now_ms;
 pub use self::records::{Metadata, RunRecord, RunStart, Status, ThreadRecord};
+pub use self::relay::{Message, Relay};
 use crate::{Namespace, Result, ThreadId};
 
 /// Durable storage for threads. The crate `graph-checkpoint` has implementations, and a test suite for yours.

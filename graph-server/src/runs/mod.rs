@@ -11,6 +11,7 @@ mod follow;
 mod lane;
 mod ledger;
 mod load;
+mod pool;
 mod recent;
 mod record;
 
@@ -29,6 +30,7 @@ pub(crate) use self::follow::{Activity, Following};
 use self::lane::Lanes;
 use self::ledger::Ledger;
 use self::load::Load;
+pub use self::pool::Performer;
 pub(crate) use self::recent::Past;
 use self::recent::Recent;
 pub(crate) use self::record::{Failure, RunId, RunInfo, RunStatus, Stop, Strategy, Terms};
