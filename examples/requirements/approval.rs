@@ -3,10 +3,11 @@
 use std::io::{IsTerminal, Write};
 
 use anyhow::{Context, Result, bail};
+use common::say;
 use deep_harness::{ActionRequest, Agent, ApprovalRequest, ApprovalResponse, Decision, MESSAGES};
 use graph_core::{Channels, CheckpointId, Outcome, Thread};
 
-use crate::progress::{Progress, say};
+use crate::progress::Progress;
 use crate::report;
 use crate::text::clip;
 

@@ -1,12 +1,13 @@
 //! Time travel: back to before the approval, to save the same report under another name.
 
 use anyhow::{Context, Result};
+use common::say;
 use deep_harness::MESSAGES;
 use deep_models::ToolCall;
 use graph_core::{Channels, Thread, Update};
 
 use crate::approval::{Approver, Branch, Ending};
-use crate::progress::{Progress, Work, say};
+use crate::progress::{Progress, Work};
 use crate::report;
 
 pub(crate) async fn under_another_name(

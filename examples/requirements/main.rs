@@ -20,6 +20,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use common::{printable, say};
 use deep_models::ChatModel;
 use graph_checkpoint::Sqlite;
 use graph_core::ThreadId;
@@ -27,10 +28,10 @@ use graph_core::ThreadId;
 use crate::analysis::Model;
 use crate::approval::{Approver, Ending};
 use crate::document::Document;
-use crate::progress::{Progress, say, warn};
+use crate::progress::{Progress, warn};
 use crate::report::Folder;
 use crate::stand_in::StandIn;
-use crate::text::{clip, count, printable};
+use crate::text::{clip, count};
 
 const SAMPLE: &str = include_str!("samples/requirements.md");
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::Write;
 
+use common::{printable, say};
 use deep_harness::ToolEvent;
 use deep_harness::middleware::{Todo, TodoStatus};
 use deep_models::ToolCall;
@@ -11,15 +12,10 @@ use graph_core::{Channels, Namespace, Outcome, Run, TaskId};
 use serde::Deserialize;
 
 use crate::analysis::{Model, Note};
-use crate::text::{clip, printable, split_label};
+use crate::text::{clip, split_label};
 
 /// Enough to overlap a model's latency, and few enough to stay under its rate limit.
 const TASKS_AT_ONCE: usize = 4;
-
-/// Prints a line, which may hold text from a file or a model. A closed pipe is no reason to lose the report.
-pub(crate) fn say(line: impl AsRef<str>) {
-    let _ = writeln!(std::io::stdout(), "{}", printable(line.as_ref()));
-}
 
 pub(crate) fn warn(line: impl AsRef<str>) {
     let _ = writeln!(std::io::stderr(), "warning: {}", printable(line.as_ref()));

@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use common::printable;
 use deep_harness::backend::{DiskBackend, Files, MAX_FILE_BYTES, StateBackend};
 use deep_harness::{Tool, ToolContext, ToolError};
 use graph_core::NodeResult;
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-use crate::text::printable;
 
 pub(crate) const TOOL: &str = "save_report";
 

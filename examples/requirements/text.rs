@@ -110,16 +110,6 @@ pub(crate) fn clip(text: &str, limit: usize) -> String {
     format!("{}…", &line[..whole_words])
 }
 
-/// Without escape sequences, control characters, or the marks that hide and reorder text.
-pub(crate) fn printable(text: &str) -> String {
-    let is_hidden =
-        |c| matches!(c, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}');
-    let is_shown = |&c: &char| matches!(c, '\n' | '\t') || !(c.is_control() || is_hidden(c));
-    // Line by line, so that a sequence which never ends cannot swallow the rest.
-    let lines = text.split('\n').map(|line| anstream::adapter::strip_str(line).to_string());
-    lines.collect::<Vec<_>>().join("\n").chars().filter(is_shown).collect()
-}
-
 /// One line of Markdown that shows `text` as it is.
 pub(crate) fn escape(text: &str) -> String {
     let escaped = |c: char| r"\`*_[]<|".contains(c).then_some('\\').into_iter().chain([c]);

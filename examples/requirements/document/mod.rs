@@ -10,8 +10,9 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use common::printable;
 
-use crate::text::{Language, printable};
+use crate::text::Language;
 
 const MAX_BYTES: u64 = 1 << 20;
 

@@ -3,8 +3,19 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod bad_input;
+mod database;
+mod diagram;
 mod documents;
+mod long_conversation;
+mod memory;
+mod model;
 mod offline;
+mod permissions;
+mod research;
+mod search;
+mod serve;
 mod small;
+mod supervisor;
 mod support;
+mod unconfigured;
 mod with_model;

@@ -1,5 +1,5 @@
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
@@ -43,12 +43,21 @@ impl Ran {
     #[track_caller]
     pub(crate) fn failed_with(&self, words: &[&str]) {
         assert_eq!((self.code, self.stderr.lines().count()), (Some(1), 1), "{}", self.stderr);
-        assert!(self.stderr.starts_with("error: "), "{}", self.stderr);
+        assert!(self.stderr.to_lowercase().starts_with("error: "), "{}", self.stderr);
         assert_has(&self.stderr, words);
     }
 }
 
-/// A scratch folder to run `requirements` in.
+/// A process that does not outlive its test.
+pub(crate) struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+/// A scratch folder to run an example in.
 pub(crate) struct Desk(TempDir);
 
 impl Desk {

@@ -1,39 +1,21 @@
 //! `requirements` through the real HTTP client, against a scripted server.
 
+use deep_models::Message;
 use deep_models::test_server::TestServer;
-use deep_models::{Message, ToolCall};
 use serde_json::{Value, json};
 
+use crate::model::{Asked, call};
 use crate::support::{Desk, Ran, assert_has, run};
 
 const REQUIREMENT: &str = "[REQ-9] Users log in with a password.";
 
-/// A request, as the server sees it.
-struct Asked<'a>(&'a Value);
-
-impl Asked<'_> {
-    fn messages(&self) -> &[Value] {
-        self.0["messages"].as_array().unwrap()
+fn stage_of(asked: &Asked) -> &'static str {
+    let stages = ["lead", "triage", "extract", "clarify", "supervise", "answer small talk", "are the"];
+    let stage = stages.into_iter().find(|stage| asked.system().contains(&format!("You {stage}")));
+    match stage.unwrap() {
+        "are the" => "expert",
+        other => other,
     }
-
-    fn stage(&self) -> &'static str {
-        let stages = ["lead", "triage", "extract", "clarify", "supervise", "answer small talk", "are the"];
-        let system = self.messages()[0]["content"].as_str().unwrap();
-        let stage = stages.into_iter().find(|stage| system.contains(&format!("You {stage}")));
-        match stage.unwrap() {
-            "are the" => "expert",
-            other => other,
-        }
-    }
-
-    fn results(&self) -> Vec<&str> {
-        let results = self.messages().iter().filter(|message| message["role"] == "tool");
-        results.map(|result| result["content"].as_str().unwrap()).collect()
-    }
-}
-
-fn call(tool: &str, arguments: Value) -> Message {
-    Message::assistant("").with_tool_call(ToolCall::new("1", tool, arguments))
 }
 
 fn save(path: &str) -> Message {
@@ -46,8 +28,8 @@ fn finding(quote: &str, remedy: &str) -> Message {
 }
 
 /// A model that does all it is asked.
-fn obedient(asked: &Asked<'_>) -> Message {
-    match (asked.stage(), asked.results().as_slice()) {
+fn obedient(asked: &Asked) -> Message {
+    match (stage_of(asked), asked.results().as_slice()) {
         ("lead", []) => call("task", json!({ "subagent_type": "analyst", "description": REQUIREMENT })),
         ("lead", [analysis]) => call("write_file", json!({ "file_path": "/9.md", "content": analysis })),
         ("lead", [_, _]) => save("report.md"),
@@ -70,19 +52,22 @@ struct Review {
 
 impl Review {
     /// Runs with a model that is obedient except where `quirk` answers.
-    fn with(quirk: impl Fn(&Asked<'_>) -> Option<Message> + Send + 'static) -> Self {
-        let script = move |body: &Value| quirk(&Asked(body)).unwrap_or_else(|| obedient(&Asked(body)));
+    fn with(quirk: impl Fn(&Asked) -> Option<Message> + Send + 'static) -> Self {
+        let script = move |body: &Value| {
+            let asked = Asked(body.clone());
+            quirk(&asked).unwrap_or_else(|| obedient(&asked))
+        };
         let (server, desk) = (TestServer::start(script).unwrap(), Desk::new());
         let ran = run(desk.on(REQUIREMENT).envs(server.env()));
         Self { desk, ran, requests: server.requests() }
     }
 
     fn where_stage_says(stage: &'static str, answer: &'static str) -> Self {
-        Self::with(move |asked| (asked.stage() == stage).then(|| Message::assistant(answer)))
+        Self::with(move |asked| (stage_of(asked) == stage).then(|| Message::assistant(answer)))
     }
 
-    fn asked(&self, stage: &str) -> Vec<Asked<'_>> {
-        self.requests.iter().map(Asked).filter(|asked| asked.stage() == stage).collect()
+    fn asked(&self, stage: &str) -> Vec<Asked> {
+        self.requests.iter().cloned().map(Asked).filter(|asked| stage_of(asked) == stage).collect()
     }
 }
 
@@ -96,8 +81,8 @@ fn the_planner_delegates_through_task_and_the_expert_uses_its_tool() {
     );
 
     let planner = review.asked("lead");
-    assert_has(planner[0].messages()[1]["content"].as_str().unwrap(), &[REQUIREMENT]);
-    assert_eq!(review.asked("triage")[0].messages()[1]["content"], REQUIREMENT);
+    assert_has(planner[0].texts("user")[0], &[REQUIREMENT]);
+    assert_eq!(review.asked("triage")[0].texts("user")[0], REQUIREMENT);
     assert_has(review.asked("expert")[1].results()[0], &["salted, slow hashes"]);
     // The planner gets one reply, and nothing else of what went on inside.
     assert_has(planner[1].results()[0], &["Use passkeys."]);
@@ -131,7 +116,7 @@ fn an_unparsable_or_useless_supervisor_warns_and_calls_every_expert() {
 #[test]
 fn the_critic_sends_back_three_times_at_most_and_the_unsound_finding_is_left_out() {
     for (quote, remedy) in [("not in the text", "Use passkeys."), ("with a password", " ")] {
-        let review = Review::with(move |asked| (asked.stage() == "expert").then(|| finding(quote, remedy)));
+        let review = Review::with(move |asked| (stage_of(asked) == "expert").then(|| finding(quote, remedy)));
         assert_eq!(review.asked("expert").len(), 4);
         assert_eq!(review.ran.stdout.matches("sent back to security").count(), 3);
         assert_has(&review.ran.stderr, &["still unsound after 3 revisions"]);
@@ -144,7 +129,7 @@ fn the_critic_sends_back_three_times_at_most_and_the_unsound_finding_is_left_out
 fn a_mended_finding_replaces_the_unsound_one() {
     let review = Review::with(|asked| {
         let was_sent_back = asked.0.to_string().contains("has no remedy");
-        (asked.stage() == "expert" && !was_sent_back).then(|| finding("with a password", ""))
+        (stage_of(asked) == "expert" && !was_sent_back).then(|| finding("with a password", ""))
     });
     assert_eq!(review.ran.stdout.matches("sent back").count(), 1);
     assert_eq!(review.desk.report().matches("Phishing").count(), 1);
@@ -153,7 +138,7 @@ fn a_mended_finding_replaces_the_unsound_one() {
 
 #[test]
 fn an_expert_that_only_calls_tools_is_stopped() {
-    let review = Review::with(|asked| (asked.stage() == "expert").then(|| call("guess", json!({}))));
+    let review = Review::with(|asked| (stage_of(asked) == "expert").then(|| call("guess", json!({}))));
     let expert = review.asked("expert");
     assert_eq!((expert.len(), &expert[3].0["tool_choice"]), (4, &json!("none")));
     assert_has(expert[1].results()[0], &["check_security_policy"]);
@@ -175,7 +160,7 @@ fn the_adapter_returns_the_lookup_or_the_small_talk() {
 fn the_report_cannot_leave_its_folder_or_replace_the_database() {
     for path in ["../escaped.md", "runs.db"] {
         let review = Review::with(move |asked| {
-            (asked.stage() == "lead" && asked.results().len() >= 2).then(|| save(path))
+            (stage_of(asked) == "lead" && asked.results().len() >= 2).then(|| save(path))
         });
         assert_eq!(review.ran.code, Some(1));
         assert_has(&review.ran.stderr, &["plain file name", "error: the planner saved no report"]);
