@@ -40,6 +40,8 @@ pub(crate) enum Command {
     Resume(run::ResumeFlags),
     /// Serve the agent to LangGraph's clients, with the inspector
     Serve(serve::ServeFlags),
+    /// Do the runs that `serve --temporal` accepts, as one of a pool
+    Worker(worker::WorkerFlags),
     /// List the threads, most recent last
     Threads(threads::ThreadsFlags),
     /// List a thread's checkpoints, oldest first
@@ -85,6 +87,7 @@ impl Command {
             Self::Run(flags) => run::run(flags).await,
             Self::Resume(flags) => run::resume(flags).await,
             Self::Serve(flags) => serve::serve(flags).await,
+            Self::Worker(flags) => worker::worker(flags).await,
             Self::Threads(flags) => threads::threads(flags).await,
             Self::History(flags) => history::history(flags).await,
             Self::Show(flags) => show::show(flags).await,

@@ -10,6 +10,7 @@ mod env;
 mod exit;
 mod kinds;
 mod listen;
+mod pool;
 mod session;
 mod signals;
 #[cfg(feature = "otel")]
@@ -36,12 +37,12 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<Exit> {
     #[cfg(feature = "otel")]
     let _export = telemetry::Export::start();
-    if matches!(command, Command::Serve(_) | Command::Inspect(_)) {
+    if matches!(command, Command::Serve(_) | Command::Worker(_) | Command::Inspect(_)) {
         warnings::show();
     }
     // A single run mostly waits, and storage and file work have threads of their own.
     let mut runtime = match command {
-        Command::Serve(_) => Builder::new_multi_thread(),
+        Command::Serve(_) | Command::Worker(_) => Builder::new_multi_thread(),
         _ => Builder::new_current_thread(),
     };
     let runtime = runtime.enable_all().build();

@@ -17,6 +17,8 @@ pub enum ErrorKind {
     InUse,
     /// The database could not be read or written.
     Storage,
+    /// Temporal could not be reached, or refused.
+    Temporal,
 }
 
 /// Why a server could not start or serve.

@@ -22,7 +22,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! [`Server::start`] gives an axum router to mount in an application of your own.
+//! [`Server::start`] gives an axum router to mount in an application of your own. With the feature `temporal`,
+//! `Server::replica` hands runs to a pool of `Worker`s.
 
 mod app;
 mod config;
@@ -44,6 +45,8 @@ mod server;
 mod settings;
 mod socket;
 mod stream;
+#[cfg(feature = "temporal")]
+mod temporal;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -51,6 +54,8 @@ pub use config::RunConfig;
 pub use error::{Error, ErrorKind, Result};
 pub use listen::{DEFAULT_ADDRESS, Listening};
 pub use server::{Server, Service};
+#[cfg(feature = "temporal")]
+pub use temporal::*;
 
 /// A panic in one request must not poison the server for the others.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

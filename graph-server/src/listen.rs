@@ -74,12 +74,8 @@ impl Listening {
 
     /// Serves until SIGTERM or Ctrl-C, and then [drains](Service::drain). A second signal ends the grace.
     pub async fn serve(self) -> Result<()> {
-        let (mut first, mut both) = (Signals::watch().map_err(failed)?, Signals::watch().map_err(failed)?);
-        let second = async {
-            both.next().await;
-            both.next().await;
-        };
-        self.run(first.next(), second).await
+        let (first, second) = stop_signals()?;
+        self.run(first, second).await
     }
 
     /// Serves until `stop` is ready, and then [drains](Service::drain).
@@ -110,6 +106,16 @@ impl Listening {
 
 fn failed(error: io::Error) -> Error {
     Error::new(ErrorKind::Bind, format!("cannot serve: {error}"))
+}
+
+/// The first SIGTERM or Ctrl-C from now on, and the second.
+pub(crate) fn stop_signals() -> Result<(impl Future<Output = ()>, impl Future<Output = ()>)> {
+    let (mut first, mut both) = (Signals::watch().map_err(failed)?, Signals::watch().map_err(failed)?);
+    let second = async move {
+        both.next().await;
+        both.next().await;
+    };
+    Ok((async move { first.next().await }, second))
 }
 
 #[cfg(unix)]

@@ -17,3 +17,4 @@ pub(crate) mod threads;
 pub(crate) mod tools;
 pub(crate) mod transfer;
 pub(crate) mod trust;
+pub(crate) mod worker;

@@ -60,7 +60,7 @@ fn has_word(name: &str, words: &[&str]) -> bool {
     name.split('_').any(|word| words.iter().any(|known| word.eq_ignore_ascii_case(known)))
 }
 
-const ADDRESS_WORDS: &[&str] = &["URL", "URI", "BASE", "HOST", "PORT", "ENDPOINT", "PROXY"];
+const ADDRESS_WORDS: &[&str] = &["URL", "URI", "BASE", "HOST", "PORT", "ENDPOINT", "PROXY", "ADDRESS"];
 const SECRET_WORDS: &[&str] = &["KEY", "TOKEN", "SECRET", "PASSWORD", "HEADERS"];
 const PLAIN_WORDS: &[&str] = &["MODEL", "REGION", "NAME"];
 

@@ -1,0 +1,1 @@
+//! What `serve` and `worker` need to be part of a pool.

@@ -1,0 +1,1 @@
+//! Spreads runs over a pool of workers, through Temporal.
