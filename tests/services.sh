@@ -7,6 +7,7 @@
 #   DEEPGRAPH_TEST_POSTGRES_RESTART  a program that crashes the server and starts it again
 #   DEEPGRAPH_TEST_POSTGRES_BIN      the folder of initdb and pg_ctl; set it to choose a version
 #   DEEPGRAPH_TEST_TEMPORAL          HOST:PORT, with the namespace `default`
+#   DEEPGRAPH_TEST_TEMPORAL_BIN      the program `temporal`
 set -euo pipefail
 cd "$(dirname "$0")/.."
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
@@ -106,7 +107,7 @@ CONF
 start_temporal() {
   local port
   port=$(free_port)
-  export DEEPGRAPH_TEST_TEMPORAL=127.0.0.1:$port
+  export DEEPGRAPH_TEST_TEMPORAL=127.0.0.1:$port DEEPGRAPH_TEST_TEMPORAL_BIN=$temporal
   HOME=$scratch TEMPORAL_VERSION_CHECK_DISABLED=1 \
     "$temporal" server start-dev --headless --ip 127.0.0.1 --port "$port" >"$scratch/temporal.log" 2>&1 &
   temporal_pid=$!
