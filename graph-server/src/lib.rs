@@ -55,7 +55,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use listen::{DEFAULT_ADDRESS, Listening};
 pub use server::{Server, Service};
 #[cfg(feature = "temporal")]
-pub use temporal::*;
+pub use temporal::{Temporal, Worker, Working};
 
 /// A panic in one request must not poison the server for the others.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,0 +1,153 @@
+//! Setting a worker up, and stopping it.
+
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use graph_core::storage::Relay;
+use graph_core::wire::JsonGraph;
+use graph_core::{Checkpointer, Store};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::Temporal;
+use super::poller::{Poller, StartPerformer};
+use crate::dispatch::{Performer, PerformerOptions};
+use crate::listen::stop_signals;
+use crate::settings::Settings;
+use crate::{Error, Result};
+
+const MOST_SLOTS: usize = 1_000_000;
+
+type Graphs = Vec<(String, JsonGraph)>;
+
+/// Does the runs that [replicas](crate::Server::replica) accept. Add graphs and options, then [`start`](Self::start).
+///
+/// ```no_run
+/// # use graph_core::{Checkpointer, Store, storage::Relay, wire::JsonGraph};
+/// use graph_server::{Temporal, Worker};
+///
+/// # async fn work(postgres: impl Checkpointer + Store + Relay, graph: JsonGraph) -> graph_server::Result<()> {
+/// let worker = Worker::new(postgres, Temporal::from_env()?).graph("review", graph).slots(20);
+/// worker.start().await?.run().await
+/// # }
+/// ```
+#[must_use = "a worker does nothing until it is started"]
+pub struct Worker {
+    /// Holds the database, whatever its type.
+    performer: Box<dyn FnOnce(Graphs, PerformerOptions) -> StartPerformer + Send>,
+    temporal: Temporal,
+    graphs: Graphs,
+    options: PerformerOptions,
+    slots: usize,
+    grace: Duration,
+}
+
+impl Worker {
+    /// A worker for the replicas that have this database and this task queue.
+    pub fn new(database: impl Checkpointer + Store + Relay, temporal: Temporal) -> Self {
+        Self {
+            performer: Box::new(|graphs, options| {
+                Box::new(move |dispatcher| Box::pin(Performer::start(database, graphs, dispatcher, options)))
+            }),
+            temporal,
+            graphs: Vec::new(),
+            options: PerformerOptions::default(),
+            slots: 100,
+            grace: Settings::default().grace,
+        }
+    }
+
+    /// Runs a graph, under the name that the replicas give it. The worker's database becomes its checkpointer and
+    /// its store.
+    pub fn graph(mut self, name: impl Into<String>, graph: impl Into<JsonGraph>) -> Self {
+        self.graphs.push((name.into(), graph.into()));
+        self
+    }
+
+    /// How many runs it takes at once, over all its graphs; 100 by default. A paused run takes no slot.
+    pub fn slots(mut self, runs: usize) -> Self {
+        self.slots = runs;
+        self
+    }
+
+    /// How long its runs get to finish when it stops, before other workers are given them; 25 seconds by default.
+    pub fn grace(mut self, time: Duration) -> Self {
+        self.grace = time;
+        self
+    }
+
+    /// How many attempts at a run may die with their workers before the run fails; 10 by default.
+    ///
+    /// A run that a stopping worker hands on loses no attempt. A node's own failure ends a run at once.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.options.max_attempts = attempts;
+        self
+    }
+
+    /// As [`Server::error_codes`](crate::Server::error_codes).
+    pub fn error_codes(mut self, code_of: fn(&graph_core::Error) -> Option<&str>) -> Self {
+        self.options.error_codes = Some(code_of);
+        self
+    }
+
+    /// Connects, and begins to take runs, which become tasks of the current runtime.
+    ///
+    /// It fails if Temporal cannot be used now, and rides out later outages.
+    pub async fn start(self) -> Result<Working> {
+        let Self { performer, temporal, graphs, options, slots, grace } = self;
+        if graphs.is_empty() {
+            return Err(Error::settings("a worker needs a graph; add one with `Worker::graph`"));
+        }
+        if !(1..=MOST_SLOTS).contains(&slots) {
+            return Err(Error::settings(format!("a worker must have from 1 to {MOST_SLOTS} slots")));
+        }
+        if options.max_attempts == 0 {
+            return Err(Error::settings("`max_attempts` must be at least 1"));
+        }
+        let leave = CancellationToken::new();
+        let draining = leave.child_token();
+        let poller = Poller { temporal, slots, draining: draining.clone(), leave: leave.clone() };
+        let leave = leave.drop_guard();
+        let ended = poller.spawn(performer(graphs, options)).await?;
+        Ok(Working { ended, draining, leave, grace })
+    }
+}
+
+/// A worker that is taking runs. Dropping it stops it with no grace.
+#[must_use = "a worker stops when this is dropped"]
+pub struct Working {
+    ended: BoxFuture<'static, Result<()>>,
+    draining: CancellationToken,
+    leave: DropGuard,
+    grace: Duration,
+}
+
+impl Working {
+    /// Works until SIGTERM or Ctrl-C, and then stops as [`run_until`](Self::run_until) does. A second signal ends
+    /// the grace.
+    pub async fn run(self) -> Result<()> {
+        let (first, second) = stop_signals()?;
+        self.work(first, second).await
+    }
+
+    /// Works until `stop` is ready. It then takes no more runs, lets its own finish within the
+    /// [`grace`](Worker::grace), and hands on those that have not.
+    ///
+    /// It fails sooner only if Temporal refuses it for good, as when its key is revoked.
+    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<()> {
+        self.work(stop, std::future::pending()).await
+    }
+
+    async fn work(self, stop: impl Future<Output = ()>, hurry: impl Future<Output = ()>) -> Result<()> {
+        let Self { mut ended, draining, leave, grace } = self;
+        let out_of_grace = async {
+            stop.await;
+            draining.cancel();
+            let _ = tokio::time::timeout(grace, hurry).await;
+        };
+        tokio::select! {
+            result = &mut ended => return result,
+            () = out_of_grace => drop(leave),
+        }
+        ended.await
+    }
+}
