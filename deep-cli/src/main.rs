@@ -9,6 +9,7 @@ mod database;
 mod env;
 mod exit;
 mod kinds;
+mod letter_case;
 mod listen;
 mod pool;
 mod session;

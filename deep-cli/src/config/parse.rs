@@ -19,13 +19,13 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).map_err(|error| {
-            let remedy = match error.kind() {
-                std::io::ErrorKind::InvalidData => "save it as UTF-8",
-                _ => "check --config",
-            };
-            Failure::usage(format!("cannot read {}: {error}; {remedy}", path.display()))
-        })?;
+        let unreadable = |why: &str| Failure::usage(format!("cannot read {}: {why}", path.display()));
+        let bytes = std::fs::read(path).map_err(|error| unreadable(&format!("{error}; check --config")))?;
+        // A byte order mark is honoured, since Windows PowerShell writes UTF-16.
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed || text.contains('\0') {
+            return Err(unreadable("it is in an unknown encoding; save it as UTF-8"));
+        }
         // A prompt of several lines should not depend on the editor that saved it.
         Ok(Self { path: path.to_owned(), text: text.replace("\r\n", "\n") })
     }

@@ -6,7 +6,8 @@ use super::backend::Host;
 use super::mcp::Servers;
 use super::{Config, parse};
 use crate::args::Place;
-use crate::exit::Result;
+use crate::exit::{Failure, Result};
+use crate::letter_case::misnamed;
 
 pub(crate) struct Settings {
     pub(super) config: Config,
@@ -23,7 +24,10 @@ impl Settings {
         let workspace = place.workspace()?;
         crate::env::load(&workspace);
         let usual = workspace.join("agent.toml");
-        // A broken link counts, so that approval rules never go missing in silence.
+        // A misnamed file or a broken link is an error, so that approval rules never go missing in silence.
+        if let Some(remedy) = named.is_none().then(|| misnamed(&usual)).flatten() {
+            return Err(Failure::usage(remedy));
+        }
         let file =
             named.map(Path::to_owned).or_else(|| usual.symlink_metadata().is_ok().then(|| usual.clone()));
         let source = file.as_deref().map(parse::Source::read).transpose()?;

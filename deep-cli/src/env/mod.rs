@@ -4,11 +4,12 @@
 mod file;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use crate::exit::{Failure, Result};
+use crate::letter_case::misnamed;
 use crate::terminal;
 
 pub(crate) const FILE_NAME: &str = ".env";
@@ -19,6 +20,9 @@ static FROM_FILE: OnceLock<BTreeMap<String, String>> = OnceLock::new();
 pub(crate) fn load(workspace: &Path) {
     FROM_FILE.get_or_init(|| {
         let path = workspace.join(FILE_NAME);
+        if let Some(remedy) = misnamed(&path) {
+            terminal::note(format_args!("warning: {remedy}"));
+        }
         let file = file::read(&path);
         for fault in file.faults {
             terminal::note(format_args!("warning: {}: {fault}", path.display()));
@@ -39,6 +43,9 @@ pub(crate) fn read<T>(configure: impl FnOnce(&dyn Fn(&str) -> Option<String>) ->
             if filed.as_ref().is_some_and(|value| is_address(name, value)) {
                 address.replace(Some(name.to_owned()));
             }
+            if filed.is_none() {
+                warn_of_other_case(name);
+            }
             return filed;
         };
         if is_secret(name) && filed.as_ref() != Some(&own) {
@@ -53,6 +60,19 @@ pub(crate) fn read<T>(configure: impl FnOnce(&dyn Fn(&str) -> Option<String>) ->
              in {FILE_NAME}"
         ))),
         None => Ok(configured),
+    }
+}
+
+/// For a variable that is wanted and unset. The file's other names may be another program's.
+fn warn_of_other_case(name: &str) {
+    static WARNED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let mut filed = FROM_FILE.get().into_iter().flat_map(BTreeMap::keys);
+    if let Some(other) = filed.find(|other| other.eq_ignore_ascii_case(name))
+        && WARNED.lock().is_ok_and(|mut warned| warned.insert(other))
+    {
+        terminal::note(format_args!(
+            "warning: {FILE_NAME}: {other} is not read, since letter case counts; write {name}"
+        ));
     }
 }
 

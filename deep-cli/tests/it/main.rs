@@ -18,6 +18,7 @@ mod output;
 mod outside_tools;
 mod replay;
 mod run;
+mod saved_files;
 mod serve;
 mod support;
 #[cfg(feature = "otel")]

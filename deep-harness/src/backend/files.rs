@@ -65,6 +65,16 @@ impl Files {
         self.backend()?.exists(&self.scope, &parse(path)?).await
     }
 
+    /// For a file that is missing: one beside it whose name differs only in letter case, and what to say of it.
+    pub(crate) async fn misnamed(&self, path: &str) -> Option<(VirtualPath, String)> {
+        let wanted = VirtualPath::new(path).ok()?;
+        let beside = self.ls(wanted.parent()?).await.ok()?.items.into_iter().map(|entry| entry.path);
+        let other = beside
+            .filter(|other| *other != wanted)
+            .find(|other| other.name().eq_ignore_ascii_case(wanted.name()))?;
+        Some((other, format!("letter case counts; rename it to {}", wanted.name())))
+    }
+
     /// One level of a folder.
     pub async fn ls(&self, path: impl AsRef<str>) -> BackendResult<Found<Entry>> {
         self.backend()?.ls(&self.scope, &parse(path)?).await

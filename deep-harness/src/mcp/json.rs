@@ -12,7 +12,10 @@ pub(super) fn servers(file: &[u8]) -> Result<BTreeMap<String, McpSettings>, Stri
         return Err("it is in an unknown encoding; save it as UTF-8".into());
     }
     let mut root: Value = serde_json::from_str(&text).map_err(|error| format!("it is not JSON: {error}"))?;
-    let listed = ["mcpServers", "servers"].iter().find_map(|key| Some(root.get_mut(key)?.take()));
+    let listed = ["mcpServers", "servers"].iter().find_map(|wanted| {
+        let mut entries = root.as_object_mut()?.iter_mut();
+        Some(entries.find(|(key, _)| key.eq_ignore_ascii_case(wanted))?.1.take())
+    });
     let Some(Value::Object(listed)) = listed else {
         return Err(r#"it must be of the form {"mcpServers": {"NAME": {...}}}"#.into());
     };
@@ -39,7 +42,7 @@ pub(super) fn servers(file: &[u8]) -> Result<BTreeMap<String, McpSettings>, Stri
     listed.into_iter().map(read).collect()
 }
 
-/// People write `"PORT": 8080`, and some programs have their own name for `url`.
+/// People write `"PORT": 8080` and `"Disabled"`, and some programs have their own name for `url`.
 fn usual_form((key, mut value): (String, Value)) -> (String, Value) {
     let as_text = |item: &mut Value| {
         if item.is_number() || item.is_boolean() {
@@ -51,5 +54,6 @@ fn usual_form((key, mut value): (String, Value)) -> (String, Value) {
         Value::Object(named) => named.values_mut().for_each(as_text),
         _ => {}
     }
-    (if matches!(key.as_str(), "serverUrl" | "httpUrl") { "url".to_owned() } else { key }, value)
+    let key = key.to_ascii_lowercase();
+    (if matches!(key.as_str(), "serverurl" | "httpurl") { "url".to_owned() } else { key }, value)
 }

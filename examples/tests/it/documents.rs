@@ -85,5 +85,22 @@ fn byte_order_marks_and_line_endings_change_nothing() {
     let windows = format!("\u{feff}{}", sample.lines().collect::<Vec<_>>().join("\r\n"));
     let expected = report_on(sample);
     assert_eq!(report_on(&windows), expected);
-    assert_eq!(report_on(windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), expected);
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        assert_eq!(report_on(windows.encode_utf16().flat_map(unit).collect::<Vec<_>>()), expected);
+    }
+}
+
+#[test]
+fn blank_lines_and_the_file_s_name_change_nothing() {
+    let sample = include_str!("../../requirements/samples/requirements.md");
+    let (desk, name) = (Desk::new(), "需求 É.MD");
+    std::fs::write(desk.path(name), format!("\n\n{}\n\n", sample.replace("\n\n", "\n \n\n"))).unwrap();
+    run(desk.on_sample().arg(name)).succeeded();
+    assert_eq!(desk.report(), report_on(sample));
+}
+
+#[test]
+fn an_id_may_be_in_any_case() {
+    let titles = ["req-1 Users can log in", "Req-2 Users can log out"];
+    assert_reads(&titles.join("\n"), &titles);
 }

@@ -128,6 +128,14 @@ impl Memory {
         for source in &self.sources {
             let files = Files::new(source.backend.clone(), context, state);
             texts.push(match source.read(&files, self.max_bytes).await {
+                Ok(text) if text.is_empty() => {
+                    let misnamed = files.misnamed(&source.path).await;
+                    skipped.extend(
+                        misnamed
+                            .map(|(other, reason)| MemoryEvent::Skipped { path: other.to_string(), reason }),
+                    );
+                    text
+                }
                 Ok(text) => source::for_prompt(&text),
                 Err(error) => {
                     skipped.push(MemoryEvent::Skipped { path: source.label(), reason: error.to_string() });

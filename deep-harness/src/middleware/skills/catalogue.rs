@@ -72,7 +72,11 @@ impl Discovery {
                     Ok(text) => {
                         self.add(&text, entry.path, source).unwrap_or_else(|reason| self.skip(&path, reason))
                     }
-                    Err(error) if is_absent(&error) => {}
+                    Err(error) if is_absent(&error) => {
+                        if let Some((other, remedy)) = files.misnamed(&path).await {
+                            self.skip(other.as_str(), remedy);
+                        }
+                    }
                     Err(error) => self.skip(&path, error.to_string()),
                 },
                 EntryKind::File if entry.path.name() == FILE_NAME => {

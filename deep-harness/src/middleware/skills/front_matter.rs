@@ -34,7 +34,8 @@ pub(super) fn split(file: &str) -> Result<(&str, &str), &'static str> {
 impl FrontMatter {
     /// Reads YAML. Where that fails, as `description: Use when: asked` does, each key is read by itself.
     pub(super) fn parse(yaml: &str) -> Result<Self, String> {
-        serde_saphyr::from_str(yaml).or_else(|_| Self::parse_each(yaml))
+        let yaml: String = yaml.split_inclusive('\n').map(with_lowercase_key).collect();
+        serde_saphyr::from_str(&yaml).or_else(|_| Self::parse_each(&yaml))
     }
 
     fn parse_each(yaml: &str) -> Result<Self, String> {
@@ -69,6 +70,16 @@ impl FrontMatter {
         let given = if self.keywords.is_null() { &self.metadata["keywords"] } else { &self.keywords };
         let items = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice);
         items.iter().flat_map(words).filter(|word| !word.is_empty()).collect()
+    }
+}
+
+/// People write `Name:` too.
+fn with_lowercase_key(line: &str) -> String {
+    match line.split_once(':') {
+        Some((key, rest)) if key.bytes().all(|byte| byte.is_ascii_alphabetic()) => {
+            format!("{}:{rest}", key.to_ascii_lowercase())
+        }
+        _ => line.to_owned(),
     }
 }
 
