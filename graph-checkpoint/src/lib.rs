@@ -4,19 +4,26 @@
 //! | --- | --- | --- |
 //! | [`Memory`] | | Tests, and threads that need not outlive the process |
 //! | `Sqlite` | `sqlite` (default) | One file, which any number of processes on a machine can share |
+//! | `Postgres` | `postgres` | A schema, which any number of machines can share |
 //! | `assert_replays` | `sqlite` | Makes a database or an export a regression test |
 //! | `suite` | `suite` | Checks a checkpointer of your own against the contract in [`graph_core::storage`] |
 
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "sqlite")]
 mod regression;
 mod rules;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod stored;
 #[cfg(feature = "suite")]
 pub mod suite;
 
 pub use memory::Memory;
+#[cfg(feature = "postgres")]
+pub use postgres::{Postgres, PostgresBuilder};
 #[cfg(feature = "sqlite")]
 pub use regression::assert_replays;
 #[cfg(feature = "sqlite")]

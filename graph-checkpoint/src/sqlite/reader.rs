@@ -9,6 +9,7 @@ use super::fault::Fault;
 use super::owner::{self, OwnerId};
 use super::rows::{self, record};
 use super::{schema, statements as sql};
+use crate::stored;
 
 /// A scan reads each page once, and reusing a few buffers is faster than touching new memory.
 const CACHED_PAGES: i32 = 16;
@@ -71,7 +72,7 @@ impl Reader {
         {
             return Err(Fault::Damaged(format!("entry {lost} of thread {thread:?} is missing").into()));
         }
-        let place = rows::place(thread.as_str(), scan.namespace.as_str());
+        let place = stored::place(thread.as_str(), scan.namespace.as_str());
         self.rows(sql::ENTRIES, params, scan.limit, |row| match rows::entry(row, place)? {
             entry if scan.range.contains(&entry.seq) => Ok(entry),
             _ => Err(Fault::Damaged(format!("the entries of thread {thread:?} are out of order").into())),

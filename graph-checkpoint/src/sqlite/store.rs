@@ -7,32 +7,12 @@ use rusqlite::{Connection, OptionalExtension as _, Row};
 use serde_json::Value;
 
 use super::fault::Fault;
-use super::{Sqlite, rows, statements as sql};
+use super::{Sqlite, statements as sql};
 use crate::rules;
-
-/// Ends each label. It sorts below all that a label can hold, so stored namespaces sort label by label.
-const LABEL_END: char = '\u{1}';
-/// The characters that would upset that, with stand-ins that sort as they do.
-const ESCAPES: [(&str, &str); 3] = [("\u{2}", "\u{2}c"), ("\u{1}", "\u{2}b"), ("\0", "\u{2}a")];
-
-fn join(labels: &[impl AsRef<str>]) -> String {
-    let escape = |label: &str| {
-        ESCAPES.iter().fold(label.to_owned(), |label, (plain, code)| label.replace(plain, code))
-    };
-    labels
-        .iter()
-        .fold(String::new(), |joined, label| format!("{joined}{}{LABEL_END}", escape(label.as_ref())))
-}
-
-fn split(namespace: &str) -> Vec<String> {
-    let unescape = |label: &str| {
-        ESCAPES.iter().rfold(label.to_owned(), |label, (plain, code)| label.replace(code, plain))
-    };
-    namespace.split_terminator(LABEL_END).map(unescape).collect()
-}
+use crate::stored::{self, join, split};
 
 fn checksum(place: (&str, &str), created: i64, updated: i64, json: &str) -> u32 {
-    rows::checksum(&[place.0, place.1, &format!("{created} {updated}"), json])
+    stored::checksum(&[place.0, place.1, &format!("{created} {updated}"), json])
 }
 
 pub(super) fn item(row: &Row<'_>) -> Result<Item, Fault> {

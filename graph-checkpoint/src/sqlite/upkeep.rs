@@ -9,6 +9,7 @@ use super::reader::Reader;
 use super::writer::Writer;
 use super::{rows, store};
 use crate::rules::NeededShapes;
+use crate::stored;
 
 const ALL_ENTRIES: &str = "SELECT key, checkpoint, parent, checksum, body, thread, namespace
     FROM entries LEFT JOIN lanes ON lane = key >> 32";
@@ -49,7 +50,7 @@ fn is_any_thread_held(writer: &Writer) -> Result<bool, Fault> {
 
 fn remove_unused_shapes(database: &Connection) -> Result<(), Fault> {
     let read =
-        |row: &Row<'_>| rows::entry(row, rows::place(&row.get::<_, String>(5)?, &row.get::<_, String>(6)?));
+        |row: &Row<'_>| rows::entry(row, stored::place(&row.get::<_, String>(5)?, &row.get::<_, String>(6)?));
     let (mut needed, mut entries) = (NeededShapes::default(), database.prepare(ALL_ENTRIES)?);
     let mut entries = entries.query([])?;
     while let Some(row) = entries.next()? {

@@ -4,7 +4,7 @@ use graph_checkpoint::{Memory, suite};
 use graph_core::storage::{Batch, Entry, EntryKind};
 use graph_core::{Checkpointer, ErrorKind, Namespace, ThreadRecord};
 
-async fn refuses_malformed_batches(checkpointer: impl Checkpointer) {
+pub(crate) async fn refuses_malformed_batches(checkpointer: impl Checkpointer) {
     let claim = checkpointer.claim(&"t".into(), false).await.unwrap();
     let (mut misplaced, mut too_high) = (Batch::default(), Batch::default());
     misplaced.thread = Some(ThreadRecord::new("other", "graph"));

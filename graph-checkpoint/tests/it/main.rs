@@ -3,5 +3,7 @@
 
 mod broken;
 mod contract;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "sqlite")]
 mod sqlite;

@@ -13,7 +13,7 @@ use super::fault::{Fault, is_busy};
 use super::owner::{self, Owner, OwnerId};
 use super::statements::{self as sql, execute};
 use super::{rows, schema};
-use crate::rules;
+use crate::{rules, stored};
 
 /// A writer comes back only to the last page of each busy thread, and the system caches the rest.
 const CACHED_PAGES: i32 = 256;
@@ -219,7 +219,7 @@ impl Writer {
                 EntryKind::Checkpoint { parent } => (true, parent.map(u64::cast_signed)),
                 EntryKind::Note => (false, None),
             };
-            let checksum = entry.checksum ^ rows::place(thread.as_str(), namespace.as_str());
+            let checksum = entry.checksum ^ stored::place(thread.as_str(), namespace.as_str());
             if execute(&self.database, sql::ADD_ENTRY, (key, is_checkpoint, parent, checksum, &entry.body))?
                 == 0
             {
@@ -234,10 +234,7 @@ impl Writer {
     /// An entry that is lost from the end of a log leaves no gap, so the thread's row says where the end was.
     /// A step does not pay for this: only a batch that saves the record, or may have shortened the log.
     fn note_last(&self, thread: &ThreadId, batch: &Batch) -> Result<(), Fault> {
-        let added = batch.entries.iter().filter(|(namespace, _)| namespace.is_root());
-        let highest = added.map(|(_, entry)| entry.seq).max();
-        if batch.removed.iter().any(|(namespace, range)| namespace.is_root() && Some(*range.end()) > highest)
-        {
+        if stored::may_shorten_root(batch) {
             execute(&self.database, sql::RESET_LAST, [thread.as_str()])?;
         } else if batch.thread.is_some() {
             execute(&self.database, sql::RAISE_LAST, [thread.as_str()])?;

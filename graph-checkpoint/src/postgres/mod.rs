@@ -1,0 +1,210 @@
+//! The checkpointer that keeps everything in a Postgres schema.
+//!
+//! Every write is a list of operations ([`writes`]) that a queue ([`line`](mod@line)) hands to one stored procedure,
+//! and every read is one statement ([`rows`]). So no transaction ever waits for this process.
+
+mod bells;
+mod builder;
+mod connect;
+mod fault;
+mod line;
+mod link;
+mod presence;
+mod relay;
+mod rows;
+mod schema;
+mod service;
+mod store;
+mod tls;
+mod upkeep;
+mod url;
+mod writes;
+
+use std::cmp::Reverse;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use graph_core::storage::{Batch, Claim, Damage, Entry, Metadata, Scan, Shape, async_trait};
+use graph_core::{Checkpointer, Namespace, Result, RunRecord, ThreadId, ThreadRecord};
+
+pub use self::builder::PostgresBuilder;
+use self::rows::{bigint, bytes, params};
+use self::service::{Params, Service};
+use self::url::Url;
+use self::writes::Write;
+use crate::{rules, stored};
+
+/// Keeps threads, a store's items and a relay's messages in Postgres. Clones share its connections.
+///
+/// Any number of processes, on any number of machines, can use the same schema. A run holds no connection, and
+/// calls ride out a short absence of the server. `Display` gives the URL without its password.
+///
+/// ```no_run
+/// use graph_checkpoint::Postgres;
+/// use graph_core::Checkpointer;
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let postgres = Postgres::connect("postgres://app@db.example.com/app?sslmode=verify-full").await?;
+/// println!("{:?}", postgres.threads(None, 10).await?);
+/// postgres.close().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Postgres(Arc<Service>);
+
+impl Postgres {
+    /// Connects to the database at `url`, and sets up the schema if it is missing.
+    ///
+    /// Fails as [`PostgresBuilder::connect`] does.
+    pub async fn connect(url: impl AsRef<str>) -> Result<Self> {
+        Self::builder(url).connect().await
+    }
+
+    /// Options for connecting to the database at `url`.
+    pub fn builder(url: impl AsRef<str>) -> PostgresBuilder {
+        PostgresBuilder::new(url.as_ref())
+    }
+
+    /// Whether `text` starts with `postgres://` or `postgresql://`. The rest may still be wrong.
+    pub fn is_url(text: &str) -> bool {
+        url::without_scheme(text.trim()).is_some()
+    }
+
+    /// The user, host, database and schema of a URL, for a message. Of one that cannot be read it shows nothing.
+    ///
+    /// ```
+    /// use graph_checkpoint::Postgres;
+    ///
+    /// assert_eq!(Postgres::redact("postgres://app:secret@db:6000/runs"), "postgres://app@db:6000/runs");
+    /// assert_eq!(Postgres::redact("postgres://app:sec/ret@db/runs"), "postgres://…");
+    /// ```
+    pub fn redact(url: &str) -> String {
+        Url::parse(url).map_or_else(|_| url::HIDDEN.to_owned(), |url| url.describe(url.parameter("schema")))
+    }
+
+    /// Finishes the writes already started, gives up all claims and disconnects, for every clone.
+    ///
+    /// Later calls fail with [`Storage`](graph_core::ErrorKind::Storage), except `close` itself. Dropping the last
+    /// clone and the last claim closes it too, in the background.
+    pub async fn close(&self) -> Result<()> {
+        self.0.close().await;
+        Ok(())
+    }
+}
+
+impl fmt::Display for Postgres {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.database)
+    }
+}
+
+impl fmt::Debug for Postgres {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Postgres").field(&self.0.database).finish()
+    }
+}
+
+#[async_trait]
+impl Checkpointer for Postgres {
+    async fn claim(&self, thread: &ThreadId, take_over: bool) -> Result<Box<dyn Claim>> {
+        self.0.check_writable()?;
+        // Made first, so that the thread is given up again if this future is dropped halfway.
+        let (service, epoch) = (self.0.clone(), self.0.next_epoch());
+        let claim = PostgresClaim { service, thread: thread.clone(), epoch, is_over: AtomicBool::new(false) };
+        if self.0.write(Write::claim(thread, epoch, take_over)).await? {
+            return Ok(Box::new(claim));
+        }
+        claim.is_over.store(true, Ordering::Relaxed);
+        Err(rules::busy(thread))
+    }
+
+    async fn is_claimed(&self, thread: &ThreadId) -> Result<bool> {
+        // A claim that has just been dropped is released by then.
+        self.0.write(Write::barrier(thread)).await?;
+        let params: Params = params![bytes(thread.as_str()), self.0.owner];
+        Ok(self.0.read(rows::IS_CLAIMED, params, |row| Ok(row.try_get(0)?)).await?.pop().unwrap_or(false))
+    }
+
+    async fn thread(&self, thread: &ThreadId) -> Result<Option<ThreadRecord>> {
+        Ok(self.0.read(rows::THREAD, params![bytes(thread.as_str())], rows::thread).await?.pop())
+    }
+
+    async fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>> {
+        let from = after.map(|id| rows::successor(id.as_str().as_bytes())).unwrap_or_default();
+        self.0.read(rows::THREADS, params![from, bigint(limit)], rows::thread).await
+    }
+
+    async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>> {
+        self.0.read(rows::RUNS, params![bytes(thread.as_str())], |row| rows::run(row, thread.as_str())).await
+    }
+
+    async fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {
+        self.0
+            .read(rows::NAMESPACES, params![bytes(thread.as_str())], |row| Ok(rows::text(row, 0)?.into()))
+            .await
+    }
+
+    async fn entries(&self, thread: &ThreadId, scan: Scan) -> Result<Vec<Entry>> {
+        let (id, namespace) = (thread.as_str(), scan.namespace.as_str());
+        let (first, last) = (bigint(*scan.range.start()), bigint(*scan.range.end()));
+        let sees_end = scan.namespace.is_root() && scan.range.contains(&Entry::MAX_SEQ);
+        let params: Params = params![
+            bytes(id),
+            bytes(namespace),
+            first,
+            last,
+            scan.checkpoints_only,
+            bigint(scan.limit),
+            sees_end
+        ];
+        let place = stored::place(id, namespace);
+        let mut entries = self.0.read(rows::ENTRIES, params, |row| rows::entry(row, id, place)).await?;
+        // They come in this order, but a union does not promise it.
+        entries.sort_by_key(|entry| Reverse(entry.seq));
+        Ok(entries)
+    }
+
+    async fn shape(&self, digest: &str) -> Result<Option<Shape>> {
+        Ok(self.0.read(rows::SHAPE, params![bytes(digest)], rows::shape).await?.pop())
+    }
+
+    async fn merge_metadata(&self, thread: &ThreadId, metadata: Metadata) -> Result<Option<ThreadRecord>> {
+        let exists = self.0.write(Write::labels(thread, metadata)?).await?;
+        if exists { self.thread(thread).await } else { Ok(None) }
+    }
+
+    async fn compact(&self) -> Result<u64> {
+        upkeep::compact(&self.0).await
+    }
+
+    async fn verify(&self) -> Result<Vec<Damage>> {
+        upkeep::verify(&self.0).await
+    }
+}
+
+struct PostgresClaim {
+    service: Arc<Service>,
+    thread: ThreadId,
+    epoch: i64,
+    /// Whether the server is known not to have it, which saves a release.
+    is_over: AtomicBool,
+}
+
+#[async_trait]
+impl Claim for PostgresClaim {
+    async fn commit(&self, batch: Batch) -> Result<()> {
+        let releases = batch.release;
+        let accepted = self.service.write(Write::commit(&self.thread, self.epoch, batch)?).await?;
+        self.is_over.fetch_or(releases || !accepted, Ordering::Relaxed);
+        if accepted { Ok(()) } else { Err(rules::superseded(&self.thread)) }
+    }
+}
+
+impl Drop for PostgresClaim {
+    fn drop(&mut self) {
+        if !*self.is_over.get_mut() {
+            self.service.release(&self.thread, self.epoch);
+        }
+    }
+}

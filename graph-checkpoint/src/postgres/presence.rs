@@ -1,0 +1,78 @@
+//! The one connection that a checkpointer keeps for itself.
+//!
+//! Its advisory lock shows that the owner's claims are alive, and the server drops it the moment the process dies.
+//! It also listens for the relay. Safety does not rest on it: a claim that is taken for dead is fenced like any other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use super::bells::Bells;
+use super::connect::{Connector, Session};
+use super::fault::Fault;
+use super::link::pauses;
+use super::schema::Schema;
+
+/// How long closing waits for the server to confirm that the lock is gone.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+pub(super) struct Presence {
+    pub connector: Connector,
+    pub schema: Schema,
+    pub owner: i64,
+    pub bells: Arc<Bells>,
+    pub timeout: Duration,
+}
+
+impl Presence {
+    pub(super) async fn enter(&self) -> Result<Session, Fault> {
+        let bells = self.bells.clone();
+        let session = self.connector.session(move |payload| bells.ring(payload)).await?;
+        // Shared, since the server may not yet have noticed that the last connection is gone.
+        self.execute(&session, &format!("SELECT pg_advisory_lock_shared({})", self.owner)).await?;
+        Ok(session)
+    }
+
+    /// Replaces the session whenever it ends. Never returns.
+    pub(super) async fn keep(&self, session: &mut Session) {
+        loop {
+            tokio::select! {
+                _ = &mut session.task => {}
+                () = self.listen(&session.client) => {}
+            }
+            tracing::warn!("the connection to Postgres was lost; reconnecting");
+            for pause in pauses() {
+                sleep(pause).await;
+                if let Ok(entered) = self.enter().await {
+                    *session = entered;
+                    break;
+                }
+            }
+            tracing::info!("the connection to Postgres is back");
+        }
+    }
+
+    /// Listens once a reader of the relay needs that. Returns only if it cannot.
+    async fn listen(&self, client: &tokio_postgres::Client) {
+        self.bells.wanted().await;
+        let statement = format!(r#"LISTEN "{}""#, self.schema.name());
+        if let Ok(Ok(())) = timeout(self.timeout, client.batch_execute(&statement)).await {
+            // Whatever was published before now went unheard.
+            self.bells.ring_all();
+            std::future::pending::<()>().await;
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+
+    /// Only closing the socket would leave the claims alive for a moment after `close` has returned.
+    pub(super) async fn leave(&self, session: Session) {
+        let _ = timeout(FAREWELL, session.client.batch_execute("SELECT pg_advisory_unlock_all()")).await;
+    }
+
+    async fn execute(&self, session: &Session, statement: &str) -> Result<(), Fault> {
+        Ok(timeout(self.timeout, session.client.batch_execute(statement))
+            .await
+            .map_err(|_| Fault::silent())??)
+    }
+}

@@ -1,0 +1,59 @@
+//! Messages between processes: a table holds them, and a notification wakes their readers.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use graph_core::Result;
+use graph_core::storage::{Message, Relay, async_trait};
+use tokio::time::sleep;
+use tokio_postgres::Row;
+
+use super::Postgres;
+use super::fault::Fault;
+use super::rows::{self, bigint, bytes, params};
+use super::writes::Write;
+
+const NEWEST: &str = "SELECT coalesce(max(number), 0) FROM messages WHERE topic = slot_of($1)";
+const MESSAGES: &str =
+    "SELECT number, body FROM messages WHERE topic = slot_of($1) AND number > $2 ORDER BY number LIMIT $3";
+
+fn number(row: &Row) -> Result<u64, Fault> {
+    Ok(row.try_get::<_, i64>(0)?.cast_unsigned())
+}
+
+fn message(row: &Row) -> Result<Message, Fault> {
+    Ok(Message::new(number(row)?, rows::text(row, 1)?.to_owned()))
+}
+
+#[async_trait]
+impl Relay for Postgres {
+    async fn publish(&self, topic: &str, bodies: Vec<String>, keep: Duration) -> Result<()> {
+        if bodies.is_empty() {
+            return Ok(());
+        }
+        self.0.write(Write::messages(topic, bodies, keep)?).await.map(drop)
+    }
+
+    async fn newest(&self, topic: &str) -> Result<u64> {
+        Ok(self.0.read(NEWEST, params![bytes(topic)], number).await?.pop().unwrap_or(0))
+    }
+
+    async fn read(&self, topic: &str, after: u64, limit: usize, wait: Duration) -> Result<Vec<Message>> {
+        let fetch = || self.0.read(MESSAGES, params![bytes(topic), bigint(after), bigint(limit)], message);
+        if wait.is_zero() || limit == 0 {
+            return fetch().await;
+        }
+        // Watched before the first look, so that nothing can come in between.
+        let (mut watch, mut over) = (self.0.bells.watch(topic), pin!(sleep(wait)));
+        loop {
+            let messages = fetch().await?;
+            if !messages.is_empty() {
+                return Ok(messages);
+            }
+            tokio::select! {
+                () = watch.rung() => {}
+                () = &mut over => return Ok(messages),
+            }
+        }
+    }
+}

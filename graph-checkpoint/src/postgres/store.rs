@@ -1,0 +1,128 @@
+//! The store's items. Each is filed under its place: the joined namespace, a NUL, and the key.
+//!
+//! A joined namespace has no NUL, so places sort by namespace and then by key.
+
+use std::cell::Cell;
+use std::iter;
+
+use graph_core::storage::async_trait;
+use graph_core::store::{Expect, Item, Listing, Search};
+use graph_core::{Result, Store};
+use serde_json::Value;
+use tokio_postgres::Row;
+
+use super::Postgres;
+use super::fault::Fault;
+use super::rows::{self, bytes, params};
+use super::writes::Write;
+use crate::{rules, stored};
+
+const ITEM: &str =
+    "SELECT place, version, created, updated, checksum, value FROM items WHERE slot = slot_of($1)";
+/// Those from the place `$1` up to `$2` whose key starts with `$3`.
+pub(super) const ITEMS: &str = r"SELECT place, version, created, updated, checksum, value FROM items
+    WHERE substr(place, 1, 512) BETWEEN substr($1::bytea, 1, 512) AND substr($2::bytea, 1, 512)
+        AND place BETWEEN $1 AND $2
+        AND substr(place, position(decode('00', 'hex') IN place) + 1, length($3::bytea)) = $3
+    ORDER BY substr(place, 1, 512), place LIMIT $4";
+/// Hops from each namespace to the first place after its items, so it reads one row for each.
+const NAMESPACES: &str = r"WITH RECURSIVE hops (namespace, next) AS (
+        SELECT NULL::bytea, $1::bytea
+        UNION ALL
+        SELECT found.namespace, found.namespace || decode('01', 'hex') FROM hops, LATERAL (
+            SELECT substr(place, 1, position(decode('00', 'hex') IN place) - 1) AS namespace FROM items
+            WHERE substr(place, 1, 512) BETWEEN substr(next, 1, 512) AND substr($2::bytea, 1, 512)
+                AND place BETWEEN next AND $2
+            ORDER BY substr(place, 1, 512), place LIMIT 1
+        ) AS found
+    ) SELECT namespace FROM hops WHERE namespace IS NOT NULL LIMIT $3";
+
+/// How many rows a selection gets at first, and by what factor that grows while they are too few.
+const FIRST_ROWS: i64 = 64;
+const GROWTH: i64 = 16;
+
+fn place(namespace: &[&str], key: &str) -> String {
+    format!("{}\0{key}", stored::join(namespace))
+}
+
+/// The lowest and highest place under a namespace. No UTF-8 text has the byte FF.
+pub(super) fn places_under(labels: &[String]) -> (Vec<u8>, Vec<u8>) {
+    let first = stored::join(labels).into_bytes();
+    let last = [&first[..], &[0xff]].concat();
+    (first, last)
+}
+
+pub(super) fn item(row: &Row) -> Result<Item, Fault> {
+    let (place, json) = (rows::text(row, 0)?, rows::text(row, 5)?);
+    let (namespace, key) = place.split_once('\0').unwrap_or(("", place));
+    let namespace = stored::split(namespace);
+    if row.try_get::<_, i64>(4)? != rows::checksum(&[place, json]) {
+        return Err(Fault::damaged(format_args!(
+            "the item {key:?} in {namespace:?} does not match its checksum"
+        )));
+    }
+    let value = serde_json::from_str(json)
+        .map_err(|error| Fault::damaged(format_args!("the item {key:?} cannot be read: {error}")))?;
+    let number = |column| row.try_get(column).map(i64::cast_unsigned);
+    let mut item = Item::new(&namespace, key, value, number(1)?);
+    (item.created_ms, item.updated_ms) = (number(2)?, number(3)?);
+    Ok(item)
+}
+
+impl Postgres {
+    /// Gives `select` more and more rows, until it stops short of their end. Each try starts over, so that the
+    /// result comes from one moment, and no transaction stays open.
+    async fn select<T, F: Future<Output = Result<Vec<Row>>>>(
+        &self,
+        fetch: impl Fn(i64) -> F,
+        select: impl Fn(&mut dyn Iterator<Item = &Row>) -> Result<T, Fault>,
+    ) -> Result<T> {
+        let mut limit = FIRST_ROWS;
+        loop {
+            let rows = fetch(limit).await?;
+            let wants_more = Cell::new(false);
+            let end = iter::from_fn(|| {
+                wants_more.set(rows::bigint(rows.len()) == limit);
+                None
+            });
+            let selected = select(&mut rows.iter().chain(end)).map_err(|fault| self.0.error(fault))?;
+            if !wants_more.get() {
+                return Ok(selected);
+            }
+            limit = limit.saturating_mul(GROWTH);
+        }
+    }
+}
+
+#[async_trait]
+impl Store for Postgres {
+    async fn get(&self, namespace: &[&str], key: &str) -> Result<Option<Item>> {
+        Ok(self.0.read(ITEM, params![place(namespace, key).into_bytes()], item).await?.pop())
+    }
+
+    async fn write(
+        &self,
+        namespace: &[&str],
+        key: &str,
+        value: Option<Value>,
+        expect: Expect,
+    ) -> Result<bool> {
+        let json = value.as_ref().map(rules::encode_item).transpose()?;
+        let accepted = self.0.write(Write::item(place(namespace, key), json, expect)?).await?;
+        Ok(accepted || expect == Expect::Anything)
+    }
+
+    async fn search(&self, search: Search) -> Result<Vec<Item>> {
+        let (labels, key) = search.prefixes();
+        let (first, last) = places_under(labels);
+        let fetch = |limit| self.0.query(ITEMS, params![first.clone(), last.clone(), bytes(key), limit]);
+        self.select(fetch, |rows| search.select(rows.map(item))).await
+    }
+
+    async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>> {
+        let (first, last) = places_under(listing.prefix());
+        let fetch = |limit| self.0.query(NAMESPACES, params![first.clone(), last.clone(), limit]);
+        self.select(fetch, |found| listing.select(found.map(|row| rows::text(row, 0).map(stored::split))))
+            .await
+    }
+}

@@ -1,0 +1,205 @@
+//! Each kind of write, as the operations that the procedure `save` carries out.
+//!
+//! A write starts with an `open …` operation, which names its subject and can be refused. The rest are then skipped.
+
+use std::time::Duration;
+
+use graph_core::storage::{Batch, Entry, EntryKind, Metadata};
+use graph_core::store::Expect;
+use graph_core::{Error, ErrorKind, Namespace, Result, ThreadId, ThreadRecord};
+
+use super::bells::bell_of;
+use super::rows;
+use crate::{rules, stored};
+
+/// Postgres takes no message, and no array, of a gigabyte.
+const MOST_BYTES: usize = 1_000_000_000 - super::line::GROUP_BYTES;
+/// Longer than anyone will wait, and far from the end of the server's calendar.
+const LONGEST_KEEP: Duration = Duration::from_hours(100 * 365 * 24);
+
+pub(super) struct Op {
+    pub kind: &'static str,
+    pub name: Vec<u8>,
+    pub body: Vec<u8>,
+    pub numbers: [Option<i64>; 3],
+}
+
+impl Op {
+    fn new(kind: &'static str) -> Self {
+        Self { kind, name: Vec::new(), body: Vec::new(), numbers: [None; 3] }
+    }
+
+    fn name(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    fn body(self, body: impl Into<Vec<u8>>) -> Self {
+        Self { body: body.into(), ..self }
+    }
+
+    fn numbers<const N: usize>(mut self, numbers: [impl Into<Option<i64>>; N]) -> Self {
+        self.numbers.iter_mut().zip(numbers).for_each(|(place, number)| *place = number.into());
+        self
+    }
+}
+
+/// What a write locks. Every transaction takes its writes in this order, so none waits for another in a circle.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Subject {
+    /// A commit locks the claim and then the record. Labels lock only the record, so they come after.
+    Thread {
+        id: ThreadId,
+        labels_only: bool,
+    },
+    Item(String),
+    Topic(i32),
+}
+
+pub(super) struct Write {
+    pub subject: Subject,
+    pub ops: Vec<Op>,
+}
+
+impl Write {
+    fn of_thread(thread: &ThreadId, ops: Vec<Op>) -> Self {
+        Self { subject: Subject::Thread { id: thread.clone(), labels_only: false }, ops }
+    }
+
+    /// Does nothing, but only after the thread's earlier writes.
+    pub(super) fn barrier(thread: &ThreadId) -> Self {
+        Self::of_thread(thread, Vec::new())
+    }
+
+    pub(super) fn claim(thread: &ThreadId, epoch: i64, take_over: bool) -> Self {
+        let claim = Op::new("open claim").name(thread.as_str()).numbers([epoch, take_over.into()]);
+        Self::of_thread(thread, vec![claim])
+    }
+
+    pub(super) fn release(thread: &ThreadId, epoch: i64) -> Self {
+        Self::of_thread(thread, vec![fence(thread, epoch), Op::new("release")])
+    }
+
+    pub(super) fn commit(thread: &ThreadId, epoch: i64, batch: Batch) -> Result<Self> {
+        rules::validate(thread, &batch)?;
+        let id = thread.as_str();
+        let last = match (stored::may_shorten_root(&batch), &batch.thread) {
+            (true, _) => Some(Op::new("reset last")),
+            (false, record) => record.as_ref().map(|_| Op::new("raise last")),
+        };
+        let mut emptied: Vec<_> = batch.removed.iter().map(|(namespace, _)| namespace.clone()).collect();
+        emptied.dedup();
+        emptied.retain(|namespace| batch.entries.last().is_none_or(|(last, _)| last != namespace));
+
+        let mut ops = vec![fence(thread, epoch)];
+        ops.extend(batch.erase.then(|| Op::new("erase")));
+        ops.extend(batch.removed_runs.iter().map(|run| Op::new("remove run").numbers([run.cast_signed()])));
+        for (namespace, range) in &batch.removed {
+            let ends = [range.start(), range.end()].map(|end| rows::bigint(*end));
+            ops.push(Op::new("remove entries").name(namespace.as_str()).numbers(ends));
+        }
+        if let Some(mut record) = batch.thread {
+            let labels = label_ops(&mut record)?;
+            let json = stored::encode(&record)?;
+            ops.push(Op::new("thread").name(id).numbers([rows::checksum(&[id, &json])]).body(json));
+            ops.extend(labels);
+        }
+        for run in &batch.runs {
+            let json = stored::encode(run)?;
+            ops.push(
+                Op::new("run").numbers([run.number.cast_signed(), rows::checksum(&[id, &json])]).body(json),
+            );
+        }
+        ops.extend(batch.shapes.iter().map(|it| Op::new("shape").name(&it.digest).body(it.body.as_str())));
+        ops.extend(batch.entries.into_iter().map(|(namespace, entry)| entry_op(thread, &namespace, entry)));
+        ops.extend(emptied.iter().map(|namespace| Op::new("remove empty lane").name(namespace.as_str())));
+        ops.extend(last);
+        ops.extend(batch.release.then(|| Op::new("release")));
+        Self::of_thread(thread, ops).checked()
+    }
+
+    /// Refused if there is no such thread.
+    pub(super) fn labels(thread: &ThreadId, metadata: Metadata) -> Result<Self> {
+        let mut record = ThreadRecord::new(thread, "");
+        record.label(metadata);
+        let mut ops =
+            vec![Op::new("open labels").name(thread.as_str()).numbers([rows::bigint(record.updated_ms)])];
+        ops.extend(label_ops(&mut record)?);
+        Self { subject: Subject::Thread { id: thread.clone(), labels_only: true }, ops }.checked()
+    }
+
+    /// Refused if `expect` does not hold, and also if it deletes nothing.
+    pub(super) fn item(place: String, json: Option<String>, expect: Expect) -> Result<Self> {
+        let (kind, version) = match (expect, &json) {
+            (Expect::Anything, Some(_)) => ("open put", None),
+            (Expect::Anything, None) => ("open delete", None),
+            (Expect::Absent, Some(_)) => ("open create", None),
+            (Expect::Absent, None) => ("open absent", None),
+            (Expect::Version(version), Some(_)) => ("open replace", Some(version.cast_signed())),
+            (Expect::Version(version), None) => ("open delete", Some(version.cast_signed())),
+            _ => {
+                let message = format!("this store cannot test for {expect:?}; upgrade graph-checkpoint");
+                return Err(Error::new(ErrorKind::Storage, message));
+            }
+        };
+        let json = json.unwrap_or_default();
+        let op =
+            Op::new(kind).name(&place).numbers([version, Some(rows::checksum(&[&place, &json]))]).body(json);
+        Self { subject: Subject::Item(place), ops: vec![op] }.checked()
+    }
+
+    pub(super) fn messages(topic: &str, bodies: Vec<String>, keep: Duration) -> Result<Self> {
+        let (bell, keep) = (bell_of(topic), keep.min(LONGEST_KEEP).as_millis() as i64);
+        let mut ops = vec![Op::new("open topic").name(topic).numbers([i64::from(bell)])];
+        ops.extend(bodies.into_iter().map(|body| Op::new("message").numbers([keep]).body(body)));
+        Self { subject: Subject::Topic(bell), ops }.checked()
+    }
+
+    /// About how many bytes it takes to send.
+    pub(super) fn size(&self) -> usize {
+        self.ops.iter().map(|op| 64 + op.name.len() + op.body.len()).sum()
+    }
+
+    fn checked(self) -> Result<Self> {
+        if self.size() > MOST_BYTES {
+            let message = "Postgres cannot save a gigabyte at once; keep values that large out of the state";
+            return Err(Error::new(ErrorKind::Storage, message));
+        }
+        Ok(self)
+    }
+
+    /// The error for the entry in this place, counted from 1, whose number is taken.
+    pub(super) fn entry_taken(&self, place: usize) -> Option<Error> {
+        let (Subject::Thread { id, .. }, op) = (&self.subject, self.ops.get(place.checked_sub(1)?)?) else {
+            return None;
+        };
+        let namespace = Namespace::from(String::from_utf8_lossy(&op.name).into_owned());
+        Some(rules::entry_taken(id, &namespace, op.numbers[0]?.cast_unsigned()))
+    }
+}
+
+/// Refused unless the claim still stands, which it then does until the transaction ends.
+fn fence(thread: &ThreadId, epoch: i64) -> Op {
+    Op::new("open commit").name(thread.as_str()).numbers([epoch])
+}
+
+fn entry_op(thread: &ThreadId, namespace: &Namespace, entry: Entry) -> Op {
+    let checksum = i64::from(entry.checksum ^ stored::place(thread.as_str(), namespace.as_str()));
+    let (parent, flagged) = match entry.kind {
+        EntryKind::Checkpoint { parent } => (parent.map(u64::cast_signed), checksum | 1 << 32),
+        EntryKind::Note => (None, checksum),
+    };
+    let numbers = [Some(entry.seq.cast_signed()), parent, Some(flagged)];
+    Op::new("entry").name(namespace.as_str()).numbers(numbers).body(entry.body)
+}
+
+/// Takes the metadata out of the record. With a row for each key, a write can merge them without reading first.
+fn label_ops(record: &mut ThreadRecord) -> Result<Vec<Op>> {
+    if !record.metadata.is_empty() {
+        stored::encode_thread(record)?;
+    }
+    let label = |(key, value): (String, serde_json::Value)| {
+        let json = stored::encode(&(&key, value))?;
+        Ok(Op::new("label").name(&key).numbers([rows::checksum(&[record.id.as_str(), &json])]).body(json))
+    };
+    std::mem::take(&mut record.metadata).into_iter().map(label).collect()
+}
