@@ -28,6 +28,11 @@ pub trait Dispatcher: Send + Sync + 'static {
 
     /// Withdraws the request, if there is one that is open.
     async fn cancel(&self, ticket: &Ticket) -> Result<(), String>;
+
+    /// How often a replica asks where each thread's first run stands.
+    fn patrol_interval(&self) -> Duration {
+        Duration::from_secs(10)
+    }
 }
 
 /// Where a request to perform a run stands.
@@ -76,6 +81,6 @@ pub struct PerformerOptions {
 
 impl Default for PerformerOptions {
     fn default() -> Self {
-        Self { error_codes: None, max_attempts: 10 }
+        Self { error_codes: None, max_attempts: crate::settings::MAX_ATTEMPTS }
     }
 }

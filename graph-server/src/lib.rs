@@ -53,6 +53,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use config::RunConfig;
 pub use error::{Error, ErrorKind, Result};
 pub use listen::{DEFAULT_ADDRESS, Listening};
+pub use runs::forget_runs;
 pub use server::{Server, Service};
 #[cfg(feature = "temporal")]
 pub use temporal::{Temporal, Worker, Working};

@@ -83,7 +83,7 @@ impl Listening {
         self.run(stop, std::future::pending()).await
     }
 
-    async fn run(self, stop: impl Future<Output = ()>, hurry: impl Future<Output = ()>) -> Result<()> {
+    async fn run(self, stop: impl Future<Output = ()>, hurry: impl Future<Output = ()> + Send) -> Result<()> {
         let app =
             routes::standalone(self.service.router()).into_make_service_with_connect_info::<SocketAddr>();
         // Events are small, and must not wait for the next.

@@ -10,24 +10,29 @@ use graph_core::wire::JsonGraph;
 use graph_core::{Archive, Checkpointer, Store};
 
 use crate::app::Shared;
-use crate::dispatch::Dispatcher;
+use crate::dispatch::{Dispatcher, PerformerOptions};
 use crate::fence::Fenced;
-use crate::graphs::Graphs;
 use crate::guard::Guard;
 use crate::metrics::Metrics;
-use crate::runs::Runs;
+use crate::runs::{Books, Links, Runs};
 use crate::settings::Settings;
 use crate::socket::Sockets;
 use crate::{Error, Listening, Result, listen, routes};
 
-#[derive(Clone)]
 pub(crate) struct Database {
     pub checkpointer: Arc<dyn Checkpointer>,
     pub store: Arc<dyn Store>,
 }
 
+impl Database {
+    pub(crate) fn of(database: Arc<impl Checkpointer + Store>) -> Self {
+        Self { checkpointer: database.clone(), store: database }
+    }
+}
+
 enum Source {
-    Database(Database),
+    /// With links if it is a replica of a pool.
+    Database(Database, Option<Links>),
     ReadOnly(Archive),
 }
 
@@ -42,17 +47,24 @@ pub struct Server {
 impl Server {
     /// A server that keeps its threads, its runs and the store's items in `database`.
     pub fn new(database: impl Checkpointer + Store) -> Self {
-        let database = Arc::new(database);
-        Self::of(Source::Database(Database { checkpointer: database.clone(), store: database }))
+        Self::of(Source::Database(Database::of(Arc::new(database)), None))
     }
 
     /// A replica of a pool, whose runs `dispatcher` hands to workers.
     #[doc(hidden)]
-    pub fn dispatching(
-        database: impl Checkpointer + Store + Relay,
-        _dispatcher: Arc<dyn Dispatcher>,
-    ) -> Self {
-        Self::inspector(database)
+    pub fn dispatching(database: impl Checkpointer + Store + Relay, dispatcher: Arc<dyn Dispatcher>) -> Self {
+        let database = Arc::new(database);
+        Self::of(Source::Database(
+            Database::of(database.clone()),
+            Some(Links { relay: database, dispatcher }),
+        ))
+    }
+
+    /// The graphs and options that a worker needs to perform this server's runs.
+    #[doc(hidden)]
+    pub fn repertoire(&self) -> (Vec<(String, JsonGraph)>, PerformerOptions) {
+        let Settings { error_codes, max_attempts, .. } = self.settings;
+        (self.graphs.clone(), PerformerOptions { error_codes, max_attempts })
     }
 
     /// A server of the inspector alone. It takes no graphs, and only reads.
@@ -89,7 +101,8 @@ impl Server {
         self
     }
 
-    /// How many runs run at once; 2,000 by default.
+    /// How many runs run at once; 2,000 by default. In a pool the workers' slots decide that, and this only adds
+    /// to [`max_queued`](Self::max_queued).
     pub fn max_running(mut self, runs: usize) -> Self {
         self.settings.max_running = runs;
         self
@@ -98,6 +111,13 @@ impl Server {
     /// How many runs may wait, for a free place or for their thread; 10,000 by default. More get a 429.
     pub fn max_queued(mut self, runs: usize) -> Self {
         self.settings.max_queued = runs;
+        self
+    }
+
+    /// How often a run may die with its process before it is given up as an error; 10 by default, and at least 2.
+    /// In a pool that is for the workers to say.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.settings.max_attempts = attempts;
         self
     }
 
@@ -147,13 +167,13 @@ impl Server {
 
     /// Carries on the runs that the last server left, and gives the routes to mount.
     ///
-    /// A database has one server at a time: a second fails with [`InUse`](crate::ErrorKind::InUse).
+    /// A database has one single server at a time, or one pool: anything more fails with [`InUse`](crate::ErrorKind::InUse).
     pub async fn start(self) -> Result<Service> {
         let Self { source, graphs, settings } = self;
         let guard = Guard::new(&settings)?;
         let sockets = Sockets::new(settings.max_sockets);
-        let database = match source {
-            Source::Database(database) => database,
+        let (database, links) = match source {
+            Source::Database(database, links) => (database, links),
             Source::ReadOnly(archive) if graphs.is_empty() => {
                 return Ok(Service { router: routes::read_only(archive, &guard), runs: None, sockets });
             }
@@ -164,14 +184,10 @@ impl Server {
         if settings.max_running == 0 {
             return Err(Error::settings("`max_running` must be at least 1"));
         }
-        let store = Arc::new(Fenced(database.store.clone()));
-        let attach = |(name, graph): (String, JsonGraph)| {
-            (name, graph.with_checkpointer(database.checkpointer.clone()).with_store(store.clone()))
-        };
-        let graphs = Arc::new(Graphs::new(graphs.into_iter().map(attach).collect())?);
-        let metrics = Arc::new(Metrics::default());
-        let runs = Runs::start(&database, graphs.clone(), metrics.clone(), settings).await?;
-        let archive = Archive::new(database.checkpointer);
+        let books = Books::new(&database, graphs, settings.error_codes)?;
+        let (archive, graphs) = (books.archive.clone(), books.graphs.clone());
+        let (store, metrics) = (Arc::new(Fenced(database.store)), Arc::new(Metrics::default()));
+        let runs = Runs::start(books, links, metrics.clone(), settings).await?;
         let app = Arc::new(Shared {
             archive,
             store,
@@ -216,7 +232,7 @@ impl Service {
         self.drain_until(std::future::pending()).await;
     }
 
-    pub(crate) async fn drain_until(&self, hurry: impl Future<Output = ()>) {
+    pub(crate) async fn drain_until(&self, hurry: impl Future<Output = ()> + Send) {
         if let Some(runs) = &self.runs {
             runs.drain(hurry).await;
             self.sockets.closed().await;

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+/// How often a run may die with its process, unless that is set.
+pub(crate) const MAX_ATTEMPTS: u32 = 10;
+
 pub(crate) type ErrorCodes = fn(&graph_core::Error) -> Option<&str>;
 
 #[derive(Clone)]
@@ -13,6 +16,7 @@ pub(crate) struct Settings {
     pub max_running: usize,
     pub max_queued: usize,
     pub max_sockets: usize,
+    pub max_attempts: u32,
     pub stream_buffer_bytes: usize,
     pub grace: Duration,
     pub error_codes: Option<ErrorCodes>,
@@ -28,6 +32,7 @@ impl Default for Settings {
             max_running: 2_000,
             max_queued: 10_000,
             max_sockets: 2_000,
+            max_attempts: MAX_ATTEMPTS,
             stream_buffer_bytes: 8 << 20,
             // Within the 30 s after which Kubernetes kills a process.
             grace: Duration::from_secs(25),

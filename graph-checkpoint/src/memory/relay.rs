@@ -100,7 +100,7 @@ mod tests {
             memory.publish(&topic.to_string(), vec!["b".into()], Duration::ZERO).await?;
         }
         assert!(memory.topics().by_name.len() <= 2 * SWEEP_AFTER);
-        assert_eq!(memory.read("kept", 0, 9, Duration::ZERO).await?, [Message::new(1, "a")]);
+        assert_eq!(Relay::read(&memory, "kept", 0, 9, Duration::ZERO).await?, [Message::new(1, "a")]);
         Ok(())
     }
 }

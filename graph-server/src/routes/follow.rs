@@ -58,10 +58,10 @@ pub(super) fn location(thread: &ThreadId, run: RunId, rest: &str) -> String {
 
 /// Goes with a response, and cancels the run if that is dropped before the run's end.
 #[derive(Default)]
-pub(super) struct Tether(Option<(App, Arc<Active>)>);
+pub(super) struct Tether(Option<(App, Arc<dyn Active>)>);
 
 impl Tether {
-    pub(super) fn new(app: &App, run: &Arc<Active>, cancels: bool) -> Self {
+    pub(super) fn new(app: &App, run: &Arc<dyn Active>, cancels: bool) -> Self {
         Self(cancels.then(|| (app.clone(), run.clone())))
     }
 
@@ -76,7 +76,7 @@ impl Drop for Tether {
         if let Some((app, run)) = self.0.take().filter(|(app, _)| !app.runs.is_draining())
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(async move { app.runs.cancel(&run, Stop::Interrupt).await });
+            runtime.spawn(async move { app.runs.cancel(&*run, Stop::Interrupt).await });
         }
     }
 }
@@ -91,10 +91,12 @@ pub(super) fn events(thread: &ThreadId, run: RunId, reader: Reader, tether: Teth
 }
 
 /// The headers go at once, so that a client whose connection breaks knows where to ask again.
-pub(super) fn result_when_ended(app: App, run: Arc<Active>, tether: Tether) -> Response {
+pub(super) fn result_when_ended(app: App, run: Arc<dyn Active>, tether: Tether) -> Response {
     let thread = run.info().thread_id;
-    let places =
-        [(CONTENT_LOCATION, location(&thread, run.id, "")), (LOCATION, location(&thread, run.id, "/join"))];
+    let places = [
+        (CONTENT_LOCATION, location(&thread, run.id(), "")),
+        (LOCATION, location(&thread, run.id(), "/join")),
+    ];
     let body = futures::stream::try_unfold(Some((app, run)), async |waiting| {
         let Some((app, run)) = waiting else { return Ok(None) };
         let ending = match tokio::time::timeout(HEARTBEAT, run.ended()).await {
@@ -172,10 +174,10 @@ async fn rejoin(
     let reader = match app.runs.find(&thread, id).await {
         Ok(Found::Active(run)) => {
             tether = Tether::new(&app, &run, cancels);
-            run.feed.join(after)
+            run.join(after).await?
         }
-        Ok(Found::Past(past)) => match &past.feed {
-            Some(feed) => feed.join(after),
+        Ok(Found::Past(past)) => match app.runs.replay(&past, after).await? {
+            Some(reader) => reader,
             None => Reader::of(last_words(&app, &past, after.is_some()).await?),
         },
         Err(refusal) if refusal.status == StatusCode::NOT_FOUND => {

@@ -154,7 +154,7 @@ impl NewRun {
         }
         let is_empty = match thread {
             None => true,
-            Some(thread) if app.runs.is_busy(thread) => false,
+            Some(thread) if app.runs.is_busy(thread).await? => false,
             Some(thread) => match app.archive.thread(thread).await? {
                 Some(record) => record.status == Status::Empty,
                 None => self.if_not_exists == OnMissing::Create,

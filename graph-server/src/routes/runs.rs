@@ -75,7 +75,11 @@ async fn wait(State(app): State<App>, Ids(place): Ids<Place>, Body(new): Body<Ne
 
 async fn stream(State(app): State<App>, Ids(place): Ids<Place>, Body(new): Body<NewRun>) -> Reply<Response> {
     let (Accepted { run, info, reader }, tether) = submit(&app, place, new, true).await?;
-    Ok(follow::events(&info.thread_id, run.id, reader.unwrap_or_else(|| run.feed.join(None)), tether))
+    let reader = match reader {
+        Some(reader) => reader,
+        None => run.join(None).await?,
+    };
+    Ok(follow::events(&info.thread_id, info.run_id, reader, tether))
 }
 
 async fn list(State(app): State<App>, Ids(thread): Ids<ThreadId>, query: Pairs) -> Reply<Json<Vec<Value>>> {
@@ -104,7 +108,7 @@ async fn cancel(
 ) -> Reply<Response> {
     let (waits, stop) = (query.flag("wait")?, query.one("action")?.unwrap_or_default());
     match app.runs.find(&thread, id).await? {
-        Found::Active(run) if app.runs.cancel(&run, stop).await? => Ok(if waits {
+        Found::Active(run) if app.runs.cancel(&*run, stop).await? => Ok(if waits {
             follow::result_when_ended(app, run, Tether::default())
         } else {
             StatusCode::ACCEPTED.into_response()

@@ -96,8 +96,10 @@ impl ThreadQuery {
 
         let mut ids: Option<Vec<_>> = self.ids.as_ref().map(|ids| ids.iter().map(String::as_str).collect());
         ids.iter_mut().for_each(|ids| ids.sort_unstable());
-        let mut found: Vec<_> =
-            search.await?.into_iter().map(|record| (status(app, &record), record)).collect();
+        let (records, busy) = (search.await?, app.runs.busy_threads().await?);
+        let with_status =
+            |record: ThreadRecord| (ThreadStatus::of(&record, busy.contains(&record.id)), record);
+        let mut found: Vec<_> = records.into_iter().map(with_status).collect();
         found.retain(|(status, record)| {
             self.status.is_none_or(|wanted| wanted == *status)
                 && ids.as_ref().is_none_or(|ids| ids.binary_search(&record.id.as_str()).is_ok())
@@ -144,7 +146,7 @@ async fn search(State(app): State<App>, Body(query): Body<ThreadQuery>) -> Reply
             if needs_state {
                 return describe(&app, record).await;
             }
-            let status = status(&app, &record);
+            let status = status(&app, &record).await?;
             Ok(Thread::new(record, status, None, None))
         }
     });

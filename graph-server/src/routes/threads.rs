@@ -104,8 +104,8 @@ async fn copy(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<Json<Thre
     describe(&app, app.thread(&copy).await?).await.map(Json)
 }
 
-pub(super) fn status(app: &App, record: &ThreadRecord) -> ThreadStatus {
-    ThreadStatus::of(record, app.runs.is_busy(&record.id))
+pub(super) async fn status(app: &App, record: &ThreadRecord) -> Reply<ThreadStatus> {
+    Ok(ThreadStatus::of(record, app.runs.is_busy(&record.id).await?))
 }
 
 /// `None` before the first run, or if this server has no graph that can read it.
@@ -119,7 +119,7 @@ pub(super) async fn newest_state(app: &App, record: &ThreadRecord) -> Reply<Opti
 
 pub(super) async fn describe(app: &App, record: ThreadRecord) -> Reply<Thread> {
     // Before the state, so that an idle thread never shows the values of a run under way.
-    let status = status(app, &record);
+    let status = status(app, &record).await?;
     let state = newest_state(app, &record).await?;
     let error = if status == ThreadStatus::Error { last_failure(app, &record.id).await? } else { None };
     Ok(Thread::new(record, status, state, error))

@@ -1,18 +1,35 @@
 //! Doing a job in this process. Nothing else in the server runs a graph.
 
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt;
 use graph_core::event::{Event, Modes};
 use graph_core::wire::JsonThread;
 use graph_core::{Archive, Cancel, CheckpointId, ErrorKind, Interrupt, OnBusy, Result, RunRecord, Status};
 
-use super::active::Output;
+use super::ending::Output;
 use super::record::{Failure, Job, RunInfo};
 use crate::graphs::Served;
+use crate::stream::Narrator;
 
 /// How an attempt at a job ended.
 pub(super) enum Finish {
     Succeeded(Success),
     Failed(Failure),
     Cancelled,
+}
+
+impl Finish {
+    pub(super) fn given_up(attempts: u32) -> Self {
+        let why = format!(
+            "the run was given up after its process died {attempts} times; resume the thread to go on"
+        );
+        Self::Failed(Failure::new(Failure::GAVE_UP, why))
+    }
+
+    pub(super) fn without_graph(why: String) -> Self {
+        Self::Failed(Failure::new("UNKNOWN_GRAPH", why))
+    }
 }
 
 pub(super) struct Success {
@@ -39,7 +56,14 @@ async fn attempts(archive: &Archive, run: &RunInfo) -> Result<(Vec<RunRecord>, b
 }
 
 /// A run's id is saved in the same commit as its input or answers, so this never has them applied twice.
-pub(super) async fn progress(archive: &Archive, served: &Served, run: &RunInfo) -> Result<Progress> {
+///
+/// A run that `had_outage` may have recorded that as its failure, and so is carried on from one.
+pub(super) async fn progress(
+    archive: &Archive,
+    served: &Served,
+    run: &RunInfo,
+    had_outage: bool,
+) -> Result<Progress> {
     let (records, is_newest) = attempts(archive, run).await?;
     let Some(last) = records.last() else { return Ok(Progress::NotBegun) };
     Ok(match last.status {
@@ -52,6 +76,7 @@ pub(super) async fn progress(archive: &Archive, served: &Served, run: &RunInfo) 
                 checkpoint: Some(state.checkpoint.id),
             }))
         }
+        Status::Failed if had_outage && is_newest => Progress::CutOff(records.len()),
         Status::Done | Status::Paused | Status::Failed => Progress::Over(Finish::Failed(Failure::new(
             Failure::OTHER,
             last.error.clone().unwrap_or_default(),
@@ -62,17 +87,51 @@ pub(super) async fn progress(archive: &Archive, served: &Served, run: &RunInfo) 
     })
 }
 
+/// A follower can come at any time, so these are built whatever the run streams. None of them copies a value.
+fn followed_modes() -> Modes {
+    Modes::TASKS | Modes::UPDATES | Modes::CHECKPOINTS | Modes::TOKENS | Modes::CUSTOM
+}
+
+/// A panic here would otherwise leave the thread busy for ever.
+pub(super) async fn contained(work: impl Future<Output = Result<Finish>>) -> Result<Finish> {
+    let panicked =
+        |_| Ok(Finish::Failed(Failure::new(Failure::OTHER, "a value panicked while it was being streamed")));
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(panicked)
+}
+
 /// One attempt at a job.
 pub(super) struct Attempt<'a> {
     pub job: Job,
     pub has_begun: bool,
-    pub modes: Modes,
-    pub cancel: &'a Cancel,
+    pub narrator: &'a mut Narrator,
 }
 
 impl Attempt<'_> {
-    /// Gives each event to `report`, which must not wait.
-    pub(super) async fn run(self, thread: JsonThread, mut report: impl FnMut(Event)) -> Result<Finish> {
+    /// Gives each event to the narrator and then to `report`, which must not wait. It is cancelled once `stopped` is.
+    pub(super) async fn run(
+        self,
+        thread: JsonThread,
+        stopped: impl Future<Output = ()>,
+        report: impl FnMut(Event),
+    ) -> Result<Finish> {
+        let cancel = Cancel::new();
+        let cancelling = async {
+            stopped.await;
+            cancel.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            finish = self.drive(thread, &cancel, report) => finish,
+            never = cancelling => never,
+        }
+    }
+
+    async fn drive(
+        self,
+        thread: JsonThread,
+        cancel: &Cancel,
+        mut report: impl FnMut(Event),
+    ) -> Result<Finish> {
         let Job { info, terms, start, .. } = self.job;
         let mut run = if self.has_begun { thread.recover(start) } else { thread.run(start) }
             .id(info.run_id)
@@ -80,7 +139,7 @@ impl Attempt<'_> {
             .thread_metadata("assistant_id", info.assistant_id)
             .provide(terms.config)
             .on_busy(OnBusy::Wait)
-            .cancel_on(self.cancel);
+            .cancel_on(cancel);
         if let Some(steps) = terms.recursion_limit {
             run = run.recursion_limit(steps);
         }
@@ -90,8 +149,9 @@ impl Attempt<'_> {
         if terms.saves_only_at_exit {
             run = run.save_only_at_exit();
         }
-        let mut events = run.stream(self.modes);
+        let mut events = run.stream(followed_modes() | self.narrator.modes());
         while let Some(event) = events.next().await {
+            self.narrator.tell(&event);
             report(event);
         }
         match events.outcome().await {

@@ -1,6 +1,6 @@
 //! Runs on disk, in the store's reserved namespace.
 //!
-//! Unfinished runs are apart from finished ones, so that a start reads only those.
+//! A single server's unfinished runs are apart from finished ones, so that a start reads only those.
 
 use std::sync::Arc;
 
@@ -25,15 +25,22 @@ pub(super) struct Ledger(pub Arc<dyn Store>);
 pub(super) struct Queued {
     pub job: Arc<str>,
     pub stop: Option<Stop>,
+    /// How many servers have carried it on, and not lived to end it or to leave it.
+    #[serde(default)]
+    pub deaths: u32,
 }
 
 impl Ledger {
-    pub(super) async fn queue(&self, id: RunId, job: &str, stop: Option<Stop>) -> Result<()> {
-        self.0.put(&QUEUE, &id.to_string(), json!({ "job": job, "stop": stop })).await
+    pub(super) async fn queue(&self, id: RunId, job: &str, stop: Option<Stop>, deaths: u32) -> Result<()> {
+        self.0.put(&QUEUE, &id.to_string(), json!({ "job": job, "stop": stop, "deaths": deaths })).await
     }
 
     pub(super) async fn dequeue(&self, id: RunId) -> Result<()> {
         self.0.delete(&QUEUE, &id.to_string()).await
+    }
+
+    pub(super) async fn has_unfinished(&self) -> Result<bool> {
+        Ok(!self.0.search(Search::within(&QUEUE).limit(1)).await?.is_empty())
     }
 
     /// In the order in which they must run.
@@ -41,15 +48,14 @@ impl Ledger {
         let mut jobs = Vec::new();
         for item in self.0.search(Search::within(&QUEUE)).await? {
             let queued: Queued = decode(item.value)?;
-            jobs.push((serde_json::from_str::<Job>(&queued.job).map_err(unreadable)?, queued));
+            jobs.push((parse::<Job>(&queued.job)?, queued));
         }
         jobs.sort_by_key(|(job, _)| (job.place, job.info.run_id));
         Ok(jobs)
     }
 
     pub(super) async fn finish(&self, run: &Finished) -> Result<()> {
-        let value = serde_json::to_value(run).map_err(unwritable)?;
-        self.0.put(&history(&run.info.thread_id), &run.info.run_id.descending(), value).await
+        self.0.put(&history(&run.info.thread_id), &run.info.run_id.descending(), to_value(run)?).await
     }
 
     pub(super) async fn finished(&self, thread: &ThreadId, id: RunId) -> Result<Option<Finished>> {
@@ -86,7 +92,15 @@ pub(super) fn encode(job: &impl Serialize) -> Result<Arc<str>> {
     serde_json::to_string(job).map(Arc::from).map_err(unwritable)
 }
 
-fn decode<T: DeserializeOwned>(value: Value) -> Result<T> {
+pub(super) fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(unreadable)
+}
+
+pub(super) fn to_value(record: &impl Serialize) -> Result<Value> {
+    serde_json::to_value(record).map_err(unwritable)
+}
+
+pub(super) fn decode<T: DeserializeOwned>(value: Value) -> Result<T> {
     serde_json::from_value(value).map_err(unreadable)
 }
 

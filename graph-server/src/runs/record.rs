@@ -24,6 +24,11 @@ impl RunId {
         Self(Uuid::now_v7())
     }
 
+    /// This id or, if a clock that is ahead made `earlier`, the one that follows that.
+    pub(super) fn after(self, earlier: Self) -> Self {
+        self.max(Self(Uuid::from_u128(earlier.0.as_u128().saturating_add(1))))
+    }
+
     /// A key that sorts the newest run first.
     pub(super) fn descending(self) -> String {
         format!("{:032x}", !self.0.as_u128())
@@ -112,6 +117,7 @@ pub(crate) struct Failure {
 
 impl Failure {
     pub(crate) const OTHER: &str = "FAILED";
+    pub(super) const GAVE_UP: &str = "GAVE_UP";
 
     pub(crate) fn new(code: &str, message: impl Into<String>) -> Self {
         Self { error: code.to_owned(), message: message.into() }

@@ -2,6 +2,7 @@
 
 use graph_core::event::{Event, EventKind, TaskEnd, Token};
 use graph_core::{Interrupt, ThreadId};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::reply::{Refusal, Reply};
@@ -29,7 +30,8 @@ const OWN_TYPES: [&str; 11] = [
 const OWN_FIELDS: [&str; 7] = ["run_id", "source", "path", "task", "node", "step", "omitted"];
 
 /// A kind of event that a client can choose.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Topic {
     Tasks,
     Checkpoints,
@@ -70,6 +72,28 @@ impl Topic {
     }
 }
 
+/// An event as a worker passes it to the replicas, which send it on as it is.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Told {
+    topic: Topic,
+    text: String,
+}
+
+impl Told {
+    /// Whether any socket could ask for it.
+    pub(crate) fn covers(event: &Event) -> bool {
+        Topic::of(&event.kind).is_some()
+    }
+
+    pub(crate) fn of(run: RunId, it: &Event) -> Option<Self> {
+        Some(Self { topic: Topic::of(&it.kind)?, text: encode(event(run, it)?) })
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.text.len()
+    }
+}
+
 /// What a client asked for.
 pub(super) struct Interest {
     pub run: Option<RunId>,
@@ -96,6 +120,9 @@ pub(super) fn of(activity: &Activity, interest: &Interest) -> Option<String> {
         }
         Activity::Event(run, it) if follows(*run) && interest.topics.contains(&Topic::of(&it.kind)?) => {
             event(*run, it)?
+        }
+        Activity::Told(run, told) if follows(*run) && interest.topics.contains(&told.topic) => {
+            return Some(told.text.clone());
         }
         Activity::Missed(count) => missed(*count),
         Activity::Ended(end) if follows(end.run.run_id) => ending(end, interest),

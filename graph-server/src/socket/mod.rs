@@ -15,6 +15,7 @@ use graph_core::ThreadId;
 use serde::Deserialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+pub(crate) use self::message::Told;
 use self::message::{Interest, Topic};
 use crate::app::App;
 use crate::extract::{Ids, Params};

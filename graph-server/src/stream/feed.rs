@@ -1,75 +1,18 @@
 //! One run's stream, with any number of readers.
 
-use std::io;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use axum::body::Bytes;
-use futures::future::BoxFuture;
-use futures::{FutureExt, Stream};
-use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::mailbox::{Audience, Backlog, Closure, Mailbox, Post, Taken};
-use super::options::Mode;
+use super::frame::{Frame, Line};
+use super::mailbox::{Audience, Backlog, Closure, Mailbox};
+use super::reader::Reader;
 use crate::lock;
-use crate::runs::Failure;
-
-/// Keeps proxies from closing an idle stream, and shows when a client has gone.
-const HEARTBEAT: Duration = Duration::from_secs(5);
-/// Waiting events are written together, up to about this size.
-const WRITE_BYTES: usize = 32 << 10;
-/// About what a queued event weighs apart from its text.
-const FRAME_OVERHEAD: usize = 64;
-
-/// An event that has no id yet.
-pub(crate) struct Line {
-    /// `None` for one that every reader gets.
-    pub mode: Option<Mode>,
-    pub name: String,
-    pub data: Value,
-}
-
-impl Line {
-    pub(crate) fn new(mode: Mode, name: impl Into<String>, data: Value) -> Self {
-        Self { mode: Some(mode), name: name.into(), data }
-    }
-
-    pub(crate) fn error(failure: &Failure) -> Self {
-        Self { mode: None, name: "error".into(), data: json!(failure) }
-    }
-
-    /// Compact JSON has no line break, and the narrator allows none in a name.
-    fn encode(&self, id: Option<String>) -> String {
-        let id = id.map(|id| format!("id: {id}\n")).unwrap_or_default();
-        format!("event: {}\ndata: {}\n{id}\n", self.name, self.data)
-    }
-}
-
-#[derive(Clone)]
-struct Frame {
-    number: u64,
-    mode: Option<Mode>,
-    /// The root graph's state, whose last form is the run's result.
-    is_state: bool,
-    /// The questions or the error that the run ended with.
-    is_ending: bool,
-    text: Bytes,
-}
-
-impl Post for Frame {
-    fn weight(&self) -> usize {
-        FRAME_OVERHEAD + self.text.len()
-    }
-
-    fn is_vital(&self) -> bool {
-        self.is_state
-    }
-}
 
 pub(crate) struct Feed {
     /// Starts each id, and tells it from the ids that the same run had before a restart.
     epoch: Option<String>,
+    is_resumable: bool,
     buffer_bytes: usize,
     state: Mutex<Posted>,
 }
@@ -79,6 +22,8 @@ struct Posted {
     /// Empty unless the feed is resumable.
     history: Backlog<Frame>,
     readers: Audience<Frame>,
+    /// The tap has no client behind it.
+    is_muted: bool,
     closure: Option<Closure>,
     failure: Option<Frame>,
 }
@@ -86,13 +31,29 @@ struct Posted {
 impl Feed {
     pub(crate) fn new(is_resumable: bool, buffer_bytes: usize) -> Self {
         let epoch = is_resumable.then(|| format!("{:08x}", Uuid::now_v7().as_u128() as u32));
+        Self::with(epoch, is_resumable, buffer_bytes)
+    }
+
+    /// A worker's feed, whose events go to the mailbox and are not kept. It starts unheard.
+    pub(crate) fn tapped(epoch: Option<String>, buffer_bytes: usize) -> (Self, Arc<Mailbox<Frame>>) {
+        let feed = Self::with(epoch, false, buffer_bytes);
+        let tap = lock(&feed.state).readers.admit(Backlog::new(buffer_bytes, 1));
+        feed.set_heard(false);
+        (feed, tap)
+    }
+
+    fn with(epoch: Option<String>, is_resumable: bool, buffer_bytes: usize) -> Self {
         let (history, readers) = (Backlog::new(buffer_bytes, 1), Audience::default());
-        let state = Mutex::new(Posted { count: 0, history, readers, closure: None, failure: None });
-        Self { epoch, buffer_bytes, state }
+        let state = Posted { count: 0, history, readers, is_muted: false, closure: None, failure: None };
+        Self { epoch, is_resumable, buffer_bytes, state: Mutex::new(state) }
     }
 
     pub(crate) fn is_resumable(&self) -> bool {
-        self.epoch.is_some()
+        self.is_resumable
+    }
+
+    pub(crate) fn set_heard(&self, is_heard: bool) {
+        lock(&self.state).is_muted = !is_heard;
     }
 
     pub(crate) fn weight(&self) -> usize {
@@ -100,27 +61,40 @@ impl Feed {
     }
 
     /// Whether an event would reach anyone.
-    pub(super) fn is_heard(&self) -> bool {
-        self.is_resumable() || lock(&self.state).readers.is_present()
+    pub(crate) fn is_heard(&self) -> bool {
+        self.is_resumable() || {
+            let mut state = lock(&self.state);
+            !state.is_muted && state.readers.is_present()
+        }
     }
 
     pub(super) fn send(&self, line: &Line) {
         let mut state = lock(&self.state);
-        let frame = self.frame(&mut state, line);
+        state.count += 1;
+        let frame = Frame::new(line, self.epoch.as_deref(), state.count);
         state.readers.send(&frame);
         if self.is_resumable() {
             state.history.push(frame);
         }
     }
 
+    /// Numbers the events that end the stream, and does not send them.
+    pub(crate) fn seal(&self, last: &[Line]) -> Vec<Frame> {
+        self.number_closing(&mut lock(&self.state), last)
+    }
+
+    fn number_closing(&self, state: &mut Posted, last: &[Line]) -> Vec<Frame> {
+        let frame = |line| {
+            state.count += 1;
+            Frame::closing(line, self.epoch.as_deref(), state.count)
+        };
+        last.iter().map(frame).collect()
+    }
+
     /// Ends the stream with events that no reader loses.
     pub(crate) fn close(&self, last: Vec<Line>) {
         let mut state = lock(&self.state);
-        let is_ending = |line: &Line| matches!(line.mode, None | Some(Mode::Updates));
-        let frames: Vec<_> = last
-            .iter()
-            .map(|line| Frame { is_ending: is_ending(line), ..self.frame(&mut state, line) })
-            .collect();
+        let frames = self.number_closing(&mut state, &last);
         state.readers.close(&frames, Closure::Complete);
         state.closure = Some(Closure::Complete);
         state.failure = frames.last().filter(|frame| frame.mode.is_none()).cloned();
@@ -156,90 +130,6 @@ impl Feed {
             None => state.readers.admit(backlog),
             closure => Mailbox::new(backlog, closure),
         };
-        Reader { mailbox, modes: Vec::new(), owed: None }
-    }
-
-    fn frame(&self, state: &mut Posted, line: &Line) -> Frame {
-        state.count += 1;
-        let text = line.encode(self.epoch.as_ref().map(|epoch| format!("{epoch}-{}", state.count)));
-        // Without spare capacity, which its weight would not count.
-        let text = text.into_bytes().into_boxed_slice().into();
-        Frame {
-            number: state.count,
-            mode: line.mode,
-            is_state: line.name == "values",
-            is_ending: false,
-            text,
-        }
-    }
-}
-
-/// One client's view of a feed.
-pub(crate) struct Reader {
-    mailbox: Arc<Mailbox<Frame>>,
-    /// Empty for all.
-    modes: Vec<Mode>,
-    owed: Option<BoxFuture<'static, Vec<Line>>>,
-}
-
-impl Reader {
-    /// A stream of just these events.
-    pub(crate) fn of(lines: Vec<Line>) -> Self {
-        let feed = Feed::new(false, 0);
-        let reader = feed.join(None);
-        feed.close(lines);
-        reader
-    }
-
-    pub(crate) fn only(self, modes: Vec<Mode>) -> Self {
-        Self { modes, ..self }
-    }
-
-    /// Ends with these events if the feed closes before this reader has had a state or an ending from it.
-    pub(crate) fn or_ending(self, ending: impl Future<Output = Vec<Line>> + Send + 'static) -> Self {
-        Self { owed: Some(ending.boxed()), ..self }
-    }
-
-    pub(crate) fn into_body(self) -> impl Stream<Item = io::Result<Bytes>> + Send {
-        futures::stream::try_unfold(self, |mut reader| async move {
-            Ok(reader.next_write().await?.map(|bytes| (bytes, reader)))
-        })
-    }
-
-    async fn next_write(&mut self) -> io::Result<Option<Bytes>> {
-        let mut text = Vec::new();
-        while text.len() < WRITE_BYTES {
-            let taken = match self.mailbox.try_take() {
-                Some(taken) => taken,
-                None if !text.is_empty() => break,
-                None => match tokio::time::timeout(HEARTBEAT, self.mailbox.take()).await {
-                    Ok(taken) => taken,
-                    Err(_) => return Ok(Some(Bytes::from_static(b": heartbeat\n\n"))),
-                },
-            };
-            if matches!(&taken, Taken::Post(frame) if frame.is_state || frame.is_ending) {
-                self.owed = None;
-            }
-            match taken {
-                Taken::Post(frame) if self.wants(&frame) => text.extend_from_slice(&frame.text),
-                Taken::Post(_) => {}
-                Taken::Missed(missed) => {
-                    let notice =
-                        Line { mode: None, name: "lagged".into(), data: json!({ "missed": missed }) };
-                    text.extend_from_slice(notice.encode(None).as_bytes());
-                }
-                Taken::Closed(_) if !text.is_empty() => break,
-                Taken::Closed(Closure::Complete) => match self.owed.take() {
-                    Some(ending) => self.mailbox = Self::of(ending.await).mailbox,
-                    None => return Ok(None),
-                },
-                Taken::Closed(Closure::BrokenOff) => return Err(crate::protocol::break_connection().await),
-            }
-        }
-        Ok(Some(text.into()))
-    }
-
-    fn wants(&self, frame: &Frame) -> bool {
-        self.modes.is_empty() || frame.mode.is_none_or(|mode| self.modes.contains(&mode))
+        Reader::new(mailbox)
     }
 }

@@ -108,7 +108,7 @@ impl<T: Post> Mailbox<T> {
         Arc::new(Self { state: Mutex::new((backlog, closure)), changed: Notify::new() })
     }
 
-    pub(super) fn try_take(&self) -> Option<Taken<T>> {
+    pub(crate) fn try_take(&self) -> Option<Taken<T>> {
         let mut state = lock(&self.state);
         state.0.take().or(state.1.map(Taken::Closed))
     }
@@ -152,7 +152,15 @@ impl<T: Post> Audience<T> {
         }
     }
 
-    pub(super) fn close(&mut self, last: &[T], closure: Closure) {
+    /// Counts posts that were lost before they got here.
+    pub(crate) fn miss(&self, count: u64) {
+        for mailbox in self.0.iter().filter_map(Weak::upgrade) {
+            lock(&mailbox.state).0.miss(count);
+            mailbox.changed.notify_one();
+        }
+    }
+
+    pub(crate) fn close(&mut self, last: &[T], closure: Closure) {
         for mailbox in self.0.drain(..).filter_map(|mailbox| mailbox.upgrade()) {
             let mut state = lock(&mailbox.state);
             last.iter().for_each(|post| state.0.append(post.clone()));

@@ -6,7 +6,8 @@ use graph_core::event::{Event, EventKind, Modes};
 use graph_core::{Namespace, Result, ThreadId};
 use serde_json::{Value, json};
 
-use super::feed::{Feed, Line};
+use super::feed::Feed;
+use super::frame::Line;
 use super::messages::Messages;
 use super::options::{Mode, StreamOptions};
 use super::steps::Steps;
@@ -80,8 +81,7 @@ impl Narrator {
     }
 
     pub(crate) fn begin(&self, attempt: usize) {
-        let data = json!({ "run_id": self.script.run, "attempt": attempt });
-        self.feed.send(&Line { mode: None, name: "metadata".into(), data });
+        self.feed.send(&Line::metadata(self.script.run, attempt));
     }
 
     pub(crate) fn tell(&mut self, event: &Event) {
@@ -124,6 +124,11 @@ impl Narrator {
     fn skip(&mut self, error: &graph_core::Error) {
         let data = json!(Failure::from(error));
         self.script.lines.push(Line { mode: None, name: "skipped".into(), data });
+    }
+
+    /// The events that end the stream of a run which this process did not see.
+    pub(crate) fn retell(ending: &Ending) -> Vec<Line> {
+        Self::new(Arc::new(Feed::new(true, 0)), &ending.run, "").finish(ending)
     }
 
     /// The events that end the stream.

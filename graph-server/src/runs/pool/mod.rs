@@ -1,31 +1,69 @@
-//! Runs that replicas accept and workers perform.
+//! Runs that any replica accepts and any worker performs.
+//!
+//! Three things are shared. The store has the truth: each thread's `line` of unfinished runs, and their jobs. The
+//! dispatcher has a worker make attempts at the first run of each line. The relay carries events and word of
+//! changes (`news`), and only makes things quick: whoever waits for a change also looks for it now and then.
+
+mod broadcast;
+mod follower;
+mod hold;
+mod line;
+mod news;
+mod patrol;
+mod remote;
+mod replica;
+mod shelf;
+mod tend;
+mod worker;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use graph_core::storage::Relay;
-use graph_core::wire::JsonGraph;
-use graph_core::{Checkpointer, Store};
+use graph_core::{ErrorKind, Result};
 
-use crate::Error;
-use crate::dispatch::{Attempt, Dispatcher, Performed, PerformerOptions};
+use self::line::Lines;
+pub(super) use self::line::has_runs;
+pub(super) use self::replica::Replica;
+use self::shelf::Shelf;
+pub use self::worker::Performer;
+use super::books::Books;
+use crate::dispatch::Dispatcher;
 
-/// A worker's side of a pool.
-#[derive(Clone)]
-pub struct Performer;
+/// The pause before the database is asked again.
+const STORAGE_RETRY: Duration = Duration::from_millis(500);
 
-impl Performer {
-    /// Fails if a single server has the database.
-    pub async fn start(
-        _database: impl Checkpointer + Store + Relay,
-        _graphs: Vec<(String, JsonGraph)>,
-        _dispatcher: Arc<dyn Dispatcher>,
-        _options: PerformerOptions,
-    ) -> crate::Result<Self> {
-        Err(Error::settings("this version has no pool"))
+/// What a member of a pool has beside its checkpointer and its store.
+pub(crate) struct Links {
+    pub relay: Arc<dyn Relay>,
+    pub dispatcher: Arc<dyn Dispatcher>,
+}
+
+/// What replicas and workers have in common.
+struct Pool {
+    books: Arc<Books>,
+    lines: Lines,
+    shelf: Shelf,
+    relay: Arc<dyn Relay>,
+    dispatcher: Arc<dyn Dispatcher>,
+}
+
+impl Pool {
+    fn new(books: Arc<Books>, Links { relay, dispatcher }: Links) -> Arc<Self> {
+        let store = books.ledger.0.clone();
+        Arc::new(Self { books, lines: Lines::new(store.clone()), shelf: Shelf(store), relay, dispatcher })
     }
+}
 
-    /// Makes one attempt at a run.
-    pub async fn perform(&self, _attempt: Attempt) -> Performed {
-        Performed::Again("this version has no pool".into())
+/// Does `work` again for as long as the database is away.
+async fn persist<T, F: Future<Output = Result<T>>>(work: impl Fn() -> F) -> Result<T> {
+    loop {
+        match work().await {
+            Err(error) if error.kind() == ErrorKind::Storage => {
+                tracing::warn!(%error, "waiting for the database");
+            }
+            result => return result,
+        }
+        tokio::time::sleep(STORAGE_RETRY).await;
     }
 }

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 
-use super::record::{Finished, RunId};
+use crate::runs::host::Past;
+use crate::runs::record::RunId;
 use crate::stream::Feed;
 
 const MAX_AGE: Duration = Duration::from_secs(300);
@@ -14,37 +15,26 @@ const MAX_BYTES: usize = 64 << 20;
 /// About what a run weighs without its events and its result.
 const OVERHEAD: usize = 2048;
 
-/// A run that has ended.
-#[derive(Clone)]
-pub(crate) struct Past {
-    pub run: Finished,
-    /// Its events, while they can be replayed.
-    pub feed: Option<Arc<Feed>>,
-    /// What a join gives, if its thread is gone.
-    pub result: Option<Bytes>,
-}
-
 #[derive(Default)]
 pub(super) struct Recent {
-    runs: HashMap<RunId, Past>,
+    runs: HashMap<RunId, (Past, Arc<Feed>)>,
     /// Oldest first, each with its weight.
     order: VecDeque<(RunId, Instant, usize)>,
     bytes: usize,
 }
 
 impl Recent {
-    pub(super) fn keep(&mut self, past: Past) {
-        let events = past.feed.as_ref().map_or(0, |feed| feed.weight());
-        let weight = OVERHEAD + events + past.result.as_ref().map_or(0, Bytes::len);
+    pub(super) fn keep(&mut self, past: Past, feed: Arc<Feed>) {
+        let weight = OVERHEAD + feed.weight() + past.result.as_ref().map_or(0, Bytes::len);
         self.order.push_back((past.run.info.run_id, Instant::now(), weight));
-        self.runs.insert(past.run.info.run_id, past);
+        self.runs.insert(past.run.info.run_id, (past, feed));
         self.bytes += weight;
         self.trim();
     }
 
-    pub(super) fn get(&mut self, id: RunId) -> Option<Past> {
+    pub(super) fn get(&mut self, id: RunId) -> Option<&(Past, Arc<Feed>)> {
         self.trim();
-        self.runs.get(&id).cloned()
+        self.runs.get(&id)
     }
 
     fn trim(&mut self) {

@@ -1,14 +1,14 @@
 //! A thread's unfinished runs, in order, and those who follow them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
 
 use graph_core::ThreadId;
 
-use super::active::Active;
-use super::follow::{Activity, Followers};
-use super::record::RunId;
+use super::active::Local;
 use crate::lock;
+use crate::runs::follow::{Activity, Followers};
+use crate::runs::record::RunId;
 
 /// A lane exists while a run, a follower or a request holds it.
 #[derive(Clone, Default)]
@@ -26,30 +26,37 @@ impl Lanes {
         lane
     }
 
-    pub(super) fn runs(&self, thread: &ThreadId) -> Vec<Arc<Active>> {
+    pub(super) fn runs(&self, thread: &ThreadId) -> Vec<Arc<Local>> {
         let lane = lock(&self.0).get(thread).and_then(Weak::upgrade);
         lane.map(|lane| lane.runs()).unwrap_or_default()
     }
 
+    pub(super) fn busy(&self) -> HashSet<ThreadId> {
+        self.all().iter().filter(|lane| lane.next_place().is_some()).map(|lane| lane.thread.clone()).collect()
+    }
+
+    fn all(&self) -> Vec<Arc<Lane>> {
+        lock(&self.0).values().filter_map(Weak::upgrade).collect()
+    }
+
     /// Lets go of the runs that a drain has left, each of which holds its lane in turn.
     pub(super) fn clear(&self) {
-        let lanes: Vec<_> = lock(&self.0).values().filter_map(Weak::upgrade).collect();
-        lanes.iter().for_each(|lane| lock(&lane.runs).clear());
+        self.all().iter().for_each(|lane| lock(&lane.runs).clear());
     }
 }
 
 pub(super) struct Lane {
     pub thread: ThreadId,
     /// Held to accept, cancel or conclude a run, or to edit the thread, so that disk and memory agree.
-    pub gate: tokio::sync::Mutex<()>,
-    runs: Mutex<VecDeque<Arc<Active>>>,
+    pub gate: Arc<tokio::sync::Mutex<()>>,
+    runs: Mutex<VecDeque<Arc<Local>>>,
     pub followers: Mutex<Followers>,
     lanes: Lanes,
 }
 
 impl Lane {
     /// Oldest first.
-    pub(super) fn runs(&self) -> Vec<Arc<Active>> {
+    pub(super) fn runs(&self) -> Vec<Arc<Local>> {
         lock(&self.runs).iter().cloned().collect()
     }
 
@@ -58,7 +65,7 @@ impl Lane {
         lock(&self.runs).back().map(|last| last.place + 1)
     }
 
-    pub(super) fn push(&self, run: Arc<Active>) {
+    pub(super) fn push(&self, run: Arc<Local>) {
         let mut runs = lock(&self.runs);
         if runs.is_empty() {
             run.turn.notify_one();

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use axum::http::StatusCode;
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
-use crate::reply::{Refusal, Reply};
+use crate::reply::Reply;
+use crate::runs::full;
 use crate::settings::Settings;
 
 /// The inputs of unfinished runs are in memory, so their number alone is no bound.
@@ -48,8 +48,6 @@ impl Load {
             }
             has_room
         });
-        let full =
-            || Refusal::new(StatusCode::TOO_MANY_REQUESTS, "the queue of runs is full; try again later");
         has_room.then(|| Share { accepted: self.accepted.clone(), bytes }).ok_or_else(full)
     }
 

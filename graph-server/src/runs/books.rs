@@ -1,0 +1,96 @@
+//! What every process that handles runs has: the database and the graphs.
+
+use std::sync::Arc;
+
+use graph_core::wire::JsonGraph;
+use graph_core::{Archive, Checkpointer, ErrorKind, Result, ThreadId};
+
+use super::ending::{Ending, Output};
+use super::execute::Finish;
+use super::ledger::Ledger;
+use super::record::{Failure, Finished, RunId};
+use super::unknown_run;
+use crate::fence::Fenced;
+use crate::graphs::Graphs;
+use crate::reply::Reply;
+use crate::server::Database;
+use crate::settings::ErrorCodes;
+
+pub(crate) struct Books {
+    pub archive: Archive,
+    pub graphs: Arc<Graphs>,
+    pub(super) checkpointer: Arc<dyn Checkpointer>,
+    pub(super) ledger: Ledger,
+    error_codes: Option<ErrorCodes>,
+}
+
+impl Books {
+    /// The database becomes the graphs' checkpointer and store.
+    pub(crate) fn new(
+        database: &Database,
+        graphs: Vec<(String, JsonGraph)>,
+        error_codes: Option<ErrorCodes>,
+    ) -> crate::Result<Arc<Self>> {
+        let (checkpointer, store) = (database.checkpointer.clone(), Arc::new(Fenced(database.store.clone())));
+        let attach = |(name, graph): (String, JsonGraph)| {
+            (name, graph.with_checkpointer(checkpointer.clone()).with_store(store.clone()))
+        };
+        let graphs = Arc::new(Graphs::new(graphs.into_iter().map(attach).collect())?);
+        let (archive, ledger) = (Archive::new(checkpointer.clone()), Ledger(database.store.clone()));
+        Ok(Arc::new(Self { archive, graphs, checkpointer, ledger, error_codes }))
+    }
+
+    pub(super) fn failed(&self, error: &graph_core::Error) -> Finish {
+        let code = self.error_codes.and_then(|code_of| code_of(error));
+        Finish::Failed(code.map_or_else(|| error.into(), |code| Failure::new(code, error.to_string())))
+    }
+
+    /// Saves what stays of a run, and removes what does not through `archive`. It is safe to repeat.
+    pub(super) async fn record(
+        &self,
+        archive: &Archive,
+        run: &Finished,
+        is_temporary: bool,
+        is_rolled_back: bool,
+    ) -> Result<()> {
+        if is_temporary {
+            match archive.delete(&run.info.thread_id).await {
+                Err(error) if error.kind() == ErrorKind::UnknownThread => Ok(()),
+                deleted => deleted,
+            }
+        } else if is_rolled_back {
+            self.ledger.forget(&run.info.thread_id, run.info.run_id).await
+        } else {
+            self.ledger.finish(run).await
+        }
+    }
+
+    /// The thread's newest finished run, or `only` that one.
+    pub(super) async fn last_finished(
+        &self,
+        thread: &ThreadId,
+        only: Option<RunId>,
+    ) -> Reply<Option<Finished>> {
+        Ok(match only {
+            None => self.ledger.list(thread, None, 1).await?.pop(),
+            Some(id) => Some(self.ledger.finished(thread, id).await?.ok_or_else(|| unknown_run(thread, id))?),
+        })
+    }
+
+    /// An ending as it was, however the thread has gone on. It has no values if its checkpoint or its graph is gone.
+    pub(super) async fn recall(&self, run: Finished) -> Result<Ending> {
+        let mut ending = Ending::from(run);
+        let served = self.graphs.by_name_or_id(&ending.run.assistant_id);
+        let Some((checkpoint, served)) = ending.checkpoint.as_ref().zip(served) else { return Ok(ending) };
+        match served.graph.thread(&ending.run.thread_id).state_at(checkpoint).await {
+            Ok(state) => {
+                ending.is_paused = !state.next.is_empty() || !state.interrupts.is_empty();
+                ending.interrupts = state.interrupts;
+                ending.output = Some(Output::Loaded(served.output(state.values)));
+            }
+            Err(error) if error.kind() == ErrorKind::UnknownCheckpoint => {}
+            Err(error) => return Err(error),
+        }
+        Ok(ending)
+    }
+}

@@ -1,0 +1,109 @@
+//! From a request to a job.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use graph_core::housekeeping::IfExists;
+use graph_core::wire::Start;
+use graph_core::{ErrorKind, ThreadId, ThreadRecord};
+use serde_json::{Map, Value};
+
+use super::books::Books;
+use super::record::{Job, RunId, RunInfo, RunStatus, Strategy, Terms};
+use super::{busy, ledger};
+use crate::protocol::{self, now};
+use crate::reply::{Refusal, Reply};
+use crate::stream::StreamOptions;
+
+/// How often, and how far apart, it is tried to create a thread that another process is creating.
+const CREATIONS: (usize, Duration) = (40, Duration::from_millis(25));
+
+/// A request for a run.
+pub(crate) struct Order {
+    pub thread: ThreadId,
+    pub creates_thread: bool,
+    /// Not admitted yet.
+    pub start: Start,
+    pub terms: Terms,
+    pub strategy: Strategy,
+    pub metadata: Map<String, Value>,
+    pub stream: StreamOptions,
+    /// Whether the caller reads its events, from the first on.
+    pub is_watched: bool,
+}
+
+/// A run that may be accepted. Nothing of it is saved yet.
+pub(super) struct Draft {
+    pub job: Job,
+    /// The job as text.
+    pub saved: Arc<str>,
+    /// The metadata of its thread, if that has to be created.
+    new_thread: Option<Map<String, Value>>,
+}
+
+impl Books {
+    /// Checks an order. `place` is the one after the thread's unfinished runs, if it has any.
+    pub(super) async fn draft(&self, order: Order, place: Option<u64>) -> Reply<Draft> {
+        let Order { thread, start, terms, strategy, .. } = order;
+        let served = self.graphs.by_name(&terms.graph).ok_or_else(|| self.graphs.unknown(&terms.graph))?;
+        let is_new = self.archive.thread(&thread).await?.is_none();
+        if is_new && !order.creates_thread {
+            return Err(protocol::unknown_thread(&thread));
+        } else if is_new {
+            protocol::check_new_id(&thread)?;
+        }
+        if place.is_some() && strategy == Strategy::Reject {
+            return Err(busy(&thread));
+        }
+        // The graph's `admit` hooks run here, so what they remove never reaches the disk.
+        let start =
+            served.graph.thread(&thread).prepare(start).await.map_err(|error| match error.kind() {
+                ErrorKind::UnknownThread => {
+                    Refusal::invalid("the thread has nothing to go on from; give `input`")
+                }
+                _ => error.into(),
+            })?;
+        let created_at = now();
+        let info = RunInfo {
+            run_id: RunId::generate(),
+            thread_id: thread.clone(),
+            assistant_id: served.id.clone(),
+            status: RunStatus::Pending,
+            metadata: order.metadata,
+            kwargs: order.stream,
+            multitask_strategy: strategy,
+            updated_at: created_at.clone(),
+            created_at,
+            error: None,
+        };
+        let job = Job { info: info.clone(), place: place.unwrap_or(0), terms, start };
+        Ok(Draft { saved: ledger::encode(&job)?, job, new_thread: is_new.then(|| served.labels()) })
+    }
+
+    /// Creates the draft's thread, if it needs one.
+    pub(super) async fn make_room(&self, draft: &Draft) -> Reply<()> {
+        if let Some(labels) = &draft.new_thread {
+            self.create_thread(&draft.job.info.thread_id, labels.clone(), IfExists::Keep).await?;
+        }
+        Ok(())
+    }
+
+    /// Creates a thread whose id was found unused. Records of runs are dropped that an earlier thread of that id
+    /// left, which was deleted by other means than the server.
+    pub(super) async fn create_thread(
+        &self,
+        thread: &ThreadId,
+        metadata: Map<String, Value>,
+        if_exists: IfExists,
+    ) -> Reply<ThreadRecord> {
+        protocol::check_new_id(thread)?;
+        self.ledger.forget_all(thread).await?;
+        for _ in 1..CREATIONS.0 {
+            match self.archive.create(thread, metadata.clone(), if_exists).await {
+                Err(error) if error.kind() == ErrorKind::Busy => tokio::time::sleep(CREATIONS.1).await,
+                created => return Ok(created?),
+            }
+        }
+        Ok(self.archive.create(thread, metadata, if_exists).await?)
+    }
+}

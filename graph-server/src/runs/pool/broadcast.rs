@@ -1,0 +1,177 @@
+//! A worker's events on their way to the relay: batched, in a task of their own, and dropped if they pile up.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use graph_core::event::Event;
+use graph_core::storage::Relay;
+use tokio::sync::{Notify, oneshot};
+use tokio::task::JoinHandle;
+
+use super::line::Entry;
+use super::news::{Bulletin, Closing, run_topic};
+use crate::runs::follow::Activity;
+use crate::runs::record::RunId;
+use crate::socket::Told;
+use crate::stream::{Audience, Backlog, Feed, Frame, Line, Mailbox, Post, Taken};
+
+/// How long events gather before they are published.
+const LINGER: Duration = Duration::from_millis(10);
+/// How long the last events may hold up the end of their run.
+const LAST_WORDS: Duration = Duration::from_secs(5);
+const KEEP: Duration = Duration::from_secs(120);
+const KEEP_RESUMABLE: Duration = Duration::from_secs(600);
+/// How much waits for a slow relay.
+const FRAME_BACKLOG_BYTES: usize = 8 << 20;
+const EVENT_BACKLOG: usize = 16_384;
+/// A bulletin is well within what a follower's mailbox holds.
+const BULLETIN_EVENTS: usize = 256;
+const BULLETIN_BYTES: usize = 256 << 10;
+const BULLETINS_A_PUBLISH: usize = 16;
+
+pub(super) struct Broadcast {
+    pub feed: Arc<Feed>,
+    run: RunId,
+    followers: Audience<Activity>,
+    wake: Arc<Notify>,
+    close: Option<oneshot::Sender<Option<Vec<Frame>>>>,
+    task: JoinHandle<()>,
+}
+
+impl Broadcast {
+    pub(super) fn new(relay: Arc<dyn Relay>, entry: &Entry) -> Self {
+        let (attempt, is_resumable) = (entry.attempts.newest, entry.info.kwargs.stream_resumable);
+        let (feed, frames) = Feed::tapped(is_resumable.then(|| attempt.to_string()), FRAME_BACKLOG_BYTES);
+        let (feed, mut followers) = (Arc::new(feed), Audience::default());
+        feed.set_heard(entry.is_heard);
+        let publisher = Publisher {
+            relay,
+            run: entry.id(),
+            attempt,
+            keep: if is_resumable { KEEP_RESUMABLE } else { KEEP },
+            feed: feed.clone(),
+            frames,
+            events: followers.admit(Backlog::new(EVENT_BACKLOG, 0)),
+            event_count: 0,
+            last_state: 0,
+            was_heard: entry.is_heard,
+        };
+        let (wake, (close, closed)) = (Arc::new(Notify::new()), oneshot::channel());
+        let task = tokio::spawn(publisher.run(wake.clone(), closed));
+        Self { feed, run: entry.id(), followers, wake, close: Some(close), task }
+    }
+
+    /// Passes on an event, and the frames that the feed has had for it.
+    pub(super) fn tell(&self, event: Event) {
+        if Told::covers(&event) {
+            self.followers.send(&Activity::Event(self.run, Arc::new(event)));
+        }
+        self.wake.notify_one();
+    }
+
+    /// A client has come for its stream.
+    pub(super) fn hear(&self) {
+        self.feed.set_heard(true);
+        self.wake.notify_one();
+    }
+
+    /// Publishes what is left and, if the run has ended, its `last` events. Dropping it publishes nothing more.
+    pub(super) async fn finish(mut self, last: Option<Vec<Line>>) {
+        if let Some(close) = self.close.take() {
+            let _ = close.send(last.map(|last| self.feed.seal(&last)));
+        }
+        let _ = tokio::time::timeout(LAST_WORDS, &mut self.task).await;
+    }
+}
+
+impl Drop for Broadcast {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+struct Publisher {
+    relay: Arc<dyn Relay>,
+    run: RunId,
+    attempt: u32,
+    keep: Duration,
+    feed: Arc<Feed>,
+    frames: Arc<Mailbox<Frame>>,
+    events: Arc<Mailbox<Activity>>,
+    event_count: u64,
+    last_state: u64,
+    was_heard: bool,
+}
+
+impl Publisher {
+    async fn run(mut self, wake: Arc<Notify>, mut closed: oneshot::Receiver<Option<Vec<Frame>>>) {
+        let last = loop {
+            let gathered = async {
+                wake.notified().await;
+                tokio::time::sleep(LINGER).await;
+            };
+            tokio::select! {
+                biased;
+                last = &mut closed => break last.ok().flatten(),
+                () = gathered => self.flush(None).await,
+            }
+        };
+        self.flush(last).await;
+    }
+
+    async fn flush(&mut self, mut last: Option<Vec<Frame>>) {
+        let mut is_drained = false;
+        while !is_drained {
+            let mut bodies = Vec::new();
+            while !is_drained && bodies.len() < BULLETINS_A_PUBLISH {
+                let (mut bulletin, is_full) = self.gather();
+                is_drained = !is_full;
+                let closing = last.take_if(|_| is_drained);
+                bulletin.closing = closing.map(|frames| Closing { frames, last_state: self.last_state });
+                let has_events = !(bulletin.frames.is_empty() && bulletin.events.is_empty());
+                let is_newly_heard =
+                    bulletin.is_heard != std::mem::replace(&mut self.was_heard, bulletin.is_heard);
+                if has_events || is_newly_heard || bulletin.closing.is_some() {
+                    bodies.extend(serde_json::to_string(&bulletin));
+                }
+            }
+            if !bodies.is_empty()
+                && let Err(error) = self.relay.publish(&run_topic(self.run), bodies, self.keep).await
+            {
+                tracing::warn!(run = %self.run, %error, "some of a run's events were not passed on");
+            }
+        }
+    }
+
+    /// The next bulletin, and whether more may be waiting.
+    fn gather(&mut self) -> (Bulletin, bool) {
+        let mut bulletin =
+            Bulletin { attempt: self.attempt, is_heard: self.feed.is_heard(), ..Bulletin::default() };
+        let (mut frame_bytes, mut event_bytes) = (0, 0);
+        while frame_bytes < BULLETIN_BYTES
+            && let Some(taken) = self.frames.try_take()
+        {
+            if let Taken::Post(frame) = taken {
+                frame_bytes += frame.weight();
+                self.last_state = if frame.is_state { frame.number } else { self.last_state };
+                bulletin.frames.push(frame);
+            }
+        }
+        while event_bytes < BULLETIN_BYTES
+            && bulletin.events.len() < BULLETIN_EVENTS
+            && let Some(taken) = self.events.try_take()
+        {
+            self.event_count += if let Taken::Missed(count) = taken { count } else { 1 };
+            if let Taken::Post(Activity::Event(run, event)) = taken
+                && let Ok(Some(told)) = std::panic::catch_unwind(AssertUnwindSafe(|| Told::of(run, &event)))
+            {
+                event_bytes += told.bytes();
+                bulletin.events.push((self.event_count, Arc::new(told)));
+            }
+        }
+        let is_full =
+            frame_bytes.max(event_bytes) >= BULLETIN_BYTES || bulletin.events.len() == BULLETIN_EVENTS;
+        (bulletin, is_full)
+    }
+}

@@ -1,0 +1,138 @@
+//! A thread's unfinished runs, in order: one item of the store, which changes only by compare-and-put.
+
+use std::sync::Arc;
+
+use graph_core::store::{Expect, RESERVED, Search};
+use graph_core::{Result, Store, ThreadId};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::dispatch::Ticket;
+use crate::runs::books::Books;
+use crate::runs::ledger::{decode, to_value};
+use crate::runs::record::{Finished, RunId, RunInfo, Stop};
+
+const LINES: [&str; 2] = [RESERVED, "lines"];
+const TURNSTILES: usize = 256;
+
+/// In place of an attempt's number: the run is being ended without a worker, and no attempt may begin.
+pub(super) const SEIZED: u32 = u32::MAX;
+
+/// Oldest first. Only the first can run. A thread without unfinished runs has no item.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Line {
+    pub runs: Vec<Entry>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub info: RunInfo,
+    /// Its job's key on the shelf.
+    pub job: String,
+    pub is_temporary: bool,
+    pub not_before_ms: u64,
+    /// A client has asked for its stream.
+    pub is_heard: bool,
+    pub stop: Option<Stop>,
+    pub attempts: Attempts,
+    /// Once it is there, the run has ended and nothing changes how.
+    pub verdict: Option<Verdict>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Attempts {
+    /// The number of the newest that has begun, or [`SEIZED`].
+    pub newest: u32,
+    /// The token of whoever may write its thread and end it.
+    pub holder: Option<String>,
+    pub begun: u32,
+    /// How many neither ended the run nor let go of it.
+    pub deaths: u32,
+    /// How often the run was started again because it could not read or write.
+    pub outages: u32,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Verdict {
+    pub run: Finished,
+    pub is_rolled_back: bool,
+    /// All of a temporary run's ending, as the shelf keeps it.
+    pub remains: Option<Arc<str>>,
+}
+
+impl Line {
+    pub(super) fn get(&self, id: RunId) -> Option<&Entry> {
+        self.runs.iter().find(|entry| entry.id() == id)
+    }
+
+    pub(super) fn get_mut(&mut self, id: RunId) -> Option<&mut Entry> {
+        self.runs.iter_mut().find(|entry| entry.id() == id)
+    }
+}
+
+impl Entry {
+    pub(super) fn id(&self) -> RunId {
+        self.info.run_id
+    }
+
+    pub(super) fn ticket(&self) -> Ticket {
+        Ticket { thread: self.info.thread_id.to_string(), run: self.id().to_string() }
+    }
+
+    /// Says whether it was in time.
+    pub(super) fn request_stop(&mut self, stop: Stop) -> bool {
+        if self.verdict.is_none() {
+            self.stop = self.stop.max(Some(stop));
+        }
+        self.verdict.is_none()
+    }
+
+    pub(super) fn is_with_worker(&self) -> bool {
+        self.attempts.holder.is_some() && self.attempts.newest != SEIZED
+    }
+}
+
+pub(super) struct Lines {
+    store: Arc<dyn Store>,
+    /// So that this process's edits of one line take turns, and do not spoil each other's writes.
+    turnstiles: [Mutex<()>; TURNSTILES],
+}
+
+impl Lines {
+    pub(super) fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, turnstiles: std::array::from_fn(|_| Mutex::default()) }
+    }
+
+    pub(super) async fn read(&self, thread: &ThreadId) -> Result<Line> {
+        let item = self.store.get(&LINES, thread.as_str()).await?;
+        item.map_or_else(|| Ok(Line::default()), |item| decode(item.value))
+    }
+
+    pub(super) async fn all(&self) -> Result<Vec<(ThreadId, Result<Line>)>> {
+        let items = self.store.search(Search::within(&LINES)).await?;
+        Ok(items.into_iter().map(|item| (item.key.into(), decode(item.value))).collect())
+    }
+
+    /// Applies `change` atomically. It may be given a line that has its change already, since a write can land and
+    /// still be reported as failed.
+    pub(super) async fn edit<T>(&self, thread: &ThreadId, change: impl Fn(&mut Line) -> T) -> Result<T> {
+        let _turn = self.turnstiles[xxh3_64(thread.as_str().as_bytes()) as usize % TURNSTILES].lock().await;
+        loop {
+            let item = self.store.get(&LINES, thread.as_str()).await?;
+            let expect = item.as_ref().map_or(Expect::Absent, |item| Expect::Version(item.version));
+            let before = item.map(|item| item.value);
+            let mut line = before.clone().map_or_else(|| Ok(Line::default()), decode)?;
+            let answer = change(&mut line);
+            let after = if line.runs.is_empty() { None } else { Some(to_value(&line)?) };
+            if after == before || self.store.write(&LINES, thread.as_str(), after, expect).await? {
+                return Ok(answer);
+            }
+        }
+    }
+}
+
+/// Whether a pool has unfinished runs in this database.
+pub(in crate::runs) async fn has_runs(books: &Books) -> Result<bool> {
+    Ok(!books.ledger.0.search(Search::within(&LINES).limit(1)).await?.is_empty())
+}

@@ -1,0 +1,205 @@
+//! A server of a pool. It keeps nothing of a run that another replica could not read too.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use futures::future::BoxFuture;
+use graph_core::ThreadId;
+use graph_core::storage::async_trait;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::line::{Attempts, Entry, Line};
+use super::patrol::Patrol;
+use super::remote::{Remote, Start};
+use super::{Links, Pool, follower};
+use crate::lock;
+use crate::reply::Reply;
+use crate::runs::books::Books;
+use crate::runs::follow::Following;
+use crate::runs::host::{Accepted, Active, Host, Past};
+use crate::runs::order::Order;
+use crate::runs::record::{RunId, RunInfo, Stop, Strategy};
+use crate::runs::{busy, full, stopping, tenancy};
+use crate::settings::Settings;
+use crate::stream::Reader;
+
+/// A line is written whole with each change.
+const MAX_LINE: usize = 1000;
+
+pub(in crate::runs) struct Replica {
+    pool: Arc<Pool>,
+    patrol: Arc<Patrol>,
+    settings: Settings,
+    /// Each client that waits for a run or reads its stream has a receiver.
+    clients: watch::Sender<()>,
+    draining: CancellationToken,
+    drained: CancellationToken,
+}
+
+impl Replica {
+    pub(in crate::runs) async fn start(
+        books: Arc<Books>,
+        links: Links,
+        settings: Settings,
+    ) -> crate::Result<Arc<Self>> {
+        // In this order, so that a single server which starts at the same time is either seen or sees this.
+        let claim = Mutex::new(tenancy::claim_for_pool(&books).await?);
+        tenancy::check_shared(&books).await?;
+        let pool = Pool::new(books, links);
+        let patrol = Arc::new(Patrol { pool: pool.clone(), census: Mutex::default(), claim });
+        let (clients, draining, drained) = Default::default();
+        let replica = Arc::new(Self { pool, patrol: patrol.clone(), settings, clients, draining, drained });
+        let draining = replica.draining.clone();
+        tokio::spawn(async move { draining.run_until_cancelled(patrol.run()).await });
+        Ok(replica)
+    }
+
+    fn remote(&self, info: RunInfo) -> Remote {
+        Remote {
+            pool: self.pool.clone(),
+            info,
+            buffer_bytes: self.settings.stream_buffer_bytes,
+            drained: self.drained.clone(),
+            _client: self.clients.subscribe(),
+        }
+    }
+
+    /// Puts a run at the end of its line, and stops those ahead if its strategy says so. It gives the run with its
+    /// id, and whether the line has to be tended.
+    fn enlist(&self, line: &mut Line, new: &Entry) -> Reply<(RunInfo, bool)> {
+        if let Some(entry) = line.runs.iter().find(|entry| entry.job == new.job) {
+            return Ok((entry.info.clone(), true));
+        }
+        // Only now, so that ids are in the order of the line.
+        let (mut entry, id) = (new.clone(), RunId::generate());
+        entry.info.run_id = line.runs.last().map_or(id, |last| id.after(last.id()));
+        let strategy = entry.info.multitask_strategy;
+        if strategy == Strategy::Reject && !line.runs.is_empty() {
+            return Err(busy(&entry.info.thread_id));
+        }
+        if line.runs.len() > self.settings.max_queued.min(MAX_LINE) {
+            return Err(full());
+        }
+        if let Some(stop) = strategy.stop() {
+            line.runs.iter_mut().for_each(|ahead| _ = ahead.request_stop(stop));
+        }
+        let answer = (entry.info.clone(), line.runs.is_empty() || strategy.stop().is_some());
+        line.runs.push(entry);
+        Ok(answer)
+    }
+
+    /// The change is saved, so what fails here is done by a patrol.
+    async fn follow_up(&self, thread: &ThreadId, queued: Option<RunInfo>, needs_tending: bool) {
+        self.pool.ring(thread, queued).await;
+        if needs_tending && let Err(error) = self.pool.tend(thread).await {
+            tracing::warn!(%thread, %error, "a thread's runs will move on late");
+        }
+    }
+}
+
+#[async_trait]
+impl Host for Replica {
+    async fn accept(self: Arc<Self>, order: Order) -> Reply<Accepted> {
+        let (pool, thread, is_watched) = (&self.pool, order.thread.clone(), order.is_watched);
+        let _client = self.clients.subscribe();
+        // Only so that a busy thread is refused before its input is. The edit below decides.
+        let is_refused =
+            order.strategy == Strategy::Reject && !pool.lines.read(&thread).await?.runs.is_empty();
+        let draft = pool.books.draft(order, is_refused.then_some(0)).await?;
+        let (running, waiting) = self.load();
+        if running + waiting >= self.settings.max_running.saturating_add(self.settings.max_queued) {
+            return Err(full());
+        }
+        if self.is_draining() {
+            return Err(stopping());
+        }
+        let (info, terms) = (&draft.job.info, &draft.job.terms);
+        let entry = Entry {
+            job: info.run_id.to_string(),
+            info: info.clone(),
+            is_temporary: terms.is_temporary,
+            not_before_ms: terms.not_before_ms,
+            is_heard: is_watched || info.kwargs.stream_resumable,
+            stop: None,
+            attempts: Attempts::default(),
+            verdict: None,
+        };
+        pool.books.make_room(&draft).await?;
+        pool.shelf.put_job(&thread, &entry.job, &draft.saved).await?;
+        let enlisted = pool.lines.edit(&thread, |line| self.enlist(line, &entry)).await?;
+        if enlisted.is_err() {
+            pool.shelf.remove_job(&thread, &entry.job).await?;
+        }
+        let (info, needs_tending) = enlisted?;
+        self.follow_up(&thread, Some(info.clone()), needs_tending).await;
+
+        let run = self.remote(info.clone());
+        let reader = is_watched.then(|| run.stream(pool.tail(info.run_id), Start::Beginning));
+        Ok(Accepted { run: Arc::new(run), info, reader })
+    }
+
+    async fn cancel(&self, thread: &ThreadId, id: RunId, stop: Stop) -> Reply<bool> {
+        let request = |line: &mut Line| line.get_mut(id).is_some_and(|entry| entry.request_stop(stop));
+        let is_in_time = self.pool.lines.edit(thread, request).await?;
+        if is_in_time {
+            self.follow_up(thread, None, true).await;
+        }
+        Ok(is_in_time)
+    }
+
+    async fn unfinished(&self, thread: &ThreadId) -> Reply<Vec<Arc<dyn Active>>> {
+        let runs = self.pool.lines.read(thread).await?.runs.into_iter();
+        Ok(runs.map(|entry| Arc::new(self.remote(entry.info)) as Arc<dyn Active>).collect())
+    }
+
+    async fn busy(&self) -> Reply<HashSet<ThreadId>> {
+        Ok(self.pool.lines.all().await?.into_iter().map(|(thread, _)| thread).collect())
+    }
+
+    async fn temporary(&self, id: RunId) -> Reply<Option<Past>> {
+        let ending = self.pool.shelf.remains(id).await?;
+        Ok(ending.map(|ending| Past { run: ending.finished(), result: Some(ending.result()) }))
+    }
+
+    async fn replay(&self, run: &RunInfo, after: Option<&str>) -> Reply<Option<Reader>> {
+        let start = after.filter(|_| run.kwargs.stream_resumable).map(Start::after);
+        Ok(start.map(|start| self.remote(run.clone()).stream(self.pool.tail(run.run_id), start)))
+    }
+
+    async fn follow(&self, thread: &ThreadId, only: Option<RunId>) -> Reply<Following> {
+        follower::follow(self.pool.clone(), thread, only, self.drained.clone(), self.clients.clone()).await
+    }
+
+    /// An edit holds the thread's claim, which a run waits for; and a run's claim makes an edit fail.
+    async fn pause(&self, _: &ThreadId) -> Option<Box<dyn Send>> {
+        None
+    }
+
+    /// The runs go on. The clients that are left come back to another replica.
+    async fn drain(&self, hurry: BoxFuture<'_, ()>) {
+        self.draining.cancel();
+        tokio::select! {
+            () = self.clients.closed() => {}
+            () = tokio::time::sleep(self.settings.grace) => {}
+            () = hurry => {}
+        }
+        self.drained.cancel();
+        let claim = lock(&self.patrol.claim).take();
+        tenancy::leave(&self.pool.books, claim).await;
+    }
+
+    fn is_draining(&self) -> bool {
+        self.draining.is_cancelled()
+    }
+
+    fn load(&self) -> (usize, usize) {
+        *lock(&self.patrol.census)
+    }
+}
+
+impl Drop for Replica {
+    fn drop(&mut self) {
+        self.draining.cancel();
+    }
+}

@@ -1,0 +1,93 @@
+//! A run of this process, between its acceptance and its end.
+
+use std::sync::{Arc, Mutex};
+
+use graph_core::storage::async_trait;
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::lane::Lane;
+use crate::lock;
+use crate::reply::Reply;
+use crate::runs::ending::End;
+use crate::runs::host::Active;
+use crate::runs::record::{Job, RunId, RunInfo, Stop};
+use crate::stream::{Feed, Reader};
+
+pub(super) struct Local {
+    pub id: RunId,
+    pub feed: Arc<Feed>,
+    pub(super) place: u64,
+    pub(super) lane: Arc<Lane>,
+    /// Its job as the ledger has it.
+    pub(super) saved: Arc<str>,
+    pub(super) info: Mutex<RunInfo>,
+    /// Told when the runs ahead of it have ended.
+    pub(super) turn: Notify,
+    pub(super) stopped: CancellationToken,
+    stop: Mutex<Option<Stop>>,
+    deaths: Mutex<u32>,
+    end: watch::Sender<Option<End>>,
+}
+
+impl Local {
+    pub(super) fn new(job: &Job, saved: Arc<str>, lane: Arc<Lane>, buffer_bytes: usize) -> Arc<Self> {
+        Arc::new(Self {
+            id: job.info.run_id,
+            feed: Arc::new(Feed::new(job.info.kwargs.stream_resumable, buffer_bytes)),
+            place: job.place,
+            lane,
+            saved,
+            info: Mutex::new(job.info.clone()),
+            turn: Notify::new(),
+            stopped: CancellationToken::new(),
+            stop: Mutex::default(),
+            deaths: Mutex::default(),
+            end: watch::Sender::new(None),
+        })
+    }
+
+    /// As the ledger has them.
+    pub(super) fn deaths(&self) -> u32 {
+        *lock(&self.deaths)
+    }
+
+    pub(super) fn set_deaths(&self, deaths: u32) {
+        *lock(&self.deaths) = deaths;
+    }
+
+    pub(super) fn end(&self, end: End) {
+        self.end.send_replace(Some(end));
+    }
+
+    pub(super) fn stop(&self) -> Option<Stop> {
+        *lock(&self.stop)
+    }
+
+    pub(super) fn request_stop(&self, stop: Stop) {
+        let mut current = lock(&self.stop);
+        *current = (*current).max(Some(stop));
+        self.stopped.cancel();
+    }
+}
+
+#[async_trait]
+impl Active for Local {
+    fn id(&self) -> RunId {
+        self.id
+    }
+
+    fn info(&self) -> RunInfo {
+        lock(&self.info).clone()
+    }
+
+    async fn ended(&self) -> End {
+        let mut end = self.end.subscribe();
+        let end = end.wait_for(Option::is_some).await;
+        end.ok().and_then(|end| end.clone()).unwrap_or(End::Suspended)
+    }
+
+    async fn join(&self, after: Option<&str>) -> Reply<Reader> {
+        Ok(self.feed.join(after))
+    }
+}

@@ -1,0 +1,161 @@
+//! The one server of a database, which performs its runs itself and keeps their order in memory.
+
+mod accept;
+mod active;
+mod conduct;
+mod lane;
+mod load;
+mod recent;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use graph_core::ThreadId;
+use graph_core::storage::{Claim, async_trait};
+use tokio_util::sync::CancellationToken;
+
+use self::lane::Lanes;
+use self::load::Load;
+use self::recent::Recent;
+use super::books::Books;
+use super::follow::{Following, ThreadFeed};
+use super::host::{Accepted, Active, Host, Past};
+use super::order::Order;
+use super::record::{RunId, RunInfo, Stop};
+use super::{stopping, tenancy};
+use crate::lock;
+use crate::metrics::Metrics;
+use crate::reply::Reply;
+use crate::settings::Settings;
+use crate::stream::Reader;
+
+/// How long runs get to record that they were cut off. One that is stuck is carried on all the same.
+const LAST_COMMITS: Duration = Duration::from_secs(3);
+
+pub(super) struct Single {
+    books: Arc<Books>,
+    metrics: Arc<Metrics>,
+    settings: Settings,
+    lanes: Lanes,
+    load: Load,
+    recent: Mutex<Recent>,
+    claim: Mutex<Option<Box<dyn Claim>>>,
+    /// No run is accepted or started any more.
+    draining: CancellationToken,
+    /// Running runs are cut off.
+    out_of_grace: CancellationToken,
+    drained: CancellationToken,
+}
+
+impl Single {
+    /// Takes over the database's unfinished runs.
+    pub(super) async fn start(
+        books: Arc<Books>,
+        metrics: Arc<Metrics>,
+        settings: Settings,
+    ) -> crate::Result<Arc<Self>> {
+        let single = Arc::new(Self {
+            claim: Mutex::new(Some(tenancy::claim_alone(&books).await?)),
+            books,
+            metrics,
+            lanes: Lanes::default(),
+            load: Load::new(&settings),
+            settings,
+            recent: Mutex::default(),
+            draining: CancellationToken::new(),
+            out_of_grace: CancellationToken::new(),
+            drained: CancellationToken::new(),
+        });
+        single.inherit().await?;
+        Ok(single)
+    }
+}
+
+#[async_trait]
+impl Host for Single {
+    async fn accept(self: Arc<Self>, order: Order) -> Reply<Accepted> {
+        self.take(order).await
+    }
+
+    async fn cancel(&self, thread: &ThreadId, id: RunId, stop: Stop) -> Reply<bool> {
+        let lane = self.lanes.open(thread);
+        let _gate = lane.gate.lock().await;
+        let Some(run) = lane.runs().into_iter().find(|run| run.id == id) else { return Ok(false) };
+        if self.drained.is_cancelled() {
+            return Err(stopping());
+        }
+        self.save_stop(&run, stop).await?;
+        run.request_stop(stop);
+        Ok(true)
+    }
+
+    async fn unfinished(&self, thread: &ThreadId) -> Reply<Vec<Arc<dyn Active>>> {
+        Ok(self.lanes.runs(thread).into_iter().map(|run| run as Arc<dyn Active>).collect())
+    }
+
+    async fn busy(&self) -> Reply<HashSet<ThreadId>> {
+        Ok(self.lanes.busy())
+    }
+
+    async fn temporary(&self, id: RunId) -> Reply<Option<Past>> {
+        Ok(lock(&self.recent).get(id).map(|(past, _)| past.clone()).filter(|past| past.result.is_some()))
+    }
+
+    async fn replay(&self, run: &RunInfo, after: Option<&str>) -> Reply<Option<Reader>> {
+        Ok(lock(&self.recent).get(run.run_id).map(|(_, feed)| feed.join(after)))
+    }
+
+    async fn follow(&self, thread: &ThreadId, only: Option<RunId>) -> Reply<Following> {
+        let lane = self.lanes.open(thread);
+        // No run begins or ends meanwhile, so each ending is either in the ledger or still to come.
+        let gate = lane.gate.lock().await;
+        let mailbox = lock(&lane.followers).admit(only);
+        let feed = ThreadFeed { mailbox, closed: self.drained.clone(), _source: Box::new(lane.clone()) };
+        let mut unfinished: Vec<_> = lane.runs().iter().map(|run| run.info()).collect();
+        unfinished.retain(|run| only.is_none_or(|only| run.run_id == only));
+        let finished =
+            if unfinished.is_empty() { self.books.last_finished(thread, only).await? } else { None };
+        drop(gate);
+        let past = match finished {
+            Some(finished) => Some(self.books.recall(finished).await?),
+            None => None,
+        };
+        Ok(Following { unfinished, past, feed })
+    }
+
+    async fn pause(&self, thread: &ThreadId) -> Option<Box<dyn Send>> {
+        let lane = self.lanes.open(thread);
+        Some(Box::new((lane.gate.clone().lock_owned().await, lane)))
+    }
+
+    /// What is not finished then is left for the next server.
+    async fn drain(&self, hurry: BoxFuture<'_, ()>) {
+        self.draining.cancel();
+        tokio::select! {
+            () = self.load.emptied() => {}
+            () = tokio::time::sleep(self.settings.grace) => {}
+            () = hurry => {}
+        }
+        self.out_of_grace.cancel();
+        let _ = tokio::time::timeout(LAST_COMMITS, self.load.emptied()).await;
+        self.drained.cancel();
+        let claim = lock(&self.claim).take();
+        tenancy::leave(&self.books, claim).await;
+    }
+
+    fn is_draining(&self) -> bool {
+        self.draining.is_cancelled()
+    }
+
+    fn load(&self) -> (usize, usize) {
+        (self.load.running(), self.load.waiting())
+    }
+}
+
+impl Drop for Single {
+    fn drop(&mut self) {
+        self.lanes.clear();
+    }
+}

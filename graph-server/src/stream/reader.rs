@@ -1,0 +1,94 @@
+//! One client's stream.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use futures::future::BoxFuture;
+use futures::{FutureExt, Stream};
+use serde_json::json;
+
+use super::feed::Feed;
+use super::frame::{Frame, Line};
+use super::mailbox::{Closure, Mailbox, Taken};
+use super::options::Mode;
+
+/// Keeps proxies from closing an idle stream, and shows when a client has gone.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+/// Waiting events are written together, up to about this size.
+const WRITE_BYTES: usize = 32 << 10;
+
+/// One client's view of a feed.
+pub(crate) struct Reader {
+    mailbox: Arc<Mailbox<Frame>>,
+    /// Empty for all.
+    modes: Vec<Mode>,
+    owed: Option<BoxFuture<'static, Vec<Line>>>,
+}
+
+impl Reader {
+    pub(crate) fn new(mailbox: Arc<Mailbox<Frame>>) -> Self {
+        Self { mailbox, modes: Vec::new(), owed: None }
+    }
+
+    /// A stream of just these events.
+    pub(crate) fn of(lines: Vec<Line>) -> Self {
+        let feed = Feed::new(false, 0);
+        let reader = feed.join(None);
+        feed.close(lines);
+        reader
+    }
+
+    pub(crate) fn only(self, modes: Vec<Mode>) -> Self {
+        Self { modes, ..self }
+    }
+
+    /// Ends with these events if the feed closes before this reader has had a state or an ending from it.
+    pub(crate) fn or_ending(self, ending: impl Future<Output = Vec<Line>> + Send + 'static) -> Self {
+        Self { owed: Some(ending.boxed()), ..self }
+    }
+
+    pub(crate) fn into_body(self) -> impl Stream<Item = io::Result<Bytes>> + Send {
+        futures::stream::try_unfold(self, |mut reader| async move {
+            Ok(reader.next_write().await?.map(|bytes| (bytes, reader)))
+        })
+    }
+
+    async fn next_write(&mut self) -> io::Result<Option<Bytes>> {
+        let mut text = Vec::new();
+        while text.len() < WRITE_BYTES {
+            let taken = match self.mailbox.try_take() {
+                Some(taken) => taken,
+                None if !text.is_empty() => break,
+                None => match tokio::time::timeout(HEARTBEAT, self.mailbox.take()).await {
+                    Ok(taken) => taken,
+                    Err(_) => return Ok(Some(Bytes::from_static(b": heartbeat\n\n"))),
+                },
+            };
+            if matches!(&taken, Taken::Post(frame) if frame.is_state || frame.is_ending) {
+                self.owed = None;
+            }
+            match taken {
+                Taken::Post(frame) if self.wants(&frame) => text.extend_from_slice(&frame.text),
+                Taken::Post(_) => {}
+                Taken::Missed(missed) => {
+                    let notice =
+                        Line { mode: None, name: "lagged".into(), data: json!({ "missed": missed }) };
+                    text.extend_from_slice(notice.encode(None).as_bytes());
+                }
+                Taken::Closed(_) if !text.is_empty() => break,
+                Taken::Closed(Closure::Complete) => match self.owed.take() {
+                    Some(ending) => self.mailbox = Self::of(ending.await).mailbox,
+                    None => return Ok(None),
+                },
+                Taken::Closed(Closure::BrokenOff) => return Err(crate::protocol::break_connection().await),
+            }
+        }
+        Ok(Some(text.into()))
+    }
+
+    fn wants(&self, frame: &Frame) -> bool {
+        self.modes.is_empty() || frame.mode.is_none_or(|mode| self.modes.contains(&mode))
+    }
+}
