@@ -113,8 +113,8 @@ pub(crate) struct Place {
     /// The folder that the agent works in
     #[arg(long, value_name = "DIR", default_value = ".")]
     pub workspace: PathBuf,
-    /// The database [default: the workspace's own, in your data folder]
-    #[arg(long, value_name = "FILE")]
+    /// A SQLite file or a postgres:// URL [default: DEEPGRAPH_DB, or the workspace's own, in your data folder]
+    #[arg(long, value_name = "FILE|URL")]
     pub db: Option<PathBuf>,
 }
 

@@ -25,11 +25,20 @@ use clap::Parser;
 use tokio::runtime::Builder;
 
 use crate::args::{Args, Command};
+use crate::database::hide_passwords;
 use crate::exit::{Exit, Failure, Result};
 
 fn main() -> ExitCode {
-    let exit = execute(Args::parse().into_command()).unwrap_or_else(|failure| {
-        terminal::note(format_args!("error: {}", failure.message));
+    let args = match Args::try_parse() {
+        Ok(args) => args,
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(mistake) => {
+            terminal::note(hide_passwords(mistake.to_string()).trim_end());
+            return ExitCode::from(Exit::Usage as u8);
+        }
+    };
+    let exit = execute(args.into_command()).unwrap_or_else(|failure| {
+        terminal::note(format_args!("error: {}", hide_passwords(failure.message)));
         failure.exit
     });
     ExitCode::from(exit as u8)

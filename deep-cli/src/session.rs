@@ -15,7 +15,7 @@ use crate::terminal::{self, Keyboard, Progress};
 
 /// The agent, with the database as its checkpointer and its store.
 pub(crate) fn attach(agent: Agent, database: &Database) -> Graph<Channels> {
-    agent.into_graph().with_checkpointer(database.sqlite.clone()).with_store(database.sqlite.clone())
+    agent.into_graph().with_checkpointer(database.storage.clone()).with_store(database.storage.clone())
 }
 
 pub(crate) fn ensure_own(thread: &ThreadRecord, agent: &Graph<Channels>) -> Result<()> {
@@ -30,10 +30,11 @@ pub(crate) fn ensure_own(thread: &ThreadRecord, agent: &Graph<Channels>) -> Resu
 
 /// The command line that goes on with a thread.
 pub(crate) fn command_line(command: &str, id: &ThreadId, flags: &AgentFlags, place: &Place) -> String {
+    let database = place.database_hint();
     let given = [
         ("config", flags.config.as_deref()),
         ("workspace", Some(&*place.workspace).filter(|folder| *folder != Path::new("."))),
-        ("db", place.db.as_deref()),
+        ("db", database.as_deref()),
         ("thread", Some(Path::new(id.as_str()))),
     ];
     let given = given.into_iter().filter_map(|(flag, value)| {

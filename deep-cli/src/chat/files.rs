@@ -41,7 +41,7 @@ impl AgentFiles<'_> {
             }
         });
         let read = async {
-            let graph = graph.compile()?.with_store(self.database.sqlite.clone());
+            let graph = graph.compile()?.with_store(self.database.storage.clone());
             let state = graph.run(self.state_files(thread, agent).await?).await?.state;
             Ok(state.get(&TEXT)?.clone())
         };

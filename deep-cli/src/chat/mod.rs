@@ -43,13 +43,12 @@ pub(crate) struct ChatFlags {
 pub(crate) async fn chat(flags: ChatFlags) -> Result<Exit> {
     let Setup { agent, backend, model, has_pii } = config::setup(&flags.agent, &flags.place).await?;
     Database::with(&flags.place, Access::Create, async |database| {
-        // A name beside the database's is hidden from the file tools with it.
-        let mut history = flags.place.database()?.into_os_string();
-        history.push(".history");
         let graph = session::attach(agent, database);
         let mut chat = Chat {
             thread: graph.thread(flags.thread.as_deref().map_or_else(ThreadId::generate, ThreadId::from)),
-            input: Input::new((!flags.no_history && !has_pii).then(|| history.into()))?,
+            input: Input::new(
+                (!flags.no_history && !has_pii).then(|| flags.place.typing_history()).flatten(),
+            )?,
             files: AgentFiles { backend, database },
             graph,
             database,

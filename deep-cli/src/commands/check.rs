@@ -1,9 +1,9 @@
-use graph_checkpoint::Sqlite;
+use graph_core::ErrorKind;
 use graph_core::housekeeping::{Checked, Damage};
-use graph_core::{Archive, ErrorKind};
 use serde_json::json;
 
 use crate::args::Place;
+use crate::database::{Access, Database};
 use crate::exit::{Exit, Failure, Result};
 use crate::terminal::{self, counted};
 
@@ -21,14 +21,14 @@ pub(crate) struct CheckFlags {
 
 pub(crate) async fn check(args: CheckFlags) -> Result<Exit> {
     let mut checked = Checked::default();
-    match Sqlite::builder(args.place.database()?).read_only(true).open().await {
-        Ok(sqlite) => {
-            let archive = Archive::new(sqlite.clone());
+    match Database::open(args.place.database()?, Access::Read).await {
+        Ok(database) => {
+            let archive = &database.archive;
             let outcome = match &args.thread {
                 Some(thread) => archive.check_thread(&thread.as_str().into()).await,
                 None => archive.check().await,
             };
-            sqlite.close().await?;
+            database.close().await?;
             checked = outcome?;
         }
         // A file that is too damaged to open is a finding, not a mistake of the user's.

@@ -24,7 +24,7 @@ pub(crate) async fn inspect(InspectFlags { file, mut place, listen }: InspectFla
     place.db = file.or(place.db);
     let listen = listen.check(&place)?;
     Database::with(&place, Access::Read, async |database| {
-        listen.serve(Server::inspector(database.sqlite.clone())).await
+        listen.serve(Server::inspector(database.storage.clone())).await
     })
     .await
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::approval::{Pending, parse_decisions};
 use crate::args::{AgentFlags, Place, Target};
 use crate::config;
-use crate::database::{Access, Database};
+use crate::database::{Access, Database, hide_passwords};
 use crate::exit::{Exit, Failure, Result};
 use crate::session::{self, Watcher};
 use crate::signals::Signals;
@@ -130,6 +130,7 @@ impl Shared {
             match &ending {
                 Ok((_, result)) => terminal::print_json(result)?,
                 Err(Failure { code, message, .. }) => {
+                    let message = hide_passwords(message.clone());
                     terminal::print_json(&json!({ "type": "error", "code": code, "message": message }))?;
                 }
             }

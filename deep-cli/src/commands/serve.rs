@@ -55,7 +55,7 @@ pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit> {
     let listen = listen.check(&place)?;
     let agent = config::agent(&agent, &place).await?;
     Database::with(&place, Access::Create, async |database| {
-        let server = Server::new(database.sqlite.clone())
+        let server = Server::new(database.storage.clone())
             .graph(name, agent.into_graph())
             .error_codes(deep_harness::error_code)
             .set(limits.max_running.map(NonZeroUsize::get), Server::max_running)

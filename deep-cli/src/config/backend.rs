@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Configure;
 use super::parse::Switch;
-use crate::database::data_folder;
+use crate::database::{SECRET_VARIABLES, data_folder};
 use crate::exit::{Failure, Result};
 
 /// Where some of the agent's files are. It is one flat table, since serde loses the lines of a tagged enum's keys.
@@ -54,7 +54,8 @@ pub(super) struct Shell {
 /// This machine, as the flags describe it.
 pub(super) struct Host {
     pub workspace: PathBuf,
-    pub database: PathBuf,
+    /// `None` if it is on a server.
+    pub database: Option<PathBuf>,
     /// The agent.toml in use, then the one that a later run could pick up, then those of `mcp_files`.
     pub settings: Vec<PathBuf>,
     /// Set for a replay.
@@ -96,7 +97,7 @@ impl Host {
                 let local = ShellBackend::new(self.disk(&storage)?)
                     .set(shell.env, |local, (name, value)| local.env(name, value))
                     .set(shell.max_output_bytes, ShellBackend::max_output_bytes);
-                Arc::new(if shell.inherit_env { local.inherit_env() } else { local })
+                Arc::new(if shell.inherit_env { local.inherit_env_except(SECRET_VARIABLES) } else { local })
             }
             (Kind::Bubblewrap | Kind::Command, _) if is_shell_refused => {
                 return Err(
@@ -123,7 +124,7 @@ impl Host {
     fn disk(&self, storage: &Storage) -> std::result::Result<DiskBackend, Mistake> {
         let root = storage.root.as_deref().map(|root| self.path(root)).transpose()?;
         let disk = DiskBackend::new(root.as_ref().unwrap_or(&self.workspace))?
-            .hide_with_side_files(&self.database)
+            .set(&self.database, DiskBackend::hide_with_side_files)
             .set(data_folder().ok(), DiskBackend::hide)
             .set(&self.settings, DiskBackend::hide)
             .set(self.env_file(storage), DiskBackend::hide);

@@ -38,7 +38,7 @@ impl Host {
             |file: &Path| file.starts_with(&root) && !hidden.iter().any(|folder| file.starts_with(folder));
         // A command that could change the settings could turn the sandbox off for the next run.
         let settings = self.settings.iter().filter(|file| file.exists()).map(|file| (file, "--config"));
-        for (file, flag) in settings.chain([(&self.database, "--db")]) {
+        for (file, flag) in settings.chain(self.database.iter().map(|file| (file, "--db"))) {
             if is_exposed(&real(file)) || is_exposed(&in_real_folder(file)) {
                 let remedy = format!(
                     "move it out or into a folder in `hide` and name it with {flag}, or set `root` to a subfolder"

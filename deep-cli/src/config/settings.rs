@@ -35,7 +35,8 @@ impl Settings {
         let mut settings: Vec<_> = file.into_iter().chain([usual]).collect();
         let servers = Servers::read(&config.mcp, &config.mcp_files, &settings[0])?;
         settings.extend(servers.files.iter().cloned());
-        let host = Host { workspace, database: place.database()?, settings, recording: None };
+        let database = place.database()?.file().map(Path::to_owned);
+        let host = Host { workspace, database, settings, recording: None };
         Ok(Self { config, source, servers, host, is_named: named.is_some() })
     }
 }

@@ -10,7 +10,7 @@ use std::sync::{Mutex, OnceLock};
 
 use crate::exit::{Failure, Result};
 use crate::letter_case::misnamed;
-use crate::terminal;
+use crate::{database, terminal};
 
 pub(crate) const FILE_NAME: &str = ".env";
 
@@ -26,6 +26,10 @@ pub(crate) fn load(workspace: &Path) {
         let file = file::read(&path);
         for fault in file.faults {
             terminal::note(format_args!("warning: {}: {fault}", path.display()));
+        }
+        if file.values.contains_key(database::VARIABLE) {
+            let (path, name) = (path.display(), database::VARIABLE);
+            terminal::note(format_args!("warning: {path}: {name} is ignored; set it in the environment"));
         }
         file.values
     });

@@ -6,6 +6,7 @@ mod async_subagents;
 mod bad_input;
 mod chat;
 mod config;
+mod database;
 mod env_file;
 mod guards;
 mod housekeeping;
@@ -20,6 +21,8 @@ mod replay;
 mod run;
 mod saved_files;
 mod serve;
+#[cfg(feature = "postgres")]
+mod services;
 mod support;
 #[cfg(feature = "otel")]
 mod telemetry;

@@ -15,18 +15,18 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const SERVE: [&str; 3] = ["serve", "--port", "0"];
 
 /// The program, which is killed when this is dropped.
-struct Serving {
+pub(crate) struct Serving {
     child: Child,
     address: String,
     key: &'static str,
 }
 
 impl Serving {
-    fn start(user: &User, flags: &[&str]) -> Self {
+    pub(crate) fn start(user: &User, flags: &[&str]) -> Self {
         Self::spawn(&mut user.command(&[&SERVE, flags].concat()))
     }
 
-    fn spawn(command: &mut Command) -> Self {
+    pub(crate) fn spawn(command: &mut Command) -> Self {
         let mut serving = Self { child: command.spawn().unwrap(), address: String::new(), key: "" };
         let stdout = BufReader::new(serving.child.stdout.as_mut().unwrap());
         let lines: Vec<String> = stdout.lines().take(2).map(Result::unwrap).collect();
@@ -55,13 +55,13 @@ impl Serving {
     }
 
     #[track_caller]
-    fn ok(&self, request: &str, body: Value) -> Value {
+    pub(crate) fn ok(&self, request: &str, body: Value) -> Value {
         let (status, reply) = self.send(request, &body);
         assert_eq!(status, 200, "{request}: {reply}");
         reply
     }
 
-    fn thread(&self) -> String {
+    pub(crate) fn thread(&self) -> String {
         self.ok("POST /threads", json!({}))["thread_id"].as_str().unwrap().to_owned()
     }
 
@@ -96,7 +96,7 @@ impl Drop for Serving {
     }
 }
 
-fn asking(prompt: &str) -> Value {
+pub(crate) fn asking(prompt: &str) -> Value {
     json!({ "assistant_id": "agent", "input": { "messages": [{ "role": "user", "content": prompt }] } })
 }
 

@@ -31,6 +31,10 @@ impl User {
 
     /// Starts a run on the thread `t` whose first request is never answered. Later requests get `reply`.
     pub(crate) fn stalled(reply: &'static str) -> (Self, Child) {
+        Self::stalled_with(reply, &[])
+    }
+
+    pub(crate) fn stalled_with(reply: &'static str, flags: &[&str]) -> (Self, Child) {
         let (arrived, arrival) = mpsc::channel();
         let mut arrived = Some(arrived);
         let user = Self::with(
@@ -43,7 +47,7 @@ impl User {
             })
             .unwrap(),
         );
-        let child = user.command(&["run", "--thread", "t", "Remember me"]).spawn().unwrap();
+        let child = user.command(&["run", "--thread", "t", "Remember me"]).args(flags).spawn().unwrap();
         arrival.recv_timeout(Duration::from_secs(60)).unwrap();
         (user, child)
     }

@@ -45,7 +45,8 @@ pub struct ShellBackend {
     disk: DiskBackend,
     /// The root as commands see it, unless that is `/`.
     shell_root: Option<VirtualPath>,
-    inherit_env: bool,
+    /// If the environment is inherited, the variables that are left out.
+    inherits_except: Option<Vec<OsString>>,
     env: Vec<(OsString, OsString)>,
     max_output_bytes: usize,
 }
@@ -57,7 +58,7 @@ impl ShellBackend {
         Self {
             disk,
             shell_root: shell_root.filter(|root| !root.is_root()),
-            inherit_env: false,
+            inherits_except: None,
             env: Vec::new(),
             max_output_bytes: DEFAULT_MAX_OUTPUT_BYTES,
         }
@@ -72,7 +73,12 @@ impl ShellBackend {
     /// Gives commands the environment of this process, except for models' keys
     /// ([`is_key_variable`](deep_models::is_key_variable)). Any other secret in it goes along.
     pub fn inherit_env(self) -> Self {
-        Self { inherit_env: true, ..self }
+        self.inherit_env_except::<OsString>([])
+    }
+
+    /// As [`inherit_env`](Self::inherit_env), without these variables too.
+    pub fn inherit_env_except<N: Into<OsString>>(self, names: impl IntoIterator<Item = N>) -> Self {
+        Self { inherits_except: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// Sets how much of a command's output is kept, both streams together. The default is 100,000 bytes.
@@ -84,9 +90,9 @@ impl ShellBackend {
         let mut command = Command::new(if cfg!(unix) { "/bin/sh" } else { "sh" });
         command.args(["-c", "--", text]).current_dir(self.disk.root()).stdin(Stdio::null());
         command.env_clear();
-        if self.inherit_env {
+        if let Some(withheld) = &self.inherits_except {
             let is_key = |name: &OsString| deep_models::is_key_variable(&name.to_string_lossy());
-            command.envs(std::env::vars_os().filter(|(name, _)| !is_key(name)));
+            command.envs(std::env::vars_os().filter(|(name, _)| !is_key(name) && !withheld.contains(name)));
         } else {
             command.envs(clean_environment(&[]));
         }

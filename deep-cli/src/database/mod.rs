@@ -1,0 +1,119 @@
+//! Finding and opening the database, and a thread in it.
+
+mod location;
+
+use std::sync::Arc;
+
+#[cfg(feature = "postgres")]
+use graph_checkpoint::Postgres;
+use graph_checkpoint::Sqlite;
+use graph_core::{Archive, Checkpointer, Store, ThreadRecord};
+
+pub(crate) use self::location::{
+    Location, SECRET_VARIABLES, VARIABLE, create_data_folder, data_folder, hide_passwords,
+};
+use crate::args::Place;
+use crate::exit::{Failure, Result};
+
+/// What a command may do to the database.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+    Create,
+}
+
+/// What every kind of database is.
+pub(crate) trait Storage: Checkpointer + Store {}
+
+impl<T: Checkpointer + Store> Storage for T {}
+
+/// An open database.
+pub(crate) struct Database {
+    pub storage: Arc<dyn Storage>,
+    pub archive: Archive,
+    driver: Driver,
+    location: Location,
+}
+
+enum Driver {
+    Sqlite(Sqlite),
+    #[cfg(feature = "postgres")]
+    Postgres(Postgres),
+}
+
+impl Database {
+    /// Lends the database to `work`, then closes it, so that SQLite's is one file again.
+    pub(crate) async fn with<T>(
+        place: &Place,
+        access: Access,
+        work: impl AsyncFnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
+        let location = place.database()?;
+        if place.is_unused()? && access == Access::Create {
+            create_data_folder()?;
+        } else if place.is_unused()? {
+            return Err(Failure::usage(format!(
+                "the workspace {:?} has no threads; start one with `deepgraph run`, or name a database with --db",
+                place.workspace()?
+            )));
+        }
+        let database = Self::open(location, access).await.map_err(Failure::usage)?;
+        let result = work(&database).await;
+        let closed = database.close().await;
+        result.and_then(|value| Ok(closed.map(|()| value)?))
+    }
+
+    pub(crate) async fn open(location: Location, access: Access) -> graph_core::Result<Self> {
+        let (read_only, create) = (access == Access::Read, access == Access::Create);
+        let (storage, driver): (Arc<dyn Storage>, _) = match &location {
+            Location::File(path) => {
+                let sqlite = Sqlite::builder(path).read_only(read_only).must_exist(!create).open().await?;
+                (Arc::new(sqlite.clone()), Driver::Sqlite(sqlite))
+            }
+            #[cfg(feature = "postgres")]
+            Location::Postgres(url) => {
+                let postgres =
+                    Postgres::builder(url).read_only(read_only).must_exist(!create).connect().await?;
+                (Arc::new(postgres.clone()), Driver::Postgres(postgres))
+            }
+        };
+        Ok(Self { archive: Archive::new(storage.clone()), storage, driver, location })
+    }
+
+    pub(crate) async fn close(self) -> graph_core::Result<()> {
+        match self.driver {
+            Driver::Sqlite(sqlite) => sqlite.close().await,
+            #[cfg(feature = "postgres")]
+            Driver::Postgres(postgres) => postgres.close().await,
+        }
+    }
+
+    #[cfg(feature = "temporal")]
+    pub(crate) fn postgres(&self) -> Option<&Postgres> {
+        match &self.driver {
+            Driver::Postgres(postgres) => Some(postgres),
+            Driver::Sqlite(_) => None,
+        }
+    }
+
+    /// Every thread, the most recently used last.
+    pub(crate) async fn threads(&self) -> Result<Vec<ThreadRecord>> {
+        Ok(self.archive.search().await?.into_iter().rev().collect())
+    }
+
+    /// The thread with this id, or else the most recent one.
+    pub(crate) async fn thread(&self, id: Option<&str>) -> Result<ThreadRecord> {
+        let location = &self.location;
+        match id {
+            Some(id) => self.archive.thread(&id.into()).await?.ok_or_else(|| {
+                Failure::usage(format!(
+                    "there is no thread `{id}` in {location}; `deepgraph threads` lists them"
+                ))
+            }),
+            None => self.threads().await?.pop().ok_or_else(|| {
+                Failure::usage(format!("there are no threads in {location}; start one with `deepgraph run`"))
+            }),
+        }
+    }
+}
