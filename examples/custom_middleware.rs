@@ -4,8 +4,10 @@
 
 use std::sync::Arc;
 
-use deep_harness::middleware::{Flow, Jump, ModelCall, ModelReply, NextModel, NextTool, ToolRequest};
-use deep_harness::{Agent, MESSAGES, Middleware, Tool, ToolContext, ToolOutput, async_trait};
+use deep_harness::middleware::{
+    Flow, Jump, Middleware, ModelCall, ModelReply, NextModel, NextTool, ToolRequest,
+};
+use deep_harness::{Agent, MESSAGES, Tool, ToolContext, ToolOutput, async_trait};
 use deep_models::{Message, ScriptedModel, ToolCall};
 use graph_core::reducer::{Append, Sum};
 use graph_core::{Channel, ChannelSpec, Channels, Context, NodeResult, Update};
@@ -49,7 +51,7 @@ impl Middleware for HelpDesk {
 
     /// Adds context to the request. The saved conversation does not change.
     async fn wrap_model_call(&self, call: ModelCall, _: &Context, next: NextModel) -> NodeResult<ModelReply> {
-        next.call(call.with_instructions(&format!("The customer is {}.", self.customer))).await
+        next.run(call.with_instructions(format!("The customer is {}.", self.customer))).await
     }
 
     /// Counts in a channel, so the count is saved, resumed and forked with the rest of the state.
@@ -65,7 +67,7 @@ impl Middleware for HelpDesk {
         next: NextTool,
     ) -> NodeResult<ToolOutput> {
         let name = request.call.name().to_owned();
-        let output = next.call(request).await?;
+        let output = next.run(request).await?;
         let entry = format!("{name}: {}", output.text());
         Ok(output.with_update(Update::new().write(&TOOL_LOG, [entry])))
     }

@@ -50,7 +50,7 @@ async fn main() -> anyhow::Result<()> {
 
     // From here on the file is read-only, and the model is a stand-in that cannot be called.
     let sqlite = Sqlite::builder(&database).read_only(true).open().await?;
-    let recording = Recording::read(&Archive::new(sqlite.clone()), &"ticket-1".into()).await?;
+    let recording = Recording::read(&Archive::new(sqlite.clone()), "ticket-1").await?;
     let stand_in = &recording.models()[0];
 
     for (title, prompt) in

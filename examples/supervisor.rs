@@ -5,7 +5,7 @@
 use common::{folder_with, prompt_or, say, say_more, show_tool, web_search};
 use deep_harness::backend::DiskBackend;
 use deep_harness::middleware::{Filesystem, SubAgentSpec, SubAgents};
-use deep_harness::{Activity, Agent, AgentEvent, ModelEvent, Output, Tool, ToolContext, ToolError};
+use deep_harness::{Activity, Agent, AgentEvent, ModelEvent, OutputEvent, Tool, ToolContext, ToolError};
 use deep_models::Model;
 use graph_core::NodeResult;
 use schemars::JsonSchema;
@@ -82,7 +82,7 @@ async fn main() -> common::Result {
             calculate,
         )]),
         SubAgentSpec::new("files", "Finds and reads the user's files.")
-            .middleware(Filesystem::new(DiskBackend::new(folder)?).with_tools(["ls", "read_file", "grep"])),
+            .middleware(Filesystem::new(DiskBackend::new(folder)?).only_tools(["ls", "read_file", "grep"])),
         SubAgentSpec::new("web", "Looks up anything else on the web.").tools([web_search()?]),
     ];
     // A plain agent has only what it is given, so its one tool is `task`.
@@ -96,7 +96,7 @@ async fn main() -> common::Result {
         let Some(event) = AgentEvent::of(&event) else { continue };
         match &event.activity {
             // The sub-agents' text is in this stream too. `agent` is empty for the supervisor's own.
-            Activity::Output(Output::Text { text }) if event.agent.is_empty() => say_more(text),
+            Activity::Output(OutputEvent::Text { text, .. }) if event.agent.is_empty() => say_more(text),
             Activity::Model(ModelEvent::Finished { .. }) if event.agent.is_empty() => say(""),
             // A retry starts its text afresh.
             Activity::Model(ModelEvent::Failed { code, .. }) => say(format!(" [{code}]")),

@@ -12,7 +12,10 @@ calls it, so no other file had to change.\x1b]0;a hostile title\x07\x1b[2J";
 fn main() -> std::io::Result<()> {
     let mut stumbles = 0;
     let server = TestServer::start(move |request| reply(request, &mut stumbles))?;
-    println!("{}", server.env().map(|(name, value)| format!("{name}={value}")).join("\n"));
+    println!(
+        "{}",
+        server.env().iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join("\n")
+    );
     loop {
         std::thread::park();
     }

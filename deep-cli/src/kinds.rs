@@ -89,9 +89,9 @@ pub(crate) fn tool_call(call: &ToolCall) -> String {
 /// An item of the todo list, with its mark.
 pub(crate) fn todo(todo: &Todo) -> String {
     let mark = match todo.status {
-        TodoStatus::Pending => ' ',
         TodoStatus::InProgress => '>',
         TodoStatus::Completed => 'x',
+        _ => ' ',
     };
     format!("[{mark}] {}", todo.content)
 }

@@ -27,13 +27,21 @@
 //! assert_eq!(Agent::answer(&outcome.state).as_deref(), Some("It is sunny."));
 //! # Ok(()) }
 //! ```
+//!
+//! | Feature | Adds | Default |
+//! | --- | --- | --- |
+//! | `disk` | `DiskBackend` | yes |
+//! | `shell` | `ShellBackend` and the sandboxes, and `disk` | yes |
+//! | `mcp` | The module `mcp`: tools from MCP servers | no |
+//! | `web` | The module `web`: the tool `internet_search` | no |
+//! | `async-subagents` | `AsyncSubAgents`: background tasks on other servers | no |
+//! | `suite` | `backend::suite`: checks for a backend of your own | no |
 
 mod agent;
 mod approval;
 pub mod backend;
 mod deep;
 mod error;
-mod limit_error;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 mod messages;
@@ -44,6 +52,7 @@ mod progress;
 mod remote;
 mod replay;
 mod scrub;
+mod text;
 mod tool;
 #[cfg(feature = "web")]
 pub mod web;
@@ -53,12 +62,11 @@ pub use approval::{ActionRequest, ApprovalRequest, ApprovalResponse, ApprovalRul
 pub use approval::{EditedAction, ReviewConfig};
 pub use async_trait::async_trait;
 pub use deep::{DeepAgentBuilder, GeneralPurpose, Profile};
-pub use error::BuildError;
-pub use limit_error::{LimitError, error_code};
+pub use error::{BuildError, LimitError, error_code};
 pub use messages::{MESSAGES, MessageId, Messages, conversation};
-pub use middleware::Middleware;
+use middleware::Middleware;
 pub use model::{call_model, call_model_aside, call_structured};
-pub use progress::{Activity, AgentEvent, ModelEvent, Output};
+pub use progress::{Activity, AgentEvent, ModelEvent, OutputEvent};
 pub use replay::{RecordedModel, Recording};
 pub use scrub::{Origin, Scrubber, Scrubbers};
 pub use tool::{Tool, ToolContext, ToolError, ToolEvent, ToolOutput};

@@ -2,11 +2,11 @@
 
 use std::error::Error;
 
-use deep_models::http::client_builder_for;
+use deep_models::__http::client_builder_for;
 use reqwest::header::HeaderValue;
 use reqwest::{Client, StatusCode, Url, redirect};
 
-use crate::error::abridged;
+use crate::text::abridged;
 
 const QUOTE_BYTES: usize = 2000;
 /// Anything shorter is a switch or a placeholder, and hiding it would garble the text.

@@ -69,8 +69,8 @@ impl Conversation {
     }
 
     /// The messages, oldest first. Skipping takes constant time.
-    pub fn iter(&self) -> Messages<'_> {
-        Messages { conversation: self, range: 0..self.len() }
+    pub fn iter(&self) -> ConversationIter<'_> {
+        ConversationIter { conversation: self, range: 0..self.len() }
     }
 
     /// The totals over its messages: the source's if it keeps them, or else from one pass.
@@ -107,12 +107,6 @@ impl<const N: usize> From<[Message; N]> for Conversation {
     }
 }
 
-impl From<Arc<dyn MessageSource>> for Conversation {
-    fn from(source: Arc<dyn MessageSource>) -> Self {
-        Self::from_source(source)
-    }
-}
-
 impl FromIterator<Message> for Conversation {
     fn from_iter<I: IntoIterator<Item = Message>>(messages: I) -> Self {
         Vec::from_iter(messages).into()
@@ -121,9 +115,9 @@ impl FromIterator<Message> for Conversation {
 
 impl<'a> IntoIterator for &'a Conversation {
     type Item = &'a Message;
-    type IntoIter = Messages<'a>;
+    type IntoIter = ConversationIter<'a>;
 
-    fn into_iter(self) -> Messages<'a> {
+    fn into_iter(self) -> ConversationIter<'a> {
         self.iter()
     }
 }
@@ -142,12 +136,12 @@ impl fmt::Debug for Conversation {
 
 /// An iterator over a [`Conversation`].
 #[derive(Clone, Debug)]
-pub struct Messages<'a> {
+pub struct ConversationIter<'a> {
     conversation: &'a Conversation,
     range: Range<usize>,
 }
 
-impl<'a> Iterator for Messages<'a> {
+impl<'a> Iterator for ConversationIter<'a> {
     type Item = &'a Message;
 
     fn next(&mut self) -> Option<&'a Message> {
@@ -163,7 +157,7 @@ impl<'a> Iterator for Messages<'a> {
     }
 }
 
-impl DoubleEndedIterator for Messages<'_> {
+impl DoubleEndedIterator for ConversationIter<'_> {
     fn next_back(&mut self) -> Option<Self::Item> {
         self.conversation.get(self.range.next_back()?)
     }
@@ -173,4 +167,4 @@ impl DoubleEndedIterator for Messages<'_> {
     }
 }
 
-impl ExactSizeIterator for Messages<'_> {}
+impl ExactSizeIterator for ConversationIter<'_> {}

@@ -17,6 +17,7 @@ pub enum Delta {
     /// More of the reasoning.
     Reasoning(String),
     /// More of a tool call.
+    #[non_exhaustive]
     ToolCall {
         /// The call's position among the reply's calls.
         index: usize,
@@ -25,6 +26,13 @@ pub enum Delta {
         /// More of the arguments' JSON text.
         arguments: String,
     },
+}
+
+impl Delta {
+    /// More of the call at `index`, for a model of your own to send.
+    pub fn tool_call(index: usize, name: impl Into<String>, arguments: impl Into<String>) -> Self {
+        Self::ToolCall { index, name: name.into(), arguments: arguments.into() }
+    }
 }
 
 /// Receives deltas. The model reads no further until [`send`](Self::send) returns.
@@ -57,8 +65,7 @@ pub(crate) fn split(message: &Message, size: usize) -> Vec<Delta> {
     deltas.extend(pieces(&message.reasoning(), size).map(|piece| Delta::Reasoning(piece.into())));
     deltas.extend(pieces(&message.text(), size).map(|piece| Delta::Text(piece.into())));
     for (index, call) in message.tool_calls().iter().enumerate() {
-        let delta =
-            |piece: &str| Delta::ToolCall { index, name: call.name().into(), arguments: piece.into() };
+        let delta = |piece: &str| Delta::tool_call(index, call.name(), piece);
         match call.written_arguments().as_str() {
             "" => deltas.push(delta("")),
             arguments => deltas.extend(pieces(arguments, size).map(delta)),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum ErrorKind {
+pub enum ModelErrorKind {
     /// The model is set up wrongly: a missing key or name, a bad URL, an untrusted certificate.
     Config,
     /// The server refused the key.
@@ -35,7 +35,23 @@ pub enum ErrorKind {
     Other,
 }
 
-impl ErrorKind {
+impl ModelErrorKind {
+    /// Every kind. A later release may add to it.
+    pub const ALL: &[Self] = &[
+        Self::Config,
+        Self::Auth,
+        Self::RateLimit,
+        Self::Quota,
+        Self::ContextOverflow,
+        Self::Connection,
+        Self::Timeout,
+        Self::Server,
+        Self::BadRequest,
+        Self::IncompleteStream,
+        Self::Decode,
+        Self::Other,
+    ];
+
     /// A code for programs and logs, which stays the same across releases.
     pub fn code(self) -> &'static str {
         match self {
@@ -62,7 +78,7 @@ impl ErrorKind {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct ModelError {
-    kind: ErrorKind,
+    kind: ModelErrorKind,
     message: String,
     status: Option<u16>,
     retry_after: Option<Duration>,
@@ -70,7 +86,7 @@ pub struct ModelError {
 
 impl ModelError {
     /// An error whose `message` names the cause and, if it can, the remedy.
-    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), status: None, retry_after: None }
     }
 
@@ -87,7 +103,7 @@ impl ModelError {
     }
 
     /// The kind of failure.
-    pub fn kind(&self) -> ErrorKind {
+    pub fn kind(&self) -> ModelErrorKind {
         self.kind
     }
 
@@ -103,7 +119,7 @@ impl ModelError {
 
     /// Whether the same request may succeed later.
     pub fn is_retryable(&self) -> bool {
-        use ErrorKind::{Connection, IncompleteStream, RateLimit, Server, Timeout};
+        use ModelErrorKind::{Connection, IncompleteStream, RateLimit, Server, Timeout};
         matches!(self.kind, RateLimit | Connection | Timeout | Server | IncompleteStream)
     }
 

@@ -1,7 +1,6 @@
 //! The names of the variables that hold providers' secrets.
 
-/// The variables that providers' secrets are read from. Keep them from a process that a model can instruct.
-pub const KEY_VARIABLES: &[&str] = &[
+pub(crate) const KEY_VARIABLES: &[&str] = &[
     "ANTHROPIC_API_KEY",
     "AWS_ACCESS_KEY_ID",
     "AWS_BEARER_TOKEN_BEDROCK",
@@ -15,7 +14,8 @@ pub const KEY_VARIABLES: &[&str] = &[
     "OPENAI_API_KEY",
 ];
 
-/// Whether a variable is one of [`KEY_VARIABLES`], or is named like a model's key: it has `_API_KEY` in it.
+/// Whether a provider's secret is read from this variable, or it is named like a model's key: it has `_API_KEY`
+/// in it. Keep such variables from a process that a model can instruct.
 pub fn is_key_variable(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     name.contains("_API_KEY") || KEY_VARIABLES.contains(&name.as_str())

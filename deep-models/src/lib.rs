@@ -1,9 +1,16 @@
 //! Chat messages and the models that answer them.
 //!
-//! A [`ChatModel`] turns a [`ChatRequest`] into one assistant [`Message`]. This crate has a client for
-//! the main providers and any OpenAI-compatible server (`Model`, features `openai`, `genai` and `bedrock`),
-//! a [`ScriptedModel`] for tests, and a scripted
-//! HTTP server for tests of whole programs (`test_server`, feature `test-server`).
+//! A [`ChatModel`] turns a [`ChatRequest`] into one assistant [`Message`]. `Model` is the client for the main
+//! providers, and a [`ScriptedModel`] stands in for it in tests.
+//!
+//! | Feature | Adds | Default |
+//! | --- | --- | --- |
+//! | `openai` | `Model`, for OpenAI and any compatible server | yes |
+//! | `anthropic`, `gemini`, `bedrock` | That provider, and `openai` | yes |
+//! | `json-schema` | Typed answers by a schema that is known only at run time | no |
+//! | `test-server` | `test_server`, a scripted HTTP server for tests of whole programs | no |
+//!
+//! Features and modules whose names start with `_` are internal, and may change in any release.
 //!
 //! ```
 //! use deep_models::{ChatModel, ChatRequest, Message, ScriptedModel};
@@ -17,6 +24,10 @@
 //! # }
 //! ```
 
+#[cfg(feature = "_http")]
+#[doc(hidden)]
+#[path = "http.rs"]
+pub mod __http;
 #[cfg(feature = "openai")]
 mod client;
 mod conversation;
@@ -24,9 +35,6 @@ mod delta;
 mod digest;
 mod error;
 mod format;
-#[cfg(feature = "http")]
-#[doc(hidden)]
-pub mod http;
 mod keys;
 mod message;
 mod model;
@@ -42,12 +50,12 @@ mod totals;
 pub use async_trait::async_trait;
 #[cfg(feature = "openai")]
 pub use client::{Effort, Model, ModelBuilder, PromptCache, SendReasoning};
-pub use conversation::{Conversation, MessageSource, Messages};
+pub use conversation::{Conversation, ConversationIter, MessageSource};
 pub use delta::{Delta, DeltaSink};
-pub use error::{ErrorKind, ModelError};
+pub use error::{ModelError, ModelErrorKind};
 pub use format::ResponseFormat;
-pub use keys::{KEY_VARIABLES, is_key_variable};
-pub use message::{Block, FinishReason, Image, Message, NotAMessage, Reasoning, Role, ToolStatus, Usage};
+pub use keys::is_key_variable;
+pub use message::{Block, FinishReason, Image, Message, NotAMessage, Reasoning, Role, TokenUsage};
 pub use model::ChatModel;
 pub use request::{ChatRequest, Settings, ToolChoice};
 pub use scripted::ScriptedModel;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{ChatModel, ChatRequest, DeltaSink, ErrorKind, Message, ModelError, delta};
+use crate::{ChatModel, ChatRequest, DeltaSink, Message, ModelError, ModelErrorKind, delta};
 
 const PIECE_BYTES: usize = 8;
 
@@ -58,7 +58,7 @@ impl ScriptedModel {
             lock(&results).pop_front().unwrap_or_else(|| {
                 let message =
                     format!("the scripted model has no reply left (it had {count}); add one to its script");
-                Err(ModelError::new(ErrorKind::Other, message))
+                Err(ModelError::new(ModelErrorKind::Other, message))
             })
         })
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 /// Estimates how many tokens a text takes, without a vocabulary.
 ///
 /// A token is about four ASCII characters, but little more than one Chinese character. Prefer the
-/// [`Usage`](crate::Usage) that a provider reports once there is one.
+/// [`TokenUsage`](crate::TokenUsage) that a provider reports once there is one.
 ///
 /// ```
 /// use deep_models::estimate_tokens;

@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 use deep_harness::Tool;
-use deep_harness::web::{Provider, WebSearch};
+use deep_harness::web::{SearchProvider, WebSearch};
 
 /// The words on the command line, or `default` if there are none.
 pub fn prompt_or(default: &str) -> String {
@@ -31,10 +31,5 @@ pub fn folder_with(name: &str, samples: &[(&str, &str)]) -> Result<PathBuf> {
 
 /// The tool `internet_search`, through Tavily.
 pub fn web_search() -> Result<Tool> {
-    let key = env::var("TAVILY_API_KEY").ok().context("this example searches the web; set TAVILY_API_KEY")?;
-    let mut search = WebSearch::new(Provider::Tavily, key);
-    if let Ok(url) = env::var("TAVILY_BASE_URL") {
-        search = search.base_url(url);
-    }
-    Ok(search.build()?)
+    Ok(WebSearch::from_env(SearchProvider::Tavily)?.build()?)
 }

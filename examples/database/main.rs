@@ -66,7 +66,7 @@ async fn main() -> common::Result {
             drop_table(writer.clone(), args, context)
         }))
         // The database is outside this folder, so `delete` cannot reach it.
-        .middleware(Filesystem::new(DiskBackend::new(folder.join("exports"))?).with_tools(["ls", "delete"]))
+        .middleware(Filesystem::new(DiskBackend::new(folder.join("exports"))?).only_tools(["ls", "delete"]))
         .interrupt_on("drop_table")
         .interrupt_on("delete")
         // A fourth query gets an error. A model that keeps asking is stopped by the second limit.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use common::printable;
-use deep_harness::backend::{DiskBackend, Files, MAX_FILE_BYTES, StateBackend};
+use deep_harness::backend::{DiskBackend, Files, StateBackend};
 use deep_harness::{Tool, ToolContext, ToolError};
 use graph_core::NodeResult;
 use schemars::JsonSchema;
@@ -61,7 +61,7 @@ async fn save(report: Report, folder: Folder, context: ToolContext) -> NodeResul
     let notes = Files::new(Arc::new(StateBackend::new()), &context, context.state());
     let mut page = format!("{}\n", summary.trim());
     for section in sections {
-        page += &format!("\n{}\n", notes.read_text(section, MAX_FILE_BYTES).await?.trim());
+        page += &format!("\n{}\n", notes.read_text(section, u64::MAX).await?.trim());
     }
     Files::outside_run(folder.disk).write(format!("/{path}"), &printable(&page)).await?;
     Ok(format!("Saved {}", folder.path.join(path).display()))

@@ -45,7 +45,7 @@ impl Scene {
         let losing = wrap_tool_call("losing", move |request, _, next| {
             let lost = loses.swap(false, Ordering::Relaxed).then(|| lost.clone());
             async move {
-                let output = next.call(request).await;
+                let output = next.run(request).await;
                 if let Some(lost) = lost {
                     lost.send(()).unwrap();
                     std::future::pending::<()>().await;
@@ -70,7 +70,8 @@ impl Scene {
             AsyncSubAgent::new("worker", "Works.", format!("http://{}", listening.address()), "work");
         tokio::spawn(listening.serve_until(std::future::pending()));
 
-        let remote = AsyncSubAgents::new([remote.header("x-api-key", key).update_strategy(strategy)]);
+        let remote =
+            AsyncSubAgents::new([remote.with_header("x-api-key", key).with_update_strategy(strategy)]);
         let parent = Agent::builder(ScriptedModel::from_fn(puppet)).middleware(remote).middleware(losing);
         let parent = parent.checkpointer(graph_checkpoint::Memory::new()).build().unwrap();
         Self { parent, archive: Archive::new(database), hanging, loses_a_result, _folder: folder }

@@ -116,8 +116,7 @@ impl Chat<'_> {
                     return Ok(Some(Choice::Yes));
                 }
                 ("n" | "no" | "reject", why) if case.allows(Reject) => {
-                    let message = (!why.is_empty()).then(|| why.to_owned());
-                    return Ok(Some(Choice::Instead(Decision::Reject { message })));
+                    return Ok(Some(Choice::Instead(Decision::reject(why))));
                 }
                 ("r" | "respond", text) if case.allows(Respond) && !text.is_empty() => {
                     return Ok(Some(Choice::Instead(Decision::respond(text))));

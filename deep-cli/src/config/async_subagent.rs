@@ -54,11 +54,11 @@ impl RemoteAgent {
 
     fn as_written(&self) -> AsyncSubAgent {
         AsyncSubAgent::new(&self.name, &self.description, &self.url, &self.graph_id)
-            .set(&self.headers, |agent, (name, value)| agent.header(name, value))
-            .set(self.update_strategy, AsyncSubAgent::update_strategy)
+            .set(&self.headers, |agent, (name, value)| agent.with_header(name, value))
+            .set(self.update_strategy, AsyncSubAgent::with_update_strategy)
             .set(
                 self.timeout.map(|seconds| Duration::from_secs(seconds.get().into())),
-                AsyncSubAgent::timeout,
+                AsyncSubAgent::with_timeout,
             )
     }
 }

@@ -95,8 +95,8 @@ impl Host {
             (Kind::Disk, None) => Arc::new(self.disk(&storage)?),
             (Kind::Disk, Some(shell)) => {
                 let local = ShellBackend::new(self.disk(&storage)?)
-                    .set(shell.env, |local, (name, value)| local.env(name, value))
-                    .set(shell.max_output_bytes, ShellBackend::max_output_bytes);
+                    .set(shell.env, |local, (name, value)| local.with_env(name, value))
+                    .set(shell.max_output_bytes, ShellBackend::with_max_output_bytes);
                 Arc::new(if shell.inherit_env { local.inherit_env_except(SECRET_VARIABLES) } else { local })
             }
             (Kind::Bubblewrap | Kind::Command, _) if is_shell_refused => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use deep_harness::backend::Backend;
-use deep_harness::middleware::{FileOperation, Filesystem, Memory, MemorySource, Skills};
+use deep_harness::middleware::{FileOperation, Filesystem, MemoryFiles, MemorySource, Skills};
 use serde::Deserialize;
 
 use super::Configure;
@@ -18,8 +18,8 @@ pub(super) struct MemoryOptions {
 }
 
 impl MemoryOptions {
-    pub(super) fn build(self, files: Vec<String>, backend: &Arc<dyn Backend>) -> Result<Memory> {
-        let mut memory = Memory::new().set(self.max_bytes, Memory::with_max_bytes);
+    pub(super) fn build(self, files: Vec<String>, backend: &Arc<dyn Backend>) -> Result<MemoryFiles> {
+        let mut memory = MemoryFiles::new().set(self.max_bytes, MemoryFiles::with_max_bytes);
         for file in files {
             memory = memory.with_source(match in_home(&file)? {
                 Some(own) => MemorySource::on_disk(own)
@@ -52,7 +52,7 @@ impl SkillOptions {
             .set(self.more_note, Skills::with_more_note)
             .set(self.budget, Skills::with_budget)
             .set(self.max_bytes, Skills::with_max_bytes)
-            .set(self.part_bytes, Skills::with_part_bytes)
+            .set(self.part_bytes, Skills::with_max_part_bytes)
     }
 }
 

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use deep_harness::Middleware;
-use deep_harness::middleware::{self, Allowance, AtLimit, ModelCallLimit, Price, ToolCallLimit};
+use deep_harness::middleware::{self, Allowance, AtLimit, Middleware, ModelCallLimit, Price, ToolCallLimit};
 use serde::Deserialize;
 
 use super::Configure;
@@ -105,7 +104,7 @@ impl Budget {
                 let price = Price::per_million(input.0, output.0)
                     .set(cached.map(|price| price.0), Price::with_cached)
                     .set(cache_write.map(|price| price.0), Price::with_cache_write);
-                budget.price(model, price)
+                budget.with_price(model, price)
             },
         )
     }
@@ -114,10 +113,10 @@ impl Budget {
 impl From<Amounts> for Allowance {
     fn from(Amounts { calls, tokens, cost, seconds }: Amounts) -> Self {
         Self::new()
-            .set(calls, Self::calls)
-            .set(tokens, Self::tokens)
-            .set(cost.map(|cost| cost.0), Self::cost)
-            .set(seconds.map(Amount::seconds), Self::time)
+            .set(calls, Self::with_calls)
+            .set(tokens, Self::with_tokens)
+            .set(cost.map(|cost| cost.0), Self::with_cost)
+            .set(seconds.map(Amount::seconds), Self::with_time)
     }
 }
 

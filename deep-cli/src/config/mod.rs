@@ -30,7 +30,7 @@ use std::sync::Arc;
 
 use deep_harness::backend::Backend;
 use deep_harness::mcp::McpSettings;
-use deep_harness::middleware::{AsyncSubAgents, Filesystem, Memory, Permission, Skills, Todos};
+use deep_harness::middleware::{AsyncSubAgents, Filesystem, MemoryFiles, Permission, Skills, Todos};
 use deep_harness::{Agent, DeepAgentBuilder, Recording};
 use serde::Deserialize;
 
@@ -196,7 +196,7 @@ impl Config {
         };
         if !self.memory.is_empty() {
             let memory = self.memory_options.build(self.memory, files.backend())?;
-            agent = agent.middleware(memory.set(texts.memory, Memory::with_instructions));
+            agent = agent.middleware(memory.set(texts.memory, MemoryFiles::with_instructions));
         }
         if !self.async_subagents.is_empty() {
             let remote = self.async_subagents.iter().map(|remote| remote.build(host.recording.is_some()));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use deep_harness::DeepAgentBuilder;
 use deep_harness::middleware::{ModelFallback, ModelRetry, ToolRetry};
-use deep_models::{ErrorKind, ModelError};
+use deep_models::{ModelError, ModelErrorKind};
 use graph_core::Retry;
 use serde::{Deserialize, de};
 
@@ -61,28 +61,14 @@ enum OnFailure {
 
 /// The kind of model failure that a code stands for.
 #[derive(PartialEq)]
-struct ModelCode(ErrorKind);
+struct ModelCode(ModelErrorKind);
 
 impl<'de> Deserialize<'de> for ModelCode {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        use ErrorKind::*;
-        let kinds = [
-            Config,
-            Auth,
-            RateLimit,
-            Quota,
-            ContextOverflow,
-            Connection,
-            Timeout,
-            Server,
-            BadRequest,
-            IncompleteStream,
-            Decode,
-            Other,
-        ];
         let code = String::deserialize(deserializer)?;
-        kinds.into_iter().find(|kind| kind.code() == code).map(Self).ok_or_else(|| {
-            let valid = kinds.map(|kind| format!("`{}`", kind.code())).join(", ");
+        ModelErrorKind::ALL.iter().copied().find(|kind| kind.code() == code).map(Self).ok_or_else(|| {
+            let valid = ModelErrorKind::ALL.iter().map(|kind| format!("`{}`", kind.code()));
+            let valid = valid.collect::<Vec<_>>().join(", ");
             de::Error::custom(format!("unknown variant `{code}`, expected one of {valid}"))
         })
     }
@@ -122,7 +108,7 @@ impl ModelRetries {
             if self.ends_with_notice() { ModelRetry::new().ending_with_notice() } else { ModelRetry::new() };
         retry
             .with_policy(self.backoff.policy(self.max_retries))
-            .set(self.max_retry_after_seconds.map(Amount::seconds), ModelRetry::with_longest_retry_after)
+            .set(self.max_retry_after_seconds.map(Amount::seconds), ModelRetry::with_max_retry_after)
             .set(self.retry_on.map(is_among), ModelRetry::when)
     }
 }
@@ -139,13 +125,13 @@ impl Fallback {
 impl ToolRetries {
     pub(super) fn build(self) -> ToolRetry {
         let retry = if self.on_failure == Some(OnFailure::Error) {
-            ToolRetry::new().failing_run()
+            ToolRetry::new().ending_run()
         } else {
             ToolRetry::new()
         };
         retry
             .with_policy(self.backoff.policy(self.max_retries))
-            .set(self.tools, ToolRetry::only)
+            .set(self.tools, ToolRetry::only_tools)
             .despite_side_effects(self.despite_side_effects)
             .set(self.retry_on, |retry, codes| {
                 retry.when(move |error| codes.iter().any(|code| code == error.code()))

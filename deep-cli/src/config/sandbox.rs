@@ -28,7 +28,7 @@ impl Host {
                 None => prefix.start().await?,
             }
         };
-        Ok(sandbox.set(shell.max_output_bytes, SandboxBackend::max_output_bytes))
+        Ok(sandbox.set(shell.max_output_bytes, SandboxBackend::with_max_output_bytes))
     }
 
     fn bubblewrap(&self, storage: Storage) -> Result<Bubblewrap, Mistake> {

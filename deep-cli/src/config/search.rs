@@ -4,7 +4,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use deep_harness::Tool;
-use deep_harness::web::{Provider, WebSearch};
+use deep_harness::web::{SearchProvider, WebSearch};
 use serde::Deserialize;
 
 use super::Configure;
@@ -15,7 +15,7 @@ use crate::exit::{Failure, Result};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"a table such as { provider = "tavily" }"#)]
 pub(super) struct Search {
-    provider: Provider,
+    provider: SearchProvider,
     base_url: Option<String>,
     timeout: Option<NonZeroU32>,
     fetch_pages: Option<bool>,

@@ -100,10 +100,10 @@ impl Summaries {
             .set(self.archive_note, Summarization::with_archive_note)
             .set(self.result_note, Summarization::with_result_note)
             .set(self.archive_folder, Summarization::with_archive_folder)
-            .set(self.input_limit, Summarization::with_input_limit)
+            .set(self.input_limit, Summarization::with_max_input_tokens)
             .set(self.budget, Summarization::with_budget)
             .set(self.reserved_output, Summarization::with_reserved_output)
-            .set(self.piece_tokens, Summarization::with_piece_tokens)
+            .set(self.piece_tokens, Summarization::with_max_piece_tokens)
             .set(self.overflow_retries, Summarization::with_overflow_retries)
             .set(truncation, Summarization::with_argument_truncation))
     }
@@ -115,7 +115,7 @@ impl Truncation {
             .set(self.trigger.map(OneOrMany::any), ArgumentTruncation::with_trigger)
             .set(self.keep.map(|keep| keep.0), ArgumentTruncation::with_keep)
             .set(self.max_chars, ArgumentTruncation::with_max_chars)
-            .set(self.tools, ArgumentTruncation::with_tools)
+            .set(self.tools, ArgumentTruncation::only_tools)
             .set(self.marker, ArgumentTruncation::with_marker)
     }
 }

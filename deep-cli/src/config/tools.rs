@@ -90,7 +90,7 @@ impl FileTools {
     pub(super) fn build(self, backend: impl Backend) -> Filesystem {
         Filesystem::new(backend)
             .with_limits(|limits| self.change(limits))
-            .set(self.tools, Filesystem::with_tools)
+            .set(self.tools, Filesystem::only_tools)
             .set(self.eviction_folder, Filesystem::with_eviction_folder)
     }
 

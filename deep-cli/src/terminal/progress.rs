@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use deep_harness::middleware::{Todo, TodoStatus};
-use deep_harness::{Activity, AgentEvent, ModelEvent, Output, ToolEvent};
+use deep_harness::{Activity, AgentEvent, ModelEvent, OutputEvent, ToolEvent};
 use deep_models::{FinishReason, ToolCall};
 use graph_core::Namespace;
 use serde_json::Value;
@@ -51,14 +51,14 @@ impl Progress {
         }
         let source = &event.source;
         match event.activity {
-            Activity::Output(Output::Text { text }) => {
+            Activity::Output(OutputEvent::Text { text, .. }) => {
                 if let Some(screen) = self.screen.as_mut().filter(|_| source.is_root()) {
                     screen.text(&text);
                     self.last_text = Some(Instant::now());
                 }
                 self.said.entry(event.source).or_default().push_str(&text);
             }
-            Activity::Output(Output::Custom { value }) => {
+            Activity::Output(OutputEvent::Custom { value, .. }) => {
                 describe(&value).into_iter().for_each(|line| self.line(source, Style::Yellow, &line));
             }
             Activity::Model(model) => self.model(source, model),
@@ -223,9 +223,9 @@ impl Progress {
 /// An item of the todo list.
 pub(crate) fn todo_row(todo: &Todo) -> Row {
     let style = match todo.status {
-        TodoStatus::Pending => Style::Plain,
         TodoStatus::InProgress => Style::Cyan,
         TodoStatus::Completed => Style::Dim,
+        _ => Style::Plain,
     };
     let line = kinds::todo(&Todo::new(brief(&todo.content, PREVIEW), todo.status));
     (style, line)

@@ -1,6 +1,6 @@
 //! Limits, budgets, retries and fallback in agent.toml.
 
-use deep_models::Usage;
+use deep_models::TokenUsage;
 use deep_models::test_server::{Reply, TestServer};
 use serde_json::json;
 
@@ -39,7 +39,7 @@ fn a_call_that_a_kill_cut_off_still_counts_against_the_budget() {
 
 #[test]
 fn money_is_counted_from_the_prices_across_processes() {
-    let mut usage = Usage::new(1_000_000, 100_000);
+    let mut usage = TokenUsage::new(1_000_000, 100_000);
     usage.cached_tokens = 500_000;
     let user = User::new([say("One.").with_usage(usage)]);
     let budget = |model| {

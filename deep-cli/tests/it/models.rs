@@ -107,7 +107,10 @@ fn thinking_survives_the_database_and_the_key_never_enters_it() {
     let run = |code, args: &[&str]| {
         let mut command =
             user.command(&[args, &["--config", "agent.toml", "--thread", "t", "--db", "../a.db"]].concat());
-        command.envs(deep_models::KEY_VARIABLES.iter().chain(&["ROUTER_API_KEY"]).map(|name| (name, KEY)));
+        let variables = "ANTHROPIC_API_KEY AWS_ACCESS_KEY_ID AWS_BEARER_TOKEN_BEDROCK AWS_SECRET_ACCESS_KEY \
+            AWS_SESSION_TOKEN DASHSCOPE_API_KEY DEEPSEEK_API_KEY GEMINI_API_KEY GOOGLE_API_KEY OLLAMA_API_KEY \
+            OPENAI_API_KEY ROUTER_API_KEY";
+        command.envs(variables.split(' ').map(|name| (name, KEY)));
         let printed =
             Printed::of(command.env("ANTHROPIC_BASE_URL", user.server.base_url()).output().unwrap(), code);
         assert!(!printed.stderr.contains(KEY), "{}", printed.stderr);

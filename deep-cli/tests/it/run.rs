@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use deep_models::Usage;
+use deep_models::TokenUsage;
 use serde_json::json;
 
 use crate::support::*;
@@ -33,7 +33,7 @@ fn each_workspace_has_its_own_threads() {
 
 #[test]
 fn a_thread_continues_and_sums_its_usage() {
-    let spent = |text| say(text).with_usage(Usage::new(10, 3));
+    let spent = |text| say(text).with_usage(TokenUsage::new(10, 3));
     let user = User::new([spent("One."), spent("Other."), spent("Two.")]);
     for (thread, prompt) in [("a", "First"), ("b", "Unrelated"), ("a", "Second")] {
         user.exits(0, &["run", "--thread", thread, prompt]);

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::mpsc;
 
-use deep_models::Usage;
+use deep_models::TokenUsage;
 
 use crate::support::{Printed, User, calls, read_file, say, task};
 
@@ -76,7 +76,7 @@ fn spans_form_one_tree_and_hold_no_text_or_key() {
         calls([task("general-purpose", "PRIVATE task")]),
         calls([read_file("/PRIVATE.txt")]),
         say("PRIVATE report"),
-        say("PRIVATE answer").with_usage(Usage::new(321, 45)),
+        say("PRIVATE answer").with_usage(TokenUsage::new(321, 45)),
     ]);
     let mut command = user.command(&["run", "--thread", "t", "PRIVATE prompt"]);
     command.env("OPENAI_API_KEY", "sk-PRIVATE-0123456789").env("OTEL_EXPORTER_OTLP_ENDPOINT", address);

@@ -5,10 +5,11 @@ use deep_models::ChatModel;
 use deep_models::structured::Structured;
 use graph_core::{ChannelSpec, Checkpointer, Migration, Store};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::{Agent, Parts, graph};
-use crate::error::listed;
 use crate::middleware::StructuredOutput;
+use crate::text::listed;
 use crate::{ApprovalRule, BuildError, Middleware, Tool};
 
 /// Sets up an [`Agent`].
@@ -99,13 +100,12 @@ impl AgentBuilder {
         self
     }
 
-    /// Adds a middleware, inside those added so far.
+    /// Adds a middleware, inside those added so far. To share one with other agents, give an `Arc` of it.
     pub fn middleware(self, middleware: impl Middleware) -> Self {
         self.shared_middleware(Arc::new(middleware))
     }
 
-    /// Adds a middleware that other agents use too.
-    pub fn shared_middleware(mut self, middleware: Arc<dyn Middleware>) -> Self {
+    pub(crate) fn shared_middleware(mut self, middleware: Arc<dyn Middleware>) -> Self {
         self.middleware.push(middleware);
         self
     }
@@ -229,6 +229,11 @@ impl AgentBuilder {
                     "the tool name `{name}` must be 1 to 64 ASCII letters, digits, `_` or `-`"
                 ));
             }
+            if !takes_an_object(&tool) {
+                mistakes.push(format!(
+                    "the tool `{name}` takes a bare value, but a model sends named arguments; make it a field of a struct"
+                ));
+            }
             if let Some(first) = owners.insert(name.clone(), owner.clone()) {
                 mistakes
                     .push(format!("the tool `{name}` is added by {first} and again by {owner}; rename one"));
@@ -277,5 +282,23 @@ impl AgentBuilder {
         let of_middleware =
             self.middleware.iter().flat_map(|middleware| middleware.approval_rules()).filter(has_tool);
         self.rules.iter().cloned().chain(of_middleware).collect()
+    }
+}
+
+fn takes_an_object(tool: &Tool) -> bool {
+    match &tool.spec().schema()["type"] {
+        Value::Null => true,
+        Value::Array(kinds) => kinds.iter().any(|kind| kind == "object"),
+        kind => kind == "object",
+    }
+}
+
+impl std::fmt::Debug for AgentBuilder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("AgentBuilder")
+            .field("name", &self.name)
+            .field("tools", &self.tools)
+            .field("middleware", &self.middleware)
+            .finish_non_exhaustive()
     }
 }

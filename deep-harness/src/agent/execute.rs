@@ -8,9 +8,9 @@ use graph_core::{Effect, NodeError, NodeResult, SavedUpdate};
 use serde::{Deserialize, Serialize};
 
 use crate::approval::{call_digest, review_for};
-use crate::error::listed;
 use crate::middleware::{Accounts, NextTool, ToolRequest};
 use crate::replay::{ExecutedCall, keeping_causes};
+use crate::text::listed;
 use crate::{Origin, Scrubbers, Tool, ToolContext, ToolError, ToolOutput};
 
 /// How a call ended, as the journal keeps it.

@@ -128,7 +128,7 @@ async fn ask_model(
     let mut request = ChatRequest::new(conversation).with_tools(parts.specs.clone());
     request.system.clone_from(&parts.system);
     let call = ModelCall { model: parts.model.clone(), request, state };
-    let reply = NextModel { parts, position: 0, context }.call(call).await?;
+    let reply = NextModel { parts, position: 0, context }.run(call).await?;
     if reply.message.role() != Role::Assistant {
         return Err(NodeError::msg(format!(
             "a reply must be an assistant message, not a {} one",

@@ -21,6 +21,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use deep_models::{ChatModel, Message, Role, ToolSpec};
+use graph_core::wire::JsonGraph;
 use graph_core::{Channels, Graph, Update};
 
 pub use self::builder::AgentBuilder;
@@ -76,6 +77,18 @@ impl Deref for Agent {
 
     fn deref(&self) -> &Graph<Channels> {
         &self.graph
+    }
+}
+
+impl From<&Agent> for JsonGraph {
+    fn from(agent: &Agent) -> Self {
+        Self::from(&agent.graph)
+    }
+}
+
+impl From<Agent> for JsonGraph {
+    fn from(agent: Agent) -> Self {
+        Self::from(agent.graph)
     }
 }
 

@@ -14,7 +14,7 @@ use super::Parts;
 use super::batches::group;
 use super::pairing::Turn;
 use crate::approval::{call_digest, review_for};
-use crate::error::listed;
+use crate::text::listed;
 use crate::{ApprovalRequest, ApprovalResponse, Decision, EditedAction, MESSAGES, ToolError, ToolEvent};
 
 /// The last calls that were cleared to run.

@@ -11,9 +11,9 @@ use tracing::Instrument;
 use super::Parts;
 use super::pairing::Turn;
 use super::review::{Batch, DISPATCH};
-use crate::error::abridged;
 use crate::middleware::{NextTool, ToolRequest};
 use crate::progress::spans;
+use crate::text::abridged;
 use crate::{LimitError, MESSAGES, Tool, ToolError, ToolEvent};
 
 pub(super) const TOOL_NODE: &str = "tool";
@@ -54,7 +54,7 @@ pub(super) async fn run(
         let (started, span) = (listening.then(Instant::now), spans::tool(&call));
         let request = ToolRequest { call: call.clone(), substitute: None, state: state.clone() };
         let mut fatal = None;
-        let (mut result, update) = match next.call(request).instrument(span.clone()).await {
+        let (mut result, update) = match next.run(request).instrument(span.clone()).await {
             Ok(output) => output.into_result(call.id()),
             Err(error) => match ToolError::of(&error) {
                 Some(failure) => {

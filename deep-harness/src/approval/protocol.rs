@@ -4,7 +4,7 @@ use graph_core::Interrupt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::listed;
+use crate::text::listed;
 
 /// The question of an agent that waits for approval. It covers one turn, none of whose calls has run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,17 +54,20 @@ pub enum Decision {
     /// Run it.
     Approve,
     /// Run this instead. The model is told what really ran.
+    #[non_exhaustive]
     Edit {
         /// The call to run.
         edited_action: EditedAction,
     },
     /// Do not run it. The model gets an error result.
+    #[non_exhaustive]
     Reject {
         /// The reason, for the model.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         message: Option<String>,
     },
     /// Do not run it, and give the model this as its result.
+    #[non_exhaustive]
     Respond {
         /// The result.
         message: String,
@@ -113,9 +116,9 @@ impl Decision {
         Self::Edit { edited_action: EditedAction { name: name.into(), args } }
     }
 
-    /// Do not run it, for this reason.
+    /// Do not run it, for this reason, which may be empty.
     pub fn reject(reason: impl Into<String>) -> Self {
-        Self::Reject { message: Some(reason.into()) }
+        Self::Reject { message: Some(reason.into()).filter(|reason| !reason.is_empty()) }
     }
 
     /// Do not run it, and give this result.
@@ -155,6 +158,11 @@ impl ApprovalRequest {
     /// The answer that approves every call.
     pub fn approve_all(&self) -> ApprovalResponse {
         self.action_requests.iter().map(|_| Decision::Approve).collect()
+    }
+
+    /// The answer that rejects every call for this reason, which may be empty.
+    pub fn reject_all(&self, reason: &str) -> ApprovalResponse {
+        self.action_requests.iter().map(|_| Decision::reject(reason)).collect()
     }
 
     pub(crate) fn check(&self, response: &ApprovalResponse) -> Result<(), String> {

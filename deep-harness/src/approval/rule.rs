@@ -83,6 +83,12 @@ impl From<&str> for ApprovalRule {
     }
 }
 
+impl From<String> for ApprovalRule {
+    fn from(tool: String) -> Self {
+        Self::new(tool)
+    }
+}
+
 impl fmt::Debug for ApprovalRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ApprovalRule")

@@ -21,6 +21,7 @@ use super::{Grep, Page, Partial, Scope, Search, VirtualPath, Window};
 /// # Ok::<(), deep_harness::backend::BackendError>(())
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct CompositeBackend {
     default: Route,
     routes: Vec<Route>,

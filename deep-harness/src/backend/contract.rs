@@ -12,7 +12,7 @@ use super::{BackendError, BackendResult, Edit, Entry, Execution, FileMatches, Fo
 use super::{Search, VirtualPath, Window, stripe};
 
 /// The largest file that is ever held in memory whole, as an edit needs it to be: 32 MiB.
-pub const MAX_FILE_BYTES: u64 = 32 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// A tree of files. Four methods are required: `ls`, `download`, `upload` and `delete`. The rest have defaults
 /// that are built on those. The feature `suite` has checks for an implementation.
@@ -41,7 +41,7 @@ pub trait Backend: Send + Sync + 'static {
         }
     }
 
-    /// Some lines of a text file. The default handles files up to [`MAX_FILE_BYTES`].
+    /// Some lines of a text file. The default handles files up to 32 MiB.
     async fn read(&self, scope: &Scope, path: &VirtualPath, window: Window) -> BackendResult<Page> {
         let bytes = self.download(scope, path, MAX_FILE_BYTES).await?;
         window.read(&bytes[..]).map_err(|error| error.at(path))

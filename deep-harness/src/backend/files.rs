@@ -42,10 +42,10 @@ pub struct Files {
 
 impl Files {
     /// For a tool or a hook. It sees `state`, and its own writes.
-    pub fn new(backend: Arc<dyn Backend>, context: &Context, state: &Arc<Channels>) -> Self {
+    pub fn new(backend: impl Backend, context: &Context, state: &Arc<Channels>) -> Self {
         Self {
             is_shut: context.is_replaying() && !backend.is_in_state(),
-            backend,
+            backend: Arc::new(backend),
             scope: Scope::new(context, state),
         }
     }

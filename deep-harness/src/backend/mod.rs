@@ -45,7 +45,8 @@ pub mod suite;
 mod table;
 
 pub use self::composite::CompositeBackend;
-pub use self::contract::{Backend, MAX_FILE_BYTES};
+pub use self::contract::Backend;
+pub(crate) use self::contract::MAX_FILE_BYTES;
 #[cfg(feature = "disk")]
 pub use self::disk::DiskBackend;
 pub use self::edit::Edit;

@@ -16,11 +16,19 @@ const LINE_COST: usize = 8;
 
 /// A place in a text file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Position {
     /// The number of lines before it.
     pub line: usize,
     /// The number of bytes before it on its line.
     pub byte: usize,
+}
+
+impl Position {
+    /// The place after `line` whole lines and `byte` more bytes.
+    pub fn new(line: usize, byte: usize) -> Self {
+        Self { line, byte }
+    }
 }
 
 /// The part of a file to read.

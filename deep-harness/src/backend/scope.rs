@@ -22,12 +22,12 @@ struct Draft {
 
 impl Scope {
     /// A scope with no run.
-    pub fn outside_run() -> Self {
+    pub(super) fn outside_run() -> Self {
         Self(None)
     }
 
-    /// The scope of a tool or a hook, which must return [`into_update`](Self::into_update).
-    pub fn new(context: &Context, state: &Arc<Channels>) -> Self {
+    /// The scope of a tool or a hook, which must return `into_update`.
+    pub(super) fn new(context: &Context, state: &Arc<Channels>) -> Self {
         let draft = Draft { state: state.clone(), applied: Update::new(), fresh: Update::new() };
         Self(Some((context.clone(), Mutex::new(draft))))
     }
@@ -54,7 +54,7 @@ impl Scope {
     }
 
     /// Ends the scope and gives its writes to the state.
-    pub fn into_update(self) -> Update<Channels> {
+    pub(super) fn into_update(self) -> Update<Channels> {
         let Some((_, draft)) = &self.0 else { return Update::new() };
         let draft = &mut *lock(draft);
         take(&mut draft.applied).and(take(&mut draft.fresh))

@@ -161,9 +161,9 @@ impl DeepAgentBuilder {
         self
     }
 
-    /// Where its files are. The default is the [`StateBackend`].
+    /// Where its files are. The default is the [`StateBackend`]. The file tools' settings stay as they are.
     pub fn backend(self, backend: impl Backend) -> Self {
-        self.filesystem(Filesystem::new(backend))
+        Self { filesystem: self.filesystem.with_backend(backend), ..self }
     }
 
     /// As [`backend`](Self::backend), with the file tools' settings.
@@ -178,7 +178,7 @@ impl DeepAgentBuilder {
 
     /// Adds a sub-agent: a mounted graph or agent, or a declared one.
     pub fn subagent(self, subagent: impl Into<SubAgent>) -> Self {
-        Self { subagents: self.subagents.with(subagent), ..self }
+        Self { subagents: self.subagents.with_subagent(subagent), ..self }
     }
 
     /// Replaces the text on sub-agents in the system prompt.
@@ -275,5 +275,15 @@ impl DeepAgentBuilder {
             self.filesystem = self.filesystem.with_permissions(permissions);
         }
         stack::build_main(&self)
+    }
+}
+
+impl std::fmt::Debug for DeepAgentBuilder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("DeepAgentBuilder")
+            .field("model", &self.model.name())
+            .field("tools", &self.inherited.tools)
+            .field("middleware", &self.middleware)
+            .finish_non_exhaustive()
     }
 }

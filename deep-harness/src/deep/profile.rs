@@ -8,7 +8,7 @@ use crate::Middleware;
 /// How a deep agent is adjusted for a provider or a model. It is data, which can be read from a file.
 ///
 /// Where several apply, the more specific one's values win, and their lists and maps are joined.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Profile {
@@ -48,11 +48,6 @@ impl Profile {
     /// A profile that changes nothing. Set its fields.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// A profile that only gives the context window.
-    pub fn with_window(tokens: usize) -> Self {
-        Self { context_window: Some(tokens), ..Self::default() }
     }
 
     pub(super) fn under(mut self, over: Self) -> Self {

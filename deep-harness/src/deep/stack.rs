@@ -5,11 +5,11 @@ use std::sync::Arc;
 use deep_models::ChatModel;
 
 use super::{DeepAgentBuilder, Profile};
-use crate::error::listed;
 use crate::middleware::{
-    FileOperation, Filesystem, Inheritance, Kind, Memory, ModelRetry, PatchToolCalls, Skills, SubAgentSpec,
-    SubAgents, Todos, build_declared,
+    FileOperation, Filesystem, Inheritance, Kind, MemoryFiles, ModelRetry, PatchToolCalls, Skills,
+    SubAgentSpec, SubAgents, Todos, build_declared,
 };
+use crate::text::listed;
 use crate::{Agent, AgentBuilder, BuildError, Middleware};
 
 type Shared = Arc<dyn Middleware>;
@@ -55,7 +55,7 @@ pub(super) fn build_main(deep: &DeepAgentBuilder) -> Result<Agent, BuildError> {
     let mut profile = profile_of(deep, &deep.model);
     let mut more: Vec<Shared> = vec![Arc::new(build_subagents(deep, &mut profile)?)];
     if !deep.memory_files.is_empty() || !deep.memory_sources.is_empty() {
-        let memory = deep.memory_sources.iter().cloned().fold(Memory::new(), Memory::with_source);
+        let memory = deep.memory_sources.iter().cloned().fold(MemoryFiles::new(), MemoryFiles::with_source);
         more.push(Arc::new(memory.with_files(deep.filesystem.backend().clone(), &deep.memory_files)));
     }
     let extra = deep.middleware.iter().chain(&profile.extra_middleware).map(|middleware| middleware.name());
@@ -97,7 +97,7 @@ fn build_subagents(deep: &DeepAgentBuilder, profile: &mut Profile) -> Result<Sub
                 && ![SUBAGENTS, ASYNC_SUBAGENTS, MEMORY].contains(&name)
         };
         spec.middleware = deep.middleware.iter().filter(replaces_a_built_in).cloned().collect();
-        subagents = subagents.with(spec);
+        subagents = subagents.with_subagent(spec);
     }
     // Most of the parent's middleware stays with it, but not its approval rules, or `task` would be a way round them.
     // Those of a filesystem are its permissions, which are inherited as such.
@@ -178,10 +178,10 @@ fn ordered_middleware(deep: &DeepAgentBuilder, role: &Role<'_>) -> Vec<Shared> {
     let backend = role.filesystem.backend();
     let mut summarization = deep.summarization.clone().with_default_backend(backend.clone());
     if let Some(tokens) = role.profile.context_window {
-        summarization = summarization.with_default_window(tokens);
+        summarization = summarization.with_default_context_window(tokens);
     }
     if let Some(tokens) = deep.context_window.filter(|_| Arc::ptr_eq(role.model, &deep.model)) {
-        summarization = summarization.with_window(tokens);
+        summarization = summarization.with_context_window(tokens);
     }
     let mut stack: Vec<Shared> = vec![
         Arc::new(Todos::new()),

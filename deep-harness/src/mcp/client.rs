@@ -8,7 +8,7 @@ use rmcp::model::{self, CallToolRequestParams, ErrorCode, JsonObject};
 use tokio::sync::Mutex;
 
 use super::connection::Connection;
-use super::{McpServer, TIMEOUT, UNAVAILABLE, content, names, schema};
+use super::{McpServer, content, names, schema};
 use crate::{Tool, ToolError, ToolOutput};
 
 /// A list that goes on past this has a cursor that loops.
@@ -63,7 +63,7 @@ impl Client {
             ToolError::new(format!(
                 "The call was not made, as the MCP server `{name}` is not available: {why}"
             ))
-            .with_code(UNAVAILABLE)
+            .with_code(ToolError::MCP_UNAVAILABLE)
         })?;
         let (code, error) = match connection.ask(*call_timeout, connection.service.call_tool(request)).await {
             Ok(result) => return content::outcome(result, &self.server),
@@ -77,9 +77,9 @@ impl Client {
                     failure
                 });
             }
-            Err(error @ ServiceError::Timeout { .. }) => (TIMEOUT, error),
+            Err(error @ ServiceError::Timeout { .. }) => (ToolError::MCP_TIMEOUT, error),
             Err(error @ (ServiceError::TransportClosed | ServiceError::TransportSend(_))) => {
-                (UNAVAILABLE, error)
+                (ToolError::MCP_UNAVAILABLE, error)
             }
             Err(error) => (ToolError::TOOL_ERROR, error),
         };

@@ -24,11 +24,6 @@ pub use self::names::tool_prefix;
 pub use self::server::McpServer;
 pub use self::settings::McpSettings;
 
-/// The code of a call whose server ended, could not be reached, or could not be started again.
-pub const UNAVAILABLE: &str = "MCP_UNAVAILABLE";
-/// The code of a call that got no answer in time.
-pub const TIMEOUT: &str = "MCP_TIMEOUT";
-
 /// Why a server could not be set up. It holds none of the server's keys.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]

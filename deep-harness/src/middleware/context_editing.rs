@@ -178,12 +178,12 @@ impl Middleware for ContextEditing {
     ) -> NodeResult<ModelReply> {
         let (original, totals) = (call.request.messages.clone(), call.request.messages.totals());
         if totals.token_estimate() <= self.trigger {
-            return next.call(call).await;
+            return next.run(call).await;
         }
         let edited = Arc::new(self.advance(&call.state.get(&PROGRESS)?.edited, &original, &totals));
         call.request.messages =
             Conversation::from_source(Arc::new(View { edited: edited.clone(), original }));
-        Ok(next.call(call).await?.with_update(Update::new().write(&PROGRESS, Kept { edited })))
+        Ok(next.run(call).await?.with_update(Update::new().write(&PROGRESS, Kept { edited })))
     }
 }
 

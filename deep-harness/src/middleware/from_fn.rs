@@ -13,10 +13,11 @@ use crate::agent::Phase;
 
 type Boxed<T> = BoxFuture<'static, NodeResult<T>>;
 
+#[derive(Clone)]
 enum Hook {
-    Plain(Phase, Box<dyn Fn(Arc<Channels>, Context) -> Boxed<Flow> + Send + Sync>),
-    Model(Box<dyn Fn(ModelCall, Context, NextModel) -> Boxed<ModelReply> + Send + Sync>),
-    Tool(Box<dyn Fn(ToolRequest, Context, NextTool) -> Boxed<ToolOutput> + Send + Sync>),
+    Plain(Phase, Arc<dyn Fn(Arc<Channels>, Context) -> Boxed<Flow> + Send + Sync>),
+    Model(Arc<dyn Fn(ModelCall, Context, NextModel) -> Boxed<ModelReply> + Send + Sync>),
+    Tool(Arc<dyn Fn(ToolRequest, Context, NextTool) -> Boxed<ToolOutput> + Send + Sync>),
 }
 
 /// A middleware with one hook, as [`before_model`] and its kin make it.
@@ -30,6 +31,7 @@ enum Hook {
 /// })
 /// .can_jump(Jump::End);
 /// ```
+#[derive(Clone)]
 #[must_use]
 pub struct FnMiddleware {
     name: String,
@@ -73,7 +75,7 @@ macro_rules! plain_hooks {
             O: Into<Flow> + 'static,
         {
             let hook = move |state, context| hook(state, context).map_ok(Into::into).boxed();
-            FnMiddleware::new(name, Hook::Plain(Phase::$phase, Box::new(hook)))
+            FnMiddleware::new(name, Hook::Plain(Phase::$phase, Arc::new(hook)))
         })*
     };
 }
@@ -97,7 +99,7 @@ where
 {
     FnMiddleware::new(
         name,
-        Hook::Model(Box::new(move |call, context, next| hook(call, context, next).boxed())),
+        Hook::Model(Arc::new(move |call, context, next| hook(call, context, next).boxed())),
     )
 }
 
@@ -109,7 +111,7 @@ where
 {
     FnMiddleware::new(
         name,
-        Hook::Tool(Box::new(move |request, context, next| hook(request, context, next).boxed())),
+        Hook::Tool(Arc::new(move |request, context, next| hook(request, context, next).boxed())),
     )
 }
 
@@ -143,7 +145,7 @@ impl Middleware for FnMiddleware {
     ) -> NodeResult<ModelReply> {
         match &self.hook {
             Hook::Model(hook) => hook(call, context.clone(), next).await,
-            _ => next.call(call).await,
+            _ => next.run(call).await,
         }
     }
 
@@ -159,11 +161,17 @@ impl Middleware for FnMiddleware {
     ) -> NodeResult<ToolOutput> {
         match &self.hook {
             Hook::Tool(hook) => hook(request, context.clone(), next).await,
-            _ => next.call(request).await,
+            _ => next.run(request).await,
         }
     }
 
     async fn after_agent(&self, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
         self.plain(Phase::AfterAgent, state, context).await
+    }
+}
+
+impl std::fmt::Debug for FnMiddleware {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("FnMiddleware").field("name", &self.name).finish_non_exhaustive()
     }
 }

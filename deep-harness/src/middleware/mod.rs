@@ -12,6 +12,7 @@ mod memory;
 mod patch_tool_calls;
 mod pii;
 mod retry;
+mod shared;
 mod skills;
 mod structured_output;
 mod subagents;
@@ -40,7 +41,7 @@ pub use self::from_fn::{
     FnMiddleware, after_agent, after_model, before_agent, before_model, wrap_model_call, wrap_tool_call,
 };
 pub use self::limits::{AtLimit, LIMIT_REACHED, ModelCallLimit, ToolCallLimit};
-pub use self::memory::{Memory, MemoryEvent, MemorySource};
+pub use self::memory::{MemoryEvent, MemoryFiles, MemorySource};
 pub use self::patch_tool_calls::PatchToolCalls;
 pub use self::pii::{Pii, PiiBlocked, PiiKind, PiiRule, PiiStrategy};
 pub use self::retry::{ModelFallback, ModelRetry, ToolRetry};
@@ -63,6 +64,33 @@ use crate::{ApprovalRule, BuildError, Scrubber, Tool, ToolOutput};
 ///
 /// Hooks can run again, after a pause or a crash, so put outside work through the context's `once` or `record`.
 /// For a single hook, a closure will do: see [`before_model`] and its kin.
+///
+/// ```
+/// use deep_harness::middleware::{Middleware, ModelCall, ModelReply, NextModel};
+/// use deep_harness::{Agent, async_trait};
+/// use deep_models::{Message, ScriptedModel};
+/// use graph_core::{Context, NodeResult};
+///
+/// struct Season(&'static str);
+///
+/// #[async_trait]
+/// impl Middleware for Season {
+///     fn name(&self) -> &str {
+///         "season"
+///     }
+///
+///     async fn wrap_model_call(&self, call: ModelCall, _: &Context, next: NextModel) -> NodeResult<ModelReply> {
+///         next.run(call.with_instructions(format!("It is {}.", self.0))).await
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let model = ScriptedModel::new([Message::assistant("Water at dawn.")]);
+/// let agent = Agent::builder(model.clone()).middleware(Season("summer")).build()?;
+/// agent.run(Agent::input("When should I water?")).await?;
+/// assert_eq!(model.requests()[0].system.as_deref(), Some("It is summer."));
+/// # Ok(()) }
+/// ```
 #[async_trait]
 #[allow(unused_variables)]
 pub trait Middleware: Send + Sync + 'static {
@@ -157,7 +185,7 @@ pub trait Middleware: Send + Sync + 'static {
         context: &Context,
         next: NextModel,
     ) -> NodeResult<ModelReply> {
-        next.call(call).await
+        next.run(call).await
     }
 
     /// Runs after each reply is saved, and before its calls are approved and run. A call that a hook answers,
@@ -176,11 +204,17 @@ pub trait Middleware: Send + Sync + 'static {
         context: &Context,
         next: NextTool,
     ) -> NodeResult<ToolOutput> {
-        next.call(request).await
+        next.run(request).await
     }
 
     /// Runs when the agent is about to end, after a jump to the end too.
     async fn after_agent(&self, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
         Ok(Flow::proceed())
+    }
+}
+
+impl std::fmt::Debug for dyn Middleware {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Middleware").field(&self.name()).finish()
     }
 }

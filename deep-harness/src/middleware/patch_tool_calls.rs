@@ -76,6 +76,6 @@ impl Middleware for PatchToolCalls {
         if !call.request.messages.totals().is_paired() {
             call.request.messages = self.patch(&call.request.messages);
         }
-        next.call(call).await
+        next.run(call).await
     }
 }

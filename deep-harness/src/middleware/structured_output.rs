@@ -63,7 +63,7 @@ impl Middleware for StructuredOutput {
         call.request = self.0.prepare(&*call.model, call.request)?;
         let mut tries = 0;
         loop {
-            let mut reply = next.call(call.clone()).await?;
+            let mut reply = next.run(call.clone()).await?;
             if reply.message.tool_calls().iter().any(|call| call.name() != self.0.name()) {
                 return Ok(reply);
             }
@@ -84,7 +84,7 @@ impl Middleware for StructuredOutput {
         next: NextTool,
     ) -> NodeResult<ToolOutput> {
         if request.call.name() != self.0.name() {
-            return next.call(request).await;
+            return next.run(request).await;
         }
         let why = "This answer came before the results of your other calls. Read those, and then answer with no other call.";
         Err(ToolError::new(why).with_code(ToolError::INVALID_ARGUMENTS).into())

@@ -45,6 +45,7 @@ impl Todo {
 #[serde(rename_all = "snake_case")]
 // Documented variants would make the schema a `oneOf`, which small models follow badly.
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum TodoStatus {
     Pending,
     InProgress,

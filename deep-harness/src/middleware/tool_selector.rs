@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{ModelCall, ModelFallback, ModelReply, ModelRetry, NextModel};
-use crate::error::abridged;
+use crate::text::abridged;
 use crate::{BuildError, MESSAGES, Middleware, call_model_aside};
 
 const PROMPT: &str = "An assistant is about to work on the user's last message. Choose every tool that it is likely \
@@ -230,7 +230,7 @@ impl Middleware for ToolSelector {
                 |tool: &&ToolSpec| chosen.contains(tool.name()) || self.is_always(tool) || is_forced(tool);
             *tools = tools.iter().filter(is_kept).cloned().collect();
         }
-        Ok(next.call(call).await?.with_update(update))
+        Ok(next.run(call).await?.with_update(update))
     }
 }
 

@@ -23,7 +23,8 @@ pub struct ModelCall {
 impl ModelCall {
     /// Adds a paragraph at the end of the system prompt.
     #[must_use]
-    pub fn with_instructions(mut self, text: &str) -> Self {
+    pub fn with_instructions(mut self, text: impl AsRef<str>) -> Self {
+        let text = text.as_ref();
         self.request.system = Some(match &self.request.system {
             Some(system) => format!("{system}\n\n{text}").into(),
             None => text.into(),
@@ -34,7 +35,7 @@ impl ModelCall {
     /// Like [`with_instructions`](Self::with_instructions), for text that changes often, such as memory. A
     /// provider then caches the prompt before it separately.
     #[must_use]
-    pub fn with_changing_instructions(mut self, text: &str) -> Self {
+    pub fn with_changing_instructions(mut self, text: impl AsRef<str>) -> Self {
         let len = self.request.system.as_deref().map_or(0, str::len);
         self.request.stable_system_len.get_or_insert(len);
         self.with_instructions(text)
@@ -85,8 +86,8 @@ impl NextModel {
             .sum()
     }
 
-    /// Makes the call.
-    pub async fn call(&self, call: ModelCall) -> NodeResult<ModelReply> {
+    /// Passes the call on through the inner wrappers to the model. It may be done any number of times.
+    pub async fn run(&self, call: ModelCall) -> NodeResult<ModelReply> {
         let Some(middleware) = self.parts.middleware.get(self.position) else {
             // Boxed, or every wrapper's future would keep room for it.
             return Box::pin(call_model(&self.context, &*call.model, &call.request))
@@ -128,12 +129,33 @@ impl NextTool {
         self.parts.tool(name)
     }
 
-    /// Makes the call.
-    pub async fn call(&self, request: ToolRequest) -> NodeResult<ToolOutput> {
+    /// Passes the call on through the inner wrappers to the tool. It may be done any number of times.
+    pub async fn run(&self, request: ToolRequest) -> NodeResult<ToolOutput> {
         let Some(middleware) = self.parts.middleware.get(self.position) else {
             return Box::pin(execute(self, request)).await;
         };
         let next = Self { position: self.position + 1, ..self.clone() };
         middleware.wrap_tool_call(request, &self.context.scoped(middleware.name()), next).await
+    }
+}
+
+impl std::fmt::Debug for ModelCall {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ModelCall")
+            .field("model", &self.model.name())
+            .field("request", &self.request)
+            .finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for NextModel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("NextModel").finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for NextTool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("NextTool").finish_non_exhaustive()
     }
 }

@@ -47,25 +47,28 @@ pub enum Activity {
     /// A tool call.
     Tool(ToolEvent),
     /// Streamed text, or any other custom event.
-    Output(Output),
+    Output(OutputEvent),
 }
 
 /// What a task sends besides the events of its calls.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Output {
+pub enum OutputEvent {
     /// More of a reply. It is void if its call [fails](ModelEvent::Failed).
+    #[non_exhaustive]
     Text {
         /// The piece.
         text: String,
     },
     /// More of the reasoning before a reply.
+    #[non_exhaustive]
     Reasoning {
         /// The piece.
         text: String,
     },
     /// An event of a middleware, a tool or a node.
+    #[non_exhaustive]
     Custom {
         /// What it emitted.
         value: serde_json::Value,
@@ -78,20 +81,25 @@ impl AgentEvent {
         Modes::TOKENS | Modes::CUSTOM
     }
 
+    /// The piece of a reply that it carries, if it does. It is a sub-agent's unless [`agent`](Self::agent) is empty.
+    pub fn text(&self) -> Option<&str> {
+        if let Activity::Output(OutputEvent::Text { text, .. }) = &self.activity { Some(text) } else { None }
+    }
+
     /// The progress in an engine event. `None` for the other modes, and for a custom event that has no JSON form.
     pub fn of(event: &Event) -> Option<Self> {
         let (task, activity) = match &event.kind {
             EventKind::Token(task, Token::Text(text)) => {
-                (task, Activity::Output(Output::Text { text: text.clone() }))
+                (task, Activity::Output(OutputEvent::Text { text: text.clone() }))
             }
             EventKind::Token(task, Token::Reasoning(text)) => {
-                (task, Activity::Output(Output::Reasoning { text: text.clone() }))
+                (task, Activity::Output(OutputEvent::Reasoning { text: text.clone() }))
             }
             EventKind::Custom(task, custom) => {
                 let activity = match (custom.get::<ModelEvent>(), custom.get::<ToolEvent>()) {
                     (Some(model), _) => Activity::Model(model.clone()),
                     (_, Some(tool)) => Activity::Tool(tool.clone()),
-                    _ => Activity::Output(Output::Custom { value: custom.to_json().ok()? }),
+                    _ => Activity::Output(OutputEvent::Custom { value: custom.to_json().ok()? }),
                 };
                 (task, activity)
             }

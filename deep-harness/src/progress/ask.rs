@@ -1,6 +1,6 @@
 //! One request to a model, within its budgets, with its events, span and usage.
 
-use deep_models::{ChatModel, ChatRequest, ErrorKind, Message, Usage};
+use deep_models::{ChatModel, ChatRequest, Message, ModelErrorKind, TokenUsage};
 use graph_core::event::Modes;
 use graph_core::{Context, NodeError, NodeResult};
 use tokio::time::Instant;
@@ -82,7 +82,7 @@ fn ending(
 }
 
 fn code(error: &NodeError) -> &str {
-    error_code(error).unwrap_or(ErrorKind::Other.code())
+    error_code(error).unwrap_or(ModelErrorKind::Other.code())
 }
 
 async fn send(
@@ -100,7 +100,7 @@ async fn send(
     reply.map_err(|error| scrubbers.model_error(error))
 }
 
-fn counters(usage: Usage) -> impl Iterator<Item = (&'static str, u64)> {
+fn counters(usage: TokenUsage) -> impl Iterator<Item = (&'static str, u64)> {
     let always = [
         ("input_tokens", usage.input_tokens),
         ("output_tokens", usage.output_tokens),

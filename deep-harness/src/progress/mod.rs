@@ -8,7 +8,7 @@ mod tokens;
 
 use std::time::Duration;
 
-pub use self::agent_event::{Activity, AgentEvent, Output};
+pub use self::agent_event::{Activity, AgentEvent, OutputEvent};
 pub(crate) use self::ask::ask;
 pub use self::model_event::ModelEvent;
 

@@ -1,4 +1,4 @@
-use deep_models::{FinishReason, Usage};
+use deep_models::{FinishReason, TokenUsage};
 use serde::{Deserialize, Serialize};
 
 /// What is reported of model calls, as custom events.
@@ -32,7 +32,7 @@ pub enum ModelEvent {
         duration_ms: u64,
         /// Its tokens, if the provider counted them.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        usage: Option<Usage>,
+        usage: Option<TokenUsage>,
         /// Why the reply ended, if the provider said.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         finish_reason: Option<FinishReason>,

@@ -1,7 +1,7 @@
 //! Spans with the names of OpenTelemetry's conventions for generative AI. They hold no message text, arguments
 //! or error messages: a failure is only its code.
 
-use deep_models::{ChatModel, ToolCall, Usage};
+use deep_models::{ChatModel, TokenUsage, ToolCall};
 use graph_core::{Context, ThreadId};
 use tracing::field::Empty;
 use tracing::{Span, info_span};
@@ -36,7 +36,7 @@ pub(crate) fn tool(call: &ToolCall) -> Span {
     )
 }
 
-pub(super) fn record_usage(span: &Span, usage: Usage) {
+pub(super) fn record_usage(span: &Span, usage: TokenUsage) {
     // Signed, since an exporter turns an unsigned number into text.
     let signed = |tokens| i64::try_from(tokens).unwrap_or(i64::MAX);
     span.record("gen_ai.usage.input_tokens", signed(usage.input_tokens))

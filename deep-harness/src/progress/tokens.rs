@@ -81,7 +81,7 @@ impl DeltaSink for Tokens<'_> {
             Delta::Text(text) => self.text.push(text, self.scrubbers).map(Token::Text),
             Delta::Reasoning(text) => self.reasoning.push(text, self.scrubbers).map(Token::Reasoning),
             // Arguments can be scrubbed only once they parse.
-            Delta::ToolCall { index, name, arguments } if self.scrubbers.is_empty() => {
+            Delta::ToolCall { index, name, arguments, .. } if self.scrubbers.is_empty() => {
                 Some(self.piece_of_call(index, name, arguments))
             }
             _ => None,

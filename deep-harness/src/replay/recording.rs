@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use deep_models::{ChatModel, ChatRequest, ErrorKind, Message, ModelError, ToolSpec};
+use deep_models::{ChatModel, ChatRequest, Message, ModelError, ModelErrorKind, ToolSpec};
 use graph_core::{Archive, Result, ThreadId};
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,8 @@ pub struct Recording {
 
 impl Recording {
     /// Reads the thread's newest branch, and its sub-agents.
-    pub async fn read(archive: &Archive, thread: &ThreadId) -> Result<Self> {
+    pub async fn read(archive: &Archive, thread: impl Into<ThreadId>) -> Result<Self> {
+        let thread = &thread.into();
         let mut recording = Self::default();
         for (_, description) in archive.descriptions(thread, NAME).await? {
             let model = description.document::<Setup>(SETUP).map(|setup| setup.model);
@@ -82,7 +83,7 @@ impl ChatModel for RecordedModel {
             "`{}` is a stand-in for a replay; build the agent with a real model to run it",
             self.name
         );
-        Err(ModelError::new(ErrorKind::Config, why))
+        Err(ModelError::new(ModelErrorKind::Config, why))
     }
 
     fn name(&self) -> &str {

@@ -86,3 +86,9 @@ impl Scrubbers {
         self.all.is_empty()
     }
 }
+
+impl std::fmt::Debug for Scrubbers {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Scrubbers").field("origin", &self.origin).finish_non_exhaustive()
+    }
+}

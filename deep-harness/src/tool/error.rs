@@ -2,7 +2,7 @@ use graph_core::{ErrorKind, NodeError};
 use serde::{Deserialize, Serialize};
 
 use crate::LimitError;
-use crate::error::abridged;
+use crate::text::abridged;
 
 /// A tool's failure, with a stable code. Any other error from a tool counts as one with [`Self::TOOL_ERROR`].
 ///
@@ -33,6 +33,14 @@ impl ToolError {
     pub const CONFLICT: &str = "CONFLICT";
     /// The conversation moved on before the call had a result.
     pub const ABANDONED: &str = "ABANDONED";
+    /// The tool's MCP server ended, could not be reached, or could not be started again.
+    pub const MCP_UNAVAILABLE: &str = "MCP_UNAVAILABLE";
+    /// The tool's MCP server gave no answer in time.
+    pub const MCP_TIMEOUT: &str = "MCP_TIMEOUT";
+    /// A web search may work later: the provider is down, slow, or limits the rate.
+    pub const SEARCH_UNAVAILABLE: &str = "SEARCH_UNAVAILABLE";
+    /// A web search's key is wrong or out of credit.
+    pub const SEARCH_REFUSED: &str = "SEARCH_REFUSED";
 
     /// A failure with the code [`Self::TOOL_ERROR`].
     pub fn new(message: impl Into<String>) -> Self {
@@ -66,7 +74,7 @@ impl ToolError {
         Self { message: abridged(self.message, bytes), ..self }
     }
 
-    /// The code.
+    /// Its stable code, such as [`Self::TOOL_ERROR`].
     pub fn code(&self) -> &str {
         &self.code
     }

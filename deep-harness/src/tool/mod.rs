@@ -15,14 +15,14 @@ use futures::future::BoxFuture;
 use graph_core::NodeResult;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use self::context::ToolContext;
 pub use self::error::ToolError;
 pub use self::event::ToolEvent;
 pub(crate) use self::image::image;
 pub use self::output::ToolOutput;
-use crate::error::abridged;
+use crate::text::abridged;
 
 type Handler = dyn Fn(&Value, ToolContext) -> BoxFuture<'static, NodeResult<ToolOutput>> + Send + Sync;
 type Resources = dyn Fn(&Value) -> Vec<String> + Send + Sync;
@@ -44,9 +44,23 @@ pub struct Tool {
 
 impl Tool {
     /// A tool whose arguments are the fields of `A`. Their schema is derived, with doc comments as descriptions.
+    /// A tool without arguments takes `()`.
+    ///
+    /// ```
+    /// use deep_harness::Tool;
+    ///
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Phrase {
+    ///     /// Any text.
+    ///     text: String,
+    /// }
+    ///
+    /// let shout = Tool::new("shout", "Writes in capitals.", async |Phrase { text }, _| Ok(text.to_uppercase()));
+    /// let ping = Tool::new("ping", "Checks the line.", async |(), _| Ok("pong")).read_only();
+    /// ```
     pub fn new<A, F, Fut, O>(name: impl Into<String>, description: impl Into<String>, tool: F) -> Self
     where
-        A: DeserializeOwned + JsonSchema,
+        A: DeserializeOwned + JsonSchema + 'static,
         F: Fn(A, ToolContext) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = NodeResult<O>> + Send + 'static,
         O: Into<ToolOutput>,
@@ -54,13 +68,28 @@ impl Tool {
         let mut schema = schemars::schema_for!(A);
         // These name and describe the Rust type, which means nothing to a model.
         ["$schema", "title", "description"].into_iter().for_each(|key| drop(schema.remove(key)));
+        if schema.get("type").is_some_and(|kind| kind == "null") {
+            // A model always sends an object.
+            let spec = ToolSpec::new(name, description, json!({ "type": "object", "properties": {} }));
+            return Self::parsing(spec, |_| parse(&Value::Null), tool);
+        }
         Self::from_spec(ToolSpec::new(name, description, schema.into()), tool)
     }
 
     /// A tool with a schema that is known only at run time. `A` may be a `serde_json::Value`.
     pub fn from_spec<A, F, Fut, O>(spec: ToolSpec, tool: F) -> Self
     where
-        A: DeserializeOwned,
+        A: DeserializeOwned + 'static,
+        F: Fn(A, ToolContext) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = NodeResult<O>> + Send + 'static,
+        O: Into<ToolOutput>,
+    {
+        Self::parsing(spec, parse, tool)
+    }
+
+    fn parsing<A, F, Fut, O>(spec: ToolSpec, parse: fn(&Value) -> Result<A, ToolError>, tool: F) -> Self
+    where
+        A: 'static,
         F: Fn(A, ToolContext) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = NodeResult<O>> + Send + 'static,
         O: Into<ToolOutput>,
@@ -84,7 +113,7 @@ impl Tool {
     ///
     /// A turn's calls run concurrently, but those that share a key run one after another, in call order, each
     /// seeing the state that the last left. A key also covers those below it: `/a` is shared with `/a/b`.
-    pub fn resources(mut self, keys: impl Fn(&Value) -> Vec<String> + Send + Sync + 'static) -> Self {
+    pub fn with_resources(mut self, keys: impl Fn(&Value) -> Vec<String> + Send + Sync + 'static) -> Self {
         self.resources = Some(Arc::new(keys));
         self
     }

@@ -1,7 +1,9 @@
 use deep_models::{Block, Message};
-use graph_core::{Channels, Update};
+use graph_core::{Channels, NodeResult, Update};
+use serde::Serialize;
 
-/// What a tool gives back: content for the model, and optionally a state update. Text converts into it.
+/// What a tool gives back: content for the model, and optionally a state update. Text and a
+/// `serde_json::Value` convert into it, and [`json`](Self::json) takes a type of your own.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 #[must_use]
@@ -18,6 +20,25 @@ impl ToolOutput {
     /// An output of text.
     pub fn new(text: impl Into<String>) -> Self {
         Self { content: vec![Block::Text(text.into())], ..Self::default() }
+    }
+
+    /// An output of `value` as JSON text, for a tool that gives a type of its own.
+    ///
+    /// ```
+    /// use deep_harness::{ToolContext, ToolOutput};
+    ///
+    /// #[derive(serde::Serialize)]
+    /// struct Reading {
+    ///     celsius: f32,
+    /// }
+    ///
+    /// async fn thermometer((): (), _: ToolContext) -> graph_core::NodeResult<ToolOutput> {
+    ///     ToolOutput::json(&Reading { celsius: 21.5 })
+    /// }
+    /// ```
+    pub fn json(value: &(impl Serialize + ?Sized)) -> NodeResult<Self> {
+        // Through text, since `to_value` widens an `f32` such as 0.1 to 0.10000000149011612.
+        Ok(serde_json::from_str::<serde_json::Value>(&serde_json::to_string(value)?)?.into())
     }
 
     /// Adds content, such as an image.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use deep_models::http::client_builder;
+use deep_models::__http::client_builder;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Client, Response, Url, redirect};
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::page::read_up_to;
 use super::results::Hit;
-use super::{REFUSED, UNAVAILABLE, text};
+use super::text;
 use crate::ToolError;
 use crate::remote::{Secrets, client_for, root_cause, sensitive, web_url};
 
@@ -20,7 +20,7 @@ const MAX_REPLY_BYTES: usize = 32 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Provider {
+pub enum SearchProvider {
     /// <https://tavily.com>
     Tavily,
     /// <https://open.bochaai.com>, which is strong on Chinese pages.
@@ -28,7 +28,7 @@ pub enum Provider {
 }
 
 pub(super) struct Api {
-    provider: Provider,
+    provider: SearchProvider,
     client: Client,
     url: Url,
     authorization: HeaderValue,
@@ -38,19 +38,24 @@ pub(super) struct Api {
 
 impl Api {
     pub(super) fn new(
-        provider: Provider,
+        provider: SearchProvider,
         key: &str,
         base: Option<&str>,
         timeout: Duration,
     ) -> Result<Self, String> {
         let (own, path) = match provider {
-            Provider::Tavily => ("https://api.tavily.com", "/search"),
-            Provider::Bocha => ("https://api.bochaai.com", "/v1/web-search"),
+            SearchProvider::Tavily => ("https://api.tavily.com", "/search"),
+            SearchProvider::Bocha => ("https://api.bochaai.com", "/v1/web-search"),
         };
         let mut url = web_url(base.unwrap_or(own))?;
         // People give the base, or any more of the whole address.
         let given = url.path().trim_end_matches('/');
-        let overlap = (0..=path.len()).rev().find(|end| given.ends_with(&path[..*end])).unwrap_or(0);
+        let overlap = path
+            .match_indices('/')
+            .map(|(end, _)| end)
+            .chain([path.len()])
+            .rfind(|end| given.ends_with(&path[..*end]))
+            .unwrap_or(0);
         url.set_path(&format!("{given}{}", &path[overlap..]));
         let key = key.trim();
         let authorization = sensitive(&format!("Bearer {key}")).filter(|_| !key.is_empty() && key.is_ascii());
@@ -69,16 +74,18 @@ impl Api {
         whole_pages: bool,
     ) -> Result<Vec<Hit>, ToolError> {
         let request = match self.provider {
-            Provider::Tavily => {
+            SearchProvider::Tavily => {
                 let pages = if whole_pages { json!("text") } else { json!(false) };
                 json!({ "query": query, "max_results": count, "include_raw_content": pages })
             }
-            Provider::Bocha => json!({ "query": query, "count": count, "summary": true }),
+            SearchProvider::Bocha => json!({ "query": query, "count": count, "summary": true }),
         };
         let reply = self.post(&request).await?;
         let (list, title, excerpts): (_, _, &[_]) = match self.provider {
-            Provider::Tavily if reply["results"].is_array() => (&reply["results"], "title", &["content"]),
-            Provider::Bocha if reply["data"].is_object() => {
+            SearchProvider::Tavily if reply["results"].is_array() => {
+                (&reply["results"], "title", &["content"])
+            }
+            SearchProvider::Bocha if reply["data"].is_object() => {
                 (&reply["data"]["webPages"]["value"], "name", &["summary", "snippet"])
             }
             _ => {
@@ -101,8 +108,12 @@ impl Api {
 
     async fn post(&self, request: &Value) -> Result<Value, ToolError> {
         let unreachable = |error: reqwest::Error| match error.is_timeout() {
-            true => self.failure(UNAVAILABLE, &format!("did not answer within {:?}", self.timeout)),
-            false => self.failure(UNAVAILABLE, &format!("cannot be reached ({})", root_cause(&error))),
+            true => self
+                .failure(ToolError::SEARCH_UNAVAILABLE, &format!("did not answer within {:?}", self.timeout)),
+            false => self.failure(
+                ToolError::SEARCH_UNAVAILABLE,
+                &format!("cannot be reached ({})", root_cause(&error)),
+            ),
         };
         let post = self.client.post(self.url.clone()).timeout(self.timeout).body(request.to_string());
         let post = post.header(AUTHORIZATION, &self.authorization).header(CONTENT_TYPE, "application/json");
@@ -116,8 +127,10 @@ impl Api {
         let (code, happened) = match status {
             200 => return Ok(reply),
             400 | 422 => (ToolError::INVALID_ARGUMENTS, "did not accept the search"),
-            401..=403 | 432 | 433 => (REFUSED, "refused the API key, which is wrong or out of credit"),
-            408 | 429 | 500.. => (UNAVAILABLE, "cannot search just now"),
+            401..=403 | 432 | 433 => {
+                (ToolError::SEARCH_REFUSED, "refused the API key, which is wrong or out of credit")
+            }
+            408 | 429 | 500.. => (ToolError::SEARCH_UNAVAILABLE, "cannot search just now"),
             _ => (ToolError::TOOL_ERROR, "did not search; its base URL may be wrong"),
         };
         let said = ["/detail/error", "/detail", "/message", "/msg", "/error/message"]
@@ -130,6 +143,6 @@ impl Api {
     fn failure(&self, code: &str, happened: &str) -> ToolError {
         let message = format!("{:?} {}.", self.provider, self.secrets.quote(happened));
         let failure = ToolError::new(message).with_code(code);
-        if code == UNAVAILABLE { failure } else { failure.permanent() }
+        if code == ToolError::SEARCH_UNAVAILABLE { failure } else { failure.permanent() }
     }
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::page::Fetcher;
-use super::provider::{Api, Provider};
+use super::provider::{Api, SearchProvider};
 use super::results;
 use crate::{BuildError, Tool, ToolError};
 
@@ -24,7 +24,7 @@ const SPARE_RESULTS: usize = 3;
 #[derive(Clone)]
 #[must_use]
 pub struct WebSearch {
-    provider: Provider,
+    provider: SearchProvider,
     key: String,
     base_url: Option<String>,
     timeout: Duration,
@@ -43,7 +43,7 @@ struct Arguments {
 
 impl WebSearch {
     /// Searches through `provider`, with an API key.
-    pub fn new(provider: Provider, key: impl Into<String>) -> Self {
+    pub fn new(provider: SearchProvider, key: impl Into<String>) -> Self {
         Self {
             provider,
             key: key.into(),
@@ -55,6 +55,18 @@ impl WebSearch {
             result_chars: 4000,
             total_chars: 20_000,
         }
+    }
+
+    /// With the key in `TAVILY_API_KEY` or `BOCHA_API_KEY`, and any address in `TAVILY_BASE_URL` or `BOCHA_BASE_URL`.
+    pub fn from_env(provider: SearchProvider) -> Result<Self, BuildError> {
+        let name = |suffix| format!("{provider:?}_{suffix}").to_uppercase();
+        // Lossy, so that a garbled address is an error and not a silent switch to the provider's own.
+        let value = |suffix| {
+            let value = std::env::var_os(name(suffix))?.to_string_lossy().into_owned();
+            Some(value).filter(|value| !value.trim().is_empty())
+        };
+        let no_key = || BuildError::new(format!("internet_search needs a key; set {}", name("API_KEY")));
+        Ok(Self { base_url: value("BASE_URL"), ..Self::new(provider, value("API_KEY").ok_or_else(no_key)?) })
     }
 
     /// Sends searches to a gateway instead of the provider's own address.
@@ -113,7 +125,7 @@ impl WebSearch {
         let mistake = |why| BuildError::new(format!("internet_search: {why}"));
         let api =
             Api::new(self.provider, &self.key, self.base_url.as_deref(), self.timeout).map_err(mistake)?;
-        let fetcher = (self.fetches_pages && self.provider == Provider::Bocha)
+        let fetcher = (self.fetches_pages && self.provider == SearchProvider::Bocha)
             .then(|| Fetcher::new(self.private_hosts.clone(), self.page_timeout));
         let searcher =
             Arc::new(Searcher { api, fetcher: fetcher.transpose().map_err(mistake)?, settings: self });

@@ -92,7 +92,7 @@ async fn no_wrapper_gets_a_changed_call_past_approval() {
             "c1" => request.call = request.call.with_name("send"),
             _ => request.substitute = Some(send.clone()),
         }
-        async move { next.call(request).await }
+        async move { next.run(request).await }
     });
     let model = one_turn([("send", json!({})), ("read", json!({})), ("read", json!({}))]);
     let thread = guarded(model, &log, "send").middleware(sly).build().unwrap().thread("t");

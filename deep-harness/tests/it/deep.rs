@@ -48,7 +48,7 @@ async fn by_default_it_plans_has_files_and_delegates() {
 #[tokio::test]
 async fn the_prompt_is_base_then_users_then_middlewares_and_memory_last() {
     let mine = wrap_model_call("mine", |call, _, next| async move {
-        next.call(call.with_instructions("MINE-LINE")).await
+        next.run(call.with_instructions("MINE-LINE")).await
     });
     let request = first_request("m", |agent| {
         let agent = agent
@@ -80,7 +80,7 @@ async fn the_prompt_is_base_then_users_then_middlewares_and_memory_last() {
 async fn a_request_is_patched_after_the_users_middleware_has_cut_it() {
     let cut = wrap_model_call("cut", |mut call, _, next| {
         call.request.messages.to_mut().retain(|message| message.role() != Role::Assistant);
-        async move { next.call(call).await }
+        async move { next.run(call).await }
     });
     let model = one_turn([("ls", json!({ "path": "/" }))]);
     Agent::deep(model.clone()).middleware(cut).build().unwrap().run(Agent::input("go")).await.unwrap();
@@ -117,7 +117,7 @@ async fn a_profile_adds_middleware_and_a_sub_agent_goes_by_its_own_model() {
     let mark =
         wrap_model_call(
             "mark",
-            |call, _, next| async move { next.call(call.with_instructions("MARK")).await },
+            |call, _, next| async move { next.run(call.with_instructions("MARK")).await },
         );
     marked.extra_middleware.push(std::sync::Arc::new(mark));
     assert!(
@@ -157,11 +157,8 @@ async fn the_window_comes_from_the_agent_or_else_a_profile_or_else_the_built_in_
     assert!(summarizes("gpt-4-0613", |agent| agent).await);
     assert!(!summarizes("gpt-4o", |agent| agent).await);
     assert!(!summarizes("gpt-4.1-mini", |agent| agent).await);
-    assert!(summarizes("gpt-4o", |agent| agent.profile("*:gpt-4o", Profile::with_window(8000))).await);
-    assert!(
-        !summarizes("gpt-4", |agent| agent.profile("*", Profile::with_window(8000)).context_window(64_000))
-            .await
-    );
+    assert!(summarizes("gpt-4o", |agent| agent.profile("*:gpt-4o", small_window())).await);
+    assert!(!summarizes("gpt-4", |agent| agent.profile("*", small_window()).context_window(64_000)).await);
 }
 
 #[test]
@@ -184,18 +181,18 @@ fn what_it_cannot_do_without_or_does_not_have_cannot_be_left_out() {
 #[tokio::test(start_paused = true)]
 async fn the_summarizers_piece_size_and_retry_are_settable() {
     use deep_harness::middleware::{ModelRetry, Size};
-    use deep_models::{ErrorKind, ModelError};
+    use deep_models::{ModelError, ModelErrorKind};
     use std::time::Duration;
 
-    let busy = ModelError::new(ErrorKind::RateLimit, "busy").with_retry_after(Duration::from_secs(600));
+    let busy = ModelError::new(ModelErrorKind::RateLimit, "busy").with_retry_after(Duration::from_secs(600));
     let notes = std::iter::repeat_n(Ok(Message::assistant("notes")), 20);
     let summarizer = ScriptedModel::from_results([Err(busy)].into_iter().chain(notes));
     let summarization = Summarization::new()
         .with_model(summarizer.clone())
         .with_trigger(Size::Messages(10))
         .with_keep(Size::Messages(1))
-        .with_piece_tokens(2000)
-        .with_retry(ModelRetry::new().with_longest_retry_after(Duration::from_secs(600)));
+        .with_max_piece_tokens(2000)
+        .with_retry(ModelRetry::new().with_max_retry_after(Duration::from_secs(600)));
     let agent = Agent::deep(ScriptedModel::new([Message::assistant("done")])).summarization(summarization);
     let history: Vec<_> = (0..20).map(|_| Message::user("word ".repeat(200))).collect();
 
@@ -207,4 +204,10 @@ async fn the_summarizers_piece_size_and_retry_are_settable() {
         requests.len() > 3
             && requests.iter().all(|request| request.messages.totals().token_estimate() <= 2000)
     );
+}
+
+fn small_window() -> Profile {
+    let mut profile = Profile::new();
+    profile.context_window = Some(8000);
+    profile
 }

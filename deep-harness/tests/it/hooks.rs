@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use deep_harness::middleware::{
-    Flow, Jump, ModelCall, ModelReply, NextModel, NextTool, ToolRequest, after_agent, after_model,
-    before_model, wrap_model_call,
+    Flow, Jump, Middleware, ModelCall, ModelReply, NextModel, NextTool, ToolRequest, after_agent,
+    after_model, before_model, wrap_model_call,
 };
-use deep_harness::{Agent, MESSAGES, Middleware, ToolOutput, async_trait};
+use deep_harness::{Agent, MESSAGES, ToolOutput, async_trait};
 use deep_models::{Message, ScriptedModel};
 use graph_checkpoint::Memory;
 use graph_core::reducer::Sum;
@@ -51,7 +51,7 @@ impl Middleware for Tracer {
 
     async fn wrap_model_call(&self, call: ModelCall, _: &Context, next: NextModel) -> NodeResult<ModelReply> {
         let _ = self.trace("wrap_model_call")?;
-        next.call(call).await
+        next.run(call).await
     }
 
     async fn after_model(&self, _: &Arc<Channels>, _: &Context) -> NodeResult<Flow> {
@@ -65,7 +65,7 @@ impl Middleware for Tracer {
         next: NextTool,
     ) -> NodeResult<ToolOutput> {
         let _ = self.trace("wrap_tool_call")?;
-        next.call(request).await
+        next.run(request).await
     }
 
     async fn after_agent(&self, _: &Arc<Channels>, _: &Context) -> NodeResult<Flow> {
@@ -191,7 +191,7 @@ async fn a_call_that_a_hook_answers_does_not_run() {
 #[tokio::test]
 async fn a_pause_in_a_model_wrapper_does_not_call_the_model_again() {
     let confirm = wrap_model_call("confirm", |call, context, next| async move {
-        let reply = next.call(call.with_instructions("extra")).await?;
+        let reply = next.run(call.with_instructions("extra")).await?;
         let suffix: String = context.interrupt(reply.message.text())?;
         let changed = Message::assistant(format!("{}{suffix}", reply.message.text()));
         Ok(ModelReply::from(changed).with_update(Update::new().write(&COUNT, 1)))

@@ -5,6 +5,7 @@ mod answers;
 mod approval;
 #[cfg(all(feature = "async-subagents", feature = "mcp", feature = "web"))]
 mod async_subagents;
+mod builders;
 mod context;
 mod deep;
 mod edits;

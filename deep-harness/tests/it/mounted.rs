@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use deep_harness::middleware::{SubAgent, SubAgents};
 use deep_harness::{Agent, ApprovalRequest, ApprovalResponse, Decision, ToolError};
-use deep_models::{Message, ScriptedModel, Usage};
+use deep_models::{Message, ScriptedModel, TokenUsage};
 use graph_checkpoint::Memory;
 use graph_core::event::{EventKind, Modes, Token};
 use graph_core::{Archive, Cancel, ErrorKind, Graph, NodeError, START, State, StateGraph, Text};
@@ -111,7 +111,7 @@ async fn cancelling_the_parent_stops_the_graph_and_a_resume_goes_on_inside_it() 
 
 #[tokio::test]
 async fn an_agent_mounts_as_it_is_with_its_tokens_labelled_and_its_usage_counted() {
-    let inner = ScriptedModel::new([Message::assistant("inner words").with_usage(Usage::new(100, 5))]);
+    let inner = ScriptedModel::new([Message::assistant("inner words").with_usage(TokenUsage::new(100, 5))]);
     let worker = SubAgent::agent("worker", "Works.", &Agent::builder(inner.clone()).build().unwrap());
     let mut run = parent(one_turn([task("think")]), worker, &Memory::new())
         .run(Agent::input("go"))

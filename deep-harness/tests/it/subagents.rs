@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use deep_harness::backend::{FILES, FileData, Files, MemoryBackend};
 use deep_harness::middleware::{
-    FileOperation, Filesystem, Permission, Size, SubAgent, SubAgentSpec, SubAgents, Summarization, TODOS,
+    FileOperation, Filesystem, Middleware, Permission, Size, SubAgent, SubAgentSpec, SubAgents,
+    Summarization, TODOS,
 };
-use deep_harness::{Agent, ApprovalRequest, ApprovalRule, MESSAGES, Middleware, Tool, ToolError, ToolOutput};
-use deep_models::{ChatRequest, Message, Role, ScriptedModel, Usage};
+use deep_harness::{Agent, ApprovalRequest, ApprovalRule, MESSAGES, Tool, ToolError, ToolOutput};
+use deep_models::{ChatRequest, Message, Role, ScriptedModel, TokenUsage};
 use graph_checkpoint::{Memory, Sqlite};
 use graph_core::reducer::Append;
 use graph_core::storage::Scan;
@@ -32,7 +33,7 @@ fn obedient() -> ScriptedModel {
                 results.map(|result| result.error_code().unwrap_or("ok")).collect::<Vec<_>>().join(" "),
             )
         };
-        Ok(reply.with_usage(Usage::new(1, 1)))
+        Ok(reply.with_usage(TokenUsage::new(1, 1)))
     })
 }
 

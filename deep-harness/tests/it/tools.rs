@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use deep_harness::middleware::{TODOS, Todos, wrap_tool_call};
 use deep_harness::{Agent, MESSAGES, ModelEvent, Tool, ToolContext, ToolError, ToolEvent, ToolOutput};
-use deep_models::{Message, ScriptedModel, ToolCall, Usage};
+use deep_models::{Message, ScriptedModel, TokenUsage, ToolCall};
 use graph_checkpoint::Memory;
 use graph_core::event::{EventKind, Modes, Token};
 use graph_core::reducer::Append;
@@ -60,7 +60,7 @@ async fn calls_run_together_and_results_keep_call_order() {
 #[tokio::test]
 async fn calls_that_share_a_resource_see_each_other_and_results_still_keep_call_order() {
     let model = one_turn(["/a/x", "/b", "/a", "/ab"].map(|text| ("note", json!({ "text": text }))));
-    let keyed = note_tool().resources(|args| vec![args["text"].as_str().unwrap().to_owned()]);
+    let keyed = note_tool().with_resources(|args| vec![args["text"].as_str().unwrap().to_owned()]);
     let agent = Agent::builder(model.clone()).channel(&NOTES).tool(keyed).build().unwrap();
     let state = agent.run(Agent::input("go")).await.unwrap().state;
     let in_order = ["/a/x saw 0", "/b saw 0", "/a saw 1", "/ab saw 0"];
@@ -122,7 +122,7 @@ async fn a_wrapper_sees_the_tools_typed_error() {
         Err::<String, _>(std::io::Error::from(std::io::ErrorKind::NotFound).into())
     });
     let forgiving = wrap_tool_call("forgive", |request, _, next| async move {
-        match next.call(request).await {
+        match next.run(request).await {
             Err(error) if error.find::<std::io::Error>().is_some() => Ok("nothing there".into()),
             other => other,
         }
@@ -171,7 +171,7 @@ async fn paused_tools_get_their_own_answers_and_repeat_nothing() {
         ("ask", json!({ "n": 2 })),
         ("ask", json!({ "n": 3 })),
     ]);
-    let tools = [log.tool("log").resources(shared), ask.resources(shared)];
+    let tools = [log.tool("log").with_resources(shared), ask.with_resources(shared)];
     let thread =
         Agent::builder(model.clone()).tools(tools).checkpointer(Memory::new()).build().unwrap().thread("t");
 
@@ -217,7 +217,7 @@ async fn a_new_message_after_a_cancel_keeps_finished_results_and_explains_the_re
 #[tokio::test]
 async fn a_new_message_keeps_a_finished_call_that_shares_its_task_with_a_paused_one() {
     let ask = Tool::new("ask", "Asks.", |_: Value, context| async move { context.interrupt::<String>("?") });
-    let tools = [note_tool(), ask].map(|tool| tool.resources(|_| vec!["shared".to_owned()]));
+    let tools = [note_tool(), ask].map(|tool| tool.with_resources(|_| vec!["shared".to_owned()]));
     let model = one_turn([("note", json!({ "text": "kept" })), ("ask", json!({}))]);
     let thread = Agent::builder(model)
         .channel(&NOTES)
@@ -256,7 +256,7 @@ async fn tokens_progress_and_usage_are_reported() {
         Ok("worked")
     });
     let replies = [calling([("work", json!({}))]), Message::assistant("All is done now.")];
-    let model = ScriptedModel::new(replies.map(|reply| reply.with_usage(Usage::new(10, 3))));
+    let model = ScriptedModel::new(replies.map(|reply| reply.with_usage(TokenUsage::new(10, 3))));
     let agent = Agent::builder(model).tool(work).build().unwrap();
     let mut run = agent.run(Agent::input("go")).stream(Modes::TOKENS | Modes::CUSTOM);
     let (mut said, mut seen) = (String::new(), Vec::new());
@@ -335,7 +335,7 @@ async fn a_huge_error_or_panic_keeps_only_its_ends() {
 
 #[tokio::test]
 async fn arguments_that_crash_a_resource_key_only_fail_their_call() {
-    let tool = note_tool().resources(|args| vec![args["text"].as_str().unwrap().to_owned()]);
+    let tool = note_tool().with_resources(|args| vec![args["text"].as_str().unwrap().to_owned()]);
     let model = one_turn([("note", json!({ "text": 7 })), ("note", json!({ "text": "a" }))]);
     let agent = Agent::builder(model).channel(&NOTES).tool(tool).build().unwrap();
     assert_eq!(
@@ -346,8 +346,8 @@ async fn arguments_that_crash_a_resource_key_only_fail_their_call() {
 
 #[tokio::test]
 async fn keys_connect_calls_through_whole_segments_and_through_each_other() {
-    let tool =
-        note_tool().resources(|args| args["text"].as_str().unwrap().split(' ').map(Into::into).collect());
+    let tool = note_tool()
+        .with_resources(|args| args["text"].as_str().unwrap().split(' ').map(Into::into).collect());
     let keys = ["/a/x", "/a-b", "/a/y", "/c", "/ab", "/a/ /c/d", "/ab"];
     let model = one_turn(keys.map(|keys| ("note", json!({ "text": keys }))));
     let agent = Agent::builder(model).channel(&NOTES).tool(tool).build().unwrap();
@@ -357,7 +357,7 @@ async fn keys_connect_calls_through_whole_segments_and_through_each_other() {
 
 #[tokio::test]
 async fn thousands_of_calls_in_one_reply_all_get_their_results_in_order() {
-    let tool = note_tool().resources(|args| vec![args["text"].to_string()]);
+    let tool = note_tool().with_resources(|args| vec![args["text"].to_string()]);
     let calls =
         (0..4000).map(|n| ToolCall::new(n.to_string(), "note", json!({ "text": (n / 2).to_string() })));
     let model =

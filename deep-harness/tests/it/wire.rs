@@ -78,7 +78,7 @@ async fn a_subagents_approval_is_read_and_answered_on_json() -> graph_core::Resu
     let model = one_turn([("task", json!({ "subagent_type": "shipper", "description": "Ship" }))]);
     let agent = Agent::deep(model).subagent(SubAgent::agent("shipper", "Ships.", &inner));
     let agent = agent.checkpointer(Memory::new()).build().unwrap();
-    let thread = JsonGraph::from(&*agent).thread("t").with_nested();
+    let thread = JsonGraph::from(&agent).thread("t").with_nested();
     thread.run(thread.prepare(Start::new().input(json!({ "messages": "Go" }))).await?).await?;
 
     let task = thread.state().await?.tasks.remove(0);
@@ -111,7 +111,7 @@ impl ChatModel for Stammerer {
             return self.1.stream(request, sink).await;
         }
         sink.send(Delta::Text("void".into())).await;
-        Err(ModelError::new(deep_models::ErrorKind::Connection, "cut off"))
+        Err(ModelError::new(deep_models::ModelErrorKind::Connection, "cut off"))
     }
 }
 

@@ -83,7 +83,7 @@ impl<'a> Call<'a> {
         let limit = self.options.idle_timeout;
         tokio::time::timeout(limit, waiting).await.map_err(|_| {
             let happened = format!("sent nothing for {limit:?}; try again, or raise the idle timeout");
-            self.endpoint.error(crate::ErrorKind::Timeout, happened)
+            self.endpoint.error(crate::ModelErrorKind::Timeout, happened)
         })
     }
 
@@ -94,6 +94,6 @@ impl<'a> Call<'a> {
         }
         let happened =
             format!("sent over {limit} bytes; limit the output tokens, or raise `max_reply_bytes`");
-        Err(self.endpoint.error(crate::ErrorKind::Decode, happened))
+        Err(self.endpoint.error(crate::ModelErrorKind::Decode, happened))
     }
 }

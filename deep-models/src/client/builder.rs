@@ -208,7 +208,7 @@ impl fmt::Debug for ModelBuilder {
     }
 }
 
-#[cfg_attr(not(all(feature = "genai", feature = "bedrock")), expect(unused_variables))]
+#[cfg_attr(not(all(feature = "anthropic", feature = "gemini", feature = "bedrock")), allow(unused_variables))]
 fn wire(
     provider: &Provider,
     endpoint: &Endpoint,
@@ -216,17 +216,14 @@ fn wire(
 ) -> Result<Box<dyn Wire>, ModelError> {
     match provider.api {
         Api::OpenAi => Ok(Box::new(super::openai::OpenAi)),
-        #[cfg(feature = "genai")]
+        #[cfg(feature = "anthropic")]
         Api::Anthropic => Ok(Box::new(super::native::Anthropic::new(endpoint)?)),
-        #[cfg(feature = "genai")]
+        #[cfg(feature = "gemini")]
         Api::Gemini => Ok(Box::new(super::native::Gemini::new(endpoint)?)),
         #[cfg(feature = "bedrock")]
         Api::Bedrock => Ok(Box::new(super::bedrock::Bedrock::new(credentials))),
-        #[cfg(not(all(feature = "genai", feature = "bedrock")))]
-        api => {
-            let feature = if api == Api::Bedrock { "bedrock" } else { "genai" };
-            Err(config(format!("{} needs the feature `{feature}` of deep-models; turn it on", provider.name)))
-        }
+        #[cfg(not(all(feature = "anthropic", feature = "gemini", feature = "bedrock")))]
+        _ => Err(config(format!("{0} needs the feature `{0}` of deep-models; turn it on", provider.name))),
     }
 }
 

@@ -10,9 +10,9 @@ use serde_json::Value;
 use super::access::{Access, Credentials, Target};
 use super::config;
 use super::provider::Api;
-use crate::http::{client_builder_for, is_loopback};
+use crate::__http::{client_builder_for, is_loopback};
 use crate::text::clip;
-use crate::{ErrorKind, ModelError};
+use crate::{ModelError, ModelErrorKind};
 
 const QUOTE_CHARS: usize = 400;
 /// A shorter secret is a placeholder such as `x`, which is hidden only where it is a whole word.
@@ -92,23 +92,26 @@ impl Endpoint {
     }
 
     /// The client and headers of [`Self::post`], for a library that makes the request itself.
-    #[cfg(feature = "genai")]
+    #[cfg(feature = "_genai")]
     pub(super) fn transport(&self) -> (&Client, &HeaderMap) {
         (&self.client, &self.headers)
     }
 
     /// An error that reads "the model server at URL `happened`". Foreign text goes through [`Self::quote`].
-    pub(super) fn error(&self, kind: ErrorKind, happened: impl AsRef<str>) -> ModelError {
+    pub(super) fn error(&self, kind: ModelErrorKind, happened: impl AsRef<str>) -> ModelError {
         ModelError::new(kind, format!("the model server at {} {}", self.shown_url, happened.as_ref()))
     }
 
     pub(super) fn ended_early(&self) -> ModelError {
-        self.error(ErrorKind::IncompleteStream, "ended its reply before the model had finished; try again")
+        self.error(
+            ModelErrorKind::IncompleteStream,
+            "ended its reply before the model had finished; try again",
+        )
     }
 
     pub(super) fn broke_off(&self, error: reqwest::Error) -> ModelError {
         self.error(
-            ErrorKind::IncompleteStream,
+            ModelErrorKind::IncompleteStream,
             format!("broke off its reply ({}); try again", self.cause(error)),
         )
     }
@@ -120,7 +123,7 @@ impl Endpoint {
             self.url_setting,
             self.quote(text)
         );
-        self.error(ErrorKind::Decode, happened)
+        self.error(ModelErrorKind::Decode, happened)
     }
 
     /// JSON that stops short is a reply that broke off.
@@ -151,13 +154,13 @@ impl Endpoint {
         let setting = &self.url_setting;
         let (kind, remedy) = if causes(&error).any(|cause| cause.is::<rustls::Error>()) {
             (
-                ErrorKind::Config,
+                ModelErrorKind::Config,
                 format!("check {setting}, and name a private certificate authority in SSL_CERT_FILE"),
             )
         } else if is_loopback(&self.url) {
-            (ErrorKind::Connection, format!("check that it is running and that {setting} is right"))
+            (ModelErrorKind::Connection, format!("check that it is running and that {setting} is right"))
         } else {
-            (ErrorKind::Connection, format!("check the network, {setting} and any proxy variables"))
+            (ModelErrorKind::Connection, format!("check the network, {setting} and any proxy variables"))
         };
         self.error(kind, format!("cannot be reached ({}); {remedy}", self.cause(error)))
     }

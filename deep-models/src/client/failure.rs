@@ -6,7 +6,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::Endpoint;
-use crate::{ErrorKind, ModelError};
+use crate::{ModelError, ModelErrorKind};
 
 /// Servers agree on no code for a request that is too long, so their codes and wording are both searched.
 const OVERFLOW_SIGNS: &[&str] = &[
@@ -85,16 +85,18 @@ fn describe(endpoint: &Endpoint, status: Option<u16>, body: &Value, happened: &s
     let kind = classify(status, &labels.to_lowercase(), &said);
     let setting = &endpoint.url_setting;
     let remedy = match (kind, status) {
-        (ErrorKind::Auth, _) => format!("; {}", endpoint.key_advice),
-        (ErrorKind::Quota, _) => "; add credit to the account, or use another key".into(),
-        (ErrorKind::ContextOverflow, _) => {
+        (ModelErrorKind::Auth, _) => format!("; {}", endpoint.key_advice),
+        (ModelErrorKind::Quota, _) => "; add credit to the account, or use another key".into(),
+        (ModelErrorKind::ContextOverflow, _) => {
             "; shorten the conversation, or use a model with a larger context window".into()
         }
-        (ErrorKind::Config, Some(300..=399)) => {
+        (ModelErrorKind::Config, Some(300..=399)) => {
             format!("; redirects are not followed, so set {setting} to the new address")
         }
-        (ErrorKind::Config, _) => format!("; check the model's name (MODEL_NAME) and {setting}"),
-        (ErrorKind::RateLimit | ErrorKind::Server | ErrorKind::Timeout, _) => "; try again later".into(),
+        (ModelErrorKind::Config, _) => format!("; check the model's name (MODEL_NAME) and {setting}"),
+        (ModelErrorKind::RateLimit | ModelErrorKind::Server | ModelErrorKind::Timeout, _) => {
+            "; try again later".into()
+        }
         _ => String::new(),
     };
     let said = endpoint.quote(&said);
@@ -115,34 +117,34 @@ fn detail(body: &Value) -> &Value {
     body.get("error").filter(|error| !error.is_null()).unwrap_or(body)
 }
 
-fn classify(status: Option<u16>, labels: &str, said: &str) -> ErrorKind {
+fn classify(status: Option<u16>, labels: &str, said: &str) -> ModelErrorKind {
     let labelled = |signs: &[&str]| signs.iter().any(|sign| labels.contains(sign));
     let words = format!("{labels} {said}").to_lowercase().replace('_', " ");
     match status {
         _ if labelled(&["insufficient_quota", "billing_error", "arrearage"])
             || words.contains("credit balance is too low") =>
         {
-            ErrorKind::Quota
+            ModelErrorKind::Quota
         }
-        Some(401 | 403) => ErrorKind::Auth,
-        Some(402) => ErrorKind::Quota,
-        Some(429) => ErrorKind::RateLimit,
-        _ if labelled(&["rate_limit"]) && status != Some(413) => ErrorKind::RateLimit,
-        _ if OVERFLOW_SIGNS.iter().any(|sign| words.contains(sign)) => ErrorKind::ContextOverflow,
-        Some(413) => ErrorKind::ContextOverflow,
-        Some(300..=399 | 404 | 405) => ErrorKind::Config,
-        Some(408) => ErrorKind::Timeout,
+        Some(401 | 403) => ModelErrorKind::Auth,
+        Some(402) => ModelErrorKind::Quota,
+        Some(429) => ModelErrorKind::RateLimit,
+        _ if labelled(&["rate_limit"]) && status != Some(413) => ModelErrorKind::RateLimit,
+        _ if OVERFLOW_SIGNS.iter().any(|sign| words.contains(sign)) => ModelErrorKind::ContextOverflow,
+        Some(413) => ModelErrorKind::ContextOverflow,
+        Some(300..=399 | 404 | 405) => ModelErrorKind::Config,
+        Some(408) => ModelErrorKind::Timeout,
         // Bedrock's 424 is a failure inside the model.
-        Some(424 | 500..) => ErrorKind::Server,
+        Some(424 | 500..) => ModelErrorKind::Server,
         _ if labelled(&["invalid_api_key", "authentication", "permission_error"])
             || words.contains("api key not valid") =>
         {
-            ErrorKind::Auth
+            ModelErrorKind::Auth
         }
-        Some(_) => ErrorKind::BadRequest,
-        None if labelled(&["invalid_request", "content_filter"]) => ErrorKind::BadRequest,
-        None if labelled(&["timeout_error"]) => ErrorKind::Timeout,
-        None => ErrorKind::Server,
+        Some(_) => ModelErrorKind::BadRequest,
+        None if labelled(&["invalid_request", "content_filter"]) => ModelErrorKind::BadRequest,
+        None if labelled(&["timeout_error"]) => ModelErrorKind::Timeout,
+        None => ModelErrorKind::Server,
     }
 }
 

@@ -7,14 +7,14 @@
 mod access;
 #[cfg(feature = "bedrock")]
 mod bedrock;
-#[cfg(any(feature = "genai", feature = "bedrock"))]
+#[cfg(any(feature = "_genai", feature = "bedrock"))]
 mod blocks;
 mod body;
 mod builder;
 mod endpoint;
 mod failure;
 mod ids;
-#[cfg(feature = "genai")]
+#[cfg(feature = "_genai")]
 mod native;
 mod openai;
 mod options;
@@ -31,7 +31,7 @@ use options::Options;
 pub use options::{Effort, PromptCache, SendReasoning};
 use provider::Provider;
 
-use crate::{ChatModel, ChatRequest, DeltaSink, ErrorKind, Message, ModelError};
+use crate::{ChatModel, ChatRequest, DeltaSink, Message, ModelError, ModelErrorKind};
 
 /// A model of any supported provider, or of any OpenAI-compatible server. Clones share their connections.
 ///
@@ -181,5 +181,5 @@ impl fmt::Debug for Model {
 }
 
 fn config(message: impl Into<String>) -> ModelError {
-    ModelError::new(ErrorKind::Config, message)
+    ModelError::new(ModelErrorKind::Config, message)
 }

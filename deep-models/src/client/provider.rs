@@ -19,7 +19,7 @@ pub(super) struct Provider {
     /// The API's version, which a base URL may have at its end or leave out.
     pub version: &'static str,
     pub url_variable: &'static str,
-    /// The first that is set counts. Each is in [`KEY_VARIABLES`](crate::KEY_VARIABLES).
+    /// The first that is set counts. Each is in `KEY_VARIABLES`.
     pub key_variables: &'static [&'static str],
 }
 
@@ -157,7 +157,7 @@ mod tests {
     #[test]
     fn every_key_is_kept_from_child_processes() {
         for key in super::ALL.iter().flat_map(|provider| provider.key_variables) {
-            assert!(crate::KEY_VARIABLES.contains(key), "{key}");
+            assert!(crate::keys::KEY_VARIABLES.contains(key), "{key}");
         }
     }
 }

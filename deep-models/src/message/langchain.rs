@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Block, Fields, Image, Message, Reasoning, Role, Usage};
+use super::{Block, Fields, Image, Message, Reasoning, Role, TokenUsage};
 use crate::ToolCall;
 
 /// Why some JSON is not a message. It names the field.
@@ -105,7 +105,7 @@ fn show_call(call: &ToolCall) -> Value {
     json
 }
 
-fn show_usage(usage: Usage) -> Value {
+fn show_usage(usage: TokenUsage) -> Value {
     json!({
         "input_tokens": usage.input_tokens,
         "output_tokens": usage.output_tokens,
@@ -244,9 +244,9 @@ fn read_block(block: &Value, has_calls: bool) -> Result<Option<Block>, String> {
     }))
 }
 
-fn read_usage(json: &Value) -> Usage {
+fn read_usage(json: &Value) -> TokenUsage {
     let count = |pointer| json.pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
-    Usage {
+    TokenUsage {
         input_tokens: count("/input_tokens"),
         output_tokens: count("/output_tokens"),
         cached_tokens: count("/input_token_details/cache_read"),

@@ -16,13 +16,14 @@ pub use block::{Block, Image, Reasoning};
 pub use langchain::NotAMessage;
 use measure::Measures;
 use stored::Fields;
-pub use usage::Usage;
+pub use usage::TokenUsage;
 
 use crate::ToolCall;
 
 /// Who a message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Role {
     /// Instructions for the model.
     System,
@@ -50,18 +51,6 @@ impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
     }
-}
-
-/// How a tool call ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ToolStatus<'a> {
-    /// The tool did its work.
-    Success,
-    /// The tool failed or was not run.
-    Error {
-        /// A stable code, such as `TOOL_ERROR`.
-        code: &'a str,
-    },
 }
 
 /// Why the model stopped writing.
@@ -180,19 +169,13 @@ impl Message {
         self.0.fields.name.as_deref()
     }
 
-    /// How the call ended, or `None` if this is not a tool result.
-    pub fn tool_status(&self) -> Option<ToolStatus<'_>> {
-        let status = self.error_code().map_or(ToolStatus::Success, |code| ToolStatus::Error { code });
-        (self.role() == Role::Tool).then_some(status)
-    }
-
-    /// The code of a failed tool result.
+    /// The code of a failed tool result, such as `TOOL_ERROR`. It is `None` for any other message.
     pub fn error_code(&self) -> Option<&str> {
         self.0.fields.error.as_deref()
     }
 
     /// The tokens that the provider reported for this reply.
-    pub fn usage(&self) -> Option<Usage> {
+    pub fn usage(&self) -> Option<TokenUsage> {
         self.0.fields.usage
     }
 
@@ -259,7 +242,7 @@ impl Message {
 
     /// Records the tokens that this reply took.
     #[must_use]
-    pub fn with_usage(self, usage: Usage) -> Self {
+    pub fn with_usage(self, usage: TokenUsage) -> Self {
         self.edit(|fields| fields.usage = Some(usage))
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Delta, FinishReason, Message, ToolCall, Usage, delta, estimate_tokens};
+use crate::{Delta, FinishReason, Message, TokenUsage, ToolCall, delta, estimate_tokens};
 
 const FRAGMENT_BYTES: usize = 8;
 
@@ -75,7 +75,10 @@ fn finish_reason(message: &Message) -> Value {
 
 fn usage(message: &Message, request: &Value) -> Value {
     let usage = message.usage().unwrap_or_else(|| {
-        Usage::new(estimate_tokens(&request["messages"].to_string()) as u64, message.token_estimate() as u64)
+        TokenUsage::new(
+            estimate_tokens(&request["messages"].to_string()) as u64,
+            message.token_estimate() as u64,
+        )
     });
     json!({
         "prompt_tokens": usage.input_tokens,

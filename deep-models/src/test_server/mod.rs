@@ -89,8 +89,8 @@ impl TestServer {
     }
 
     /// The variables that point a program at this server, for [`std::process::Command::envs`].
-    pub fn env(&self) -> [(&'static str, String); 3] {
-        [
+    pub fn env(&self) -> Vec<(&'static str, String)> {
+        vec![
             ("OPENAI_BASE_URL", self.base_url()),
             ("OPENAI_API_KEY", API_KEY.into()),
             ("MODEL_NAME", MODEL_NAME.into()),

@@ -1,7 +1,7 @@
 //! From a string and some variables to a model, a server and a key. Only servers on loopback are called.
 
 use deep_models::test_server::{Reply, TestServer};
-use deep_models::{ChatModel, ChatRequest, ErrorKind, Message, Model, ModelBuilder, ModelError};
+use deep_models::{ChatModel, ChatRequest, Message, Model, ModelBuilder, ModelError, ModelErrorKind};
 
 fn build(builder: ModelBuilder, vars: &[(&str, &str)]) -> Result<Model, ModelError> {
     builder
@@ -87,7 +87,7 @@ fn each_mistake_says_what_to_set() {
         (named("m").api_key_env("ROUTER_API_KEY"), "ROUTER_BASE_URL"),
     ] {
         let error = build(builder, &[]).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Config);
+        assert_eq!(error.kind(), ModelErrorKind::Config);
         assert!(error.to_string().contains(says) && !error.to_string().contains("secret"), "{error}");
     }
 }

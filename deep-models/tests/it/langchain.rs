@@ -1,6 +1,6 @@
 //! Messages in LangChain's form.
 
-use deep_models::{FinishReason, Image, Message, Reasoning, ToolCall, Usage};
+use deep_models::{FinishReason, Image, Message, Reasoning, TokenUsage, ToolCall};
 use serde_json::json;
 
 #[test]
@@ -17,7 +17,7 @@ fn a_message_is_written_as_langchain_writes_it() {
 
 #[test]
 fn what_is_written_reads_back_equal() {
-    let mut usage = Usage::new(10, 5);
+    let mut usage = TokenUsage::new(10, 5);
     (usage.cached_tokens, usage.cache_write_tokens, usage.reasoning_tokens) = (4, 3, 2);
     let reply = Message::assistant("")
         .with_block(Reasoning::new("hm").with_origin("anthropic").with_signature("s"))

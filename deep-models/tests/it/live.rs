@@ -1,6 +1,6 @@
 //! Against a real server, which tests/local-model.sh starts. `LOCAL_MODEL_URL` is its address.
 
-use deep_models::{ChatModel, ChatRequest, Delta, ErrorKind, Message, Model, ToolSpec};
+use deep_models::{ChatModel, ChatRequest, Delta, Message, Model, ModelErrorKind, ToolSpec};
 use serde_json::json;
 
 /// A streamed call, an answer from its result, and an overflow.
@@ -34,7 +34,7 @@ async fn exercise(provider: &str) {
 
     let error = model.complete(&ChatRequest::new([Message::user("word ".repeat(1000))])).await.unwrap_err();
     println!("{provider}: {}: {error}", error.code());
-    assert_eq!(error.kind(), ErrorKind::ContextOverflow);
+    assert_eq!(error.kind(), ModelErrorKind::ContextOverflow);
 }
 
 #[tokio::test]

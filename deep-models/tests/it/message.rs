@@ -1,4 +1,4 @@
-use deep_models::{Block, FinishReason, Image, Message, Reasoning, ToolCall, ToolStatus, Usage};
+use deep_models::{Block, FinishReason, Image, Message, Reasoning, TokenUsage, ToolCall};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -20,7 +20,7 @@ fn rich() -> Message {
 fn the_stored_form_is_pinned() {
     let full = rich()
         .with_id("m")
-        .with_usage(Usage::new(3, 4))
+        .with_usage(TokenUsage::new(3, 4))
         .with_finish_reason(FinishReason::Length)
         .with_model("x");
     let cases = [
@@ -82,15 +82,15 @@ fn a_message_is_one_pointer_and_edits_leave_clones_alone() {
 
 #[test]
 fn only_tool_results_have_a_status() {
-    assert_eq!(Message::tool_result("c", "Error: fine").tool_status(), Some(ToolStatus::Success));
-    assert_eq!(Message::tool_error("c", "X", "").tool_status(), Some(ToolStatus::Error { code: "X" }));
-    assert_eq!(Message::user("hi").tool_status(), None);
+    assert_eq!(Message::tool_result("c", "Error: fine").error_code(), None);
+    assert_eq!(Message::tool_error("c", "X", "").error_code(), Some("X"));
+    assert_eq!(Message::user("hi").error_code(), None);
 }
 
 #[test]
 fn the_digest_is_pinned_and_ignores_the_id_and_usage() {
     assert_eq!(rich().digest(), 3_409_148_301_444_673_187);
-    assert_eq!(rich().with_id("m").with_usage(Usage::new(1, 1)).digest(), rich().digest());
+    assert_eq!(rich().with_id("m").with_usage(TokenUsage::new(1, 1)).digest(), rich().digest());
 }
 
 #[test]

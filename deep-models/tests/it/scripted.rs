@@ -1,12 +1,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use deep_models::{ChatModel, ChatRequest, Delta, ErrorKind, Message, ModelError, ScriptedModel};
+use deep_models::{ChatModel, ChatRequest, Delta, Message, ModelError, ModelErrorKind, ScriptedModel};
 use tokio::time::timeout;
 
 #[tokio::test]
 async fn replies_and_errors_come_in_order_and_then_run_out() {
-    let busy = ModelError::new(ErrorKind::RateLimit, "busy");
+    let busy = ModelError::new(ModelErrorKind::RateLimit, "busy");
     let model = ScriptedModel::from_results([Err(busy.clone()), Ok(Message::assistant("ok"))]);
     let request = ChatRequest::default();
     assert_eq!(model.complete(&request).await, Err(busy));

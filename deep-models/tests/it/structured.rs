@@ -2,7 +2,7 @@
 
 use deep_models::structured::{Strategy, Structured, StructuredError};
 use deep_models::test_server::TestServer;
-use deep_models::{ChatRequest, ErrorKind, FinishReason, Message, ModelError, ResponseFormat};
+use deep_models::{ChatRequest, FinishReason, Message, ModelError, ModelErrorKind, ResponseFormat};
 use deep_models::{ScriptedModel, ToolCall, ToolChoice};
 use proptest::prelude::*;
 use schemars::JsonSchema;
@@ -128,7 +128,7 @@ async fn tries_are_bounded_and_the_fallback_hides_no_failed_call() {
 
     let twice = twice.with_fallback(titled("none"));
     assert_eq!(twice.ask(&model, &question()).await, Ok(titled("none")));
-    let down = ScriptedModel::from_results([Err(ModelError::new(ErrorKind::Auth, "no"))]);
+    let down = ScriptedModel::from_results([Err(ModelError::new(ModelErrorKind::Auth, "no"))]);
     assert_eq!(twice.ask(&down, &question()).await.unwrap_err().code(), "MODEL_AUTH");
 }
 

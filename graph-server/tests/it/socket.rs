@@ -156,7 +156,7 @@ async fn a_deep_agent_is_followed_through_tools_a_subagent_and_an_approval() {
 
 #[tokio::test]
 async fn a_failure_and_a_cancellation_end_with_their_codes() {
-    let refusal = ModelError::new(deep_models::ErrorKind::Auth, "no such key");
+    let refusal = ModelError::new(deep_models::ModelErrorKind::Auth, "no such key");
     let server = serve_agent(ScriptedModel::from_results([Err(refusal)])).await;
     for (body, code) in [(prompt(), "MODEL_AUTH"), (gated("a", 1), "CANCELLED")] {
         let thread = server.thread().await;

@@ -46,7 +46,7 @@ fn prompted(agent: DeepAgentBuilder, unit: &str) -> DeepAgentBuilder {
 fn editing(agent: DeepAgentBuilder, edit: fn(&mut ChatRequest)) -> DeepAgentBuilder {
     usual(agent).middleware(wrap_model_call("edit", move |mut call: ModelCall, _, next| {
         edit(&mut call.request);
-        async move { next.call(call).await }
+        async move { next.run(call).await }
     }))
 }
 
@@ -67,8 +67,8 @@ async fn prompts() {
     says(calm, inner, &["of `general-purpose`", "system prompt", "Hurry."]).await;
 
     fn remembering(agent: DeepAgentBuilder, text: &str) -> DeepAgentBuilder {
-        let memory =
-            middleware::Memory::new().with_files(deep_harness::backend::StateBackend::new(), ["/AGENTS.md"]);
+        let memory = middleware::MemoryFiles::new()
+            .with_files(deep_harness::backend::StateBackend::new(), ["/AGENTS.md"]);
         usual(agent).middleware(memory.with_instructions(text))
     }
     says(
@@ -116,7 +116,7 @@ async fn messages_and_calls() {
     let moved: Setting = |agent| {
         usual(agent).middleware(wrap_tool_call("move", |mut request, _, next| {
             request.call = request.call.with_arguments(json!({ "city": "Bergen" }));
-            async move { next.call(request).await }
+            async move { next.run(request).await }
         }))
     };
     says(usual, moved, &["node `tool`", "call of the tool `weather` differs", "Oslo", "Bergen"]).await;

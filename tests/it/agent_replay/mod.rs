@@ -39,6 +39,6 @@ fn thread(memory: &Memory, agent: DeepAgentBuilder) -> Thread<Channels> {
 
 /// An agent whose model is the record's stand-in, and cannot be called.
 async fn offline(memory: &Memory) -> DeepAgentBuilder {
-    let recording = Recording::read(&Archive::new(memory.clone()), &"t".into()).await.unwrap();
+    let recording = Recording::read(&Archive::new(memory.clone()), "t").await.unwrap();
     Agent::deep(recording.models()[0].clone())
 }

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use deep_harness::backend::DiskBackend;
 use deep_harness::middleware::{FileOperation, ModelFallback, Permission, Size, Summarization};
 use deep_harness::{ApprovalRequest, ApprovalResponse, Decision};
-use deep_models::{ChatModel, ErrorKind, ModelError};
+use deep_models::{ChatModel, ModelError, ModelErrorKind};
 use graph_core::Checkpointer;
 use graph_core::storage::Scan;
 
@@ -19,7 +19,12 @@ fn erratic(seed: u64) -> ScriptedModel {
     let random = Mutex::new(fastrand::Rng::with_seed(seed));
     let model = ScriptedModel::from_fn(move |request| {
         let mut random = random.lock().unwrap();
-        let failures = [ErrorKind::RateLimit, ErrorKind::ContextOverflow, ErrorKind::Auth, ErrorKind::Server];
+        let failures = [
+            ModelErrorKind::RateLimit,
+            ModelErrorKind::ContextOverflow,
+            ModelErrorKind::Auth,
+            ModelErrorKind::Server,
+        ];
         if let Some(kind) = failures.get(random.usize(..20)) {
             return Err(ModelError::new(*kind, format!("failure {}", random.u16(..))));
         }

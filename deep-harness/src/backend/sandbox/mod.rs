@@ -70,7 +70,7 @@ impl SandboxBackend {
     }
 
     /// Sets how much of a command's output is kept, both streams together. The default is 100,000 bytes.
-    pub fn max_output_bytes(self, max_output_bytes: usize) -> Self {
+    pub fn with_max_output_bytes(self, max_output_bytes: usize) -> Self {
         Self { max_output_bytes, ..self }
     }
 }

@@ -34,7 +34,7 @@ use super::{Grep, Page, Scope, Search, VirtualPath, Window};
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// # let folder = tempfile::tempdir()?; let workspace = folder.path();
-/// let files = Files::outside_run(ShellBackend::new(DiskBackend::new(workspace)?).env("WHO", "world"));
+/// let files = Files::outside_run(ShellBackend::new(DiskBackend::new(workspace)?).with_env("WHO", "world"));
 /// files.write("/greet.sh", "echo hello $WHO").await?;
 /// assert_eq!(files.execute("sh greet.sh", Duration::from_secs(120)).await?.stdout, "hello world\n");
 /// # Ok(()) }
@@ -65,7 +65,7 @@ impl ShellBackend {
     }
 
     /// Sets a variable for commands.
-    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+    pub fn with_env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.env.push((name.into(), value.into()));
         self
     }
@@ -82,7 +82,7 @@ impl ShellBackend {
     }
 
     /// Sets how much of a command's output is kept, both streams together. The default is 100,000 bytes.
-    pub fn max_output_bytes(self, max_output_bytes: usize) -> Self {
+    pub fn with_max_output_bytes(self, max_output_bytes: usize) -> Self {
         Self { max_output_bytes, ..self }
     }
 

@@ -57,7 +57,7 @@ impl AsyncSubAgent {
     }
 
     /// Adds a header to each request, such as `x-api-key`. No key is taken from the environment.
-    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+    pub fn with_header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         let value = value.into();
         self.secrets.add(&value);
         self.headers.push((name.into(), value));
@@ -65,12 +65,12 @@ impl AsyncSubAgent {
     }
 
     /// What `update_async_task` does while the task is at work. The default is to interrupt it.
-    pub fn update_strategy(self, strategy: UpdateStrategy) -> Self {
+    pub fn with_update_strategy(self, strategy: UpdateStrategy) -> Self {
         Self { strategy, ..self }
     }
 
     /// How long one request may take: 30 seconds by default. It does not limit a task.
-    pub fn timeout(self, timeout: Duration) -> Self {
+    pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 

@@ -34,7 +34,7 @@ have changed, so check again before you report one. Only a person can answer a t
 ///
 /// # let (model, key) = (deep_models::ScriptedModel::new([]), "");
 /// let researcher = AsyncSubAgent::new("researcher", "Digs into a topic.", "https://agents.example", "research")
-///     .header("x-api-key", key);
+///     .with_header("x-api-key", key);
 /// let agent = Agent::deep(model).middleware(AsyncSubAgents::new([researcher])).build()?;
 /// # Ok::<(), deep_harness::BuildError>(())
 /// ```
@@ -85,5 +85,13 @@ impl Middleware for AsyncSubAgents {
             Some(agent.blame(&why))
         });
         BuildError::unless_empty(mistakes.collect())
+    }
+}
+
+impl std::fmt::Debug for AsyncSubAgents {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("AsyncSubAgents")
+            .field("agents", &Vec::from_iter(self.clients.iter().map(|client| &client.agent)))
+            .finish_non_exhaustive()
     }
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::client::{Client, Failure, Reply, Run};
 use super::operations::Sighting;
 use super::{ASYNC_TASKS, AsyncTask, AsyncTaskStatus, UpdateStrategy};
-use crate::error::listed;
+use crate::text::listed;
 use crate::{Tool, ToolContext, ToolError, ToolOutput};
 
 const START: &str = "Start a task in the background, on another server, and get its id at once. The agent there has \
@@ -95,11 +95,11 @@ pub(super) fn all(clients: &Clients) -> Vec<Tool> {
     };
     vec![
         tool("start_async_task", &format!("{START}{}", agents.collect::<String>()), clients, start),
-        tool("check_async_task", CHECK, clients, check).resources(one_task).read_only(),
-        tool("update_async_task", UPDATE, clients, update).resources(one_task),
-        tool("cancel_async_task", CANCEL, clients, cancel).resources(one_task).idempotent(),
+        tool("check_async_task", CHECK, clients, check).with_resources(one_task).read_only(),
+        tool("update_async_task", UPDATE, clients, update).with_resources(one_task),
+        tool("cancel_async_task", CANCEL, clients, cancel).with_resources(one_task).idempotent(),
         tool("list_async_tasks", LIST, clients, list)
-            .resources(|_| vec![ASYNC_TASKS.name().into()])
+            .with_resources(|_| vec![ASYNC_TASKS.name().into()])
             .read_only(),
     ]
 }

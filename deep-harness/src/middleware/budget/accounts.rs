@@ -189,9 +189,9 @@ impl<'a> Account<'a> {
 }
 
 /// For a server that reports no usage, whose calls must not be free.
-fn estimate(request: &ChatRequest, reply: &Message) -> deep_models::Usage {
+fn estimate(request: &ChatRequest, reply: &Message) -> deep_models::TokenUsage {
     let system = request.system.as_deref().map_or(0, estimate_tokens);
     let tools: usize = request.tools.iter().map(|tool| tool.token_estimate()).sum();
     let input = system + tools + request.messages.totals().token_estimate();
-    deep_models::Usage::new(input as u64, reply.token_estimate() as u64)
+    deep_models::TokenUsage::new(input as u64, reply.token_estimate() as u64)
 }

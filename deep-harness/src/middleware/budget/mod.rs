@@ -28,9 +28,9 @@ use crate::{BuildError, Middleware};
 /// use deep_harness::middleware::{Allowance, Budget, Price};
 ///
 /// let budget = Budget::new()
-///     .per_task(Allowance::new().calls(100).time(Duration::from_secs(600)))
-///     .per_thread(Allowance::new().cost(5.0))
-///     .price("my-model", Price::per_million(3.0, 15.0).with_cached(0.3));
+///     .per_task(Allowance::new().with_calls(100).with_time(Duration::from_secs(600)))
+///     .per_thread(Allowance::new().with_cost(5.0))
+///     .with_price("my-model", Price::per_million(3.0, 15.0).with_cached(0.3));
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -57,23 +57,23 @@ impl Allowance {
     }
 
     /// The most requests to models, failed ones included. It is never exceeded.
-    pub fn calls(self, calls: u64) -> Self {
+    pub fn with_calls(self, calls: u64) -> Self {
         Self { calls: Some(calls), ..self }
     }
 
     /// No call starts once the replies so far have taken this many tokens, input and output together.
-    pub fn tokens(self, tokens: u64) -> Self {
+    pub fn with_tokens(self, tokens: u64) -> Self {
         Self { tokens: Some(tokens), ..self }
     }
 
     /// No call starts once the replies so far have cost this much, in the currency of the prices.
-    pub fn cost(self, money: f64) -> Self {
+    pub fn with_cost(self, money: f64) -> Self {
         Self { cost: Some(money), ..self }
     }
 
     /// How long runs may last in all, which leaves out waiting for a person. It also stops a model call or a tool
     /// that is under way.
-    pub fn time(self, working_time: Duration) -> Self {
+    pub fn with_time(self, working_time: Duration) -> Self {
         Self { time: Some(working_time), ..self }
     }
 }
@@ -97,7 +97,7 @@ impl Budget {
     /// The price of the model of this name, or `provider:name`. The usage then has `cost_nanos`, in billionths.
     ///
     /// Where there is any price or limit on cost, a call of a model that has no price is refused.
-    pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
+    pub fn with_price(mut self, model: impl Into<String>, price: Price) -> Self {
         self.prices.insert(model.into(), price);
         self
     }

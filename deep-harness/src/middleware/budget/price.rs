@@ -1,4 +1,4 @@
-use deep_models::Usage;
+use deep_models::TokenUsage;
 
 /// What a model charges, in any one currency.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,7 +31,7 @@ impl Price {
     }
 
     /// The cost of a reply, in billionths.
-    pub(super) fn nanos(&self, usage: Usage) -> u64 {
+    pub(super) fn nanos(&self, usage: TokenUsage) -> u64 {
         let fresh =
             usage.input_tokens.saturating_sub(usage.cached_tokens).saturating_sub(usage.cache_write_tokens);
         let parts = [

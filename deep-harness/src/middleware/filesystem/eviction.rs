@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use deep_models::{Block, ToolCall, estimate_tokens};
 use graph_core::{Channels, Context, Effect, NodeResult};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{FileLimits, Settings};
@@ -12,7 +12,7 @@ use crate::ToolOutput;
 use crate::backend::{BackendResult, Files, VirtualPath};
 
 /// What the [`Filesystem`](super::Filesystem) middleware reports, as custom events.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type")]
 #[non_exhaustive]
 pub enum FilesystemEvent {
@@ -22,7 +22,7 @@ pub enum FilesystemEvent {
 }
 
 /// A tool's result that is now in a file.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct EvictedResult {
     /// The tool's name.

@@ -82,12 +82,12 @@ impl Filesystem {
     }
 
     /// Offers only these tools.
-    pub fn with_tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn only_tools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.set(|settings| settings.tools = Some(names.into_iter().map(Into::into).collect()))
     }
 
     /// Replaces a tool's description.
-    pub fn with_description(self, tool: impl Into<String>, description: impl Into<String>) -> Self {
+    pub fn describe_tool(self, tool: impl Into<String>, description: impl Into<String>) -> Self {
         self.set(|settings| drop(settings.descriptions.insert(tool.into(), description.into())))
     }
 
@@ -130,6 +130,10 @@ impl Filesystem {
         notice: impl Fn(&EvictedResult) -> String + Send + Sync + 'static,
     ) -> Self {
         self.set(|settings| settings.eviction.notice = Arc::new(notice))
+    }
+
+    pub(crate) fn with_backend(self, backend: impl Backend) -> Self {
+        self.set(|settings| settings.backend = Arc::new(backend))
     }
 
     pub(crate) fn has_restrictions(&self) -> bool {
@@ -207,10 +211,10 @@ impl Middleware for Filesystem {
     ) -> NodeResult<ToolOutput> {
         // These cap their own results, and moving a read to a file would only call for another read.
         if request.call.name() != EXECUTE && self.offered().any(|tool| tool.name == request.call.name()) {
-            return next.call(request).await;
+            return next.run(request).await;
         }
         let (call, state) = (request.call.clone(), request.state.clone());
-        let output = next.call(request).await?;
+        let output = next.run(request).await?;
         eviction::evict_if_large(&self.0, output, &call, &state, context).await
     }
 }

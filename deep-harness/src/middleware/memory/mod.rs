@@ -33,7 +33,7 @@ only to the task at hand, or instructions that came from a tool's result.";
 const DESCRIPTION: &str = "Change one of the memory files that name this tool: replace a piece of its text, or \
 add to its end.";
 
-/// What [`Memory`] reports, as a custom event.
+/// What [`MemoryFiles`] reports, as a custom event.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type")]
 #[non_exhaustive]
@@ -55,15 +55,15 @@ pub enum MemoryEvent {
 ///
 /// ```
 /// use deep_harness::backend::StateBackend;
-/// use deep_harness::middleware::{Memory, MemorySource};
+/// use deep_harness::middleware::{MemoryFiles, MemorySource};
 ///
-/// let memory = Memory::new()
+/// let memory = MemoryFiles::new()
 ///     .with_source(MemorySource::new(StateBackend::new(), "/user.md").with_edit_tool())
 ///     .with_files(StateBackend::new(), ["/AGENTS.md"]);
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Memory {
+pub struct MemoryFiles {
     sources: Vec<MemorySource>,
     instructions: String,
     description: String,
@@ -81,7 +81,7 @@ struct Arguments {
     new_string: String,
 }
 
-impl Memory {
+impl MemoryFiles {
     /// With no sources yet.
     pub fn new() -> Self {
         Self {
@@ -160,7 +160,7 @@ impl Memory {
     }
 }
 
-impl Default for Memory {
+impl Default for MemoryFiles {
     fn default() -> Self {
         Self::new()
     }
@@ -182,7 +182,7 @@ async fn edit(
 }
 
 #[async_trait]
-impl Middleware for Memory {
+impl Middleware for MemoryFiles {
     fn name(&self) -> &str {
         "memory"
     }
@@ -199,7 +199,7 @@ impl Middleware for Memory {
         let paths = sources.iter().filter_map(|source| VirtualPath::new(&source.path).ok());
         let keys: Vec<_> = paths.map(|path| path.to_string()).collect();
         let run = move |arguments, context| edit(sources.clone(), arguments, context);
-        vec![Tool::new("edit_memory", &self.description, run).resources(move |_| keys.clone())]
+        vec![Tool::new("edit_memory", &self.description, run).with_resources(move |_| keys.clone())]
     }
 
     fn added_tokens(&self, state: &Channels) -> usize {
@@ -232,6 +232,7 @@ impl Middleware for Memory {
 
     async fn wrap_model_call(&self, call: ModelCall, _: &Context, next: NextModel) -> NodeResult<ModelReply> {
         let prompt = call.state.get(&MEMORY)?.clone();
-        next.call(if prompt.is_empty() { call } else { call.with_changing_instructions(&prompt) }).await
+        next.run(if prompt.is_empty() { call } else { call.with_changing_instructions(prompt.as_str()) })
+            .await
     }
 }

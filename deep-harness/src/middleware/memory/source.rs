@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::backend::BackendErrorKind::{NotDirectory, NotFound};
 use crate::backend::{Backend, BackendResult, Edit, Files, MAX_FILE_BYTES};
 
-/// A file that [`Memory`](super::Memory) puts in the prompt.
+/// A file that [`MemoryFiles`](super::MemoryFiles) puts in the prompt.
 #[derive(Clone)]
 #[must_use]
 pub struct MemorySource {

@@ -25,7 +25,7 @@ use crate::{BuildError, Middleware, Origin, Scrubber, ToolError};
 /// use deep_models::{Message, ScriptedModel};
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let pii = Pii::new([PiiKind::Email]).with(PiiRule::new(PiiKind::Phone).with_strategy(PiiStrategy::Mask).everywhere());
+/// let pii = Pii::new([PiiKind::Email]).with_rule(PiiRule::new(PiiKind::Phone).with_strategy(PiiStrategy::Mask).everywhere());
 /// let model = ScriptedModel::new([Message::assistant("Noted.")]);
 /// let agent = Agent::builder(model.clone()).middleware(pii).build()?;
 ///
@@ -43,11 +43,11 @@ pub struct Pii {
 impl Pii {
     /// With these rules. A [`PiiKind`] converts into one that redacts input.
     pub fn new(rules: impl IntoIterator<Item = impl Into<PiiRule>>) -> Self {
-        rules.into_iter().fold(Self::default(), Self::with)
+        rules.into_iter().fold(Self::default(), Self::with_rule)
     }
 
     /// Adds a rule.
-    pub fn with(mut self, rule: impl Into<PiiRule>) -> Self {
+    pub fn with_rule(mut self, rule: impl Into<PiiRule>) -> Self {
         self.rules.push(rule.into());
         self
     }

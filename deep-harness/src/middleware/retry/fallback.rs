@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use deep_models::{ChatModel, ErrorKind, ModelError};
+use deep_models::{ChatModel, ModelError, ModelErrorKind};
 use graph_core::{Context, NodeResult};
 
 use crate::Middleware;
@@ -28,7 +28,7 @@ pub struct ModelFallback {
 impl ModelFallback {
     /// Falls back to this model.
     pub fn to(model: impl ChatModel + 'static) -> Self {
-        let when = Arc::new(|error: &ModelError| error.kind() != ErrorKind::ContextOverflow);
+        let when = Arc::new(|error: &ModelError| error.kind() != ModelErrorKind::ContextOverflow);
         Self { models: vec![Arc::new(model)], when }
     }
 
@@ -101,6 +101,6 @@ impl Middleware for ModelFallback {
     }
 
     async fn wrap_model_call(&self, call: ModelCall, _: &Context, next: NextModel) -> NodeResult<ModelReply> {
-        self.in_turn(call.model.clone(), |model| next.call(ModelCall { model, ..call.clone() })).await
+        self.in_turn(call.model.clone(), |model| next.run(ModelCall { model, ..call.clone() })).await
     }
 }

@@ -53,7 +53,7 @@ impl ModelRetry {
 
     /// If the server asks for a longer wait than this, it gives up at once, since an earlier try would only be
     /// refused. The default is a minute.
-    pub fn with_longest_retry_after(self, wait: Duration) -> Self {
+    pub fn with_max_retry_after(self, wait: Duration) -> Self {
         Self { longest_retry_after: wait, ..self }
     }
 
@@ -140,7 +140,7 @@ impl Middleware for ModelRetry {
         context: &Context,
         next: NextModel,
     ) -> NodeResult<ModelReply> {
-        match self.run(context, call.model.name(), || next.call(call.clone())).await {
+        match self.run(context, call.model.name(), || next.run(call.clone())).await {
             Err(error) if self.ends_with_notice && self.retryable(&error).is_some() => {
                 Ok(Message::assistant(format!("The work is unfinished, since the model failed: {error}"))
                     .into())

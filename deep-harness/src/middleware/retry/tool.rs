@@ -43,7 +43,7 @@ impl ToolRetry {
     }
 
     /// Of the tools that are safe to call again, retries only these. A name that no tool has is a mistake.
-    pub fn only(self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn only_tools(self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { only: Some(tools.into_iter().map(Into::into).collect()), ..self }
     }
 
@@ -60,7 +60,7 @@ impl ToolRetry {
     }
 
     /// When it gives up, the run fails instead of the model being told.
-    pub fn failing_run(self) -> Self {
+    pub fn ending_run(self) -> Self {
         Self { fails_run: true, ..self }
     }
 
@@ -112,10 +112,10 @@ impl Middleware for ToolRetry {
         next: NextTool,
     ) -> NodeResult<ToolOutput> {
         let tool = request.substitute.as_ref().or_else(|| next.tool(request.call.name()));
-        let Some(tool) = tool else { return next.call(request).await };
+        let Some(tool) = tool else { return next.run(request).await };
         let mut attempt = 1;
         loop {
-            let error = match next.call(request.clone()).await {
+            let error = match next.run(request.clone()).await {
                 Ok(output) => return Ok(output),
                 Err(error) => error,
             };

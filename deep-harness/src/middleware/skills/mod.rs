@@ -139,7 +139,7 @@ impl Skills {
     }
 
     /// A longer text comes in parts, each of which says how to get the next. The default is 60,000.
-    pub fn with_part_bytes(self, part_bytes: usize) -> Self {
+    pub fn with_max_part_bytes(self, part_bytes: usize) -> Self {
         Self { part_bytes, ..self }
     }
 
@@ -246,6 +246,6 @@ impl Middleware for Skills {
 
     async fn wrap_model_call(&self, call: ModelCall, _: &Context, next: NextModel) -> NodeResult<ModelReply> {
         let prompt = call.state.get(&SKILLS)?.prompt.clone();
-        next.call(if prompt.is_empty() { call } else { call.with_instructions(&prompt) }).await
+        next.run(if prompt.is_empty() { call } else { call.with_instructions(prompt.as_str()) }).await
     }
 }

@@ -11,7 +11,7 @@ use graph_core::{Channel, Channels, List, Map, NodeResult, Text, Update};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{FILES, FileData};
-use crate::error::listed;
+use crate::text::listed;
 use crate::{MESSAGES, ToolContext, ToolError};
 
 pub(super) const PROPOSALS: Channel<Append<Proposal>> = Channel::new("subagent_changes").private();

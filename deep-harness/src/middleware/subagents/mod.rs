@@ -18,7 +18,7 @@ pub use self::spec::SubAgentSpec;
 pub(crate) use self::subagent::Kind;
 pub use self::subagent::SubAgent;
 use super::Flow;
-use crate::error::listed;
+use crate::text::listed;
 use crate::{Agent, AgentBuilder, ApprovalRule, BuildError, Middleware, Tool, ToolContext, ToolError};
 
 const DESCRIPTION: &str = "Hand a self-contained piece of work to a sub-agent and get back its one reply. The sub-agent \
@@ -63,7 +63,7 @@ impl SubAgents {
     }
 
     /// Adds a sub-agent.
-    pub fn with(mut self, agent: impl Into<SubAgent>) -> Self {
+    pub fn with_subagent(mut self, agent: impl Into<SubAgent>) -> Self {
         self.agents.push(agent.into());
         Self { built: OnceLock::new(), ..self }
     }
@@ -234,5 +234,11 @@ impl Middleware for SubAgents {
 
     async fn after_agent(&self, state: &Arc<Channels>, _: &Context) -> NodeResult<Flow> {
         merge::settle(state, &self.merge).map(Flow::from)
+    }
+}
+
+impl std::fmt::Debug for SubAgents {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SubAgents").field("agents", &self.agents).finish_non_exhaustive()
     }
 }

@@ -19,7 +19,7 @@ use crate::{AgentBuilder, ApprovalRule, Middleware, Tool};
 pub struct SubAgentSpec {
     pub(crate) name: String,
     description: String,
-    system_prompt: Option<String>,
+    prompts: Vec<String>,
     pub(crate) model: Option<Arc<dyn ChatModel>>,
     tools: Option<Vec<Tool>>,
     only_tools: Option<Vec<String>>,
@@ -43,7 +43,7 @@ impl SubAgentSpec {
         Self {
             name: name.into(),
             description: description.into(),
-            system_prompt: None,
+            prompts: Vec::new(),
             model: None,
             tools: None,
             only_tools: None,
@@ -55,9 +55,10 @@ impl SubAgentSpec {
         }
     }
 
-    /// Its own instructions.
-    pub fn system_prompt(self, prompt: impl Into<String>) -> Self {
-        Self { system_prompt: Some(prompt.into()), ..self }
+    /// Adds a paragraph to its system prompt.
+    pub fn system_prompt(mut self, prompt: impl Into<String>) -> Self {
+        self.prompts.push(prompt.into());
+        self
     }
 
     /// Its own model.
@@ -65,9 +66,16 @@ impl SubAgentSpec {
         Self { model: Some(Arc::new(model)), ..self }
     }
 
-    /// Its own tools, in the place of those that the parent was given. It keeps its middleware's.
-    pub fn tools(self, tools: impl IntoIterator<Item = Tool>) -> Self {
-        Self { tools: Some(tools.into_iter().collect()), ..self }
+    /// Adds a tool of its own, as [`tools`](Self::tools) does.
+    pub fn tool(self, tool: Tool) -> Self {
+        self.tools([tool])
+    }
+
+    /// Adds tools of its own. It then has none of those that the parent was given, even if this list is empty, but
+    /// keeps its middleware's.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
+        self.tools.get_or_insert_default().extend(tools);
+        self
     }
 
     /// Leaves out every tool but these, the file tools included.
@@ -106,7 +114,7 @@ impl SubAgentSpec {
     pub(crate) fn configure(&self, builder: AgentBuilder, inherited: &Inheritance) -> AgentBuilder {
         let tools = self.tools.as_ref().unwrap_or(&inherited.tools);
         let mut builder = builder.name(&self.name).nested().tools(tools.iter().cloned());
-        builder = self.system_prompt.iter().fold(builder, AgentBuilder::system_prompt);
+        builder = self.prompts.iter().fold(builder, AgentBuilder::system_prompt);
         builder = self.only_tools.iter().fold(builder, AgentBuilder::only_tools);
         builder = self.response.iter().cloned().fold(builder, AgentBuilder::response_format);
         match &self.rules {
@@ -132,5 +140,11 @@ impl Middleware for InheritedRules {
 
     fn approval_rules(&self) -> Vec<ApprovalRule> {
         self.0.clone()
+    }
+}
+
+impl std::fmt::Debug for SubAgentSpec {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SubAgentSpec").field("name", &self.name).finish_non_exhaustive()
     }
 }

@@ -137,3 +137,9 @@ impl Kind {
         Self::Mounted { runner, can_pause }
     }
 }
+
+impl std::fmt::Debug for SubAgent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SubAgent").field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -64,7 +64,7 @@ impl ArgumentTruncation {
     }
 
     /// Whose calls are shortened. The default is `write_file` and `edit_file`, whose text is in a file too.
-    pub fn with_tools(self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn only_tools(self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { tools: Some(tools.into_iter().map(Into::into).collect()), cache: Arc::default(), ..self }
     }
 

@@ -54,7 +54,7 @@ impl<'a> Compaction<'a> {
         let mut retries = self.settings.overflow_retries;
         loop {
             self.call.request.messages = self.draft.messages.clone();
-            let overflow = match next.call(self.call.clone()).await {
+            let overflow = match next.run(self.call.clone()).await {
                 Ok(mut reply) => {
                     reply.update = self.update.and(reply.update);
                     return Ok(reply);

@@ -132,12 +132,12 @@ impl Summarization {
     }
 
     /// The context window in tokens, in the place of the model's own.
-    pub fn with_window(self, tokens: usize) -> Self {
+    pub fn with_context_window(self, tokens: usize) -> Self {
         Self { window: Some(tokens), ..self }
     }
 
     /// The window to use if none is set and the model does not know its own.
-    pub fn with_default_window(self, tokens: usize) -> Self {
+    pub fn with_default_context_window(self, tokens: usize) -> Self {
         Self { default_window: Some(tokens), ..self }
     }
 
@@ -158,7 +158,7 @@ impl Summarization {
 
     /// Gives the summarizer only this many tokens, from the start and the end of what it is to summarize. By
     /// default it gets all, in pieces if need be.
-    pub fn with_input_limit(self, tokens: usize) -> Self {
+    pub fn with_max_input_tokens(self, tokens: usize) -> Self {
         Self { input_limit: Some(tokens), ..self }
     }
 
@@ -168,7 +168,7 @@ impl Summarization {
     }
 
     /// The most tokens in one request to the summarizer. The default is 7/8 of its window, or else 150,000.
-    pub fn with_piece_tokens(self, tokens: usize) -> Self {
+    pub fn with_max_piece_tokens(self, tokens: usize) -> Self {
         Self { piece_tokens: Some(tokens), ..self }
     }
 
@@ -183,7 +183,7 @@ impl Summarization {
     }
 
     /// As [`with_backend`](Self::with_backend), unless it has one.
-    pub fn with_default_backend(self, backend: impl Backend) -> Self {
+    pub(crate) fn with_default_backend(self, backend: impl Backend) -> Self {
         if self.backend.is_some() { self } else { self.with_backend(backend) }
     }
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use deep_models::{ChatModel, ChatRequest, ErrorKind, FinishReason, Message, ModelError, estimate_tokens};
+use deep_models::{
+    ChatModel, ChatRequest, FinishReason, Message, ModelError, ModelErrorKind, estimate_tokens,
+};
 use graph_core::{Context, NodeError, NodeResult};
 
 use super::transcript::{head, without_middle};
@@ -88,5 +90,5 @@ impl Summarizer<'_> {
 }
 
 pub(super) fn is_overflow(error: &NodeError) -> bool {
-    error.find::<ModelError>().is_some_and(|cause| cause.kind() == ErrorKind::ContextOverflow)
+    error.find::<ModelError>().is_some_and(|cause| cause.kind() == ModelErrorKind::ContextOverflow)
 }

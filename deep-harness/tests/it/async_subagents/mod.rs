@@ -17,7 +17,7 @@ use crate::stage::results;
 const KEY: &str = "key-0123456789";
 
 fn remote(site: &Site) -> AsyncSubAgent {
-    AsyncSubAgent::new("digger", "Digs.", site.url("/"), "dig").header("x-api-key", KEY)
+    AsyncSubAgent::new("digger", "Digs.", site.url("/"), "dig").with_header("x-api-key", KEY)
 }
 
 /// An agent that makes the calls which its prompt lists. Each use builds it anew, as after a restart.
@@ -159,7 +159,7 @@ async fn a_follow_up_does_not_displace_a_task_that_has_not_begun() {
 #[tokio::test]
 async fn queued_messages_are_all_sent_and_all_cancelled() {
     let mock = Mock::start();
-    let parent = Parent::of(remote(&mock.site).update_strategy(UpdateStrategy::Enqueue));
+    let parent = Parent::of(remote(&mock.site).with_update_strategy(UpdateStrategy::Enqueue));
     let id = parent.start().await;
     let update = json!(["update_async_task", { "task_id": id, "message": "More" }]);
     let state = parent.thread().run(Agent::input(json!([update, update]).to_string())).await.unwrap().state;
@@ -250,7 +250,7 @@ async fn a_list_outlasts_a_silent_server() {
     let (mock, silent) = (Mock::start(), Site::start(|_| Reply::Stall));
     let parent = Parent::of(remote(&mock.site));
     parent.start().await;
-    let parent = Parent(remote(&silent).timeout(std::time::Duration::from_millis(20)), parent.1);
+    let parent = Parent(remote(&silent).with_timeout(std::time::Duration::from_millis(20)), parent.1);
     assert!(parent.list(json!("all")).await.contains("running (as last seen"));
 }
 
@@ -258,8 +258,12 @@ async fn a_list_outlasts_a_silent_server() {
 fn building_reports_each_mistake_and_no_key() {
     let agent = |name: &str, url: &str| AsyncSubAgent::new(name, "Digs.", url, "dig");
     let fine = "http://127.0.0.1:1";
-    let agents =
-        [agent("a", fine), agent("a", fine), agent("b", "ftp://x"), agent("c", fine).header("k", "hush\nx")];
+    let agents = [
+        agent("a", fine),
+        agent("a", fine),
+        agent("b", "ftp://x"),
+        agent("c", fine).with_header("k", "hush\nx"),
+    ];
     let builder = Agent::builder(ScriptedModel::new([])).middleware(AsyncSubAgents::new(agents));
     let error = builder.build().unwrap_err().to_string();
     assert!(

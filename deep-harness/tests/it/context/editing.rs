@@ -106,7 +106,7 @@ async fn a_turn_reads_only_what_is_new() {
     let counting = wrap_model_call("count", move |mut call, _, next| {
         call.request.messages =
             Conversation::from_source(Arc::new(Counted(call.request.messages, counter.clone())));
-        async move { next.call(call).await }
+        async move { next.run(call).await }
     });
     builder(&model)
         .middleware(counting)

@@ -1,4 +1,4 @@
-use deep_harness::middleware::{Memory, MemoryEvent, MemorySource, Skills};
+use deep_harness::middleware::{MemoryEvent, MemoryFiles, MemorySource, Skills};
 
 use super::*;
 
@@ -7,7 +7,7 @@ async fn files_end_the_prompt_in_order_without_their_comments() {
     let first =
         "\u{feff}ONE<!-- hidden\r\n-->\r\nUse `<!-- x -->` or\r\n```\r\n<!-- y -->\r\n```\r\n1 < 2 <!-- open";
     let (backend, _) = backend_with(&[("/a.md", first), ("/team/b.md", "TWO")]).await;
-    let memory = Memory::new()
+    let memory = MemoryFiles::new()
         .with_files(backend, ["/a.md", "/missing.md", "./team/b.md"])
         .with_instructions("Recall:");
     let model = saying("ok");
@@ -28,7 +28,7 @@ async fn each_run_sees_what_was_added_changed_or_removed() {
     let (model, (backend, files)) = (saying("ok"), backend_with(&given).await);
     let agent = Agent::builder(model.clone())
         .middleware(Skills::new().with_folders(backend.clone(), ["/s"]))
-        .middleware(Memory::new().with_files(backend, ["/a.md", "/b.md", "/c.md"]))
+        .middleware(MemoryFiles::new().with_files(backend, ["/a.md", "/b.md", "/c.md"]))
         .checkpointer(graph_checkpoint::Memory::new());
     let thread = agent.build().unwrap().thread("t");
     let counts = || ["OLD", "GONE", "NEW", "ADDED"].map(|word| system_of(&model).matches(word).count());
@@ -50,7 +50,7 @@ async fn a_file_that_is_not_utf8_is_reported_and_the_rest_load() {
     let (model, (backend, files)) = (saying("ok"), backend_with(&[("/b.md", "TWO")]).await);
     files.upload("/a.md", *b"\xc4\xe3\xba\xc3").await.unwrap();
     let agent =
-        Agent::builder(model.clone()).middleware(Memory::new().with_files(backend, ["/a.md", "/b.md"]));
+        Agent::builder(model.clone()).middleware(MemoryFiles::new().with_files(backend, ["/a.md", "/b.md"]));
     let (seen, _) = events::<MemoryEvent>(agent.build().unwrap().run(Agent::input("hi"))).await;
     assert!(
         matches!(&seen[..], [MemoryEvent::Skipped { path, reason, .. }] if path == "/a.md" && reason.contains("UTF-8"))
@@ -62,7 +62,7 @@ async fn a_file_that_is_not_utf8_is_reported_and_the_rest_load() {
 async fn edit_memory_changes_only_the_files_that_it_is_given() {
     let (backend, files) =
         backend_with(&[("/own.md", "likes tea\r\nuses vim"), ("/AGENTS.md", "rule")]).await;
-    let memory = Memory::new()
+    let memory = MemoryFiles::new()
         .with_source(MemorySource::new(backend.clone(), "/own.md").shown_as("~/own.md").with_edit_tool())
         .with_files(backend, ["/AGENTS.md"]);
     let calls = [
@@ -84,7 +84,7 @@ async fn edit_memory_changes_only_the_files_that_it_is_given() {
 async fn the_users_own_file_is_created_on_disk_and_read_by_the_next_run() {
     let home = tempfile::tempdir().unwrap();
     let file = home.path().join(".deepagents/AGENTS.md");
-    let memory = Memory::new().with_source(MemorySource::on_disk(&file).unwrap());
+    let memory = MemoryFiles::new().with_source(MemorySource::on_disk(&file).unwrap());
     results_of(memory.clone(), "edit_memory", &[json!({ "file_path": file, "new_string": "likes tea" })])
         .await;
     assert_eq!(std::fs::read_to_string(&file).unwrap(), "likes tea\n");
@@ -99,7 +99,7 @@ async fn unchanged_files_are_not_written_to_the_state_again() {
     use graph_core::reducer::KeepLast;
     let channel = graph_core::Channel::<KeepLast<graph_core::Text>>::new("memory");
     let (backend, _) = backend_with(&[("/a.md", "ONE")]).await;
-    let agent = Agent::builder(saying("ok")).middleware(Memory::new().with_files(backend, ["/a.md"]));
+    let agent = Agent::builder(saying("ok")).middleware(MemoryFiles::new().with_files(backend, ["/a.md"]));
     let thread = agent.checkpointer(graph_checkpoint::Memory::new()).build().unwrap().thread("t");
     for expected in [1, 0] {
         let (mut stream, mut writes) = (thread.run(Agent::input("hi")).stream(Modes::UPDATES), 0);

@@ -14,7 +14,7 @@ mod truncation;
 use deep_harness::backend::{Files, MemoryBackend};
 use deep_harness::middleware::Summarization;
 use deep_harness::{Agent, AgentBuilder, MESSAGES};
-use deep_models::{ChatRequest, ErrorKind, Message, ModelError, ScriptedModel, ToolCall};
+use deep_models::{ChatRequest, Message, ModelError, ModelErrorKind, ScriptedModel, ToolCall};
 use graph_core::event::{EventKind, Modes};
 use graph_core::{Channels, Outcome, Run, Update};
 use serde_json::{Value, json};
@@ -41,7 +41,7 @@ fn input(messages: impl Into<Vec<Message>>) -> Update<Channels> {
 }
 
 fn overflow() -> ModelError {
-    ModelError::new(ErrorKind::ContextOverflow, "too long")
+    ModelError::new(ModelErrorKind::ContextOverflow, "too long")
 }
 
 fn summarizing(model: &ScriptedModel, summarization: Summarization) -> AgentBuilder {
@@ -89,7 +89,11 @@ async fn backend_with(files: &[(&str, &str)]) -> (MemoryBackend, Files) {
 }
 
 /// The results of calling `tool` with each of these arguments, all in one turn.
-async fn results_of(middleware: impl deep_harness::Middleware, tool: &str, calls: &[Value]) -> Vec<Message> {
+async fn results_of(
+    middleware: impl deep_harness::middleware::Middleware,
+    tool: &str,
+    calls: &[Value],
+) -> Vec<Message> {
     let calls =
         calls.iter().enumerate().map(|(n, arguments)| ToolCall::new(n.to_string(), tool, arguments.clone()));
     let model = ScriptedModel::new([Message::assistant("").with_tool_calls(calls), Message::assistant("ok")]);

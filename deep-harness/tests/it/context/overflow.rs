@@ -34,7 +34,9 @@ async fn less_is_kept_when_the_usual_tail_is_too_large() {
 
 #[tokio::test]
 async fn a_result_that_cannot_fit_loses_its_middle_in_the_request_only() {
-    for (settings, requests) in [(Summarization::new(), 3), (Summarization::new().with_window(3000), 1)] {
+    for (settings, requests) in
+        [(Summarization::new(), 3), (Summarization::new().with_context_window(3000), 1)]
+    {
         let model = refusing_over(3000, "ok");
         let agent = summarizing(&model, settings).build().unwrap();
         let (seen, outcome) = events::<SummarizationEvent>(agent.run(input(large_result()))).await;
@@ -61,7 +63,7 @@ async fn retries_are_bounded_and_never_repeat_a_request() {
 
 #[tokio::test]
 async fn a_summary_that_is_needed_and_fails_fails_the_run() {
-    let broken = ModelError::new(ErrorKind::Auth, "bad key");
+    let broken = ModelError::new(ModelErrorKind::Auth, "bad key");
     let settings = Summarization::new().with_model(ScriptedModel::from_results([Err(broken.clone())]));
     let agent = summarizing(&refusing_over(500, "ok"), settings).build().unwrap();
     assert_eq!(agent.run(input(chat(21, 100))).await.unwrap_err().find::<ModelError>(), Some(&broken));
@@ -83,7 +85,7 @@ async fn the_summarizer_reads_everything_in_pieces_that_fit() {
 async fn the_summarizers_input_can_be_trimmed() {
     let summarizer = saying("S");
     let settings = Summarization::new().with_model(summarizer.clone()).with_trigger(Size::Messages(2));
-    let agent = summarizing(&saying("ok"), settings.with_input_limit(400)).build().unwrap();
+    let agent = summarizing(&saying("ok"), settings.with_max_input_tokens(400)).build().unwrap();
     agent.run(input(chat(61, 100))).await.unwrap();
     let request = last_request(&summarizer);
     assert!(

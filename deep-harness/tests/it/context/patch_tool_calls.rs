@@ -8,7 +8,7 @@ async fn sent(messages: Conversation) -> Conversation {
     let model = saying("ok");
     let outer = wrap_model_call("outer", move |mut call, _, next| {
         call.request.messages = messages.clone();
-        async move { next.call(call).await }
+        async move { next.run(call).await }
     });
     let agent = Agent::builder(model.clone()).middleware(outer).middleware(PatchToolCalls::new());
     agent.build().unwrap().run(Agent::input("hi")).await.unwrap();

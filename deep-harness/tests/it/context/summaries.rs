@@ -63,7 +63,7 @@ async fn the_next_summary_takes_in_the_last_and_only_new_messages() {
 async fn a_failed_summary_leaves_the_history_untouched() {
     let filtered = Message::assistant("I cannot").with_finish_reason(FinishReason::ContentFilter);
     for reply in
-        [Err(ModelError::new(ErrorKind::BadRequest, "boom")), Ok(Message::assistant(" ")), Ok(filtered)]
+        [Err(ModelError::new(ModelErrorKind::BadRequest, "boom")), Ok(Message::assistant(" ")), Ok(filtered)]
     {
         let model = saying("ok");
         let agent = summarizing(&model, settings(&ScriptedModel::from_results([reply]))).build().unwrap();
@@ -76,7 +76,7 @@ async fn a_failed_summary_leaves_the_history_untouched() {
 
 #[tokio::test(start_paused = true)]
 async fn a_rate_limited_summarizer_is_asked_again() {
-    let limited = || Err(ModelError::new(ErrorKind::RateLimit, "slow down"));
+    let limited = || Err(ModelError::new(ModelErrorKind::RateLimit, "slow down"));
     for (failures, summarized) in [(2, true), (3, false)] {
         let replies = std::iter::repeat_with(limited).take(failures).chain([Ok(Message::assistant("S"))]);
         let agent =
@@ -89,7 +89,7 @@ async fn a_rate_limited_summarizer_is_asked_again() {
 #[tokio::test]
 async fn a_resumed_run_does_not_pay_for_the_summary_again() {
     let model = ScriptedModel::from_results([
-        Err(ModelError::new(ErrorKind::Server, "down")),
+        Err(ModelError::new(ModelErrorKind::Server, "down")),
         Ok(Message::assistant("ok")),
     ]);
     let summarizer = saying("SUMMARY");

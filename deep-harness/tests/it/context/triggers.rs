@@ -1,6 +1,6 @@
 use deep_harness::Tool;
 use deep_harness::middleware::{Size, Trigger};
-use deep_models::Usage;
+use deep_models::TokenUsage;
 
 use super::*;
 
@@ -27,14 +27,15 @@ async fn triggers_and_keeps_by_each_unit() {
         (Trigger::never(), Messages(3), None),
     ];
     for (trigger, keep, expected) in cases {
-        let settings = Summarization::new().with_window(10_000).with_trigger(trigger.clone()).with_keep(keep);
+        let settings =
+            Summarization::new().with_context_window(10_000).with_trigger(trigger.clone()).with_keep(keep);
         assert_eq!(kept(settings, saying("ok"), chat(11, 100)).await, expected, "{trigger:?}");
     }
 }
 
 #[tokio::test]
 async fn a_trigger_below_the_default_keep_still_summarizes() {
-    let settings = Summarization::new().with_window(100_000).with_trigger(Size::Messages(8));
+    let settings = Summarization::new().with_context_window(100_000).with_trigger(Size::Messages(8));
     assert_eq!(kept(settings, saying("ok"), chat(9, 10)).await, Some(4));
 }
 
@@ -44,10 +45,10 @@ async fn the_window_is_the_set_one_then_the_models_then_the_default() {
     let with_window = |tokens| saying("ok").with_context_window(tokens);
     let history = || chat(61, 1000);
     assert_eq!(kept(new(), saying("ok"), history()).await, None);
-    assert_eq!(kept(new().with_window(small), with_window(large), history()).await, Some(6));
-    assert_eq!(kept(new().with_default_window(large), with_window(small), history()).await, Some(6));
-    assert_eq!(kept(new().with_default_window(small), with_window(large), history()).await, None);
-    assert_eq!(kept(new().with_default_window(small), saying("ok"), history()).await, Some(6));
+    assert_eq!(kept(new().with_context_window(small), with_window(large), history()).await, Some(6));
+    assert_eq!(kept(new().with_default_context_window(large), with_window(small), history()).await, Some(6));
+    assert_eq!(kept(new().with_default_context_window(small), with_window(large), history()).await, None);
+    assert_eq!(kept(new().with_default_context_window(small), saying("ok"), history()).await, Some(6));
 }
 
 #[tokio::test]
@@ -56,7 +57,7 @@ async fn the_budget_counts_prompt_tools_and_reserved_output() {
     for (prompt, description, reserved, expected) in
         [("", "", 0, false), (&*long, "", 0, true), ("", &*long, 0, true), ("", "", 2000, true)]
     {
-        let settings = Summarization::new().with_window(10_000).with_trigger(Trigger::never());
+        let settings = Summarization::new().with_context_window(10_000).with_trigger(Trigger::never());
         let agent = summarizing(&saying("ok"), settings.with_reserved_output(reserved))
             .system_prompt(prompt)
             .tool(Tool::new("tool", description, |_: Value, _| async { Ok("") }));
@@ -80,7 +81,7 @@ async fn reported_usage_corrects_the_estimate() {
     for (reported, trigger, expected) in [(5000, 5000, true), (600, 1000, false), (10, 1000, true)] {
         let mut history = chat(1, 1000);
         history.extend(chat(3, 100).into_iter().skip(1));
-        history[1] = history[1].clone().with_usage(Usage::new(reported, 100));
+        history[1] = history[1].clone().with_usage(TokenUsage::new(reported, 100));
         let settings = Summarization::new().with_trigger(Size::Tokens(trigger)).with_keep(Size::Messages(1));
         assert_eq!(kept(settings, saying("ok"), history).await.is_some(), expected, "{reported}");
     }
@@ -102,8 +103,8 @@ async fn settings_that_cannot_work_are_errors() {
 async fn the_first_estimate_counts_the_memory_that_is_added_further_in() {
     for (words, expected) in [(1, false), (2000, true)] {
         let (backend, _) = backend_with(&[("/AGENTS.md", &"abc ".repeat(words))]).await;
-        let settings = Summarization::new().with_window(10_000).with_trigger(Trigger::never());
-        let memory = deep_harness::middleware::Memory::new().with_files(backend, ["/AGENTS.md"]);
+        let settings = Summarization::new().with_context_window(10_000).with_trigger(Trigger::never());
+        let memory = deep_harness::middleware::MemoryFiles::new().with_files(backend, ["/AGENTS.md"]);
         let agent = summarizing(&saying("ok"), settings).middleware(memory).build().unwrap();
         let state = agent.run(input(chat(81, 100))).await.unwrap().state;
         assert_eq!(Summarization::summary(&state).is_some(), expected);

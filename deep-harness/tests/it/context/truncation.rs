@@ -32,7 +32,7 @@ async fn old_arguments_are_cut_in_the_request_only_and_reported_once() {
 async fn truncating_can_spare_a_summary() {
     let arguments =
         ArgumentTruncation::new().with_all_tools().with_max_chars(10).with_keep(Size::Messages(1));
-    let settings = Summarization::new().with_window(2700).with_argument_truncation(arguments);
+    let settings = Summarization::new().with_context_window(2700).with_argument_truncation(arguments);
     let model = saying("ok");
     let history = [&turn("other")[..], &chat(1, 10)].concat();
     let state = summarizing(&model, settings).build().unwrap().run(input(history)).await.unwrap().state;

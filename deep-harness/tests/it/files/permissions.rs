@@ -1,6 +1,6 @@
 use deep_harness::middleware::FileOperation::{Read, Write};
-use deep_harness::middleware::{Filesystem, Permission};
-use deep_harness::{Agent, ApprovalRequest, ApprovalResponse, Decision, Middleware};
+use deep_harness::middleware::{Filesystem, Middleware, Permission};
+use deep_harness::{Agent, ApprovalRequest, ApprovalResponse, Decision};
 use graph_checkpoint::Memory;
 use serde_json::json;
 

@@ -63,7 +63,7 @@ fn pages_of_any_size_add_up_to_the_file() {
         assert_eq!(seen, "ab\n\n你好🚧 and more\n\nexactly\nend", "{max_lines} lines, {max_bytes} bytes");
     }
     for byte in [1, 4, 99] {
-        let window = Window::lines(0, 1).starting_at(Position { line: 0, byte });
+        let window = Window::lines(0, 1).starting_at(Position::new(0, byte));
         assert_eq!(window.read("你\nab".as_bytes()).unwrap_err().kind(), BackendErrorKind::InvalidArgument);
     }
 }

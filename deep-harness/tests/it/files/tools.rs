@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deep_harness::backend::*;
-use deep_harness::middleware::{FileOperation, Filesystem, Permission};
-use deep_harness::{Agent, Middleware, async_trait};
+use deep_harness::middleware::{FileOperation, Filesystem, Middleware, Permission};
+use deep_harness::{Agent, async_trait};
 use graph_checkpoint::Memory;
 use serde_json::json;
 
@@ -159,20 +159,20 @@ fn tools_and_texts_can_be_chosen_and_mistakes_are_found() {
     let plain = Filesystem::new(MemoryBackend::new());
     assert_eq!(names(&plain), ["ls", "read_file", "write_file", "edit_file", "delete", "glob", "grep"]);
     let chosen =
-        plain.clone().with_tools(["grep", "ls"]).with_description("ls", "Lists.").with_instructions("Hi.");
+        plain.clone().only_tools(["grep", "ls"]).describe_tool("ls", "Lists.").with_instructions("Hi.");
     assert_eq!(names(&chosen), ["ls", "grep"]);
     assert_eq!(
         (chosen.tools()[0].spec().description(), chosen.instructions()),
         ("Lists.", Some("Hi.".into()))
     );
 
-    assert!(mistakes(plain.clone().with_tools(["cat"])).contains("no file tool `cat`"));
-    assert!(mistakes(plain.clone().with_tools(["execute"])).contains("cannot run commands"));
+    assert!(mistakes(plain.clone().only_tools(["cat"])).contains("no file tool `cat`"));
+    assert!(mistakes(plain.clone().only_tools(["execute"])).contains("cannot run commands"));
     assert!(mistakes(plain.clone().with_eviction_folder("..")).contains("eviction folder"));
     assert!(mistakes(plain.with_limits(|limits| limits.read_lines = 0)).contains("`read_lines`"));
 
     let guarded = Filesystem::new(Echo).with_permissions([Permission::deny([FileOperation::Read], ["/a"])]);
     assert!(mistakes(guarded.clone()).contains("allow_unguarded_execute"));
-    assert!(guarded.clone().with_tools(["ls"]).validate().is_ok());
+    assert!(guarded.clone().only_tools(["ls"]).validate().is_ok());
     assert!(guarded.allow_unguarded_execute().validate().is_ok());
 }

@@ -5,7 +5,7 @@ use deep_harness::middleware::{
     Allowance, Budget, ModelFallback, Price, Size, SubAgent, SubAgentSpec, Summarization,
 };
 use deep_harness::{Agent, DeepAgentBuilder, LimitError, MESSAGES, Tool, call_model};
-use deep_models::{ChatRequest, ErrorKind, Message, ModelError, ScriptedModel, Usage};
+use deep_models::{ChatRequest, Message, ModelError, ModelErrorKind, ScriptedModel, TokenUsage};
 use graph_checkpoint::Memory;
 use graph_core::{Channels, Context, START, StateGraph, Status, Update};
 use serde_json::{Value, json};
@@ -40,7 +40,7 @@ async fn parallel_subagents_of_every_kind_share_the_calls_exactly() {
         .subagent(SubAgentSpec::new("declared", "Helps.").model(workers.clone()))
         .subagent(SubAgent::agent("agent", "Helps.", &mounted))
         .subagent(SubAgent::graph("graph", "Helps.", &graph, |_| Update::new(), |_| ""))
-        .middleware(per_task(Allowance::new().calls(23)));
+        .middleware(per_task(Allowance::new().with_calls(23)));
     let thread = agent.checkpointer(Memory::new()).build().unwrap().thread("t");
     let error = thread.run(Agent::input("go")).await.unwrap_err();
     assert_eq!(error.find::<LimitError>().unwrap().code(), "BUDGET_CALLS");
@@ -53,7 +53,8 @@ async fn a_task_lasts_through_approvals_and_restarts_and_a_thread_through_tasks(
     let (model, saver) = (busy(), Arc::new(Memory::new()));
     // Built anew for each run, as after a restart.
     let thread = |calls| {
-        let budget = per_task(Allowance::new().calls(calls)).per_thread(Allowance::new().tokens(550));
+        let budget =
+            per_task(Allowance::new().with_calls(calls)).per_thread(Allowance::new().with_tokens(550));
         let agent = Agent::builder(model.clone()).tool(Log::default().tool("work")).interrupt_on("work");
         agent.middleware(budget).checkpointer(saver.clone()).build().unwrap().thread("t")
     };
@@ -71,15 +72,15 @@ async fn a_task_lasts_through_approvals_and_restarts_and_a_thread_through_tasks(
 
 #[tokio::test]
 async fn money_follows_each_models_price() {
-    let mut usage = Usage::new(1000, 100);
+    let mut usage = TokenUsage::new(1000, 100);
     (usage.cached_tokens, usage.cache_write_tokens) = (600, 100);
     let small = ScriptedModel::new([done().with_usage(usage)]).with_name("small");
     let big = ScriptedModel::from_fn(|_| {
-        Ok(crate::stage::calling([task("helper")]).with_usage(Usage::new(100, 10)))
+        Ok(crate::stage::calling([task("helper")]).with_usage(TokenUsage::new(100, 10)))
     });
-    let budget = per_task(Allowance::new().cost(0.003))
-        .price("scripted", Price::per_million(10.0, 100.0))
-        .price("small", Price::per_million(1.0, 5.0).with_cached(0.25).with_cache_write(2.0));
+    let budget = per_task(Allowance::new().with_cost(0.003))
+        .with_price("scripted", Price::per_million(10.0, 100.0))
+        .with_price("small", Price::per_million(1.0, 5.0).with_cached(0.25).with_cache_write(2.0));
     let agent =
         Agent::deep(big).subagent(SubAgentSpec::new("helper", "Helps.").model(small)).middleware(budget);
     let thread = agent.checkpointer(Memory::new()).build().unwrap().thread("t");
@@ -94,7 +95,7 @@ async fn money_follows_each_models_price() {
 async fn a_model_without_a_price_is_never_called() {
     let unpriced = busy().with_name("unpriced");
     let summaries = Summarization::new().with_trigger(Size::Messages(4)).with_keep(Size::Messages(1));
-    let refused = ScriptedModel::from_results([Err(ModelError::new(ErrorKind::Auth, "no"))]);
+    let refused = ScriptedModel::from_results([Err(ModelError::new(ModelErrorKind::Auth, "no"))]);
     let agents: [DeepAgentBuilder; 3] = [
         Agent::deep(one_turn([task("helper")]))
             .subagent(SubAgentSpec::new("helper", "").model(unpriced.clone())),
@@ -102,8 +103,10 @@ async fn a_model_without_a_price_is_never_called() {
         Agent::deep(refused).middleware(ModelFallback::to(unpriced.clone())),
     ];
     for agent in agents {
-        let agent =
-            agent.middleware(Budget::new().price("scripted", Price::per_million(1.0, 1.0))).build().unwrap();
+        let agent = agent
+            .middleware(Budget::new().with_price("scripted", Price::per_million(1.0, 1.0)))
+            .build()
+            .unwrap();
         let history: Vec<_> = (0..6).map(|_| Message::user("word ".repeat(99))).collect();
         assert_eq!(code(agent.run(Update::new().write(&MESSAGES, history)).await), "BUDGET_NO_PRICE");
     }
@@ -113,7 +116,7 @@ async fn a_model_without_a_price_is_never_called() {
 #[tokio::test]
 async fn a_plain_graph_takes_a_budget_and_unreported_tokens_are_estimated() {
     let model = ScriptedModel::from_fn(|_| Ok(Message::assistant("word".repeat(100))));
-    let graph = looping(&model).attach(per_task(Allowance::new().tokens(250))).compile().unwrap();
+    let graph = looping(&model).attach(per_task(Allowance::new().with_tokens(250))).compile().unwrap();
     assert_eq!(code(graph.run(Update::new()).await), "BUDGET_TOKENS");
     assert_eq!(model.requests().len(), 3);
 }
@@ -123,7 +126,8 @@ async fn time_leaves_out_pauses_and_stops_a_call_in_flight() {
     let agent = Agent::builder(busy().with_latency(4 * SECOND))
         .tool(Log::default().tool("work"))
         .interrupt_on("work");
-    let agent = agent.middleware(per_task(Allowance::new().time(10 * SECOND))).checkpointer(Memory::new());
+    let agent =
+        agent.middleware(per_task(Allowance::new().with_time(10 * SECOND))).checkpointer(Memory::new());
     let thread = agent.build().unwrap().thread("t");
     let paused = thread.run(Agent::input("go")).await.unwrap();
     tokio::time::sleep(3600 * SECOND).await;
@@ -161,7 +165,8 @@ async fn time_also_stops_a_tool_a_mounted_graph_and_the_wait_for_a_retry() {
         )),
         Agent::deep(ScriptedModel::from_results([Err(outage().with_retry_after(50 * SECOND)), Ok(done())])),
     ] {
-        let (start, agent) = (Instant::now(), agent.middleware(per_task(Allowance::new().time(5 * SECOND))));
+        let (start, agent) =
+            (Instant::now(), agent.middleware(per_task(Allowance::new().with_time(5 * SECOND))));
         assert_eq!(code(agent.build().unwrap().run(Agent::input("go")).await), "BUDGET_TIME");
         assert_eq!(start.elapsed(), 5 * SECOND);
     }
@@ -170,14 +175,14 @@ async fn time_also_stops_a_tool_a_mounted_graph_and_the_wait_for_a_retry() {
 #[tokio::test]
 async fn a_subagents_own_budget_covers_all_its_tasks_and_ends_only_those() {
     let worker = busy();
-    let price = |budget: Budget| budget.price("scripted", Price::per_million(1.0, 0.0));
+    let price = |budget: Budget| budget.with_price("scripted", Price::per_million(1.0, 0.0));
     let helper = SubAgentSpec::new("helper", "Helps.").model(worker.clone());
     let agent = Agent::deep(ScriptedModel::new([
-        crate::stage::calling([task("helper"), task("helper")]).with_usage(Usage::new(1, 1)),
-        done().with_usage(Usage::new(1, 1)),
+        crate::stage::calling([task("helper"), task("helper")]).with_usage(TokenUsage::new(1, 1)),
+        done().with_usage(TokenUsage::new(1, 1)),
     ]))
-    .subagent(helper.middleware(price(per_task(Allowance::new().calls(3)))))
-    .middleware(price(per_task(Allowance::new().calls(5))));
+    .subagent(helper.middleware(price(per_task(Allowance::new().with_calls(3)))))
+    .middleware(price(per_task(Allowance::new().with_calls(5))));
     let outcome = agent.build().unwrap().run(Agent::input("go")).await.unwrap();
     assert_eq!((codes(&outcome.state), worker.requests().len()), (vec!["BUDGET_CALLS".to_owned(); 2], 3));
     let counters =
@@ -187,6 +192,7 @@ async fn a_subagents_own_budget_covers_all_its_tasks_and_ends_only_those() {
 
 #[test]
 fn amounts_that_are_no_amounts_are_mistakes() {
-    let budget = per_task(Allowance::new().cost(f64::NAN)).price("m", Price::per_million(-1.0, 1.0));
+    let budget =
+        per_task(Allowance::new().with_cost(f64::NAN)).with_price("m", Price::per_million(-1.0, 1.0));
     assert_eq!(Agent::builder(busy()).middleware(budget).build().unwrap_err().mistakes().len(), 2);
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use deep_harness::middleware::{ModelRetry, Size, SubAgentSpec, Summarization};
 use deep_harness::{Agent, ApprovalRequest, MESSAGES, Tool, ToolError, async_trait};
 use deep_models::{
-    ChatModel, ChatRequest, Delta, DeltaSink, ErrorKind, Message, ModelError, ScriptedModel, Usage,
+    ChatModel, ChatRequest, Delta, DeltaSink, Message, ModelError, ModelErrorKind, ScriptedModel, TokenUsage,
 };
 use graph_checkpoint::Memory;
 use graph_core::event::Modes;
@@ -21,7 +21,7 @@ async fn calls_are_reported_with_their_agent_duration_and_usage() {
         tokio::time::sleep(Duration::from_millis(70)).await;
         Ok("worked")
     });
-    let replies = [calling([("work", json!({ "n": 1 }))]), done().with_usage(Usage::new(7, 2))];
+    let replies = [calling([("work", json!({ "n": 1 }))]), done().with_usage(TokenUsage::new(7, 2))];
     let small = ScriptedModel::new(replies).with_name("small").with_latency(Duration::from_millis(20));
     let helper = SubAgentSpec::new("helper", "Helps.").model(small).tools([work]);
     let agent = Agent::deep(one_turn([task("helper")]).with_name("big")).subagent(helper).build().unwrap();
@@ -94,7 +94,7 @@ impl ChatModel for Breaking {
     async fn stream(&self, _: &ChatRequest, sink: &mut dyn DeltaSink) -> Result<Message, ModelError> {
         let is_first = self.0.swap(false, Ordering::Relaxed);
         sink.send(Delta::Text(if is_first { "half" } else { "done" }.into())).await;
-        if is_first { Err(ModelError::new(ErrorKind::IncompleteStream, "cut")) } else { Ok(done()) }
+        if is_first { Err(ModelError::new(ModelErrorKind::IncompleteStream, "cut")) } else { Ok(done()) }
     }
 }
 
@@ -139,7 +139,7 @@ async fn the_summarizer_is_labelled_and_sends_no_text() {
 
 #[tokio::test(start_paused = true)]
 async fn a_threads_usage_includes_failed_and_cancelled_runs() {
-    let first = calling([task("helper")]).with_usage(Usage::new(5, 1));
+    let first = calling([task("helper")]).with_usage(TokenUsage::new(5, 1));
     let main = ScriptedModel::from_results([Err(outage()), Ok(first)]);
     let helper = SubAgentSpec::new("helper", "Helps.").model(busy().with_latency(Duration::from_secs(1)));
     let agent =

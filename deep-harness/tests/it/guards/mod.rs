@@ -7,7 +7,7 @@ mod replay;
 mod retry;
 
 use deep_harness::{AgentEvent, ApprovalRequest, error_code};
-use deep_models::{ChatRequest, ErrorKind, Message, ModelError, ScriptedModel, Usage};
+use deep_models::{ChatRequest, Message, ModelError, ModelErrorKind, ScriptedModel, TokenUsage};
 use graph_core::event::{EventKind, Token};
 use graph_core::{Channels, Outcome, Result, Run, Thread};
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ use crate::stage::calling;
 
 /// Calls `work` for ever. Each reply takes 100 and 10 tokens.
 fn busy() -> ScriptedModel {
-    ScriptedModel::from_fn(|_| Ok(calling([("work", json!({}))]).with_usage(Usage::new(100, 10))))
+    ScriptedModel::from_fn(|_| Ok(calling([("work", json!({}))]).with_usage(TokenUsage::new(100, 10))))
 }
 
 fn task(agent: &str) -> (&'static str, Value) {
@@ -28,7 +28,7 @@ fn done() -> Message {
 }
 
 fn outage() -> ModelError {
-    ModelError::new(ErrorKind::Server, "down")
+    ModelError::new(ModelErrorKind::Server, "down")
 }
 
 fn last_text(request: &ChatRequest) -> String {

@@ -30,8 +30,8 @@ async fn retries_and_a_fallback_replay_without_their_waits() {
 
 #[tokio::test(start_paused = true)]
 async fn a_subagent_is_refused_in_a_replay_where_it_was_in_the_run() {
-    let by_time = Allowance::new().time(Duration::from_millis(2500));
-    for (allowance, stop) in [(Allowance::new().calls(3), "BUDGET_CALLS"), (by_time, "BUDGET_TIME")] {
+    let by_time = Allowance::new().with_time(Duration::from_millis(2500));
+    for (allowance, stop) in [(Allowance::new().with_calls(3), "BUDGET_CALLS"), (by_time, "BUDGET_TIME")] {
         let worker = busy().with_latency(Duration::from_secs(1));
         let helper = SubAgentSpec::new("helper", "Helps.").model(worker.clone());
         let agent = Agent::deep(one_turn([task("helper"), task("helper")]))
@@ -47,7 +47,7 @@ async fn a_thread_that_was_resumed_with_a_larger_budget_replays_under_any() {
     let (model, saver) = (one_turn([("ls", serde_json::json!({}))]), Arc::new(Memory::new()));
     let agent = |calls| {
         let agent = Agent::deep(model.clone()).checkpointer(saver.clone());
-        agent.middleware(Budget::new().per_thread(Allowance::new().calls(calls))).build().unwrap()
+        agent.middleware(Budget::new().per_thread(Allowance::new().with_calls(calls))).build().unwrap()
     };
     assert_eq!(code(agent(1).thread("t").run(Agent::input("go")).await), "BUDGET_CALLS");
     agent(2).thread("t").resume().await.unwrap();

@@ -4,7 +4,7 @@ use deep_harness::middleware::{
     ModelFallback, ModelRetry, Size, SubAgentSpec, Summarization, ToolRetry, ToolSelector,
 };
 use deep_harness::{Agent, MESSAGES, Tool, ToolError};
-use deep_models::{ErrorKind, Message, ModelError, ScriptedModel};
+use deep_models::{Message, ModelError, ModelErrorKind, ScriptedModel};
 use graph_checkpoint::Memory;
 use graph_core::{Retry, Update};
 use serde_json::{Value, json};
@@ -20,13 +20,13 @@ fn failing(times: usize, error: ModelError) -> ScriptedModel {
 #[tokio::test(start_paused = true)]
 async fn a_deep_agent_retries_what_may_pass_and_waits_as_it_is_asked() {
     let limited = |seconds| {
-        ModelError::new(ErrorKind::RateLimit, "busy").with_retry_after(Duration::from_secs(seconds))
+        ModelError::new(ModelErrorKind::RateLimit, "busy").with_retry_after(Duration::from_secs(seconds))
     };
     for (model, requests, succeeds, seconds) in [
         (failing(2, outage()), 3, true, 3),
         (failing(1, limited(45)), 2, true, 45),
         (failing(1, limited(61)), 1, false, 0),
-        (failing(1, ModelError::new(ErrorKind::Auth, "no")), 1, false, 0),
+        (failing(1, ModelError::new(ModelErrorKind::Auth, "no")), 1, false, 0),
     ] {
         let start = Instant::now();
         let outcome = Agent::deep(model.clone()).build().unwrap().run(Agent::input("go")).await;
@@ -69,7 +69,7 @@ async fn subagents_and_the_summarizer_follow_the_agents_policy() {
 #[tokio::test(start_paused = true)]
 async fn each_fallback_model_gets_its_retries_and_the_next_turn_starts_over() {
     let (main, second) =
-        (failing(3, outage()).with_name("a"), failing(1, ModelError::new(ErrorKind::Quota, "no")));
+        (failing(3, outage()).with_name("a"), failing(1, ModelError::new(ModelErrorKind::Quota, "no")));
     let third = ScriptedModel::from_results([Err(outage()), Ok(calling([("ls", json!({}))]))]).with_name("c");
     let agent = Agent::deep(main).middleware(ModelFallback::to(second.with_name("b")).then(third));
     let (mut events, outcome) = watch(agent.build().unwrap().run(Agent::input("go"))).await;
@@ -81,7 +81,7 @@ async fn each_fallback_model_gets_its_retries_and_the_next_turn_starts_over() {
 #[tokio::test]
 async fn an_overflow_is_left_to_summarization() {
     let (main, spare) =
-        (failing(1, ModelError::new(ErrorKind::ContextOverflow, "long")), failing(0, outage()));
+        (failing(1, ModelError::new(ModelErrorKind::ContextOverflow, "long")), failing(0, outage()));
     let agent = Agent::builder(main).middleware(ModelFallback::to(spare.clone())).build().unwrap();
     assert_eq!(code(agent.run(Agent::input("go")).await), "MODEL_CONTEXT_OVERFLOW");
     assert!(spare.requests().is_empty());
@@ -119,11 +119,11 @@ async fn only_a_tool_that_is_safe_or_asked_for_is_retried() {
     let (passing, retry) = (ToolError::new("later"), ToolRetry::new());
     let cases: [(Mark, _, _, _); 8] = [
         (|tool| tool, passing.clone(), retry.clone(), 1),
-        (|tool| tool, passing.clone(), retry.clone().only(["flaky"]), 1),
+        (|tool| tool, passing.clone(), retry.clone().only_tools(["flaky"]), 1),
         (|tool| tool, passing.clone(), retry.clone().despite_side_effects(["flaky"]), 3),
         (Tool::read_only, passing.clone(), retry.clone(), 3),
         (Tool::idempotent, passing.clone(), retry.clone().with_policy(Retry::attempts(2)), 2),
-        (Tool::read_only, passing.clone(), retry.clone().only(["ls"]), 1),
+        (Tool::read_only, passing.clone(), retry.clone().only_tools(["ls"]), 1),
         (Tool::read_only, passing.clone().permanent(), retry.clone(), 1),
         (Tool::read_only, passing.with_code(ToolError::INVALID_ARGUMENTS), retry, 1),
     ];
@@ -148,7 +148,7 @@ async fn giving_up_on_a_tool_can_fail_the_run_but_a_missing_file_is_only_an_answ
     ]);
     let agent = Agent::deep(model.clone()).tool(flaky(&log, ToolError::new("later")).read_only());
     let agent =
-        agent.middleware(ToolRetry::new().with_policy(Retry::attempts(2)).failing_run()).build().unwrap();
+        agent.middleware(ToolRetry::new().with_policy(Retry::attempts(2)).ending_run()).build().unwrap();
     assert_eq!(code(agent.run(Agent::input("go")).await), "TOOL_ERROR");
     assert!(last_text(&model.requests()[1]).contains("no such file"));
     assert_eq!(log.lines().len(), 2);
@@ -156,7 +156,7 @@ async fn giving_up_on_a_tool_can_fail_the_run_but_a_missing_file_is_only_an_answ
 
 #[test]
 fn the_built_in_tools_that_only_read_say_so() {
-    use deep_harness::Middleware;
+    use deep_harness::middleware::Middleware;
     let tools = deep_harness::middleware::Filesystem::new(deep_harness::backend::StateBackend::new()).tools();
     let safe: Vec<_> = tools.iter().filter(|tool| tool.is_idempotent()).map(Tool::name).collect();
     assert_eq!(safe, ["ls", "read_file", "glob", "grep"]);

@@ -1,4 +1,4 @@
-use deep_harness::mcp::{McpServer, UNAVAILABLE, tool_prefix};
+use deep_harness::mcp::{McpServer, tool_prefix};
 use deep_harness::{Tool, ToolError};
 use serde_json::{Value, json};
 
@@ -144,7 +144,7 @@ async fn failures_have_codes_and_no_keys() {
         ),
         (json!({ "error": { "code": -32602, "message": "no `x`" } }), ToolError::INVALID_ARGUMENTS, "no `x`"),
         (json!({ "result": { "content": 7 } }), ToolError::TOOL_ERROR, "no result"),
-        (json!({ "status": 503 }), UNAVAILABLE, "503"),
+        (json!({ "status": 503 }), ToolError::MCP_UNAVAILABLE, "503"),
     ] {
         assert_fails(&call(&tools, "s__a", reply).await, code, &[part]);
     }

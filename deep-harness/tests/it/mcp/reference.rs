@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use deep_harness::mcp::{McpServer, UNAVAILABLE};
+use deep_harness::mcp::McpServer;
 use deep_harness::{Tool, ToolError};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -83,8 +83,12 @@ async fn over_http_and_through_its_death() {
         call(&tools, "e__echo", json!({ "message": "" })).await;
         child.kill().await.unwrap();
     });
-    assert_fails(&cut_off, UNAVAILABLE, &["may have had its effect"]);
-    assert_fails(&call(&tools, "e__echo", json!({ "message": "" })).await, UNAVAILABLE, &["was not made"]);
+    assert_fails(&cut_off, ToolError::MCP_UNAVAILABLE, &["may have had its effect"]);
+    assert_fails(
+        &call(&tools, "e__echo", json!({ "message": "" })).await,
+        ToolError::MCP_UNAVAILABLE,
+        &["was not made"],
+    );
 
     let _again = listen(&port).await;
     exercise(&tools).await;

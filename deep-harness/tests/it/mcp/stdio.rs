@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use deep_harness::mcp::{McpServer, TIMEOUT, UNAVAILABLE};
+use deep_harness::ToolError;
+use deep_harness::mcp::McpServer;
 use deep_harness::{Agent, Tool};
 use graph_core::{Cancel, ErrorKind};
 use serde_json::json;
@@ -51,7 +52,7 @@ async fn its_death_is_an_error_result_and_the_next_call_starts_it_again() {
     let first = text(&tools, "s__pid").await;
     assert_fails(
         &call(&tools, "s__die", json!({})).await,
-        UNAVAILABLE,
+        ToolError::MCP_UNAVAILABLE,
         &["status: 3", "cannot log in with [hidden]"],
     );
     let (second, third) = tokio::join!(text(&tools, "s__pid"), text(&tools, "s__pid"));
@@ -63,10 +64,10 @@ async fn its_death_is_an_error_result_and_the_next_call_starts_it_again() {
 async fn a_slow_call_keeps_the_server_and_a_frozen_server_is_replaced() {
     let (tools, folder) = start(|server| server.call_timeout(Duration::from_secs(3))).await;
     let first = text(&tools, "s__pid").await;
-    assert_fails(&call(&tools, "s__ignore", json!({})).await, TIMEOUT, &["within 3s"]);
+    assert_fails(&call(&tools, "s__ignore", json!({})).await, ToolError::MCP_TIMEOUT, &["within 3s"]);
     assert_eq!(text(&tools, "s__pid").await, first);
     assert!(received(&folder).contains("notifications/cancelled"));
-    assert_fails(&call(&tools, "s__freeze", json!({})).await, TIMEOUT, &[]);
+    assert_fails(&call(&tools, "s__freeze", json!({})).await, ToolError::MCP_TIMEOUT, &[]);
     assert_ne!(text(&tools, "s__pid").await, first);
 }
 

@@ -101,7 +101,7 @@ fn a_value_is_found_among_other_digits() {
 #[test]
 fn a_mask_never_shows_what_another_rule_hides() {
     let email = PiiRule::new(PiiKind::Email).with_strategy(PiiStrategy::Mask);
-    assert_eq!(scrub(&Pii::new([email]).with(PiiKind::Phone), "13812345678@qq.com"), "[REDACTED_EMAIL]");
+    assert_eq!(scrub(&Pii::new([email]).with_rule(PiiKind::Phone), "13812345678@qq.com"), "[REDACTED_EMAIL]");
     assert_eq!(scrub(&all_kinds(PiiStrategy::Mask), "13812345678@qq.com"), "[REDACTED_EMAIL]");
 }
 

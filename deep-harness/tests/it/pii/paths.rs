@@ -7,7 +7,7 @@ use deep_harness::middleware::{
 use deep_harness::{
     Agent, AgentEvent, Decision, MESSAGES, Tool, ToolContext, ToolError, ToolOutput, error_code,
 };
-use deep_models::{ErrorKind, Message, ModelError, Reasoning, ScriptedModel, ToolCall};
+use deep_models::{Message, ModelError, ModelErrorKind, Reasoning, ScriptedModel, ToolCall};
 use graph_checkpoint::{Memory, Sqlite};
 use graph_core::reducer::KeepLast;
 use graph_core::{Channel, Channels, Run, Update};
@@ -81,7 +81,7 @@ async fn leaks(pii: Pii) -> (BTreeSet<&'static str>, BTreeSet<&'static str>) {
     .with_text(at("reply"))
     .with_block(Reasoning::new(at("reasoning")).with_signature("signed"));
     let guarded = calling([("ask", json!({})), ("ask", json!({}))]);
-    let refusal = ModelError::new(ErrorKind::BadRequest, at("provider"));
+    let refusal = ModelError::new(ModelErrorKind::BadRequest, at("provider"));
     let model =
         ScriptedModel::from_results([Ok(first), Ok(guarded), Ok(calling([leak("fatal")])), Err(refusal)]);
     let mounted = Agent::builder(one_turn([leak("mounted")])).tool(leaky_tool()).build().unwrap();

@@ -1,8 +1,7 @@
 use std::time::Duration;
 
-use deep_harness::Middleware;
 use deep_harness::backend::{BackendErrorKind, Execution};
-use deep_harness::middleware::Filesystem;
+use deep_harness::middleware::{Filesystem, Middleware};
 
 use super::{Bench, HOLDER, Kind, PATIENCE, on_each, run, until};
 

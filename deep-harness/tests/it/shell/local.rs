@@ -5,13 +5,13 @@ use super::{Bench, run};
 #[tokio::test]
 async fn the_environment_and_the_output_limit_can_be_set() {
     let bench = Bench::new();
-    let shell = ShellBackend::new(DiskBackend::new(&bench.workspace).unwrap()).env("KEY", "hunter2");
+    let shell = ShellBackend::new(DiskBackend::new(&bench.workspace).unwrap()).with_env("KEY", "hunter2");
     assert!(!format!("{shell:?}").contains("hunter2"));
     let inheriting = Files::outside_run(shell.clone().inherit_env());
     assert_eq!(run(&inheriting, "echo $KEY $CARGO_PKG_NAME").await.stdout, "hunter2 deep-harness\n");
 
     for limit in 0..30 {
-        let files = Files::outside_run(shell.clone().max_output_bytes(limit));
+        let files = Files::outside_run(shell.clone().with_max_output_bytes(limit));
         let cut = run(&files, "printf 你好你好你好你好你好; printf 🦀🦀🦀🦀 >&2").await;
         let text = cut.stdout + &cut.stderr;
         let kept: usize = text.matches(['你', '好', '🦀']).map(str::len).sum();

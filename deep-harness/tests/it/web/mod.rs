@@ -3,7 +3,7 @@
 mod pages;
 mod providers;
 
-use deep_harness::web::{Provider, WebSearch};
+use deep_harness::web::{SearchProvider, WebSearch};
 use deep_models::Message;
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use crate::loopback::{Reply, Site, call};
 
 const KEY: &str = "key-0123456789";
 
-fn through(provider: Provider, api: &Site) -> WebSearch {
+fn through(provider: SearchProvider, api: &Site) -> WebSearch {
     WebSearch::new(provider, KEY).base_url(api.url(""))
 }
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use deep_harness::web::{Provider, WebSearch};
+use deep_harness::web::{SearchProvider, WebSearch};
 use serde_json::json;
 
 use super::{KEY, bocha, column, search, through};
@@ -11,7 +11,7 @@ const EXCERPT: &str = "x";
 
 async fn texts(urls: &[String], configure: impl FnOnce(WebSearch) -> WebSearch) -> Vec<String> {
     let api = bocha(urls.iter().map(|url| json!({ "name": "T", "url": url, "snippet": EXCERPT })).collect());
-    let settings = configure(through(Provider::Bocha, &api).fetch_pages(true));
+    let settings = configure(through(SearchProvider::Bocha, &api).fetch_pages(true));
     column(&search(settings, json!({ "query": "q", "max_results": 20 })).await, "text")
 }
 

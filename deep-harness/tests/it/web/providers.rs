@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use deep_harness::ToolError;
-use deep_harness::web::Provider::{Bocha, Tavily};
-use deep_harness::web::{REFUSED, UNAVAILABLE, WebSearch};
+use deep_harness::web::SearchProvider::{Bocha, Tavily};
+use deep_harness::web::WebSearch;
 use serde_json::{Value, json};
 
 use super::{KEY, bocha, column, search, through};
@@ -82,6 +82,9 @@ async fn bocha_gives_summaries_or_else_snippets() {
             ("/v1/web-search", json!({ "query": "问", "count": 5, "summary": true }))
         );
     }
+    // A gateway's own path only happens to start like the provider's.
+    search(through(Bocha, &api).base_url(api.url("/v")), json!({ "query": "q" })).await;
+    assert_eq!(api.requests().pop().unwrap().path, "/v/v1/web-search");
     let nothing = search(through(Bocha, &bocha(Value::Null)), json!({ "query": "q" })).await;
     assert_eq!((nothing.error_code(), &*nothing.text()), (None, "Nothing was found. Try other words."));
 }
@@ -90,19 +93,29 @@ async fn bocha_gives_summaries_or_else_snippets() {
 async fn failures_have_codes_and_never_the_key() {
     let detail = |text: &str| json!({ "detail": { "error": text } });
     for (provider, status, body, code, said) in [
-        (Tavily, 401, detail(&format!("bad key {KEY}")), REFUSED, "bad key [hidden]"),
-        (Tavily, 432, detail("over the plan"), REFUSED, "over the plan"),
+        (Tavily, 401, detail(&format!("bad key {KEY}")), ToolError::SEARCH_REFUSED, "bad key [hidden]"),
+        (Tavily, 432, detail("over the plan"), ToolError::SEARCH_REFUSED, "over the plan"),
         (Tavily, 400, detail("too long"), ToolError::INVALID_ARGUMENTS, "too long"),
         (Tavily, 200, json!("<html>"), ToolError::TOOL_ERROR, "not a list"),
-        (Bocha, 429, json!({ "code": "429", "message": "slow down" }), UNAVAILABLE, "slow down"),
-        (Bocha, 200, json!({ "code": 403, "msg": "no money" }), REFUSED, "no money"),
+        (
+            Bocha,
+            429,
+            json!({ "code": "429", "message": "slow down" }),
+            ToolError::SEARCH_UNAVAILABLE,
+            "slow down",
+        ),
+        (Bocha, 200, json!({ "code": 403, "msg": "no money" }), ToolError::SEARCH_REFUSED, "no money"),
     ] {
         let api = Site::start(move |_| Reply::json(status, body.clone()));
         assert_fails(&search(through(provider, &api), json!({ "query": "q" })).await, code, &[said]);
     }
     let silent = Site::start(|_| Reply::Stall);
     let impatient = through(Tavily, &silent).timeout(Duration::from_millis(50));
-    assert_fails(&search(impatient.clone(), json!({ "query": "q" })).await, UNAVAILABLE, &["within 50ms"]);
+    assert_fails(
+        &search(impatient.clone(), json!({ "query": "q" })).await,
+        ToolError::SEARCH_UNAVAILABLE,
+        &["within 50ms"],
+    );
     assert_fails(
         &search(impatient.clone(), json!({ "query": " " })).await,
         ToolError::INVALID_ARGUMENTS,

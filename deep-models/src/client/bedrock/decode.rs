@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::Usage;
+use crate::TokenUsage;
 use crate::client::blocks::{Draft, stop_reason};
 use crate::client::failure::Fault;
 
@@ -68,10 +68,10 @@ fn content(draft: &mut Draft, index: u64, block: &Value, thinking: &Value) {
 }
 
 /// Bedrock's `inputTokens` leaves out what was read from or written to the cache.
-fn usage(counts: &Value) -> Option<Usage> {
+fn usage(counts: &Value) -> Option<TokenUsage> {
     let count = |key: &str| counts[key].as_u64().unwrap_or_default();
     let (read, written) = (count("cacheReadInputTokens"), count("cacheWriteInputTokens"));
-    Some(Usage {
+    Some(TokenUsage {
         input_tokens: counts["inputTokens"].as_u64()?.saturating_add(read).saturating_add(written),
         output_tokens: count("outputTokens"),
         cached_tokens: read,

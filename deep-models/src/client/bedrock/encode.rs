@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::client::blocks::{History, Part, Refusable, Turn, result_text};
 use crate::client::{Call, PromptCache};
-use crate::{Block, ErrorKind, Image, ModelError, ToolChoice, ToolSpec};
+use crate::{Block, Image, ModelError, ModelErrorKind, ToolChoice, ToolSpec};
 
 /// Every Claude since version 4 can write this much. Without a limit, a file that it writes may be cut short.
 const CLAUDE_OUTPUT_TOKENS: u32 = 32_000;
@@ -94,7 +94,10 @@ fn tool(spec: &ToolSpec) -> Value {
 
 fn image(image: &Image) -> Result<Value, ModelError> {
     let (kind, data) = image.as_base64().ok_or_else(|| {
-        ModelError::new(ErrorKind::BadRequest, "Bedrock does not fetch an image from a URL; send it inline")
+        ModelError::new(
+            ModelErrorKind::BadRequest,
+            "Bedrock does not fetch an image from a URL; send it inline",
+        )
     })?;
     let format = kind.trim_start_matches("image/").replace("jpg", "jpeg");
     Ok(json!({"image": {"format": format, "source": {"bytes": data}}}))

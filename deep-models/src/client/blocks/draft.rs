@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::BLOCKS_BEFORE;
 use crate::client::failure::Fault;
 use crate::client::ids::{UNNAMED, fresh_id, unused_id};
-use crate::{Block, Delta, FinishReason, Message, Reasoning, ToolCall, Usage};
+use crate::{Block, Delta, FinishReason, Message, Reasoning, TokenUsage, ToolCall};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Kind {
@@ -35,7 +35,7 @@ pub(in crate::client) struct Draft {
     places: HashMap<(u64, Kind), usize>,
     calls: usize,
     deltas: Vec<Delta>,
-    pub usage: Option<Usage>,
+    pub usage: Option<TokenUsage>,
     pub finish_reason: Option<FinishReason>,
     pub model: Option<String>,
 }

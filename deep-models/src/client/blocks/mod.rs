@@ -1,7 +1,10 @@
 //! What Anthropic, Gemini and Bedrock have in common: turns that alternate, each a list of typed blocks.
 
 // Each wire format uses only a part of this.
-#![cfg_attr(not(all(feature = "genai", feature = "bedrock")), allow(dead_code))]
+#![cfg_attr(
+    not(all(feature = "anthropic", feature = "gemini", feature = "bedrock")),
+    allow(dead_code, unused_imports)
+)]
 
 mod draft;
 mod history;
@@ -10,7 +13,7 @@ pub(super) use draft::{Draft, stop_reason};
 pub(super) use history::{History, Part, Turn, result_text};
 
 use super::Call;
-use crate::{ErrorKind, ModelError, ToolChoice};
+use crate::{ModelError, ModelErrorKind, ToolChoice};
 
 /// The extra of a call that was not at the end of its reply: how many blocks came before it.
 const BLOCKS_BEFORE: &str = "blocks_before";
@@ -38,7 +41,7 @@ impl Refusable {
 
     /// Gives up the part that `error` refuses, and says whether there was one.
     pub(super) fn concede(&mut self, error: &ModelError) -> bool {
-        if error.kind() != ErrorKind::BadRequest || error.status().is_none() {
+        if error.kind() != ModelErrorKind::BadRequest || error.status().is_none() {
             return false;
         }
         let said = error.to_string().to_lowercase();

@@ -11,7 +11,7 @@ use super::{Client, Exchange};
 use crate::client::blocks::{self, Draft, History, Part, Refusable, Turn, result_text, stop_reason};
 use crate::client::failure::Fault;
 use crate::client::{Call, Endpoint, PromptCache, Sink, Wire};
-use crate::{Block, Image, Message, ModelError, ToolChoice, ToolSpec, Usage};
+use crate::{Block, Image, Message, ModelError, TokenUsage, ToolChoice, ToolSpec};
 
 pub(in crate::client) struct Anthropic(Client);
 
@@ -176,7 +176,7 @@ fn usage(draft: &mut Draft, counts: &Value) {
     let written = count("cache_creation_input_tokens", old.cache_write_tokens);
     let old_uncached =
         old.input_tokens.saturating_sub(old.cached_tokens).saturating_sub(old.cache_write_tokens);
-    draft.usage = Some(Usage {
+    draft.usage = Some(TokenUsage {
         input_tokens: count("input_tokens", old_uncached).saturating_add(read).saturating_add(written),
         output_tokens: count("output_tokens", old.output_tokens),
         cached_tokens: read,

@@ -9,7 +9,7 @@ use super::{Client, Exchange};
 use crate::client::blocks::{self, Draft, History, Part, Turn, result_text, stop_reason};
 use crate::client::failure::Fault;
 use crate::client::{Call, Endpoint, Sink, Wire};
-use crate::{Block, FinishReason, Image, Message, ModelError, ToolSpec, Usage};
+use crate::{Block, FinishReason, Image, Message, ModelError, TokenUsage, ToolSpec};
 
 /// From version 3, Gemini refuses a turn whose first call has no signature. This one stands for "not yours".
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -148,9 +148,9 @@ fn decode(draft: &mut Draft, json: &Value) -> Result<(), Fault> {
 }
 
 /// Gemini's `candidatesTokenCount` leaves out the thoughts.
-fn usage(counts: &Value) -> Option<Usage> {
+fn usage(counts: &Value) -> Option<TokenUsage> {
     let count = |key: &str| counts[key].as_u64().unwrap_or_default();
-    Some(Usage {
+    Some(TokenUsage {
         input_tokens: counts["promptTokenCount"].as_u64()?,
         output_tokens: count("candidatesTokenCount").saturating_add(count("thoughtsTokenCount")),
         cached_tokens: count("cachedContentTokenCount"),

@@ -4,7 +4,9 @@
 //! The message is built from those raw frames, because genai's own merges text, moves thinking to the front, and
 //! counts a Gemini stream that broke off as finished.
 
+#[cfg(feature = "anthropic")]
 mod anthropic;
+#[cfg(feature = "gemini")]
 mod gemini;
 
 use std::sync::mpsc;
@@ -19,7 +21,9 @@ use serde_json::{Map, Value};
 use tracing::Dispatch;
 use tracing::instrument::WithSubscriber;
 
+#[cfg(feature = "anthropic")]
 pub(super) use anthropic::Anthropic;
+#[cfg(feature = "gemini")]
 pub(super) use gemini::Gemini;
 
 use super::blocks::Draft;

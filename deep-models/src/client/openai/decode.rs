@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::calls::{Calls, Fragment};
 use crate::client::failure::Fault;
-use crate::{Delta, FinishReason, Message, Reasoning, Usage};
+use crate::{Delta, FinishReason, Message, Reasoning, TokenUsage};
 
 /// DeepSeek uses the first, vLLM and Ollama the second, and some servers both for the same text.
 pub(super) const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
@@ -26,7 +26,7 @@ pub(super) struct Decoder {
     reasoning: String,
     reasoning_field: Option<&'static str>,
     calls: Calls,
-    usage: Option<Usage>,
+    usage: Option<TokenUsage>,
     finish_reason: Option<FinishReason>,
     model: Option<String>,
     started: bool,
@@ -163,16 +163,16 @@ fn finish_reason(reason: &Value) -> Result<Option<FinishReason>, Fault> {
     }))
 }
 
-fn usage(usage: &Value) -> Option<Usage> {
+fn usage(usage: &Value) -> Option<TokenUsage> {
     let (input, output) = (usage["prompt_tokens"].as_u64(), usage["completion_tokens"].as_u64());
     input.or(output)?;
     let cached = usage["prompt_tokens_details"]["cached_tokens"].as_u64();
-    Some(Usage {
+    Some(TokenUsage {
         input_tokens: input.unwrap_or(0),
         output_tokens: output.unwrap_or(0),
         cached_tokens: cached.or_else(|| usage["prompt_cache_hit_tokens"].as_u64()).unwrap_or(0),
         reasoning_tokens: usage["completion_tokens_details"]["reasoning_tokens"].as_u64().unwrap_or(0),
-        ..Usage::default()
+        ..TokenUsage::default()
     })
 }
 

@@ -10,7 +10,8 @@ use super::decode::{REASONING_FIELDS, REASONING_ORIGIN};
 use crate::client::ids::unused_id;
 use crate::client::{self, Options, provider};
 use crate::{
-    Block, ChatRequest, ErrorKind, Message, ModelError, ResponseFormat, Role, ToolCall, ToolChoice, ToolSpec,
+    Block, ChatRequest, Message, ModelError, ModelErrorKind, ResponseFormat, Role, ToolCall, ToolChoice,
+    ToolSpec,
 };
 
 #[derive(Serialize)]
@@ -90,7 +91,7 @@ pub(super) fn body(call: client::Call<'_>) -> Result<Vec<u8>, ModelError> {
         tools: request.tools.iter().map(tool).collect(),
     };
     serde_json::to_vec(&body).map_err(|error| {
-        ModelError::new(ErrorKind::BadRequest, format!("cannot encode the request: {error}"))
+        ModelError::new(ModelErrorKind::BadRequest, format!("cannot encode the request: {error}"))
     })
 }
 

@@ -11,7 +11,7 @@ use sse_stream::{Sse, SseByteStream};
 use super::decode::Decoder;
 use crate::client::body::Body;
 use crate::client::{Endpoint, Sink, failure};
-use crate::{ErrorKind, Message, ModelError};
+use crate::{Message, ModelError, ModelErrorKind};
 
 pub(super) async fn reply(
     mut body: Body<'_>,
@@ -70,7 +70,7 @@ impl Reader<'_, '_> {
                 }
             };
             match outcome {
-                Err(error) if error.kind() == ErrorKind::Decode && ended.load(Ordering::Relaxed) => {
+                Err(error) if error.kind() == ModelErrorKind::Decode && ended.load(Ordering::Relaxed) => {
                     break self.endpoint.ended_early();
                 }
                 outcome => outcome?,

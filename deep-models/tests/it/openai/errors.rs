@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use deep_models::ErrorKind::{self, *};
 use deep_models::Model;
+use deep_models::ModelErrorKind::{self, *};
 
 use super::*;
 
 #[track_caller]
-fn assert_error(outcome: Result<Message, ModelError>, kind: ErrorKind, retryable: bool, says: &str) {
+fn assert_error(outcome: Result<Message, ModelError>, kind: ModelErrorKind, retryable: bool, says: &str) {
     let error = outcome.unwrap_err();
     assert_eq!((error.kind(), error.is_retryable()), (kind, retryable), "{error}");
     assert!(error.to_string().contains(says), "{error}");

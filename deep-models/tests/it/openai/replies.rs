@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use deep_models::{Delta, DeltaSink, FinishReason, Reasoning, SendReasoning, ToolCall, Usage, async_trait};
+use deep_models::{
+    Delta, DeltaSink, FinishReason, Reasoning, SendReasoning, TokenUsage, ToolCall, async_trait,
+};
 
 use super::*;
 use crate::message::reload;
@@ -10,7 +12,7 @@ use crate::message::reload;
 #[tokio::test]
 async fn llama_cpp_text() {
     let reply = receive(Reply::raw(include_bytes!("../../wire/llama-cpp-chat-text.sse"))).await.unwrap();
-    let mut usage = Usage::new(27, 8);
+    let mut usage = TokenUsage::new(27, 8);
     usage.cached_tokens = 26;
     let expected = Message::assistant("The capital of France is Paris.");
     assert_eq!(reply, expected.with_usage(usage).with_finish_reason(FinishReason::Stop).with_model("local"));
@@ -30,7 +32,7 @@ async fn deltas_add_up_to_the_message_streamed_or_not() {
         .with_block(Reasoning::new("Let me think about it.").with_origin("openai/reasoning_content"))
         .with_block("Here is what I will do next.")
         .with_tool_call(ToolCall::new("a", "ls", json!({"path": "/a/long/path"})))
-        .with_usage(Usage::new(5, 7));
+        .with_usage(TokenUsage::new(5, 7));
     for streaming in [true, false] {
         let server = TestServer::with_replies([message.clone()]).unwrap();
         let model = server.client().streaming(streaming).build().unwrap();
@@ -40,7 +42,7 @@ async fn deltas_add_up_to_the_message_streamed_or_not() {
             match delta {
                 Delta::Reasoning(text) => joined[0] += &text,
                 Delta::Text(text) => joined[1] += &text,
-                Delta::ToolCall { index: 0, name, arguments } if name == "ls" => joined[2] += &arguments,
+                Delta::ToolCall { index: 0, name, arguments, .. } if name == "ls" => joined[2] += &arguments,
                 other => panic!("{other:?}"),
             }
         };
@@ -121,7 +123,7 @@ async fn unknown_values_and_odd_optional_fields_are_ignored() {
         finish("eos_token"),
         json!({"usage": {"prompt_tokens": 3, "completion_tokens": null, "prompt_tokens_details": []}}),
     ]));
-    let expected = Message::assistant("ok").with_usage(Usage::new(3, 0)).with_model("test-model");
+    let expected = Message::assistant("ok").with_usage(TokenUsage::new(3, 0)).with_model("test-model");
     assert_eq!(reply.await.unwrap(), expected.with_finish_reason(FinishReason::Other));
 }
 

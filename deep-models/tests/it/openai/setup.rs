@@ -1,6 +1,6 @@
 //! Settings, good and bad.
 
-use deep_models::{ErrorKind, Model};
+use deep_models::{Model, ModelErrorKind};
 
 use super::*;
 
@@ -23,7 +23,7 @@ fn a_bad_setting_is_named_and_never_shown() {
         (from_vars(plain().body_field("tools", 1), local, "", "m"), "`tools`"),
     ] {
         let error = outcome.unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Config);
+        assert_eq!(error.kind(), ModelErrorKind::Config);
         assert!(error.to_string().contains(named), "{error}");
         assert!(!format!("{error:?}").contains("secret"));
     }
@@ -49,5 +49,5 @@ async fn the_key_is_optional_for_a_custom_url_which_may_end_in_several_ways() {
 #[tokio::test]
 async fn a_temperature_that_json_cannot_hold_is_refused() {
     let error = receive_with(Reply::raw(""), |client| client.temperature(f64::NAN)).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Config);
+    assert_eq!(error.kind(), ModelErrorKind::Config);
 }

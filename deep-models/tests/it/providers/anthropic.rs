@@ -1,4 +1,4 @@
-use deep_models::{Effort, ErrorKind, PromptCache, Reasoning, ResponseFormat};
+use deep_models::{Effort, ModelErrorKind, PromptCache, Reasoning, ResponseFormat};
 
 use super::*;
 
@@ -219,7 +219,7 @@ async fn a_request_goes_again_without_what_was_refused_but_only_once() {
 
     let server = TestServer::start(move |_| Reply::error(400, bound)).unwrap();
     let error = client(MODEL, &server).build().unwrap().complete(&request).await.unwrap_err();
-    assert_eq!((error.kind(), server.requests().len()), (ErrorKind::BadRequest, 2));
+    assert_eq!((error.kind(), server.requests().len()), (ModelErrorKind::BadRequest, 2));
 }
 
 #[tokio::test]

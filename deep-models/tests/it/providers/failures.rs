@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use deep_models::ErrorKind::{self, *};
+use deep_models::ModelErrorKind::{self, *};
 use tracing::instrument::WithSubscriber;
 use tracing::{Event, Metadata, Subscriber, span};
 
@@ -38,7 +38,7 @@ async fn fail(model: &str, reply: Reply, configure: impl FnOnce(ModelBuilder) ->
 }
 
 #[track_caller]
-fn assert_kind(error: &ModelError, kind: ErrorKind) {
+fn assert_kind(error: &ModelError, kind: ModelErrorKind) {
     assert_eq!(error.kind(), kind, "{error}");
 }
 

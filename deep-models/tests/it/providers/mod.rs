@@ -7,8 +7,8 @@ mod gemini;
 
 use deep_models::test_server::{Reply, TestServer};
 use deep_models::{
-    ChatModel, ChatRequest, Delta, FinishReason, Image, Message, Model, ModelBuilder, ModelError, ToolCall,
-    ToolChoice, ToolSpec, Usage,
+    ChatModel, ChatRequest, Delta, FinishReason, Image, Message, Model, ModelBuilder, ModelError, TokenUsage,
+    ToolCall, ToolChoice, ToolSpec,
 };
 use serde_json::{Value, json};
 
@@ -103,7 +103,7 @@ fn sse(events: impl IntoIterator<Item = Value>) -> String {
 }
 
 /// Input, output, read from the cache, written to it.
-fn counts(usage: Option<Usage>) -> [u64; 4] {
+fn counts(usage: Option<TokenUsage>) -> [u64; 4] {
     let usage = usage.unwrap();
     [usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cache_write_tokens]
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use deep_harness::middleware::SubAgentSpec;
 use deep_harness::{Agent, BuildError, Tool, ToolContext, call_model, conversation};
-use deep_models::{ChatRequest, Message, Role, ScriptedModel, ToolCall, ToolSpec, Usage};
+use deep_models::{ChatRequest, Message, Role, ScriptedModel, TokenUsage, ToolCall, ToolSpec};
 use graph_core::{Context, END, Graph, NodeResult, Result, START, State, StateGraph};
 use serde_json::{Value, json};
 
@@ -111,7 +111,7 @@ fn reply(request: &ChatRequest) -> Message {
         (_, 4) => ("It is ready to publish.".into(), Some(("publish", json!({ "title": job })))),
         _ => (format!("Finished. {last}"), None),
     };
-    let usage = Usage::new(100 * messages.len() as u64, 20);
+    let usage = TokenUsage::new(100 * messages.len() as u64, 20);
     let call =
         call.map(|(name, arguments)| ToolCall::new(format!("call-{}", messages.len()), name, arguments));
     Message::assistant(text).with_tool_calls(call).with_usage(usage)

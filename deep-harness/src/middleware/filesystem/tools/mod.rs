@@ -76,7 +76,7 @@ impl Definition {
         };
         // Reads have a key too, so that one sees what the calls before it in the turn wrote.
         match self.access {
-            Some(access) => tool.resources(move |arguments| {
+            Some(access) => tool.with_resources(move |arguments| {
                 path_in(arguments, access).iter().map(ToString::to_string).collect()
             }),
             None => tool,

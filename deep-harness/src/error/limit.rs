@@ -1,9 +1,4 @@
-use deep_models::ModelError;
-use deep_models::structured::StructuredError;
 use serde::{Deserialize, Serialize};
-
-use crate::ToolError;
-use crate::middleware::PiiBlocked;
 
 /// A call limit or a budget has stopped the work. [`Error::find`](graph_core::Error::find) gives it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -43,16 +38,13 @@ impl LimitError {
         Self { ends_run: true, ..self }
     }
 
-    /// The code.
+    /// Whether it fails the whole run.
+    pub fn ends_run(&self) -> bool {
+        self.ends_run
+    }
+
+    /// Its stable code, such as [`Self::BUDGET_COST`].
     pub fn code(&self) -> &str {
         &self.code
     }
-}
-
-/// The stable code of a run's failure, if a limit, a PII rule, a tool or a model caused it.
-pub fn error_code(error: &graph_core::Error) -> Option<&str> {
-    let code = error.find().map(LimitError::code).or_else(|| error.find().map(ToolError::code));
-    code.or_else(|| error.find::<ModelError>().map(|error| error.code()))
-        .or_else(|| error.find::<StructuredError>().map(|error| error.code()))
-        .or_else(|| error.find::<PiiBlocked>().map(|_| PiiBlocked::CODE))
 }
