@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Checks that each crate compiles without warnings with no feature, and with each feature alone; and that
+# dependencies point the way that docs/design.md says.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# Each crate, and the crates of ours that it may use.
+declare -A uses=(
+  [deepgraph-core]="deepgraph-derive"
+  [graph-checkpoint]="deepgraph-core deepgraph-derive"
+  [deep-models]=""
+  [deep-harness]="deep-models deepgraph-core deepgraph-derive"
+  [graph-server]="deepgraph-core deepgraph-derive"
+)
+ours='deepgraph(-core|-derive)?|graph-(checkpoint|server)|deep-(models|harness)'
+sql='.*sqlite.*|.*postgres.*'
+http='http|hyper|reqwest|axum|tonic'
+
+# The names of all that a crate compiles with every feature on, which match a pattern.
+compiles() {
+  cargo tree -p "$1" --all-features -e normal,build --prefix none -f '{p}' | tail -n +2 | cut -d' ' -f1 |
+    { grep -Ex "$2" || true; } | LC_ALL=C sort -u | xargs
+}
+expect() {
+  local found
+  found=$(compiles "$1" "$2")
+  [[ $found == "$3" ]] || { echo "FAILED: $1 compiles '$found', and should compile '$3'" >&2; exit 1; }
+}
+
+for crate in "${!uses[@]}"; do
+  expect "$crate" "$ours" "${uses[$crate]}"
+  [[ $crate == graph-checkpoint ]] || expect "$crate" "$sql" ""
+done
+expect deepgraph-core "$http" ""
+expect graph-checkpoint "$http" ""
+
+features_of() {
+  cargo metadata --no-deps --format-version 1 | python3 -c '
+import json, sys
+package = next(p for p in json.load(sys.stdin)["packages"] if p["name"] == sys.argv[1])
+print(*(name for name in package["features"] if name != "default"))' "$1"
+}
+
+for crate in deepgraph-core graph-checkpoint deep-models deep-harness graph-server deepgraph; do
+  features=$(features_of "$crate")
+  for feature in "" $features; do
+    echo "-- $crate [$feature]"
+    cargo clippy --quiet -p "$crate" --no-default-features --features "$feature" -- -D warnings
+  done
+done

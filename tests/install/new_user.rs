@@ -1,0 +1,37 @@
+//! The program that `run.sh` builds outside the checkout: a graph as a sub-agent, with its run in SQLite.
+
+use deep_harness::Agent;
+use deep_harness::middleware::SubAgent;
+use graph_checkpoint::Sqlite;
+use graph_core::{START, State, StateGraph, Text};
+
+#[derive(Clone, Default, State)]
+struct Search {
+    task: Text,
+    report: Text,
+}
+
+#[tokio::main]
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let graph = StateGraph::<Search>::new()
+        .node("search", |search, _| async move { Ok(Search::update().report(format!("Did: {}", search.task))) })
+        .edge(START, "search")
+        .compile()?;
+    let searcher = SubAgent::graph(
+        "general-purpose",
+        "Searches.",
+        &graph,
+        |task| Search::update().task(task),
+        |search| search.report.to_string(),
+    );
+    let agent = Agent::deep(deep_models::Model::from_env()?)
+        .subagent(searcher)
+        .checkpointer(Sqlite::open("agent.db").await?)
+        .build()?;
+    agent.thread("t").run(Agent::input("Greet by name")).await?;
+
+    for message in deep_harness::conversation(&agent.thread("t").state().await?.state).iter() {
+        println!("{}", message.text());
+    }
+    Ok(())
+}

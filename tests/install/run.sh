@@ -1,0 +1,89 @@
+#!/usr/bin/env bash
+# Installs Deepgraph in the three ways that users do, from a copy outside the checkout, and does a real job with
+# each against a scripted model: `cargo install --git`, the archives of `cargo package`, and a crate that depends
+# on the libraries by git. The builds are debug builds, in the checkout's target folder.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+checkout=$PWD
+CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+# A packaged crate does not carry the workspace's profile.
+export CARGO_TARGET_DIR CARGO_PROFILE_DEV_DEBUG=false
+scripted_model=$CARGO_TARGET_DIR/debug/examples/scripted_model
+[[ -x $scripted_model ]] || { echo "$scripted_model is missing; run: cargo build -p deepgraph --examples" >&2; exit 2; }
+
+root=$(mktemp -d)
+name=deepgraph-install-$$
+"$scripted_model" >"$root/model.env" &
+model=$!
+trap 'kill "$model"; rm -rf "$root" "${CARGO_HOME:-$HOME/.cargo}"/git/{db,checkouts}/"$name"-*' EXIT
+
+fail() {
+  echo "FAILED: $1" >&2
+  exit 1
+}
+
+# Runs a program with the scripted model's variables and nothing else of this environment.
+as_new_user() {
+  local variables
+  mapfile -t variables <"$root/model.env"
+  env -i HOME="$root/home" "${variables[@]}" "$@"
+}
+
+# The model writes count.txt. The run must then be in the database, and replay.
+try_program() {
+  local program=$1/bin/deepgraph workspace
+  workspace=$(mktemp -d -p "$root")
+  as_new_user "$program" run --quiet --workspace "$workspace" Count
+  [[ $(tail -n 1 "$workspace/count.txt") == "line 60" ]] || fail "$program did not write the file"
+  [[ $(as_new_user "$program" replay --workspace "$workspace") == *"You have said: Count."* ]] ||
+    fail "$program did not replay its run"
+}
+
+echo "-- a repository with today's files"
+repository=$root/$name
+mkdir "$repository" "$root/home"
+git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$repository"
+git -C "$repository" init -q
+git -C "$repository" add -A
+git -C "$repository" -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -qm test
+cd "$root"
+
+echo "-- cargo install --git"
+cargo install --debug --locked --git "file://$repository" --root "$root/by-git" deepgraph
+try_program "$root/by-git"
+
+echo "-- the archives of cargo package"
+# The install below is what verifies them.
+cargo package --manifest-path "$repository/Cargo.toml" --target-dir "$root/packaged" --no-verify \
+  --workspace --exclude examples --exclude tests
+mkdir crates
+patches=()
+for archive in packaged/package/*.crate; do
+  tar -xzf "$archive" -C crates
+  crate=$(basename "$archive" .crate)
+  for file in LICENSE-MIT LICENSE-APACHE README.md; do
+    [[ -s crates/$crate/$file ]] || fail "$crate lacks $file"
+  done
+  if [[ ${crate%-*} == deepgraph ]]; then
+    program=crates/$crate
+  else
+    patches+=(--config "patch.crates-io.${crate%-*}.path='$root/crates/$crate'")
+  fi
+done
+cargo install --debug --path "$program" --root "$root/by-archive" "${patches[@]}"
+try_program "$root/by-archive"
+
+echo "-- a new crate with the README's dependencies"
+cargo new --quiet --vcs none new-user
+sed -i '/^\[dependencies\]/d' new-user/Cargo.toml
+sed -n '/^\[dependencies\]/,/^```/p' "$checkout/README.md" | sed "\$d; s|REPOSITORY|file://$repository|" >>new-user/Cargo.toml
+cp "$checkout/tests/install/new_user.rs" new-user/src/main.rs
+mkdir new-user/src/bin
+awk '/^```rust/ { inside = 1; next } inside && /^```/ { exit } inside' "$checkout/README.md" >new-user/src/bin/readme.rs
+cargo build --manifest-path new-user/Cargo.toml
+"$CARGO_TARGET_DIR/debug/readme"
+[[ $(as_new_user "$CARGO_TARGET_DIR/debug/new-user") == *"Did: Search the tests"* ]] ||
+  fail "the new crate's sub-agent did not report"
+
+echo "All three ways of installing work."
