@@ -7,3 +7,4 @@ mod conformance;
 mod durability;
 mod engine;
 mod server;
+mod services;

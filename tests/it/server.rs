@@ -3,7 +3,7 @@
 #![cfg(unix)]
 
 #[path = "../../graph-server/tests/it/support/client.rs"]
-mod client;
+pub(crate) mod client;
 
 use std::io::{BufRead, BufReader};
 use std::ops::Deref;

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Drives the debug build of `conformance-server` with LangGraph's Python clients: the conformance suite, then the
 # checks of what it leaves out. It installs the clients in the target folder, unless PYTHON names one that has them.
+# With --pool, inside tests/services.sh, the server is two replicas and two workers.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -16,18 +17,26 @@ if [[ -z ${PYTHON:-} ]] && ! cmp -s tests/server/requirements.txt "$target/serve
 fi
 export PYTHONDONTWRITEBYTECODE=1
 
+launcher=()
+case ${1:-} in
+  '') ;;
+  --pool) launcher=("$python" tests/server/pool.py) ;;
+  *) echo "usage: $0 [--pool]" >&2; exit 2 ;;
+esac
+
 scratch=$(mktemp -d)
 server=
 stop() {
-  [[ -z $server ]] || { kill "$server"; wait "$server"; }
+  local stopping=$server
   server=
+  [[ -z $stopping ]] || { kill "$stopping"; wait "$stopping"; }
 }
 trap 'stop || true; rm -rf "$scratch"' EXIT
 
 # Starts a server with these options, and sets `url`.
 start() {
   mkfifo "$scratch/out"
-  "$program" 0 "$@" >"$scratch/out" &
+  "${launcher[@]}" "$program" 0 "$@" >"$scratch/out" &
   server=$!
   read -r -t 60 _ _ url <"$scratch/out"
   rm "$scratch/out"

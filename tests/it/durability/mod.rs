@@ -8,5 +8,5 @@ mod limits;
 mod migrations;
 mod processes;
 mod senseless;
-mod support;
+pub(crate) mod support;
 mod values;

@@ -89,14 +89,14 @@ impl Drop for Worker {
 
 /// What must not depend on where a run was stopped.
 #[derive(Debug, PartialEq)]
-pub(super) struct Ending {
+pub(crate) struct Ending {
     pub values: BTreeMap<Text, Value>,
     steps: Vec<(i64, Vec<Text>, Vec<Text>)>,
     nested_graphs: usize,
     status: Status,
 }
 
-pub(super) async fn ending_in(archive: &Archive, thread: &str) -> Result<Ending> {
+pub(crate) async fn ending_in(archive: &Archive, thread: &str) -> Result<Ending> {
     let thread = thread.into();
     let history = archive.history(&thread, &Namespace::root()).await?;
     Ok(Ending {

@@ -8,10 +8,22 @@ use serde_json::json;
 
 #[tokio::main]
 async fn main() -> Fallible<()> {
-    let path = std::env::args_os().nth(1).ok_or("usage: graph-conformance CASES.jsonl")?;
+    let args: Vec<_> = std::env::args().skip(1).collect();
+    let (storage, path) = match &args[..] {
+        [path] => (Storage::Sqlite, path),
+        #[cfg(feature = "services")]
+        [flag, url, path] if flag == "--db" => {
+            (Storage::Postgres(graph_checkpoint::Postgres::connect(url).await?, url.clone()), path)
+        }
+        _ => {
+            return Err(
+                "usage: graph-conformance [--db URL] CASES.jsonl; --db needs the feature `services`".into()
+            );
+        }
+    };
     for line in std::fs::read_to_string(path)?.lines().filter(|line| !line.trim().is_empty()) {
         let case: Case = serde_json::from_str(line)?;
-        match observe(&case, Storage::Sqlite).await {
+        match observe(&case, storage.clone()).await {
             Ok(observed) => {
                 writeln!(std::io::stdout(), "{}", json!({ "name": case.name, "observed": observed }))?
             }

@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
+#[cfg(feature = "services")]
+use graph_checkpoint::Postgres;
 use graph_checkpoint::{Memory, Sqlite};
 use graph_core::event::{EventKind, Modes};
 use graph_core::{
     Channels, CheckpointInfo, Error, ErrorKind, Graph, Interrupt, Result, Run, START, Snapshot, Text, Thread,
+    ThreadId,
 };
 use serde_json::{Value, json};
 
@@ -15,12 +18,15 @@ use super::channels::Keys;
 use crate::Fallible;
 
 /// Where a case's thread is saved.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Storage {
     /// In a new SQLite file.
     Sqlite,
     /// In memory.
     Memory,
+    /// In a database that all cases share. One that reopens it connects anew, to this URL.
+    #[cfg(feature = "services")]
+    Postgres(Postgres, String),
 }
 
 /// One observation for each of the case's actions.
@@ -35,8 +41,11 @@ pub async fn observe(case: &Case, storage: Storage) -> Fallible<Vec<Value>> {
         _ if case.saver == Some(false) => Saver::None,
         Storage::Sqlite => Saver::Sqlite(folder.path().join("case.db"), None),
         Storage::Memory => Saver::Memory(Memory::new()),
+        #[cfg(feature = "services")]
+        Storage::Postgres(shared, url) => Saver::Postgres { shared: Some(shared), url, own: None },
     };
-    let mut player = Player { keys: Keys::new(&case.graph.channels), case, graph, saver, counters };
+    let (keys, thread) = (Keys::new(&case.graph.channels), ThreadId::generate());
+    let mut player = Player { keys, case, graph, thread, saver, counters };
     player.reopen().await?;
     let mut observed = Vec::new();
     for action in &case.script {
@@ -50,12 +59,19 @@ enum Saver {
     None,
     Sqlite(PathBuf, Option<Sqlite>),
     Memory(Memory),
+    #[cfg(feature = "services")]
+    Postgres {
+        shared: Option<Postgres>,
+        url: String,
+        own: Option<Postgres>,
+    },
 }
 
 struct Player<'a> {
     case: &'a Case,
     keys: Keys,
     graph: Graph<Channels>,
+    thread: ThreadId,
     saver: Saver,
     counters: SharedCounters,
 }
@@ -66,6 +82,12 @@ impl Player<'_> {
             && let Some(sqlite) = open.take()
         {
             sqlite.close().await?;
+        }
+        #[cfg(feature = "services")]
+        if let Saver::Postgres { own, .. } = &mut self.saver
+            && let Some(postgres) = own.take()
+        {
+            postgres.close().await?;
         }
         Ok(())
     }
@@ -79,12 +101,17 @@ impl Player<'_> {
                 graph.with_checkpointer(open.insert(Sqlite::open(&*path).await?).clone())
             }
             Saver::Memory(memory) => graph.with_checkpointer(memory.clone()),
+            #[cfg(feature = "services")]
+            Saver::Postgres { shared, url, own } => graph.with_checkpointer(match shared.take() {
+                Some(shared) => shared,
+                None => own.insert(Postgres::connect(&*url).await?).clone(),
+            }),
         };
         Ok(())
     }
 
     fn thread(&self) -> Thread<Channels> {
-        self.graph.thread("case")
+        self.graph.thread(&self.thread)
     }
 
     async fn perform(&mut self, action: &Action) -> Fallible<Value> {

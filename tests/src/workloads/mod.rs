@@ -4,6 +4,7 @@
 //! ran, and the stored entries say what was saved.
 
 pub mod agent;
+pub mod errand;
 pub mod graphs;
 
 use graph_core::{Checkpointer, ErrorKind, Graph, Interrupt, Result, State, Status, Thread};

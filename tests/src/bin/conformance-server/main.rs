@@ -2,60 +2,21 @@
 
 mod extra;
 mod graphs;
+mod options;
+#[cfg(feature = "services")]
+mod pool;
 
-use std::error::Error;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
+use deepgraph_tests::Fallible;
+use deepgraph_tests::workloads::errand;
 use graph_checkpoint::Sqlite;
+use graph_core::wire::JsonGraph;
 use graph_server::Server;
 
-const USAGE: &str = "usage: conformance-server PORT [OPTION...]
-
-  --db FILE        the database; by default a temporary one
-  --key KEY        require this API key
-  --extra          also serve `tokens`, `nested`, `counter` and `agent`
-  --max-running N
-  --max-queued N
-  --grace SECONDS
-  --trace FILE     append a line each time that a task of `slow` starts
-
-With the port 0 the system chooses one. The first line of output names it.";
-
-#[derive(Default)]
-struct Options {
-    port: u16,
-    database: Option<PathBuf>,
-    key: Option<String>,
-    has_extra: bool,
-    max_running: Option<usize>,
-    max_queued: Option<usize>,
-    grace: Option<Duration>,
-    trace: Option<PathBuf>,
-}
-
-impl Options {
-    fn parse(mut words: impl Iterator<Item = String>) -> Option<Self> {
-        let mut options = Self { port: words.next()?.parse().ok()?, ..Self::default() };
-        while let Some(flag) = words.next() {
-            match &*flag {
-                "--db" => options.database = Some(words.next()?.into()),
-                "--key" => options.key = Some(words.next()?),
-                "--extra" => options.has_extra = true,
-                "--max-running" => options.max_running = Some(words.next()?.parse().ok()?),
-                "--max-queued" => options.max_queued = Some(words.next()?.parse().ok()?),
-                "--grace" => {
-                    options.grace = Some(Duration::try_from_secs_f64(words.next()?.parse().ok()?).ok()?)
-                }
-                "--trace" => options.trace = Some(words.next()?.into()),
-                _ => return None,
-            }
-        }
-        Some(options)
-    }
-}
+use crate::options::{Options, USAGE};
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -63,7 +24,7 @@ async fn main() -> ExitCode {
         eprintln!("{USAGE}");
         return ExitCode::from(2);
     };
-    match serve(options).await {
+    match run(&options).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
@@ -72,31 +33,55 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn serve(options: Options) -> Result<(), Box<dyn Error>> {
+async fn run(options: &Options) -> Fallible<()> {
+    match options.database.as_deref().filter(|database| database.contains("://")) {
+        #[cfg(feature = "services")]
+        Some(url) => pool::run(url, options).await,
+        None if options.temporal.is_none() && options.slots.is_none() => on_sqlite(options).await,
+        _ => Err("a pool needs a Postgres URL, and a build with the feature `services`".into()),
+    }
+}
+
+async fn on_sqlite(options: &Options) -> Fallible<()> {
     let scratch = options.database.is_none().then(tempfile::tempdir).transpose()?;
     let temporary = scratch.as_ref().map(|folder| folder.path().join("runs.db"));
-    let database = Sqlite::open(options.database.or(temporary).unwrap_or_default()).await?;
+    let file = options.database.as_ref().map(PathBuf::from).or(temporary);
+    let database = Sqlite::open(file.unwrap_or_default()).await?;
+    serve(Server::new(database.clone()), options).await?;
+    Ok(database.close().await?)
+}
 
-    let mut server = Server::new(database.clone())
-        .error_codes(deep_harness::error_code)
-        .graph("echo", graphs::echo()?)
-        .graph("approve", graphs::approve()?)
-        .graph("slow", graphs::slow(options.trace)?);
+fn graphs(options: &Options) -> Fallible<Vec<(&'static str, JsonGraph)>> {
+    let mut graphs = vec![
+        ("echo", graphs::echo()?.into()),
+        ("approve", graphs::approve()?.into()),
+        ("slow", graphs::slow(options.trace.clone())?.into()),
+    ];
     if options.has_extra {
-        server = server
-            .graph("tokens", extra::tokens()?)
-            .graph("nested", extra::nested()?)
-            .graph("patient", extra::patient()?)
-            .graph("counter", extra::counter()?)
-            .graph("agent", &*extra::agent()?);
+        graphs.extend([
+            ("tokens", extra::tokens()?.into()),
+            ("nested", extra::nested()?.into()),
+            ("patient", extra::patient()?.into()),
+            ("counter", extra::counter()?.into()),
+            ("sleeper", extra::sleeper()?.into_graph().into()),
+            ("agent", extra::agent()?.into_graph().into()),
+        ]);
     }
-    server = options.key.into_iter().fold(server, Server::api_key);
+    if let Some(trace) = &options.trace {
+        graphs.push(("errand", errand::build(trace.clone())?.into()));
+    }
+    Ok(graphs)
+}
+
+async fn serve(server: Server, options: &Options) -> Fallible<()> {
+    let mut server = server.error_codes(deep_harness::error_code);
+    server = graphs(options)?.into_iter().fold(server, |server, (name, graph)| server.graph(name, graph));
+    server = options.key.iter().fold(server, Server::api_key);
     server = options.max_running.into_iter().fold(server, Server::max_running);
     server = options.max_queued.into_iter().fold(server, Server::max_queued);
     server = options.grace.into_iter().fold(server, Server::grace);
 
     let listening = server.bind((Ipv4Addr::LOCALHOST, options.port)).await?;
     println!("listening on http://{}", listening.address());
-    listening.serve().await?;
-    Ok(database.close().await?)
+    Ok(listening.serve().await?)
 }
