@@ -46,6 +46,15 @@ impl Failure {
     }
 }
 
+impl From<graph_server::Error> for Failure {
+    fn from(error: graph_server::Error) -> Self {
+        match error.kind() {
+            graph_server::ErrorKind::Settings => Self::usage(error),
+            _ => Self::failed(error),
+        }
+    }
+}
+
 impl From<graph_core::Error> for Failure {
     fn from(error: graph_core::Error) -> Self {
         use ErrorKind::*;

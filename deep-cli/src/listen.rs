@@ -1,10 +1,8 @@
 //! Putting a server on an address, until a signal stops it.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::pin::pin;
 
-use graph_server::{DEFAULT_ADDRESS, ErrorKind, Server};
-use tokio::sync::oneshot;
+use graph_server::{DEFAULT_ADDRESS, Server};
 
 use crate::args::Place;
 use crate::exit::{Exit, Failure, Result};
@@ -67,8 +65,8 @@ impl Listen {
         let server = key.into_iter().fold(server, Server::api_key);
         let server = flags.allow_host.into_iter().fold(server, Server::allow_host);
         let server = flags.allow_origin.into_iter().fold(server, Server::allow_origin);
-        let mut signals = Signals::watch()?;
-        let listening = server.bind(SocketAddr::new(flags.host, flags.port)).await.map_err(explain)?;
+        let signals = Signals::watch()?;
+        let listening = server.bind(SocketAddr::new(flags.host, flags.port)).await?;
 
         let address = listening.address();
         let inspector = format!("http://{}/inspector", from_here(address));
@@ -77,18 +75,8 @@ impl Listen {
             terminal::note(format_args!("Clients need the key in {KEY_VARIABLE}."));
         }
 
-        let (stop, stopped) = oneshot::channel::<()>();
-        let mut serving = pin!(listening.serve_until(async { drop(stopped.await) }));
-        let mut stop = Some(stop);
-        loop {
-            tokio::select! {
-                result = &mut serving => return result.map(|()| Exit::Done).map_err(explain),
-                _ = signals.next() => match stop.take() {
-                    Some(_) => terminal::note("Stopping. Another signal ends it at once."),
-                    None => std::process::exit(Exit::Cancelled as i32),
-                },
-            }
-        }
+        signals.stop_gently(async |stop| listening.serve_until(stop).await).await?;
+        Ok(Exit::Done)
     }
 }
 
@@ -98,13 +86,6 @@ fn from_here(address: SocketAddr) -> SocketAddr {
         IpAddr::V4(ip) if ip.is_unspecified() => (Ipv4Addr::LOCALHOST, address.port()).into(),
         IpAddr::V6(ip) if ip.is_unspecified() => (Ipv6Addr::LOCALHOST, address.port()).into(),
         _ => address,
-    }
-}
-
-fn explain(error: graph_server::Error) -> Failure {
-    match error.kind() {
-        ErrorKind::Settings => Failure::usage(error),
-        _ => Failure::failed(error),
     }
 }
 

@@ -1,9 +1,13 @@
 //! Ctrl-C, requests to terminate, and the closing of the terminal.
 
+use std::pin::{Pin, pin};
+
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::oneshot;
 
-use crate::exit::{Failure, Result};
+use crate::exit::{Exit, Failure, Result};
+use crate::terminal;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Stop {
@@ -58,6 +62,25 @@ impl Signals {
         let stop = self.streams.recv().await.map_or(Stop::Terminate, |()| Stop::Interrupt);
         self.is_terminated |= stop == Stop::Terminate;
         stop
+    }
+
+    /// Lends `work` a future that the first signal makes ready. A second signal ends the process.
+    pub(crate) async fn stop_gently<T>(
+        mut self,
+        work: impl AsyncFnOnce(Pin<Box<dyn Future<Output = ()>>>) -> T,
+    ) -> T {
+        let (stop, stopped) = oneshot::channel::<()>();
+        let mut work = pin!(work(Box::pin(async { drop(stopped.await) })));
+        let mut stop = Some(stop);
+        loop {
+            tokio::select! {
+                result = &mut work => return result,
+                _ = self.next() => match stop.take() {
+                    Some(_) => terminal::note("Stopping. Another signal ends it at once."),
+                    None => std::process::exit(Exit::Cancelled as i32),
+                },
+            }
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use crate::config::{self, Configure};
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Result};
 use crate::listen::ListenFlags;
+use crate::pool::{self, PoolFlags};
 
 #[derive(clap::Args)]
 pub(crate) struct ServeFlags {
@@ -25,6 +26,8 @@ pub(crate) struct ServeFlags {
     agent: AgentFlags,
     #[command(flatten)]
     limits: Limits,
+    #[command(flatten)]
+    pool: PoolFlags,
 }
 
 #[derive(clap::Args)]
@@ -51,11 +54,16 @@ struct Limits {
 }
 
 pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit> {
-    let ServeFlags { listen, name, place, agent, limits } = flags;
+    let ServeFlags { listen, name, place, agent, limits, pool } = flags;
     let listen = listen.check(&place)?;
+    let temporal = pool.check_if_wanted(&place)?;
     let agent = config::agent(&agent, &place).await?;
     Database::with(&place, Access::Create, async |database| {
-        let server = Server::new(database.storage.clone())
+        let server = match temporal {
+            Some(temporal) => pool::replica(database, temporal).await?,
+            None => Server::new(database.storage.clone()),
+        };
+        let server = server
             .graph(name, agent.into_graph())
             .error_codes(deep_harness::error_code)
             .set(limits.max_running.map(NonZeroUsize::get), Server::max_running)

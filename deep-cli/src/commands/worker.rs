@@ -1,10 +1,65 @@
 //! `worker`
 
-use crate::exit::{Exit, Failure, Result};
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+
+use crate::args::{AgentFlags, Place};
+use crate::exit::{Exit, Result};
+use crate::pool::PoolFlags;
 
 #[derive(clap::Args)]
-pub(crate) struct WorkerFlags {}
+pub(crate) struct WorkerFlags {
+    /// What the servers call the agent
+    #[arg(long, default_value = "agent", value_parser = NonEmptyStringValueParser::new())]
+    name: String,
+    /// How many runs it takes at once [default: 100]
+    #[arg(long, value_name = "N")]
+    slots: Option<NonZeroUsize>,
+    /// How many attempts at a run may die with their workers before it fails [default: 10]
+    #[arg(long, value_name = "N")]
+    max_attempts: Option<NonZeroU32>,
+    /// How long runs get to finish after a signal; the rest go to other workers [default: 25s]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    grace: Option<Duration>,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    agent: AgentFlags,
+    #[command(flatten)]
+    pool: PoolFlags,
+}
 
-pub(crate) async fn worker(_: WorkerFlags) -> Result<Exit> {
-    Err(Failure::usage("this version has no pool"))
+#[cfg(not(feature = "temporal"))]
+pub(crate) async fn worker(flags: WorkerFlags) -> Result<Exit> {
+    match flags.pool.check(&flags.place)? {}
+}
+
+#[cfg(feature = "temporal")]
+pub(crate) async fn worker(flags: WorkerFlags) -> Result<Exit> {
+    use graph_server::Worker;
+
+    use crate::config::{self, Configure};
+    use crate::database::{Access, Database};
+    use crate::signals::Signals;
+    use crate::{pool, terminal};
+
+    let WorkerFlags { name, slots, max_attempts, grace, place, agent, pool } = flags;
+    let temporal = pool.check(&place)?;
+    let agent = config::agent(&agent, &place).await?;
+    Database::with(&place, Access::Create, async |database| {
+        let worker = Worker::new(pool::postgres(database)?, temporal.clone())
+            .graph(name, agent.into_graph())
+            .error_codes(deep_harness::error_code)
+            .set(slots.map(NonZeroUsize::get), Worker::slots)
+            .set(max_attempts.map(NonZeroU32::get), Worker::max_attempts)
+            .set(grace, Worker::grace);
+        let signals = Signals::watch()?;
+        let working = worker.start().await?;
+        terminal::print(format_args!("Working on {temporal}"))?;
+        signals.stop_gently(async |stop| working.run_until(stop).await).await?;
+        Ok(Exit::Done)
+    })
+    .await
 }

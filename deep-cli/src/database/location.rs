@@ -14,8 +14,8 @@ use crate::exit::{Failure, Result};
 /// Stands in for `--db`. It is never read from `.env`, which could then choose where conversations are sent.
 pub(crate) const VARIABLE: &str = "DEEPGRAPH_DB";
 
-/// The variables that can hold the database's password.
-pub(crate) const SECRET_VARIABLES: [&str; 2] = [VARIABLE, "PGPASSWORD"];
+/// The variables that can hold a secret of the database or of Temporal, and are not named like a model's key.
+pub(crate) const SECRET_VARIABLES: [&str; 3] = [VARIABLE, "PGPASSWORD", "TEMPORAL_TLS_CLIENT_KEY_DATA"];
 
 /// Where a database is. Its `Display` has no password.
 pub(crate) enum Location {

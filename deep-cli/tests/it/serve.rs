@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::ops::Deref;
 use std::process::{Child, Command};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -11,14 +12,26 @@ use serde_json::{Value, json};
 
 use crate::support::{User, calls, column, say, texts, write_file};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 const SERVE: [&str; 3] = ["serve", "--port", "0"];
 
 /// The program, which is killed when this is dropped.
 pub(crate) struct Serving {
     child: Child,
-    address: String,
-    key: &'static str,
+    client: Client,
+}
+
+pub(crate) struct Client {
+    pub address: String,
+    pub key: &'static str,
+}
+
+impl Deref for Serving {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
 }
 
 impl Serving {
@@ -27,18 +40,26 @@ impl Serving {
     }
 
     pub(crate) fn spawn(command: &mut Command) -> Self {
-        let mut serving = Self { child: command.spawn().unwrap(), address: String::new(), key: "" };
+        let mut serving =
+            Self { child: command.spawn().unwrap(), client: Client { address: String::new(), key: "" } };
         let stdout = BufReader::new(serving.child.stdout.as_mut().unwrap());
         let lines: Vec<String> = stdout.lines().take(2).map(Result::unwrap).collect();
         assert_eq!(lines.len(), 2, "{:?}", std::io::read_to_string(serving.child.stderr.take().unwrap()));
-        serving.address = lines[0].strip_prefix("Listening on http://").unwrap().to_owned();
+        serving.client.address = lines[0].strip_prefix("Listening on http://").unwrap().to_owned();
         assert!(serving.address.starts_with("127.0.0.1:"), "{lines:?}");
         assert_eq!(lines[1], format!("Inspector: http://{}/inspector", serving.address));
         serving
     }
 
+    #[cfg(unix)]
+    fn terminate(&mut self) {
+        terminate(&mut self.child);
+    }
+}
+
+impl Client {
     /// HTTP/1.0, so that the body is all that follows the head.
-    fn send(&self, request: &str, body: &Value) -> (u16, Value) {
+    pub(crate) fn send(&self, request: &str, body: &Value) -> (u16, Value) {
         let Self { address, key, .. } = self;
         let body = if body.is_null() { String::new() } else { body.to_string() };
         let head = format!(
@@ -66,27 +87,27 @@ impl Serving {
     }
 
     /// Starts a run in the background, and returns its path.
-    fn submit(&self, thread: &str, prompt: &str) -> String {
+    pub(crate) fn submit(&self, thread: &str, prompt: &str) -> String {
         let run = self.ok(&format!("POST /threads/{thread}/runs"), asking(prompt));
         format!("/threads/{thread}/runs/{}", run["run_id"].as_str().unwrap())
     }
 
-    fn join(&self, run: &str) -> Value {
+    pub(crate) fn join(&self, run: &str) -> Value {
         self.ok(&format!("GET {run}/join"), Value::Null)
     }
 
-    fn ask(&self, thread: &str, prompt: &str) -> Value {
+    pub(crate) fn ask(&self, thread: &str, prompt: &str) -> Value {
         self.ok(&format!("POST /threads/{thread}/runs/wait"), asking(prompt))
     }
+}
 
-    /// Sends SIGTERM, and waits until the program has seen it.
-    #[cfg(unix)]
-    fn terminate(&mut self) {
-        use rustix::process::{Pid, Signal, kill_process};
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
-        let stderr = BufReader::new(self.child.stderr.as_mut().unwrap());
-        assert!(stderr.lines().any(|line| line.unwrap().starts_with("Stopping")));
-    }
+/// Sends SIGTERM, and waits until the program has seen it.
+#[cfg(unix)]
+pub(crate) fn terminate(child: &mut Child) {
+    use rustix::process::{Pid, Signal, kill_process};
+    kill_process(Pid::from_child(child), Signal::TERM).unwrap();
+    let stderr = BufReader::new(child.stderr.as_mut().unwrap());
+    assert!(stderr.lines().any(|line| line.unwrap().starts_with("Stopping")));
 }
 
 impl Drop for Serving {
@@ -101,7 +122,7 @@ pub(crate) fn asking(prompt: &str) -> Value {
 }
 
 /// A user whose model gives `replies` in order, and a channel that tells of each request.
-fn watched(replies: Vec<Reply>) -> (User, impl Fn()) {
+pub(crate) fn watched(replies: Vec<Reply>) -> (User, impl Fn()) {
     let ((arrived, arrival), mut replies) = (mpsc::channel(), replies.into_iter());
     let server = TestServer::start(move |_| {
         arrived.send(()).unwrap_or_default();
@@ -110,7 +131,7 @@ fn watched(replies: Vec<Reply>) -> (User, impl Fn()) {
     (User::with(server.unwrap()), move || arrival.recv_timeout(PATIENCE).unwrap())
 }
 
-fn stall() -> Reply {
+pub(crate) fn stall() -> Reply {
     Reply::raw(": wait\n\n").then_stall()
 }
 
@@ -234,7 +255,7 @@ fn the_key_guards_the_server_and_no_command_gets_it() {
         }
         let mut serving = Serving::spawn(&mut command);
         assert_eq!(serving.send("POST /threads", &json!({})).0, 401);
-        serving.key = "open-sesame";
+        serving.client.key = "open-sesame";
         let values = serving.ask(&serving.thread(), "Show the environment").to_string();
         assert!(values.contains("INHERITED=yes") && !values.contains("sesame"), "{values}");
     }
@@ -252,6 +273,17 @@ fn a_server_that_cannot_start_says_why() {
     let port = serving.address.rsplit(':').next().unwrap();
     user.exits(1, &["serve", "--port", port, "--db", "b.db"]).complains(&[port, "another address or port"]);
     user.exits(1, &SERVE).complains(&["another server"]);
+}
+
+#[test]
+fn a_pool_says_what_it_lacks_and_creates_nothing() {
+    let user = User::new([]);
+    let remedy = if cfg!(feature = "temporal") { "--db postgres://" } else { "--features temporal" };
+    for command in [&SERVE[..], &["worker"]] {
+        user.exits(2, &[command, &["--temporal", "--db", "a.db"]].concat()).complains(&[remedy]);
+    }
+    user.exits(2, &[&SERVE[..], &["--task-queue", "q"]].concat()).complains(&["need --temporal"]);
+    assert!(user.files_in("").is_empty());
 }
 
 #[test]

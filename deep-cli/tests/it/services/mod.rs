@@ -1,6 +1,8 @@
 //! The program on Postgres. `tests/services.sh` runs these.
 
 mod commands;
+#[cfg(all(unix, feature = "temporal"))]
+mod pool;
 mod secrets;
 
 use graph_core::ThreadId;
