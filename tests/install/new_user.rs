@@ -1,7 +1,7 @@
 //! The program that `run.sh` builds outside the checkout: a graph as a sub-agent, with its run in SQLite.
 
-use deep_harness::Agent;
 use deep_harness::middleware::SubAgent;
+use deep_harness::{Agent, MESSAGES};
 use graph_checkpoint::Sqlite;
 use graph_core::{START, State, StateGraph, Text};
 
@@ -14,7 +14,10 @@ struct Search {
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let graph = StateGraph::<Search>::new()
-        .node("search", |search, _| async move { Ok(Search::update().report(format!("Did: {}", search.task))) })
+        .node(
+            "search",
+            |search, _| async move { Ok(Search::update().report(format!("Did: {}", search.task))) },
+        )
         .edge(START, "search")
         .compile()?;
     let searcher = SubAgent::graph(
@@ -30,7 +33,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .build()?;
     agent.thread("t").run(Agent::input("Greet by name")).await?;
 
-    for message in deep_harness::conversation(&agent.thread("t").state().await?.state).iter() {
+    for message in agent.thread("t").state().await?.state.get(&MESSAGES)?.iter() {
         println!("{}", message.text());
     }
     Ok(())
