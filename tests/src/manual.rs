@@ -57,3 +57,7 @@ mod readme {}
 
 #[doc = include_str!("../../docs/upgrades.md")]
 mod upgrades {}
+
+#[cfg(feature = "services")]
+#[doc = include_str!("../../docs/deployment.md")]
+mod deployment {}
