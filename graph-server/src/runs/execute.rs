@@ -26,10 +26,6 @@ impl Finish {
         );
         Self::Failed(Failure::new(Failure::GAVE_UP, why))
     }
-
-    pub(super) fn without_graph(why: String) -> Self {
-        Self::Failed(Failure::new("UNKNOWN_GRAPH", why))
-    }
 }
 
 pub(super) struct Success {

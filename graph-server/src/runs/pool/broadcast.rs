@@ -1,6 +1,6 @@
 //! A worker's events on their way to the relay: batched, in a task of their own, and dropped if they pile up.
 
-use std::panic::AssertUnwindSafe;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -162,12 +162,21 @@ impl Publisher {
             && bulletin.events.len() < BULLETIN_EVENTS
             && let Some(taken) = self.events.try_take()
         {
-            self.event_count += if let Taken::Missed(count) = taken { count } else { 1 };
-            if let Taken::Post(Activity::Event(run, event)) = taken
-                && let Ok(Some(told)) = std::panic::catch_unwind(AssertUnwindSafe(|| Told::of(run, &event)))
-            {
-                event_bytes += told.bytes();
-                bulletin.events.push((self.event_count, Arc::new(told)));
+            let told = match taken {
+                Taken::Post(Activity::Event(run, event)) => {
+                    catch_unwind(AssertUnwindSafe(|| Told::of(run, &event))).map_err(|_| 1)
+                }
+                Taken::Missed(count) => Err(count),
+                _ => Ok(None),
+            };
+            match told {
+                Ok(Some(told)) => {
+                    self.event_count += 1;
+                    event_bytes += told.bytes();
+                    bulletin.events.push((self.event_count, Arc::new(told)));
+                }
+                Ok(None) => {}
+                Err(lost) => self.event_count += lost,
             }
         }
         let is_full =

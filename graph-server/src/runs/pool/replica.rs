@@ -91,8 +91,8 @@ impl Replica {
 
     /// The change is saved, so what fails here is done by a patrol.
     async fn follow_up(&self, thread: &ThreadId, queued: Option<RunInfo>, needs_tending: bool) {
-        self.pool.ring(thread, queued).await;
-        if needs_tending && let Err(error) = self.pool.tend(thread).await {
+        let tending = async { if needs_tending { self.pool.tend(thread).await } else { Ok(()) } };
+        if let ((), Err(error)) = tokio::join!(self.pool.ring(thread, queued), tending) {
             tracing::warn!(%thread, %error, "a thread's runs will move on late");
         }
     }

@@ -25,8 +25,8 @@ use crate::stream::Narrator;
 
 /// How long a run that must leave gets to record that it was cut off.
 const LAST_COMMITS: Duration = Duration::from_secs(3);
-/// How many attempts look for a worker that has the run and its graph, as during a deployment.
-const ATTEMPTS_TO_FIND_WORKER: u32 = 6;
+/// How many attempts, about an hour's worth, look for a worker whose database has the run.
+const ATTEMPTS_TO_FIND_RUN: u32 = 720;
 /// How often a run starts again after failing to read or write. A database that is away counts once.
 const MAX_OUTAGES: u32 = 10;
 const OUTAGE_PAUSE: Duration = Duration::from_millis(200);
@@ -81,7 +81,7 @@ impl Performer {
         let begin = || self.pool.lines.edit(&hold.thread, |line| self.begin(line, &hold, attempt.number));
         let performed = match persist(begin).await? {
             Begun::Refused(why) => return Ok(Performed::Again(why.into())),
-            Begun::Gone if attempt.number >= ATTEMPTS_TO_FIND_WORKER || self.has_record(&hold).await? => {
+            Begun::Gone if attempt.number >= ATTEMPTS_TO_FIND_RUN || self.has_record(&hold).await? => {
                 Performed::Ended
             }
             // Unless it was rolled back, this worker has the wrong database.
@@ -108,12 +108,13 @@ impl Performer {
     fn begin(&self, line: &mut Line, hold: &Hold, number: u32) -> Begun {
         let is_first = line.runs.first().is_some_and(|first| first.id() == hold.run);
         let Some(entry) = line.get_mut(hold.run) else { return Begun::Gone };
-        let needs_graph = entry.stop.is_none() && entry.verdict.is_none() && number < ATTEMPTS_TO_FIND_WORKER;
+        let needs_graph = entry.stop.is_none() && entry.verdict.is_none();
         if !hold.holds(entry) {
             if !is_first || number <= entry.attempts.newest {
                 return Begun::Refused("another process has taken the run over");
             }
             if needs_graph && self.pool.books.graphs.by_name_or_id(&entry.info.assistant_id).is_none() {
+                tracing::warn!(run = %hold.run, "a run waits for a worker that has its graph");
                 return Begun::Refused("this worker does not have the run's graph");
             }
             let attempts = &mut entry.attempts;
@@ -188,9 +189,10 @@ impl Performance<'_> {
             Progress::Over(finish) => return Ok(finish),
             progress => matches!(progress, Progress::CutOff(_)),
         };
-        if entry.stop.is_some() || attempt.cancelled.is_cancelled() || attempt.leave.is_cancelled() {
-            return Ok(Finish::Cancelled);
-        }
+        let is_stopped =
+            entry.stop.is_some() || attempt.cancelled.is_cancelled() || attempt.leave.is_cancelled();
+        // Only a run that is stopped begins on a worker that lacks its graph.
+        let Some(served) = self.served.filter(|_| !is_stopped) else { return Ok(Finish::Cancelled) };
         if attempts.deaths >= self.max_attempts {
             return Ok(Finish::given_up(attempts.deaths));
         }
@@ -210,9 +212,6 @@ impl Performance<'_> {
                 Failure::OTHER,
                 "the run's input is gone from the database",
             )));
-        };
-        let Some(served) = self.served else {
-            return Ok(Finish::without_graph(format!("the worker has no graph `{}`", job.terms.graph)));
         };
         job.info = entry.info.clone();
         if is_retry {

@@ -14,7 +14,7 @@ use crate::runs::ending::{End, Ending};
 use crate::runs::execute::{self, Attempt, Finish, Progress};
 use crate::runs::follow::Activity;
 use crate::runs::host::{Active, Past};
-use crate::runs::record::{Finished, Job, RunStatus, Stop};
+use crate::runs::record::{Failure, Finished, Job, RunStatus, Stop};
 use crate::stream::Narrator;
 
 const STORAGE_RETRY: Duration = Duration::from_secs(1);
@@ -48,7 +48,7 @@ impl Conductor {
         let (runs, run) = (&*self.runs, &*self.run);
         let Some(served) = runs.books.graphs.by_name(&job.terms.graph) else {
             let why = format!("the server was restarted without the graph `{}`", job.terms.graph);
-            return Ok(Finish::without_graph(why));
+            return Ok(Finish::Failed(Failure::new("UNKNOWN_GRAPH", why)));
         };
         let mut cut_off = 0;
         if self.is_inherited {
