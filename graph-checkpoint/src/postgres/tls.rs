@@ -56,7 +56,10 @@ pub(super) fn configure(url: &Url) -> Result<(SslMode, MakeRustlsConnect), Fault
 
     let own_roots = || Some(env::home_dir()?.join(".postgresql/root.crt")).filter(|file| file.exists());
     let file = if trusts_system { None } else { roots.map(PathBuf::from).or_else(own_roots) };
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but the alternative is a far heavier build")]
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but the alternative is a far heavier build"
+    )]
     let provider = Arc::new(crypto::ring::default_provider());
     let algorithms = provider.signature_verification_algorithms;
     let unverified = Verifier { roots: None, checks_name: false, algorithms };

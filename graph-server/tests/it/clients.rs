@@ -1,9 +1,8 @@
 //! What clients do besides the plain course of a run: coming back late, asking for much, and sending keys.
 
-use graph_checkpoint::Sqlite;
 use serde_json::{Value, json};
 
-use crate::support::{TestServer, free, gated, named, with};
+use super::support::{TestServer, free, gated, named, with};
 
 #[tokio::test]
 async fn a_client_that_reconnects_after_the_end_gets_the_ending_once() {
@@ -61,23 +60,6 @@ async fn long_lists_of_large_states_come_whole() {
     for select in [vec!["nothing"], vec!["values"; 101]] {
         assert_eq!(server.post(&format!("{thread}/history"), json!({ "select": select })).await.status, 422);
     }
-}
-
-#[tokio::test]
-async fn a_finished_runs_config_is_not_left_in_the_file() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("runs.db");
-    let database = Sqlite::open(&path).await.unwrap();
-    let server = TestServer::on(database.clone(), |server| server).await;
-    let thread = server.thread().await;
-    for copies in [1, 5000] {
-        let config = json!({ "config": { "configurable": { "key": "hunter2".repeat(copies) } } });
-        server.call(&format!("{thread}/runs/wait"), with(free("kept", 1), config)).await;
-    }
-    server.stop().await;
-    database.close().await.unwrap();
-    let file = String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned();
-    assert!(file.contains("kept1") && !file.contains("hunter2"));
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use graph_core::housekeeping::Keep;
 use graph_server::Server;
 use serde_json::{Value, json};
 
-use crate::support::{Client, TestServer, free, with};
+use super::support::{Client, TestServer, free, with};
 
 /// Runs a new thread until it stops, and gives the query that names it.
 async fn thread_after(server: &Client, run: Value) -> String {

@@ -2,10 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "tests")]
 
+mod bounds;
 mod clients;
 mod description;
 mod guards;
 mod inspector;
+mod pool;
 mod queue;
 mod restarts;
 mod socket;

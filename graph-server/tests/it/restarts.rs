@@ -177,3 +177,42 @@ async fn what_the_hooks_remove_never_reaches_the_file_and_they_see_it_once() {
     let server = TestServer::on(open().await, |server| server).await;
     assert_eq!(server.join(&run).await["text"], "a *** text!");
 }
+
+#[tokio::test]
+async fn a_finished_runs_config_is_not_left_in_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("runs.db");
+    let database = Sqlite::open(&path).await.unwrap();
+    let server = TestServer::on(database.clone(), |server| server).await;
+    let thread = server.thread().await;
+    for copies in [1, 5000] {
+        let config = json!({ "config": { "configurable": { "key": "hunter2".repeat(copies) } } });
+        server.call(&format!("{thread}/runs/wait"), with(free("kept", 1), config)).await;
+    }
+    server.stop().await;
+    database.close().await.unwrap();
+    let file = String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned();
+    assert!(file.contains("kept1") && !file.contains("hunter2"));
+}
+
+#[tokio::test]
+async fn a_run_that_keeps_killing_its_server_is_given_up() {
+    let database = Memory::new();
+    let server = serve(&database).await;
+    let thread = server.thread().await;
+    let run = server.start_one_step(&thread, gated("a", 3)).await;
+    server.stop().await;
+    let queued = async || database.search(Search::within(&[RESERVED, "queue"])).await.unwrap().remove(0);
+
+    // A server that is stopped takes its count back, and one that is killed leaves it.
+    let server = serve(&database).await;
+    until(async || server.read(&run).await["status"] == "running").await;
+    let left_by_a_kill = queued().await;
+    server.stop().await;
+    assert_eq!((&left_by_a_kill.value["deaths"], &queued().await.value["deaths"]), (&json!(1), &json!(0)));
+    database.put(&[RESERVED, "queue"], &left_by_a_kill.key, left_by_a_kill.value).await.unwrap();
+
+    let server = TestServer::on(database, |server| server.max_attempts(2)).await;
+    assert_eq!(server.join(&run).await["__error__"]["error"], "GAVE_UP");
+    assert_eq!(server.call(&format!("{thread}/runs/wait"), free("b", 1)).await["log"], json!(["a3", "b1"]));
+}

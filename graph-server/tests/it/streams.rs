@@ -5,15 +5,15 @@ use std::sync::Arc;
 use graph_core::{Context, Graph, NodeResult, START, State, StateGraph};
 use serde_json::{Value, json};
 
-use crate::support::{Event, TestServer, form, free, gated, named, until, with};
+use super::support::{Event, TestServer, form, free, gated, named, until, with};
 
 #[derive(Clone, Default, State)]
 struct Flood {
     is_done: bool,
 }
 
-/// More than the sockets' own buffers hold.
-const EVENTS: usize = 3000;
+/// More than the sockets' own buffers hold, or than waits for a worker's relay.
+const EVENTS: usize = if TestServer::IS_POOLED { 1200 } else { 3000 };
 
 fn flood() -> Graph<Flood> {
     async fn pour(_: Arc<Flood>, context: Context) -> NodeResult<()> {
@@ -38,7 +38,7 @@ async fn a_client_that_does_not_read_holds_nothing_up_and_keeps_the_ending() {
     server.join(&stream.header("content-location")).await;
 
     let replayed = server.with("last-event-id", "-1").get(&stream.header("location")).await.events().await;
-    assert!(replayed.len() < 12, "{}", replayed.len());
+    assert!(TestServer::IS_POOLED || replayed.len() < 12, "{}", replayed.len());
     for events in [stream.events().await, replayed] {
         let missed: u64 =
             named(&events, "lagged").as_array().unwrap().iter().filter_map(|it| it["missed"].as_u64()).sum();
@@ -147,7 +147,7 @@ async fn pauses_end_a_stream_as_clients_expect() {
 #[tokio::test]
 async fn a_name_cannot_break_out_of_its_event() {
     let name = "in|ner\nevent: error";
-    let outer = StateGraph::<crate::support::Form>::new()
+    let outer = StateGraph::<super::support::Form>::new()
         .subgraph(name, &form())
         .edge(START, name)
         .compile()

@@ -4,7 +4,7 @@ use graph_checkpoint::Memory;
 use graph_core::{Archive, ThreadId};
 use serde_json::{Value, json};
 
-use crate::support::{TestServer, free, gated, with};
+use super::support::{TestServer, free, gated, with};
 
 fn ids(threads: &Value) -> Vec<String> {
     threads

@@ -1,6 +1,7 @@
 //! A server in this process, with graphs that move only when a test lets them.
 
 mod client;
+mod workflows;
 
 use std::net::Ipv4Addr;
 use std::ops::Deref;
@@ -13,11 +14,13 @@ use graph_core::{
     Store,
 };
 use graph_server::Server;
+use graph_server::dispatch::Performer;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinHandle;
 
-pub(crate) use self::client::{Client, Event, in_time, named, until, with};
+pub(crate) use self::client::{Client, Event, Response, in_time, named, until, with};
+pub(crate) use self::workflows::Workflows;
 
 #[derive(Clone, Default, State)]
 pub(crate) struct Steps {
@@ -30,7 +33,7 @@ pub(crate) struct Steps {
 }
 
 /// `tick` logs and emits the tag and the steps left. It fails on the tag `fail`.
-fn steps(gate: Arc<Semaphore>) -> Graph<Steps> {
+pub(crate) fn steps(gate: Arc<Semaphore>) -> Graph<Steps> {
     async fn tick(state: Arc<Steps>, context: Context, gate: Arc<Semaphore>) -> NodeResult<StepsUpdate> {
         if state.gated {
             gate.acquire().await?.forget();
@@ -91,30 +94,66 @@ pub(crate) fn gated(tag: &str, steps: u32) -> Value {
     json!({ "assistant_id": "steps", "input": { "tag": tag, "left": steps, "gated": true } })
 }
 
-/// Serves `steps` and `form`. It dereferences to a client.
-pub(crate) struct TestServer {
+pub(crate) type TestServer = Served<false>;
+
+/// Serves `steps` and `form`, alone or as a replica of a pool. It dereferences to a client.
+pub(crate) struct Served<const POOLED: bool> {
     client: Client,
     gate: Arc<Semaphore>,
     stop: Option<oneshot::Sender<()>>,
     serving: JoinHandle<graph_server::Result<()>>,
 }
 
-impl TestServer {
+impl Served<false> {
+    pub(crate) async fn on(
+        database: impl Checkpointer + Store,
+        configure: impl FnOnce(Server) -> Server,
+    ) -> Self {
+        Self::of(Server::new(database), async |server| configure(server)).await
+    }
+}
+
+impl Served<true> {
+    pub(crate) async fn on(database: Memory, configure: impl FnOnce(Server) -> Server) -> Self {
+        Self::replica(database, configure).await
+    }
+}
+
+impl<const POOLED: bool> Served<POOLED> {
+    /// A pool keeps events in its database, so a late client gets more of them.
+    pub(crate) const IS_POOLED: bool = POOLED;
+
     pub(crate) async fn new() -> Self {
         Self::with(|server| server).await
     }
 
     pub(crate) async fn with(configure: impl FnOnce(Server) -> Server) -> Self {
-        Self::on(Memory::new(), configure).await
+        if POOLED {
+            Self::replica(Memory::new(), configure).await
+        } else {
+            Self::of(Server::new(Memory::new()), async |server| configure(server)).await
+        }
     }
 
-    pub(crate) async fn on(
-        database: impl Checkpointer + Store,
-        configure: impl FnOnce(Server) -> Server,
-    ) -> Self {
+    /// With one worker.
+    async fn replica(database: Memory, configure: impl FnOnce(Server) -> Server) -> Self {
+        let workflows = Workflows::default();
+        let server = Server::dispatching(database.clone(), Arc::new(workflows.clone()));
+        Self::of(server, async |server| {
+            let server = configure(server);
+            let (graphs, options) = server.repertoire();
+            workflows.hire(
+                Performer::start(database, graphs, Arc::new(workflows.clone()), options).await.unwrap(),
+            );
+            server
+        })
+        .await
+    }
+
+    async fn of(server: Server, configure: impl AsyncFnOnce(Server) -> Server) -> Self {
         let gate = Arc::new(Semaphore::new(0));
-        let server = Server::new(database).graph("steps", steps(gate.clone())).graph("form", form());
-        Self { gate, ..Self::serve(configure(server.grace(Duration::ZERO))).await }
+        let server = server.graph("steps", steps(gate.clone())).graph("form", form());
+        Self { gate, ..Self::serve(configure(server.grace(Duration::ZERO)).await).await }
     }
 
     /// Any server.
@@ -150,7 +189,7 @@ impl TestServer {
     }
 }
 
-impl Deref for TestServer {
+impl<const POOLED: bool> Deref for Served<POOLED> {
     type Target = Client;
 
     fn deref(&self) -> &Client {
