@@ -118,7 +118,11 @@ pub(crate) async fn delete(args: DeleteFlags) -> Result<Exit> {
         let (mut deleted, mut busy) = (Vec::new(), Vec::new());
         for thread in chosen {
             match if removal.dry_run { Ok(()) } else { archive.delete(&thread).await } {
-                Ok(()) => deleted.push(thread),
+                Ok(()) if removal.dry_run => deleted.push(thread),
+                Ok(()) => {
+                    graph_server::forget_runs(database.storage.clone(), &thread).await?;
+                    deleted.push(thread);
+                }
                 Err(error) if args.thread.is_none() && error.kind() == ErrorKind::Busy => busy.push(thread),
                 Err(error) if args.thread.is_none() && error.kind() == ErrorKind::UnknownThread => {}
                 Err(error) => return Err(error.into()),

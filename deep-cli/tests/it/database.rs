@@ -1,5 +1,8 @@
 //! Which database is used. `services` has the tests that need Postgres.
 
+use serde_json::{Value, json};
+
+use crate::serve::{Serving, asking};
 use crate::support::*;
 
 #[test]
@@ -53,4 +56,23 @@ fn a_build_without_postgres_says_so() {
     let refused = user.exits(2, &["run", "Hi", "--db", "postgres://me:hunter2@127.0.0.1:0/db"]);
     refused.complains(&["--db", "--features postgres"]);
     assert!(!refused.stderr.contains("hunter2") && user.files_in("").is_empty());
+}
+
+#[test]
+fn delete_removes_a_servers_records_of_the_thread_and_no_others() {
+    let user = User::new([say("One."), say("Two.")]);
+    let server = Serving::start(&user, &[]);
+    let [deleted, kept] = [(); 2].map(|()| server.thread());
+    for thread in [&deleted, &kept] {
+        server.ok(&format!("POST /threads/{thread}/runs/wait"), asking("Hi"));
+    }
+    drop(server);
+    user.exits(0, &["delete", "--thread", &kept, "--dry-run"]);
+    user.exits(0, &["delete", "--thread", &deleted]);
+
+    let server = Serving::start(&user, &[]);
+    server.ok("POST /threads", json!({ "thread_id": deleted }));
+    let runs =
+        |thread| server.ok(&format!("GET /threads/{thread}/runs"), Value::Null).as_array().unwrap().len();
+    assert_eq!([runs(&deleted), runs(&kept)], [0, 1]);
 }

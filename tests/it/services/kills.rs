@@ -43,7 +43,10 @@ async fn two_hundred_runs_survive_killed_workers_and_a_crash_of_postgres() {
             continue;
         }
         assert!(workers.iter_mut().all(|worker| worker.is_alive()), "a worker ended by itself");
-        killed.insert(workers.swap_remove(random.usize(..3)).id());
+        // One that has just worked, and so probably still does.
+        let busy = pool.trace().iter().nth_back(random.usize(..20)).map(Line::process);
+        let victim = workers.iter().position(|worker| Some(worker.id()) == busy);
+        killed.insert(workers.swap_remove(victim.unwrap_or(0)).id());
         workers.push(pool.worker(SLOTS));
     }
     replica.all_succeed(&runs).await;

@@ -13,7 +13,8 @@ async fn main() -> Fallible<()> {
         [path] => (Storage::Sqlite, path),
         #[cfg(feature = "services")]
         [flag, url, path] if flag == "--db" => {
-            (Storage::Postgres(graph_checkpoint::Postgres::connect(url).await?, url.clone()), path)
+            let connect = || graph_checkpoint::Postgres::connect(url);
+            (Storage::Postgres([connect().await?, connect().await?]), path)
         }
         _ => {
             return Err(

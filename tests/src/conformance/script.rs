@@ -24,9 +24,9 @@ pub enum Storage {
     Sqlite,
     /// In memory.
     Memory,
-    /// In a database that all cases share. One that reopens it connects anew, to this URL.
+    /// In a database that all cases share, through two clients of it. To reopen it is to change to the other.
     #[cfg(feature = "services")]
-    Postgres(Postgres, String),
+    Postgres([Postgres; 2]),
 }
 
 /// One observation for each of the case's actions.
@@ -42,7 +42,7 @@ pub async fn observe(case: &Case, storage: Storage) -> Fallible<Vec<Value>> {
         Storage::Sqlite => Saver::Sqlite(folder.path().join("case.db"), None),
         Storage::Memory => Saver::Memory(Memory::new()),
         #[cfg(feature = "services")]
-        Storage::Postgres(shared, url) => Saver::Postgres { shared: Some(shared), url, own: None },
+        Storage::Postgres(clients) => Saver::Postgres(clients),
     };
     let (keys, thread) = (Keys::new(&case.graph.channels), ThreadId::generate());
     let mut player = Player { keys, case, graph, thread, saver, counters };
@@ -60,11 +60,7 @@ enum Saver {
     Sqlite(PathBuf, Option<Sqlite>),
     Memory(Memory),
     #[cfg(feature = "services")]
-    Postgres {
-        shared: Option<Postgres>,
-        url: String,
-        own: Option<Postgres>,
-    },
+    Postgres([Postgres; 2]),
 }
 
 struct Player<'a> {
@@ -83,12 +79,6 @@ impl Player<'_> {
         {
             sqlite.close().await?;
         }
-        #[cfg(feature = "services")]
-        if let Saver::Postgres { own, .. } = &mut self.saver
-            && let Some(postgres) = own.take()
-        {
-            postgres.close().await?;
-        }
         Ok(())
     }
 
@@ -102,10 +92,10 @@ impl Player<'_> {
             }
             Saver::Memory(memory) => graph.with_checkpointer(memory.clone()),
             #[cfg(feature = "services")]
-            Saver::Postgres { shared, url, own } => graph.with_checkpointer(match shared.take() {
-                Some(shared) => shared,
-                None => own.insert(Postgres::connect(&*url).await?).clone(),
-            }),
+            Saver::Postgres(clients) => {
+                clients.reverse();
+                graph.with_checkpointer(clients[0].clone())
+            }
         };
         Ok(())
     }
