@@ -28,6 +28,7 @@ pub(super) enum Nature {
 }
 
 const REACH: &str = "check that the server is running, and the host and port in the URL";
+const MISSING: &str = "restore the schema from a backup, unless a pooler in transaction mode is to blame";
 const PASSWORD: &str = "check the user and the password, which goes in the URL or in PGPASSWORD";
 
 impl Fault {
@@ -93,8 +94,11 @@ impl Fault {
             }
             (_, "08" | "57") => ("try again once the server is back", Nature::Passing),
             (_, "22" | "23" | "54") => ("look at the server's log", Nature::Rejected),
-            // Our SQL is fixed, so a table, column or function is gone.
-            (_, "42") => return Self::damaged(cause),
+            (&SqlState::UNDEFINED_OBJECT, _) => {
+                ("use Postgres 14 or later, and check `options` in the URL", Nature::Lasting)
+            }
+            // Our SQL is fixed, so a table, column, function or prepared statement is gone.
+            (_, "26" | "42") => return Self::new(ErrorKind::Damaged, cause, MISSING),
             (_, "XX") => return Self::damaged(cause).of(Nature::Rejected),
             _ => ("look at the server's log", Nature::Lasting),
         };

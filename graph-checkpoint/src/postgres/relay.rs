@@ -13,7 +13,7 @@ use super::fault::Fault;
 use super::rows::{self, bigint, bytes, params};
 use super::writes::Write;
 
-const NEWEST: &str = "SELECT coalesce(max(number), 0) FROM messages WHERE topic = slot_of($1)";
+const NEWEST: &str = "SELECT number FROM messages WHERE topic = slot_of($1) ORDER BY number DESC LIMIT 1";
 const MESSAGES: &str =
     "SELECT number, body FROM messages WHERE topic = slot_of($1) AND number > $2 ORDER BY number LIMIT $3";
 

@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::PostgresBuilder;
 use super::bells::Bells;
-use super::connect::{Connector, Session};
+use super::connect::Connector;
 use super::fault::Fault;
 use super::line::{Job, Line, Request};
 use super::link::Link;
@@ -212,7 +212,7 @@ impl Service {
     pub(super) async fn at_length(&self, statement: &'static str) -> Result<Vec<Row>> {
         let connector = self.connector.clone();
         let rows = self.spawn(async move {
-            let session: Session = connector.session(|_| ()).await?;
+            let session = connector.session(|_| ()).await?;
             session.client.batch_execute("SET statement_timeout = 0; RESET enable_seqscan").await?;
             Ok(session.client.query_typed(statement, &[]).await?)
         });

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, fmt};
+use std::{env, fmt, fs};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
@@ -26,7 +26,7 @@ enum Mode {
     VerifyFull,
 }
 
-/// A parameter of the URL, or else its variable, such as `PGSSLMODE`. It is empty in neither.
+/// A parameter of the URL, or else its variable, such as `PGSSLMODE`. An empty one counts as unset.
 fn setting(url: &Url, name: &str) -> Option<String> {
     let variable = || env::var(format!("PG{}", name.to_ascii_uppercase())).ok();
     url.parameter(name).map(str::to_owned).or_else(variable).filter(|value| !value.is_empty())
@@ -92,8 +92,8 @@ pub(super) fn configure(url: &Url) -> Result<(SslMode, MakeRustlsConnect), Fault
         .with_custom_certificate_verifier(verifier);
     let mut config = match setting(url, "sslcert").filter(|_| mode > Mode::Disable) {
         Some(file) => {
-            let key = PrivateKeyDer::from_pem_file(setting(url, "sslkey").as_ref().unwrap_or(&file))
-                .map_err(|error| unusable("sslkey", error))?;
+            let key = read_pem("sslkey", setting(url, "sslkey").as_ref().unwrap_or(&file).as_ref())?;
+            let key = PrivateKeyDer::from_pem_slice(&key).map_err(|error| unusable("sslkey", error))?;
             let chain = certificates("sslcert", file.as_ref())?;
             builder.with_client_auth_cert(chain, key).map_err(|error| unusable("sslkey", error))?
         }
@@ -112,8 +112,14 @@ fn unusable(parameter: &str, why: impl fmt::Display) -> Fault {
     Fault::storage(format!("`{parameter}` cannot be used ({why})"), "give the path of a readable PEM file")
 }
 
+/// Without the byte order mark that Windows' editors add, which would hide the first line.
+fn read_pem(parameter: &str, file: &Path) -> Result<Vec<u8>, Fault> {
+    let bytes = fs::read(file).map_err(|error| unusable(parameter, error))?;
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+}
+
 fn certificates(parameter: &str, file: &Path) -> Result<Vec<CertificateDer<'static>>, Fault> {
-    match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+    match CertificateDer::pem_slice_iter(&read_pem(parameter, file)?).collect::<Result<Vec<_>, _>>() {
         Ok(certificates) if certificates.is_empty() => Err(unusable(parameter, "it holds no certificate")),
         read => read.map_err(|error| unusable(parameter, error)),
     }

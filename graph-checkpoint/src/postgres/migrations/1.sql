@@ -48,8 +48,8 @@ CREATE INDEX messages_by_expiry ON messages (expires);
 -- The highest number in a thread's root log, or -1.
 CREATE FUNCTION last_of(of_thread bytea) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN coalesce((SELECT max(number) FROM entries
-        WHERE lane = (SELECT lane FROM lanes WHERE thread = of_thread AND slot = '')), -1);
+    RETURN coalesce((SELECT number FROM entries
+        WHERE lane = (SELECT lane FROM lanes WHERE thread = of_thread AND slot = '') ORDER BY number DESC LIMIT 1), -1);
 END $$;
 
 -- A live owner holds the advisory lock of its number. A restart of the server drops all locks, so the owners of
@@ -65,6 +65,8 @@ END $$;
 --
 -- It commits by itself. The implicit transaction of a statement would last until the client's next message, and a
 -- client that froze just then would keep its locks.
+--
+-- An operation has a kind, a name, a body and three numbers; `writes.rs` says what they are for each kind.
 --
 -- The calls of a line are numbered. A repeated call gets the first one's answer, and a late one does nothing.
 CREATE PROCEDURE save(

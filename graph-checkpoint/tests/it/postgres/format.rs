@@ -1,0 +1,92 @@
+//! A dump of a schema that format 1 wrote. Once that format is released, the dump is never written again. Until then:
+//! `WRITE_FIXTURE=1 tests/services.sh cargo test -p graph-checkpoint --features postgres write_the_dump -- --ignored`.
+
+use std::fs;
+use std::process::Command;
+use std::sync::Arc;
+
+use graph_core::{Context, Graph, List, NodeResult, START, State, StateGraph, Status, Text};
+
+use super::*;
+
+const DUMP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/postgres-1.sql");
+
+#[derive(Clone, Default, State)]
+struct Notes {
+    #[reducer(append)]
+    log: List<Text>,
+}
+
+async fn logs(_: Arc<Notes>, context: Context) -> NodeResult<NotesUpdate> {
+    Ok(Notes::update().log([context.node()]))
+}
+
+/// `draft`, a subgraph that asks a question, then `send`.
+fn graph(postgres: &Postgres) -> Result<Graph<Notes>> {
+    let review = StateGraph::<Notes>::new()
+        .node(
+            "ask",
+            |_, context| async move { Ok(Notes::update().log([context.interrupt::<String>("ok?")?])) },
+        )
+        .edge(START, "ask")
+        .compile()?;
+    let graph = StateGraph::new().node("draft", logs).subgraph("review", &review).node("send", logs);
+    let graph = graph.edge(START, "draft").edge("draft", "review").edge("review", "send").compile()?;
+    Ok(graph.with_checkpointer(postgres.clone()))
+}
+
+async fn empty_site() -> Site {
+    Site { schema: "deepgraph".into(), ..Site::in_new_database("").await }
+}
+
+#[tokio::test]
+#[ignore = "replaces the dump, if WRITE_FIXTURE is set"]
+async fn write_the_dump() -> Result<()> {
+    if env::var_os("WRITE_FIXTURE").is_none() {
+        return Ok(());
+    }
+    let site = empty_site().await;
+    let postgres = site.connect().await;
+    for id in ["done", "paused"] {
+        graph(&postgres)?.thread(id).run(Notes::update()).thread_metadata("owner", "ada").await?;
+    }
+    graph(&postgres)?.thread("done").answer("yes").await?;
+    postgres.put(&["users", "ada"], "tea", json!({ "stars": 5 })).await?;
+    let mut pg_dump = Command::new(variable("DEEPGRAPH_TEST_POSTGRES_BIN") + "/pg_dump");
+    let dump = pg_dump.args(["--inserts", "--no-owner", "--schema=deepgraph", &site.database_url()]).output();
+    let dump = String::from_utf8(dump.unwrap().stdout).unwrap();
+    // Without comments, and without the commands that only psql knows.
+    let lines = dump
+        .lines()
+        .filter(|line| !line.is_empty() && !line.trim().starts_with("--") && !line.starts_with('\\'));
+    fs::write(DUMP, lines.flat_map(|line| [line, "\n"]).collect::<String>()).unwrap();
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn the_dump_is_read_resumed_and_forked() -> Result<()> {
+    let site = empty_site().await;
+    site.run(&fs::read_to_string(DUMP).unwrap()).await;
+    let postgres = Postgres::builder(site.url()).must_exist(true).connect().await?;
+    let threads = postgres.threads(None, 9).await?;
+    let listed: Vec<_> =
+        threads.iter().map(|it| (it.id.as_str(), it.status, it.runs, &it.metadata["owner"])).collect();
+    assert_eq!(
+        listed,
+        [("done", Status::Done, 2, &json!("ada")), ("paused", Status::Paused, 1, &json!("ada"))]
+    );
+    let item = postgres.get(&["users", "ada"], "tea").await?.unwrap();
+    assert_eq!(item.value, json!({ "stars": 5 }));
+    assert!(postgres.compare_and_put(&["users", "ada"], "tea", Some(item.version), json!(4)).await?);
+    assert!(postgres.get(&["users", "ada"], "tea").await?.unwrap().version > item.version);
+
+    let graph = graph(&postgres)?;
+    assert_eq!(graph.thread("paused").answer("no").await?.state.log, ["draft", "no", "send"]);
+    let history = graph.thread("done").history().await?;
+    let at = &history.iter().find(|checkpoint| checkpoint.next == ["send"]).unwrap().id;
+    graph.thread("done").fork(at, Notes::update().log(["edit"])).to_thread("fork").await?;
+    assert_eq!(graph.thread("fork").resume().await?.state.log, ["draft", "yes", "edit", "send"]);
+    assert_eq!(postgres.verify().await?, []);
+    Ok(())
+}
