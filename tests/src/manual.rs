@@ -61,3 +61,7 @@ mod upgrades {}
 #[cfg(feature = "services")]
 #[doc = include_str!("../../docs/deployment.md")]
 mod deployment {}
+
+#[cfg(feature = "services")]
+#[doc = include_str!("../../docs/postgres.md")]
+mod postgres {}
