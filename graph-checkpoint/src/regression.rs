@@ -10,12 +10,15 @@ use graph_core::{Archive, Checkpointer, Graph, State};
 
 use crate::{Memory, Sqlite};
 
+const NO_STEP: &str = "has no step to replay, so any code would pass; record a run, and do not prune it";
+
 /// For tests: [replays](graph_core::replay) each thread of this graph in a database or an export. The file is only
 /// read, and the graph's own checkpointer is not used.
 ///
 /// # Panics
 ///
-/// With the first difference; or if the file cannot be read, or has no step of a graph with this name.
+/// With the first difference; or if the file cannot be read, has no step of a graph with this name, or has a
+/// thread of it whose steps have all been pruned.
 #[expect(clippy::panic, reason = "it is an assertion")]
 pub async fn assert_replays<S: State>(graph: &Graph<S>, file: impl AsRef<Path>) {
     let file = file.as_ref();
@@ -47,15 +50,18 @@ async fn replay_all<S: State>(
         return Err(format!("it has no thread of the graph `{}`", graph.name()).into());
     }
     let graph = graph.clone().with_checkpointer(record);
-    let mut compared = 0;
+    let mut has_compared = false;
     for thread in threads {
-        let replayed = graph.thread(thread.id).replay().assert_same().await;
-        compared += replayed.steps + replayed.results;
+        let (id, replay) = (&thread.id, graph.thread(&thread.id).replay());
+        let replayed = replay.await.map_err(|error| format!("thread `{id}` cannot be replayed: {error}"))?;
+        if let Some(difference) = &replayed.difference {
+            return Err(format!("thread `{id}` differs from its record {difference}").into());
+        }
+        // A fork that never ran has no step either, but it has lost none.
+        if thread.pruned && replayed.compared_nothing() {
+            return Err(format!("thread `{id}` {NO_STEP}").into());
+        }
+        has_compared |= !replayed.compared_nothing();
     }
-    if compared == 0 {
-        return Err(
-            "it has no step to replay, so any code would pass; record a run, and do not prune it".into()
-        );
-    }
-    Ok(())
+    if has_compared { Ok(()) } else { Err(format!("it {NO_STEP}").into()) }
 }

@@ -46,7 +46,7 @@ pub(crate) async fn replay(args: ReplayFlags) -> Result<Exit> {
         Ok((record.id, replay.await?))
     })
     .await?;
-    if replayed.difference.is_none() && replayed.steps + replayed.results == 0 {
+    if replayed.compared_nothing() {
         return Err(Failure::failed(format!(
             "thread {thread} has no step left to replay, so any settings would match it"
         )));
@@ -88,7 +88,7 @@ fn report(args: &ReplayFlags, thread: &ThreadId, replayed: &Replayed<Channels>) 
 
 async fn go_live(args: ReplayFlags, from: &ThreadId, difference: &Difference, to: String) -> Result<Exit> {
     Database::with(&args.target.place, Access::Write, async |database| {
-        Ok(database.archive.fork(from, &difference.checkpoint, &to.as_str().into(), []).await?)
+        Ok(database.archive.fork(from, &difference.checkpoint, to.as_str(), []).await?)
     })
     .await?;
     terminal::note(format_args!("Going on live as the thread {to}. Files on disk are not rewound."));

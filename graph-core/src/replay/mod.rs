@@ -67,6 +67,14 @@ pub struct Replayed<S> {
     pub results: u64,
 }
 
+impl<S> Replayed<S> {
+    /// Whether the record had nothing to compare, as after a prune or in a fork that has not run. Any code would
+    /// then show no difference.
+    pub fn compared_nothing(&self) -> bool {
+        self.difference.is_none() && self.steps == 0 && self.results == 0
+    }
+}
+
 impl<S: State> Replay<S> {
     pub(crate) fn new(graph: &Graph<S>, thread: &ThreadId) -> Self {
         Self { graph: graph.clone(), thread: thread.clone(), last: None, settings: Settings::default() }
@@ -84,17 +92,23 @@ impl<S: State> Replay<S> {
         self
     }
 
-    /// For tests.
+    /// For tests: asserts that today's code does what the record says.
     ///
     /// # Panics
     ///
-    /// With the difference, if there is one; or if the record cannot be read.
+    /// With the difference, if there is one; or if the record cannot be read, or has
+    /// [nothing to compare](Replayed::compared_nothing).
     #[expect(clippy::panic, reason = "it is an assertion")]
     pub async fn assert_same(self) -> Replayed<S> {
         let thread = self.thread.clone();
         match self.await {
             Ok(Replayed { difference: Some(difference), .. }) => {
                 panic!("thread `{thread}` differs from its record {difference}")
+            }
+            Ok(replayed) if replayed.compared_nothing() => {
+                panic!(
+                    "thread `{thread}` has no step to replay, so any code would pass; record a run, and do not prune it"
+                )
             }
             Ok(replayed) => replayed,
             Err(error) => panic!("thread `{thread}` cannot be replayed: {error}"),

@@ -6,7 +6,10 @@ use crate::engine::support::*;
 
 /// Tasks finish in another order than they did.
 async fn replays(thread: &Thread<World>, shuffle: u64) -> World {
-    thread.replay().provide(Shuffle(!shuffle)).assert_same().await.state
+    // A fork of the last checkpoint has no step, which `assert_same` would refuse.
+    let replayed = thread.replay().provide(Shuffle(!shuffle)).await.unwrap();
+    assert_eq!(replayed.difference, None);
+    replayed.state
 }
 
 #[test]
