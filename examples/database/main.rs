@@ -10,7 +10,7 @@ use deep_harness::backend::DiskBackend;
 use deep_harness::middleware::{Filesystem, ModelCallLimit, ToolCallLimit};
 use deep_harness::{ActionRequest, Agent, ApprovalRequest, ApprovalResponse, Decision, Tool, ToolContext};
 use deep_models::Model;
-use graph_core::{NodeError, NodeResult};
+use graph_core::NodeResult;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
@@ -30,14 +30,14 @@ struct Table {
 
 async fn query(shop: Shop, query: Query, context: ToolContext) -> NodeResult<serde_json::Value> {
     context.progress(format!("reading {}", query.table)).await;
-    let rows = spawn_blocking(move || shop.select(&query)).await?.map_err(NodeError::boxed)?;
+    let rows = spawn_blocking(move || shop.select(&query)).await??;
     context.progress(format!("rows found: {}", rows.len())).await;
     Ok(rows.into())
 }
 
 async fn drop_table(shop: Shop, Table { table }: Table, context: ToolContext) -> NodeResult<String> {
     context.progress(format!("dropping {table}")).await;
-    let rows = spawn_blocking(move || shop.drop_table(&table)).await?.map_err(NodeError::boxed)?;
+    let rows = spawn_blocking(move || shop.drop_table(&table)).await??;
     Ok(format!("Dropped it, with its {rows} rows."))
 }
 

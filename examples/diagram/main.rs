@@ -11,7 +11,7 @@ use deep_harness::backend::{CompositeBackend, DiskBackend, Files, MemoryBackend}
 use deep_harness::middleware::{FileOperation, ModelCallLimit, Permission};
 use deep_harness::{Agent, Tool, ToolContext};
 use deep_models::Model;
-use graph_core::{NodeError, NodeResult};
+use graph_core::NodeResult;
 
 const SKILLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/diagram/skills");
 const DIAGRAM: &str = "/diagram.excalidraw";
@@ -31,7 +31,7 @@ async fn read_valid(drafts: MemoryBackend, path: &str) -> anyhow::Result<String>
 
 /// Its error goes to the model, which can then mend the file.
 async fn check(drafts: MemoryBackend, check: Check, _: ToolContext) -> NodeResult<&'static str> {
-    read_valid(drafts, &check.file_path).await.map_err(NodeError::boxed)?;
+    read_valid(drafts, &check.file_path).await?;
     Ok("It is valid.")
 }
 

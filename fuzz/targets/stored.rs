@@ -80,7 +80,7 @@ async fn read(text: &str) {
     }
     if let [first, .., last] = &newest[..] {
         let _ = thread.diff(&newest[1].id, &first.id).await;
-        let _ = archive.fork(&id, &last.id, &"fork".into(), []).await;
+        let _ = archive.fork(&id, &last.id, "fork", []).await;
     }
     let _ = thread.replay().await;
     let _ = thread.answer("yes").recursion_limit(5).await;

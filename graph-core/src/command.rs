@@ -5,6 +5,19 @@ use crate::state::Writes;
 use crate::{Goto, Route, Update};
 
 /// A node's whole result: an update, and where to go besides along its edges.
+///
+/// ```
+/// # use graph_core::*;
+/// # #[derive(Clone, Default, State)] struct Ticket { queue: Text, closed: bool }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+/// let graph = StateGraph::<Ticket>::new()
+///     .node("triage", |_, _| async { Ok(Command::new(Ticket::update().queue("spam")).goto("close")) })
+///     .node("close", |_, _| async { Ok(Ticket::update().closed(true)) })
+///     .edge(START, "triage")
+///     .compile()?;
+/// assert!(graph.run(Ticket::update()).await?.state.closed);
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct Command<S> {
     pub(crate) raw: RawCommand,
@@ -77,6 +90,12 @@ impl<S> Command<S> {
 impl<S> From<RawCommand> for Command<S> {
     fn from(raw: RawCommand) -> Self {
         Self { raw, state: PhantomData }
+    }
+}
+
+impl<S> Clone for Command<S> {
+    fn clone(&self) -> Self {
+        self.raw.clone().into()
     }
 }
 

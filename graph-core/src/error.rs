@@ -217,24 +217,28 @@ pub(crate) fn contained<T>(work: impl Future<Output = Result<T>>) -> impl Future
     caught.map(|ended| ended.unwrap_or_else(|payload| Err(Error::panicked(&*payload))))
 }
 
-/// The error of a node, hook or reducer. `?` converts any [`std::error::Error`] into it.
+/// The error of a node, hook or reducer. `?` converts any [`std::error::Error`] into it, and also a message, a
+/// boxed error or an `anyhow::Error`.
+///
+/// ```
+/// # use graph_core::NodeResult;
+/// fn port(address: &str) -> NodeResult<u16> {
+///     let (_, port) = address.rsplit_once(':').ok_or("the address has no port")?;
+///     Ok(port.parse()?)
+/// }
+///
+/// assert_eq!(port("localhost").unwrap_err().message(), "the address has no port");
+/// assert!(port("localhost:x").unwrap_err().find::<std::num::ParseIntError>().is_some());
+/// ```
 ///
 /// It is a type apart from [`Error`] because Rust allows that conversion only into a type which is not
-/// itself a standard error.
+/// itself a standard error. It dereferences and converts to that.
 pub struct NodeError(Error);
 
 impl NodeError {
     /// An error that is only a message.
     pub fn msg(message: impl fmt::Display) -> Self {
         Self(Error::new(ErrorKind::Node, message.to_string()))
-    }
-
-    /// Wraps a boxed error, or anything that converts into one, such as `anyhow::Error`.
-    pub fn boxed(error: impl Into<Cause>) -> Self {
-        match error.into().downcast::<Error>() {
-            Ok(ours) => Self(*ours),
-            Err(other) => Self(Error::new(ErrorKind::Node, other.to_string()).caused_by(other)),
-        }
     }
 
     /// Whether this only signals a pause. Code that catches errors should pass such a one on.
@@ -251,21 +255,18 @@ impl std::ops::Deref for NodeError {
     }
 }
 
-impl<E: StdError + Send + Sync + 'static> From<E> for NodeError {
+impl<E: Into<Cause>> From<E> for NodeError {
     fn from(error: E) -> Self {
-        Self::boxed(error)
+        match error.into().downcast::<Error>() {
+            Ok(ours) => Self(*ours),
+            Err(other) => Self(Error::new(ErrorKind::Node, other.to_string()).caused_by(other)),
+        }
     }
 }
 
 impl From<NodeError> for Error {
     fn from(error: NodeError) -> Self {
         error.0
-    }
-}
-
-impl From<NodeError> for Cause {
-    fn from(error: NodeError) -> Self {
-        Box::new(error.0)
     }
 }
 
@@ -297,5 +298,6 @@ mod tests {
         assert_eq!(error.kind(), ErrorKind::Node);
         assert_eq!(error.find::<std::io::Error>().unwrap().to_string(), "no disk");
         assert!(NodeError::from(Error::suspended()).is_suspension());
+        assert!(NodeError::from(Cause::from(Error::suspended())).is_suspension());
     }
 }

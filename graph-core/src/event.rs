@@ -11,7 +11,8 @@ use crate::codec::{self, Json};
 use crate::state::{Schema, StateRef, Writes};
 use crate::{Channel, CheckpointInfo, Namespace, Reducer, Result, State, TaskId, Text};
 
-/// The kinds of event that a stream carries. Join them with `|`; an event of another kind is never built.
+/// The kinds of event that a stream carries. Join them with `|`, or start from the default, which is none.
+/// An event of another kind is never built.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Modes(u8);
 
@@ -33,7 +34,7 @@ impl Modes {
 
     /// Whether it has any of the modes in `other`.
     #[inline]
-    pub const fn intersects(self, other: Self) -> bool {
+    pub(crate) const fn intersects(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
 }
@@ -44,6 +45,12 @@ impl std::ops::BitOr for Modes {
     #[inline]
     fn bitor(self, other: Self) -> Self {
         Self(self.0 | other.0)
+    }
+}
+
+impl std::ops::BitOrAssign for Modes {
+    fn bitor_assign(&mut self, other: Self) {
+        *self = *self | other;
     }
 }
 
@@ -137,6 +144,7 @@ pub enum Token {
     /// Part of the reasoning before an answer.
     Reasoning(String),
     /// Part of a call that the answer asks for. The texts of the pieces with one index add up to the call's.
+    #[non_exhaustive]
     Call {
         /// The call's position in the answer.
         index: usize,
@@ -147,6 +155,18 @@ pub enum Token {
         /// More of its arguments' JSON text.
         arguments: String,
     },
+}
+
+impl Token {
+    /// A [piece of the call](Token::Call) at `index`.
+    pub fn call(
+        index: usize,
+        id: impl Into<String>,
+        name: impl Into<String>,
+        arguments: impl Into<String>,
+    ) -> Self {
+        Self::Call { index, id: id.into(), name: name.into(), arguments: arguments.into() }
+    }
 }
 
 /// A graph's state. Nested graphs have states of their own types, so the reader names the type.

@@ -44,6 +44,18 @@ macro_rules! text_id {
             }
         }
 
+        impl From<&String> for $name {
+            fn from(id: &String) -> Self {
+                Self(id.into())
+            }
+        }
+
+        impl AsRef<str> for $name {
+            fn as_ref(&self) -> &str {
+                &self.0
+            }
+        }
+
         impl From<&$name> for $name {
             fn from(id: &$name) -> Self {
                 id.clone()
@@ -213,6 +225,16 @@ impl CheckpointId {
     /// The graph instance that it belongs to.
     pub fn namespace(&self) -> &Namespace {
         &self.namespace
+    }
+
+    /// Its number, as a bound on the checkpoints of `namespace`. Those of two graphs have no order.
+    pub(crate) fn as_bound_in(&self, namespace: &Namespace) -> Result<u64> {
+        if self.namespace == *namespace {
+            return Ok(self.seq);
+        }
+        let why =
+            format!("checkpoint `{self}` belongs to another graph of the thread; give one from this history");
+        Err(Error::new(ErrorKind::UnknownCheckpoint, why))
     }
 }
 

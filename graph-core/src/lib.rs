@@ -42,9 +42,12 @@
 //! | share items between threads | [`store`] |
 //! | write a checkpointer | [`storage`] |
 
+#![warn(missing_debug_implementations)]
+
 mod codec;
 mod command;
 mod context;
+mod debug;
 #[doc(hidden)]
 pub mod derive_support;
 pub mod diff;
@@ -87,11 +90,15 @@ pub use reducer::Reducer;
 pub use route::{BranchOutput, END, Goto, Route, START, Target};
 pub use run::{Cancel, Outcome, Run, RunStream};
 pub use state::{Channel, ChannelSpec, Channels, IntoWrite, State, Update};
-pub use storage::{Checkpointer, RunRecord, RunStart, Status, ThreadRecord};
+pub use storage::Checkpointer;
+pub use storage::records::{RunRecord, RunStart, Status, ThreadRecord};
 pub use store::Store;
-pub use thread::{Archive, CheckpointInfo, Edit, History, Snapshot, StoredValues, Thread, Timeline};
+pub use thread::{
+    Archive, CheckpointInfo, Edit, History, PendingWrite, Snapshot, StoredValues, TaskFailure, Thread,
+    Timeline,
+};
 pub use usage::{EarlierRuns, Spent, Usage};
-pub use values::{List, ListMark, Map, Text};
+pub use values::{List, ListIter, ListMark, Map, MapIter, Text};
 
 /// A panic in a node is that node's error, and must not poison the run for the others.
 fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -14,3 +14,6 @@ pub(crate) const MAX_FAN_OUT: usize = 1_000_000;
 
 /// Stops a graph that runs itself. It also keeps a stored shape within what serde_json loads.
 pub(crate) const MAX_GRAPH_DEPTH: usize = 24;
+
+/// One line of an export.
+pub(crate) const MAX_LINE_BYTES: usize = 256 << 20;

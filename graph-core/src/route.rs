@@ -5,7 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use crate::erased::Erased;
-use crate::{NodeError, NodeResult};
+use crate::{NodeError, NodeResult, Text};
 
 /// Where every run enters the graph.
 pub const START: &str = "__start__";
@@ -49,6 +49,12 @@ impl<P: Clone + Send + Sync + 'static> Target<P> {
     }
 }
 
+impl<P> AsRef<str> for Target<P> {
+    fn as_ref(&self) -> &str {
+        self.name()
+    }
+}
+
 impl<P> Clone for Target<P> {
     fn clone(&self) -> Self {
         Self { name: self.name.clone(), payload: PhantomData }
@@ -83,13 +89,20 @@ impl From<String> for Goto {
     }
 }
 
+impl From<Text> for Goto {
+    fn from(node: Text) -> Self {
+        String::from(node).into()
+    }
+}
+
 impl fmt::Debug for Goto {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.node, if self.payload.is_some() { "(..)" } else { "" })
     }
 }
 
-/// Any number of destinations: a name or a send, or a `Vec`, array or `Option` of them.
+/// Any number of destinations: a name or a send, or a `Vec`, array or `Option` of them. Implement it for an enum
+/// of your own to route by that.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not say where to go",
     note = "give a node's name, `target.send(payload)`, or a `Vec`, array or `Option` of those"
@@ -117,29 +130,33 @@ macro_rules! routes {
     };
 }
 
-routes!(one: &'static str, String, Goto; many: [] Vec<R>, [] Option<R>, [const N: usize] [R; N]);
+routes!(one: &'static str, String, Text, Goto; many: [] Vec<R>, [] Option<R>, [const N: usize] [R; N]);
 
-/// What a branch returns: a [`Route`], or a `Result` of one.
+/// What a branch returns: a [`Route`], or a `Result` of one. No other type can implement it.
 #[diagnostic::on_unimplemented(
     message = "a branch cannot return `{Self}`",
     note = "return a node's name, `target.send(payload)`, a `Vec`, array or `Option` of those, or a `Result` of one"
 )]
 pub trait BranchOutput {
     #[doc(hidden)]
-    fn try_add_to(self, destinations: &mut Vec<Goto>) -> NodeResult<()>;
+    fn try_add_to(self, destinations: &mut Vec<Goto>, _: Seal) -> NodeResult<()>;
 }
+
+/// Other crates cannot name it, so they can neither write nor call a method that takes it.
+#[derive(Debug)]
+pub struct Seal;
 
 #[diagnostic::do_not_recommend]
 impl<R: Route> BranchOutput for R {
     #[inline]
-    fn try_add_to(self, destinations: &mut Vec<Goto>) -> NodeResult<()> {
+    fn try_add_to(self, destinations: &mut Vec<Goto>, _: Seal) -> NodeResult<()> {
         self.add_to(destinations);
         Ok(())
     }
 }
 
 impl<R: Route, E: Into<NodeError>> BranchOutput for Result<R, E> {
-    fn try_add_to(self, destinations: &mut Vec<Goto>) -> NodeResult<()> {
+    fn try_add_to(self, destinations: &mut Vec<Goto>, _: Seal) -> NodeResult<()> {
         self.map(|route| route.add_to(destinations)).map_err(Into::into)
     }
 }

@@ -116,7 +116,7 @@ async fn a_task_is_started_steered_and_read() {
     scene.call("update", json!({ "task_id": task, "message": "Never mind" })).await;
     assert_eq!(scene.until(&task, "success").await["result"], "Never mind");
 
-    let record = scene.archive.thread(&task.as_str().into()).await.unwrap().unwrap();
+    let record = scene.archive.thread(task.as_str()).await.unwrap().unwrap();
     assert_eq!((record.runs, &record.metadata["parent_thread_id"]), (3, &json!("t")));
     assert!(scene.parent.thread("t").replay().await.unwrap().difference.is_none());
 }
@@ -133,7 +133,7 @@ async fn a_cancel_stops_the_running_and_the_queued() {
     // This would wait for ever behind a run that still hung.
     scene.call("update", json!({ "task_id": task, "message": "Again" })).await;
     assert_eq!(scene.until(&task, "success").await["result"], "Again");
-    assert_eq!(scene.archive.runs(&task.as_str().into()).await.unwrap().len(), 2);
+    assert_eq!(scene.archive.runs(task.as_str()).await.unwrap().len(), 2);
 }
 
 #[tokio::test]

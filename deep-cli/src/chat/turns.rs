@@ -55,7 +55,7 @@ pub(super) async fn print(archive: &Archive, turns: &[Turn], most: usize) -> Res
     }
     for (number, Turn { start, end }) in (1..).zip(turns).skip(skipped) {
         let input = archive.state_at(&start.0, &start.1).await?.state.pending;
-        let asked = input.iter().find_map(|(_, _, edits)| edits.pointer("/0/put/content")?.as_str());
+        let asked = input.iter().find_map(|write| write.value.pointer("/0/put/content")?.as_str());
         let last = archive.state_at(&end.0, &end.1).await?;
         let messages = last.state.values.get(MESSAGES.name()).and_then(Value::as_array);
         let reply =

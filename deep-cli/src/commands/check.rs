@@ -1,5 +1,6 @@
 use graph_core::ErrorKind;
-use graph_core::housekeeping::{Checked, Damage};
+use graph_core::housekeeping::Checked;
+use graph_core::storage::Damage;
 use serde_json::json;
 
 use crate::args::Place;
@@ -25,7 +26,7 @@ pub(crate) async fn check(args: CheckFlags) -> Result<Exit> {
         Ok(database) => {
             let archive = &database.archive;
             let outcome = match &args.thread {
-                Some(thread) => archive.check_thread(&thread.as_str().into()).await,
+                Some(thread) => archive.check_thread(thread.as_str()).await,
                 None => archive.check().await,
             };
             database.close().await?;

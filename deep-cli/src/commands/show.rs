@@ -1,4 +1,4 @@
-use graph_core::{Snapshot, StoredValues, Text, ThreadId, ThreadRecord, Usage};
+use graph_core::{PendingWrite, Snapshot, StoredValues, Text, ThreadId, ThreadRecord, Usage};
 use serde_json::{Value, json};
 
 use super::history::nodes;
@@ -57,10 +57,6 @@ struct Report {
 impl Report {
     fn json(&self) -> Result<Value> {
         let Snapshot { checkpoint, state, next, interrupts, failures, .. } = &self.snapshot;
-        let pending = state.pending.iter();
-        let pending =
-            pending.map(|(node, channel, value)| json!({ "node": node, "channel": channel, "value": value }));
-        let failures = failures.iter().map(|(node, error)| json!({ "node": node, "error": error }));
         let mut questions = Vec::new();
         for asked in interrupts {
             let question: Value = asked.question()?;
@@ -76,9 +72,9 @@ impl Report {
             "values": state.values,
             "kinds": state.kinds,
             "next": next,
-            "pending": pending.collect::<Value>(),
+            "pending": state.pending,
             "questions": questions,
-            "failures": failures.collect::<Value>(),
+            "failures": failures,
             "usage": self.usage,
         }))
     }
@@ -107,14 +103,14 @@ impl Report {
         if !empty.is_empty() {
             section("Empty channels", vec![joined(empty.iter().map(|(channel, _)| channel))]);
         }
-        let write = |(node, channel, value): &(Text, Text, Value)| {
+        let write = |PendingWrite { node, channel, value, .. }: &PendingWrite| {
             format!("{node} -> {channel}: {}", brief(&value.to_string(), 200))
         };
         section("Pending writes", state.pending.iter().map(write).collect());
         let questions =
             interrupts.iter().map(|asked| Ok(format!("{}: {}", asked.id, exact_json(&asked.question()?))));
         section("Questions", questions.collect::<Result<_>>()?);
-        section("Failures", failures.iter().map(|(node, error)| format!("{node}: {error}")).collect());
+        section("Failures", failures.iter().map(|task| format!("{}: {}", task.node, task.error)).collect());
         Ok(lines.join("\n"))
     }
 }

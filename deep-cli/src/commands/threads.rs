@@ -104,6 +104,6 @@ pub(crate) async fn about(archive: &Archive, thread: &ThreadRecord) -> Option<St
     };
     let stored = archive.state_at(&thread.id, &first).await.ok()?.state;
     let is_conversation = |channel| stored.kinds.get(channel).is_some_and(|kind| kind == kinds::MESSAGES);
-    let (_, _, edits) = stored.pending.iter().find(|(_, channel, _)| is_conversation(channel))?;
+    let edits = &stored.pending.iter().find(|write| is_conversation(&write.channel))?.value;
     Some(brief(edits.pointer("/0/put/content")?.as_str()?, 60))
 }

@@ -106,7 +106,7 @@ impl Database {
     pub(crate) async fn thread(&self, id: Option<&str>) -> Result<ThreadRecord> {
         let location = &self.location;
         match id {
-            Some(id) => self.archive.thread(&id.into()).await?.ok_or_else(|| {
+            Some(id) => self.archive.thread(id).await?.ok_or_else(|| {
                 Failure::usage(format!(
                     "there is no thread `{id}` in {location}; `deepgraph threads` lists them"
                 ))

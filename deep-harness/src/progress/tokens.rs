@@ -59,7 +59,7 @@ impl<'a> Tokens<'a> {
                 let arguments = call.arguments().map_or_else(|bad| bad.raw().to_owned(), ToString::to_string);
                 (call.name().to_owned(), arguments)
             };
-            let token = Token::Call { index, id: call.id().to_owned(), name, arguments };
+            let token = Token::call(index, call.id(), name, arguments);
             self.context.emit_token_of(&self.id, token).await;
         }
         reply.with_id(self.id.as_str())
@@ -70,7 +70,7 @@ impl<'a> Tokens<'a> {
             self.calls.iter().position(|(begun, _)| *begun == index).map(|at| self.calls.swap_remove(at).1);
         let name = known.strip_prefix(&sent.unwrap_or_default()).unwrap_or_default().to_owned();
         self.calls.push((index, known));
-        Token::Call { index, id: String::new(), name, arguments }
+        Token::call(index, "", name, arguments)
     }
 }
 

@@ -88,7 +88,7 @@ async fn a_subagents_approval_is_read_and_answered_on_json() -> graph_core::Resu
     assert_eq!(column(&task.state.unwrap().values["messages"], "type"), json!(["human", "ai"]));
 
     let edit = json!({ "decisions": [{ "type": "edit", "edited_action": { "name": "ship", "args": { "to": "b" } } }] });
-    let command = Start::new().resume(edit).update(json!({ "files": { "/note": "seen" } }));
+    let command = Start::new().answer(edit).update(json!({ "files": { "/note": "seen" } }));
     let state = thread.run(thread.prepare(command).await?).await?.state.to_json()?;
     assert_eq!(log.lines(), [r#"ship {"to":"b"}"#]);
     assert_eq!(column(&state["messages"], "content"), json!(["Go", "", "done", "done"]));

@@ -19,12 +19,26 @@ use crate::rules;
 ///
 /// ```
 /// use graph_checkpoint::Memory;
-/// use graph_core::Checkpointer;
+/// use graph_core::{Archive, START, State, StateGraph};
+///
+/// #[derive(Clone, Default, State)]
+/// struct Door {
+///     #[reducer(sum)]
+///     visits: u32,
+/// }
 ///
 /// # #[tokio::main] async fn main() -> graph_core::Result<()> {
 /// let memory = Memory::new();
-/// let _claim = memory.claim(&"t".into(), false).await?;
-/// assert!(memory.clone().is_claimed(&"t".into()).await?);
+/// let graph = StateGraph::<Door>::new()
+///     .node("count", |_, _| async { Ok(Door::update().visits(1)) })
+///     .edge(START, "count")
+///     .compile()?
+///     .with_checkpointer(memory.clone());
+///
+/// let thread = graph.thread("front");
+/// thread.run(Door::update()).await?;
+/// assert_eq!(thread.run(Door::update()).await?.state.visits, 2);
+/// assert_eq!(Archive::new(memory).state("front").await?.state.values["visits"], 2);
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Default)]

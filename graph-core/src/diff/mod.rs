@@ -84,9 +84,10 @@ impl Archive {
     /// To find the authors it reads the steps back to where the two histories meet.
     pub async fn diff(
         &self,
-        from: (&ThreadId, &CheckpointId),
-        to: (&ThreadId, &CheckpointId),
+        from: (impl Into<ThreadId>, &CheckpointId),
+        to: (impl Into<ThreadId>, &CheckpointId),
     ) -> Result<Vec<ChannelDiff>> {
+        let (from, to) = ((&from.0.into(), from.1), (&to.0.into(), to.1));
         let (before, after) =
             (self.state_at(from.0, from.1).await?.state, self.state_at(to.0, to.1).await?.state);
         let mut channels = Vec::new();

@@ -7,6 +7,7 @@ use super::plan::{Attached, Router};
 use super::{Admission, Graph, compile};
 use crate::erased::cast;
 use crate::node::NodeSpec;
+use crate::route::Seal;
 use crate::{
     BranchOutput, ChannelSpec, Channels, Context, Data, Migration, Node, NodeOutput, NodeResult, Result,
     START, State, Target, Text,
@@ -16,6 +17,27 @@ use crate::{
 ///
 /// A run proceeds in steps. A step's tasks run concurrently on one snapshot of the state; then their writes
 /// reach the reducers in task order, and their edges, branches and commands give the next step's tasks.
+///
+/// ```
+/// use graph_core::{START, State, StateGraph, Target};
+///
+/// #[derive(Clone, Default, State)]
+/// struct Squares {
+///     up_to: u32,
+///     #[reducer(sum)]
+///     total: u32,
+/// }
+///
+/// const SQUARE: Target<u32> = Target::new("square");
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> graph_core::Result<()> {
+/// let graph = StateGraph::<Squares>::new()
+///     .worker(&SQUARE, |n, _, _| async move { Ok(Squares::update().total(n * n)) })
+///     .branch(START, [SQUARE], |state| (1..=state.up_to).map(|n| SQUARE.send(n)).collect::<Vec<_>>())
+///     .compile()?;
+/// assert_eq!(graph.run(Squares::update().up_to(3)).await?.state.total, 14);
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct StateGraph<S> {
     draft: Draft,
@@ -121,7 +143,8 @@ impl<S: State> StateGraph<S> {
         targets: impl IntoIterator<Item = impl AsRef<str>>,
         choose: impl Fn(&S) -> R + Send + Sync + 'static,
     ) -> Self {
-        let router: Router = Box::new(move |state, chosen| Ok(choose(cast(state)?).try_add_to(chosen)?));
+        let router: Router =
+            Box::new(move |state, chosen| Ok(choose(cast(state)?).try_add_to(chosen, Seal)?));
         self.link(Link::Branch { from: from.as_ref().into(), targets: names(targets), router })
     }
 

@@ -71,7 +71,8 @@ impl Archive {
 
     /// Verifies a thread's records, checksums, parents, nested graphs, bookmarks and shapes, and that every
     /// checkpoint can be rebuilt. It reads each entry once.
-    pub async fn check_thread(&self, thread: &ThreadId) -> Result<Checked> {
+    pub async fn check_thread(&self, thread: impl Into<ThreadId>) -> Result<Checked> {
+        let thread = &thread.into();
         let mut checked = Checked::default();
         self.add_thread(thread, &mut checked).await.map(|()| checked)
     }

@@ -1,8 +1,8 @@
 use std::io::Write;
 
-use super::ExportedThread;
 use super::lines::{FORMAT, Heading, Line, Seal, encode};
 use super::walk::Walk;
+use crate::limits::MAX_LINE_BYTES;
 use crate::{Archive, Error, ErrorKind, Result, ThreadId};
 
 /// A thread on its way out as JSON Lines. It holds a page of entries at a time.
@@ -20,7 +20,8 @@ impl Archive {
     ///
     /// A run may go on meanwhile; the export is the thread as it is now. If the thread is pruned, rolled back or
     /// deleted meanwhile, a line fails with [`Busy`](ErrorKind::Busy).
-    pub async fn export(&self, thread: &ThreadId) -> Result<Export> {
+    pub async fn export(&self, thread: impl Into<ThreadId>) -> Result<Export> {
+        let thread = &thread.into();
         Ok(Export { walk: Walk::start(self, thread).await?, seal: None, ended: false })
     }
 }
@@ -52,8 +53,8 @@ impl Export {
         let part = self.walk.next_sound().await?;
         self.ended = part.is_none();
         let line = encode(&part.map_or(Line::End(seal), Line::from))?;
-        if line.len() > ExportedThread::LINE_LIMIT {
-            let limit = ExportedThread::LINE_LIMIT >> 20;
+        if line.len() > MAX_LINE_BYTES {
+            let limit = MAX_LINE_BYTES >> 20;
             let why =
                 format!("an entry is over the {limit} MiB that an import takes; copy the database instead");
             return Err(Error::new(ErrorKind::Encode, why));

@@ -7,6 +7,7 @@ use super::hold::taken;
 use super::inspector::Inspector;
 use super::lines::{FORMAT, Heading, Line, Seal};
 use super::walk::{Part, Walk};
+use crate::limits::MAX_LINE_BYTES;
 use crate::storage::{Batch, Entry, EntryKind, Shape, now_ms};
 use crate::{Archive, Error, ErrorKind, Result, Status, ThreadId, ThreadRecord};
 
@@ -21,9 +22,6 @@ pub struct ExportedThread {
 }
 
 impl ExportedThread {
-    /// The most bytes that one line may have: 256 MiB.
-    pub const LINE_LIMIT: usize = 256 << 20;
-
     /// Reads an export, in UTF-8 or, after a byte order mark, UTF-16. Blank lines and CRLF make no difference.
     ///
     /// It fails with [`Incompatible`](ErrorKind::Incompatible) on any other file or a newer format, and with
@@ -125,7 +123,9 @@ impl Archive {
     /// Copies a thread with its whole history, runs, bookmarks and metadata to the new thread `to`.
     ///
     /// As with an [export](Self::export), a run may go on meanwhile.
-    pub async fn copy(&self, thread: &ThreadId, to: &ThreadId) -> Result<ThreadRecord> {
+    pub async fn copy(&self, thread: impl Into<ThreadId>, to: impl Into<ThreadId>) -> Result<ThreadRecord> {
+        let thread = &thread.into();
+        let to = &to.into();
         let mut walk = Walk::start(self, thread).await?;
         let mut copy = ExportedThread { record: walk.inspector.record.clone(), content: Batch::default() };
         while let Some(part) = walk.next_sound().await? {
@@ -178,12 +178,12 @@ impl<R: BufRead> Lines<R> {
 
     fn parse(&mut self) -> Result<Line> {
         const CUT_SHORT: &str = "it is cut short";
-        if !self.advance(ExportedThread::LINE_LIMIT)? {
+        if !self.advance(MAX_LINE_BYTES)? {
             return Err(self.damaged(CUT_SHORT));
         }
         let text = self.text.trim_ascii();
-        if text.len() > ExportedThread::LINE_LIMIT {
-            return Err(self.damaged(format_args!("a line is over {} MiB", ExportedThread::LINE_LIMIT >> 20)));
+        if text.len() > MAX_LINE_BYTES {
+            return Err(self.damaged(format_args!("a line is over {} MiB", MAX_LINE_BYTES >> 20)));
         }
         self.seal.add(text);
         serde_json::from_slice(text)

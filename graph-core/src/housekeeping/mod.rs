@@ -23,4 +23,3 @@ pub use self::import::ExportedThread;
 pub use self::prune::{Keep, Prune, Pruned};
 pub use self::search::ThreadSearch;
 pub use self::threads::IfExists;
-pub use crate::storage::Damage;

@@ -22,7 +22,8 @@ impl Archive {
     /// Name the run by its number, so that a retry cannot take back another. It fails with
     /// [`Busy`](ErrorKind::Busy) while a run goes on, and with [`InvalidUpdate`](ErrorKind::InvalidUpdate) if a
     /// run or an edit came after this one, or the state before it has been pruned.
-    pub async fn roll_back(&self, thread: &ThreadId, run: u64) -> Result<()> {
+    pub async fn roll_back(&self, thread: impl Into<ThreadId>, run: u64) -> Result<()> {
+        let thread = &thread.into();
         let mut hold = Hold::take(self, thread).await?;
         let undo = Undo { store: &*self.0, thread, run };
         let mut runs = self.0.runs(thread).await?;

@@ -23,10 +23,11 @@ impl Archive {
     /// It fails with [`Busy`](ErrorKind::Busy) if another writer is creating the same thread at that moment.
     pub async fn create(
         &self,
-        thread: &ThreadId,
+        thread: impl Into<ThreadId>,
         metadata: impl IntoIterator<Item = (String, Value)>,
         if_exists: IfExists,
     ) -> Result<ThreadRecord> {
+        let thread = &thread.into();
         let metadata = storable(metadata)?;
         let Some(claim) = self.claim_unused(thread).await? else {
             let kept = self.thread(thread).await?.filter(|_| if_exists == IfExists::Keep);
@@ -40,9 +41,10 @@ impl Archive {
     /// Sets these keys of a thread's metadata, and leaves the others. A run may go on meanwhile.
     pub async fn merge_metadata(
         &self,
-        thread: &ThreadId,
+        thread: impl Into<ThreadId>,
         metadata: impl IntoIterator<Item = (String, Value)>,
     ) -> Result<ThreadRecord> {
+        let thread = &thread.into();
         let metadata = storable(metadata)?;
         let mut record = self.0.merge_metadata(thread, metadata).await?.ok_or_else(|| no_thread(thread))?;
         self.check_writer(&mut record).await.map(|()| record)
@@ -51,7 +53,8 @@ impl Archive {
     /// Removes a thread with all its runs and checkpoints, even a damaged one. Threads forked from it stay whole.
     ///
     /// It fails with [`Busy`](ErrorKind::Busy) while a run goes on. [`compact`](Self::compact) gives the space back.
-    pub async fn delete(&self, thread: &ThreadId) -> Result<()> {
+    pub async fn delete(&self, thread: impl Into<ThreadId>) -> Result<()> {
+        let thread = &thread.into();
         let claim = self.0.claim(thread, false).await?;
         match self.0.thread(thread).await {
             Ok(None) if self.0.namespaces(thread).await?.is_empty() => Err(no_thread(thread)),

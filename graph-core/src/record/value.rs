@@ -26,7 +26,7 @@ pub(crate) enum Item {
 
 /// How a list channel's items are decoded one by one, and then put together.
 #[derive(Clone, Copy)]
-pub struct ListCodec {
+pub(crate) struct ListCodec {
     decode: fn(&mut Cursor<'_>) -> Option<Erased>,
     pub(crate) collect: fn(Vec<Item>) -> Result<Erased>,
 }

@@ -2,7 +2,7 @@ use std::marker::PhantomData;
 
 use serde_json::{Value, json};
 
-use super::{OpLog, Reducer};
+use super::{OpLog, Reducer, Traits};
 use crate::record::{ListCodec, Op};
 use crate::wire::form::{each_item, from_json};
 use crate::{Data, List, NodeResult, codec};
@@ -14,8 +14,7 @@ impl<T: Data> Reducer for Append<T> {
     type Value = List<T>;
     type Write = Vec<T>;
 
-    const NAME: &'static str = "append";
-    const LIST: Option<ListCodec> = Some(ListCodec::of::<T>());
+    const TRAITS: Traits = Traits { list: Some(ListCodec::of::<T>()), ..Traits::named("append") };
 
     fn reduce(list: &mut List<T>, items: Vec<T>) -> NodeResult<()> {
         list.extend(items);

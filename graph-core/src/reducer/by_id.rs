@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{OpLog, Reducer};
+use super::{NextId, OpLog, Reducer, Traits};
 use crate::record::{ListCodec, Op};
 use crate::wire::form::{each_item, from_json, marked, to_json};
 use crate::{Data, List, NodeError, NodeResult, Text, codec};
@@ -63,7 +63,7 @@ pub trait Identified<Marker = ()> {
     }
 }
 
-/// One change to a [`ById`] channel.
+/// One change to a [`ById`] channel. These are the stored format's, so there will be no others.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ListEdit<T> {
@@ -131,9 +131,8 @@ impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> 
     type Value = List<T>;
     type Write = ListEdits<T>;
 
-    const NAME: &'static str = "by_id";
-    const LIST: Option<ListCodec> = Some(ListCodec::of::<T>());
-    const HAS_IDS: bool = true;
+    const TRAITS: Traits =
+        Traits { list: Some(ListCodec::of::<T>()), has_ids: true, ..Traits::named("by_id") };
     const KIND: Option<&'static str> = T::KIND;
 
     fn reduce(list: &mut List<T>, edits: ListEdits<T>) -> NodeResult<()> {
@@ -198,7 +197,7 @@ impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> 
         Ok(())
     }
 
-    fn identify_write(edits: &mut ListEdits<T>, next_id: &mut dyn FnMut() -> String) {
+    fn identify_write(edits: &mut ListEdits<T>, next_id: &mut NextId<'_>) {
         for edit in &mut edits.0 {
             if let ListEdit::Put(item) = edit {
                 identify(item, next_id);
@@ -206,7 +205,7 @@ impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> 
         }
     }
 
-    fn identify_value(list: &mut List<T>, next_id: &mut dyn FnMut() -> String) {
+    fn identify_value(list: &mut List<T>, next_id: &mut NextId<'_>) {
         if list.iter().any(|item| item.id().is_none()) {
             let mut items = list.to_vec();
             items.iter_mut().for_each(|item| identify(item, next_id));
@@ -215,8 +214,8 @@ impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> 
     }
 }
 
-fn identify<Marker>(item: &mut impl Identified<Marker>, next_id: &mut dyn FnMut() -> String) {
+fn identify<Marker>(item: &mut impl Identified<Marker>, next_id: &mut NextId<'_>) {
     if item.id().is_none() {
-        item.set_id(next_id());
+        item.set_id((next_id.0)());
     }
 }

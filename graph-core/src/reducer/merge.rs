@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{OpLog, Reducer};
+use super::{OpLog, Reducer, Traits};
 use crate::record::Op;
 use crate::wire::form::{from_json, marked, to_json};
 use crate::{Data, Map, NodeError, NodeResult, Text, codec};
@@ -11,7 +11,7 @@ use crate::{Data, Map, NodeError, NodeResult, Text, codec};
 /// A write puts and removes keys of a map, and leaves the others alone.
 pub struct Merge<V>(PhantomData<fn() -> V>);
 
-/// One change to a [`Merge`] channel.
+/// One change to a [`Merge`] channel. These are the stored format's, so there will be no others.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MapEdit<V> {
@@ -63,7 +63,7 @@ impl<V: Data> Reducer for Merge<V> {
     type Value = Map<V>;
     type Write = MapEdits<V>;
 
-    const NAME: &'static str = "merge";
+    const TRAITS: Traits = Traits::named("merge");
 
     fn reduce(map: &mut Map<V>, edits: MapEdits<V>) -> NodeResult<()> {
         Self::reduce_logged(map, edits, &mut OpLog::new(false))

@@ -17,6 +17,7 @@ mod log;
 mod merge;
 mod replace;
 mod sum;
+mod traits;
 
 use serde_json::Value;
 
@@ -26,7 +27,7 @@ pub(crate) use self::log::OpLog;
 pub use self::merge::{MapEdit, MapEdits, Merge};
 pub use self::replace::{Ephemeral, KeepLast, Last};
 pub use self::sum::{Number, Sum};
-use crate::record::ListCodec;
+pub(crate) use self::traits::{NextId, Traits};
 use crate::wire::form;
 use crate::{Data, NodeResult};
 
@@ -101,17 +102,7 @@ pub trait Reducer: 'static {
     }
 
     #[doc(hidden)]
-    const NAME: &'static str = "custom";
-    #[doc(hidden)]
-    const REPLACES: bool = false;
-    #[doc(hidden)]
-    const ONE_WRITER: bool = false;
-    #[doc(hidden)]
-    const EPHEMERAL: bool = false;
-    #[doc(hidden)]
-    const HAS_IDS: bool = false;
-    #[doc(hidden)]
-    const LIST: Option<ListCodec> = None;
+    const TRAITS: Traits = Traits::named("custom");
 
     #[doc(hidden)]
     fn reduce_logged(value: &mut Self::Value, write: Self::Write, log: &mut OpLog) -> NodeResult<()> {
@@ -120,8 +111,8 @@ pub trait Reducer: 'static {
     }
 
     #[doc(hidden)]
-    fn identify_write(_: &mut Self::Write, _next_id: &mut dyn FnMut() -> String) {}
+    fn identify_write(_: &mut Self::Write, _: &mut NextId<'_>) {}
 
     #[doc(hidden)]
-    fn identify_value(_: &mut Self::Value, _next_id: &mut dyn FnMut() -> String) {}
+    fn identify_value(_: &mut Self::Value, _: &mut NextId<'_>) {}
 }

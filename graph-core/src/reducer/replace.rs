@@ -1,6 +1,6 @@
 use std::marker::PhantomData;
 
-use super::Reducer;
+use super::{Reducer, Traits};
 use crate::{Data, NodeResult};
 
 macro_rules! replacing_reducer {
@@ -12,10 +12,8 @@ macro_rules! replacing_reducer {
             type Value = T;
             type Write = T;
 
-            const NAME: &'static str = $tag;
-            const REPLACES: bool = true;
-            const ONE_WRITER: bool = $one_writer;
-            const EPHEMERAL: bool = $ephemeral;
+            const TRAITS: Traits =
+                Traits { replaces: true, one_writer: $one_writer, ephemeral: $ephemeral, ..Traits::named($tag) };
 
             fn reduce(value: &mut T, write: T) -> NodeResult<()> {
                 *value = write;

@@ -1,6 +1,6 @@
 use std::marker::PhantomData;
 
-use super::Reducer;
+use super::{Reducer, Traits};
 use crate::{Data, NodeError, NodeResult};
 
 /// A write adds to the value. An overflow is an error.
@@ -31,7 +31,7 @@ impl<T: Number> Reducer for Sum<T> {
     type Value = T;
     type Write = T;
 
-    const NAME: &'static str = "sum";
+    const TRAITS: Traits = Traits::named("sum");
 
     fn reduce(value: &mut T, write: T) -> NodeResult<()> {
         let overflow = || NodeError::msg(format!("the sum does not fit in `{}`", std::any::type_name::<T>()));

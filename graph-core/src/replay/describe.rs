@@ -55,7 +55,7 @@ impl Description {
 
     /// Whether the recorded work was given this [request](crate::Effect::request).
     pub fn is_of(&self, request: &(impl Serialize + ?Sized)) -> bool {
-        digest(request).ok() == self.request
+        digest(request).is_ok_and(|digest| Some(digest) == self.request)
     }
 
     pub(crate) async fn load(store: &dyn Checkpointer, entry: &JournalEntry) -> Result<Self> {

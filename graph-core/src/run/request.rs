@@ -57,13 +57,13 @@ impl<S: Send + 'static> Run<S> {
 
     /// Pauses this run before these nodes of the root graph, as well as at the graph's own breakpoints. `*` stands
     /// for every node.
-    pub fn break_before(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn interrupt_before(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.request.breakpoints.before.extend(nodes.into_iter().map(Into::into));
         self
     }
 
-    /// As [`break_before`](Run::break_before), after the nodes.
-    pub fn break_after(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    /// As [`interrupt_before`](Run::interrupt_before), after the nodes.
+    pub fn interrupt_after(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.request.breakpoints.after.extend(nodes.into_iter().map(Into::into));
         self
     }
@@ -147,5 +147,10 @@ impl Cancel {
     /// Drops the running tasks at every depth. Results that were saved stay, and the thread can be resumed.
     pub fn cancel(&self) {
         self.0.cancel();
+    }
+
+    /// Whether it has fired. It stays so, and cancels any later run that is given it.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.is_cancelled()
     }
 }

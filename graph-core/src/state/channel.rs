@@ -4,9 +4,10 @@ use std::marker::PhantomData;
 
 use serde_json::Value;
 
-use super::ops::{self, ChannelOps, Traits};
+use super::ops::{self, ChannelOps};
 use crate::Reducer;
 use crate::erased::Erased;
+use crate::reducer::Traits;
 use crate::wire::form::{self, ReducerForm, WireForm, WireOps};
 
 /// A typed key to a channel: its name, its [`Reducer`] and where it is visible.
@@ -109,8 +110,7 @@ impl<R: Reducer> Channel<R> {
     }
 
     /// For the derive, whose first values come from the struct.
-    #[doc(hidden)]
-    pub fn field_spec(&self) -> ChannelSpec {
+    pub(crate) fn field_spec(&self) -> ChannelSpec {
         let ops = ops::of::<R>();
         ChannelSpec {
             name: self.name.clone(),

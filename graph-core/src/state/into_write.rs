@@ -4,6 +4,14 @@ use crate::{List, Map, Text};
 /// What can be written to a channel that takes a `W`: a `W` itself, or a shorthand for one.
 ///
 /// Unlike `Into`, it lets an integer literal take the channel's type.
+///
+/// | The channel takes | Shorthands |
+/// | --- | --- |
+/// | `Option<T>` | a `T` |
+/// | `Text`, `String`, or an `Option` of either | a `&str` |
+/// | `Vec<T>` (as `append` does), `List<T>` | an array, or the other of the two; for a `Vec` of texts, an array of `&str` |
+/// | [`ListEdits`] | one item, an array or a `Vec` |
+/// | [`MapEdits`] | an array or a `Vec` of pairs, or a `Map` |
 #[diagnostic::on_unimplemented(
     message = "this channel takes `{W}`, not `{Self}`",
     label = "the wrong type for this channel"
@@ -33,11 +41,16 @@ shorthands! {
     [] &String => Text, Text::from;
     [] &Text => Text, Text::from;
     [] &str => String, String::from;
+    [] &String => String, String::from;
+    [] &Text => String, String::from;
+    [] &str => Option<String>, |text| Some(text.into());
+    [] &Text => Option<Text>, |text| Some(text.into());
     [] &str => Option<Text>, |text| Some(text.into());
     [] String => Option<Text>, |text| Some(text.into());
     [T, const N: usize] [T; N] => Vec<T>, Vec::from;
     [const N: usize] [&str; N] => Vec<Text>, |texts| texts.map(Text::from).into();
     [const N: usize] [String; N] => Vec<Text>, |texts| texts.map(Text::from).into();
+    [const N: usize] [&str; N] => Vec<String>, |texts| texts.map(String::from).into();
     [T: Clone] List<T> => Vec<T>, |list| list.to_vec();
     [T: Clone, const N: usize] [T; N] => List<T>, List::from;
     [T: Clone] Vec<T> => List<T>, List::from;

@@ -22,6 +22,7 @@ pub(crate) use self::writes::{Write, Writes};
 use crate::{Error, Result};
 
 /// The state of a graph. Derive it on a struct, or use [`Channels`] for a set that is chosen at run time.
+/// Do not implement it by hand: its hidden methods can change in any release.
 ///
 /// The derive makes each field a channel, whose first value comes from the struct's `Default`. For a struct
 /// `Review` it adds `Review::update()`, which builds a `ReviewUpdate` with one method for each field, and a

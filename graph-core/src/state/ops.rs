@@ -7,20 +7,9 @@ use serde_json::value::RawValue;
 
 use crate::codec::{self, Bounds, Json};
 use crate::erased::{Erased, cast, cast_mut};
-use crate::record::{ListCodec, StoredValue};
-use crate::reducer::OpLog;
+use crate::record::StoredValue;
+use crate::reducer::{NextId, OpLog, Traits};
 use crate::{Reducer, Result};
-
-#[derive(Clone, Copy)]
-pub(crate) struct Traits {
-    pub name: &'static str,
-    pub type_name: &'static str,
-    pub replaces: bool,
-    pub one_writer: bool,
-    pub ephemeral: bool,
-    pub has_ids: bool,
-    pub list: Option<ListCodec>,
-}
 
 pub(crate) trait ChannelOps: Send + Sync {
     fn traits(&self) -> Traits;
@@ -50,16 +39,7 @@ struct Ops<R>(PhantomData<fn() -> R>);
 
 impl<R: Reducer> ChannelOps for Ops<R> {
     fn traits(&self) -> Traits {
-        let type_name = std::any::type_name::<R>();
-        Traits {
-            name: R::NAME,
-            type_name,
-            replaces: R::REPLACES,
-            one_writer: R::ONE_WRITER,
-            ephemeral: R::EPHEMERAL,
-            has_ids: R::HAS_IDS,
-            list: R::LIST,
-        }
+        Traits { type_name: std::any::type_name::<R>(), ..R::TRAITS }
     }
 
     fn reducer_type(&self) -> TypeId {
@@ -84,7 +64,7 @@ impl<R: Reducer> ChannelOps for Ops<R> {
     }
 
     fn identify(&self, given: &mut Erased, overwrite: bool, next_id: &mut dyn FnMut() -> String) {
-        let given = given.as_any_mut();
+        let (given, next_id) = (given.as_any_mut(), &mut NextId(next_id));
         if overwrite {
             given.downcast_mut().into_iter().for_each(|value| R::identify_value(value, next_id));
         } else {
@@ -110,7 +90,7 @@ impl<R: Reducer> ChannelOps for Ops<R> {
     }
 
     fn decode_value(&self, stored: StoredValue) -> Result<Erased> {
-        match (stored, R::LIST) {
+        match (stored, R::TRAITS.list) {
             (StoredValue::List(items), Some(list)) => (list.collect)(items),
             (stored, _) => stored.decode::<R::Value>().map(Erased::new),
         }

@@ -4,7 +4,7 @@ use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
 use crate::{Error, ErrorKind, Namespace, Result, Text};
 
-/// What an entry is.
+/// What an entry is. Each checkpointer stores this, so there will be no other kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EntryKind {
     /// A checkpoint, with the number of the one that it follows in the same namespace.

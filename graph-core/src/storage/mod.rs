@@ -8,7 +8,7 @@
 
 mod damage;
 mod entry;
-mod records;
+pub(crate) mod records;
 mod relay;
 
 use std::ops::RangeInclusive;
@@ -18,10 +18,10 @@ pub use async_trait::async_trait;
 
 pub use self::damage::Damage;
 pub use self::entry::{Entry, EntryKind, Scan, Shape};
+pub use self::records::Metadata;
 pub(crate) use self::records::now_ms;
-pub use self::records::{Metadata, RunRecord, RunStart, Status, ThreadRecord};
 pub use self::relay::{Message, Relay};
-use crate::{Namespace, Result, ThreadId};
+use crate::{Namespace, Result, RunRecord, ThreadId, ThreadRecord};
 
 /// Durable storage for threads. The crate `graph-checkpoint` has implementations, and a test suite for yours.
 ///

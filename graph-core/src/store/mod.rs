@@ -37,7 +37,8 @@ pub const RESERVED: &str = "\u{10ffff}";
 
 /// Storage for [items](self). The crate `graph-checkpoint` has implementations, and a test suite for yours.
 ///
-/// No method may block the async runtime, and a read sees every write that has returned.
+/// No method may block the async runtime, and a read sees every write that has returned. `put`, `compare_and_put`
+/// and `delete` are shorthands for `write`: wrappers call that one, so leave them as they are.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// The item, if there is one.

@@ -22,6 +22,18 @@ use crate::{
 
 /// Reads, forks, compares and [looks after](crate::housekeeping) the threads in a checkpointer as plain
 /// JSON, whatever graphs wrote them.
+///
+/// ```
+/// # use graph_core::{Archive, Result, Status};
+/// async fn print_failures(archive: &Archive) -> Result<()> {
+///     for thread in archive.search().status(Status::Failed).await? {
+///         for failure in archive.state(&thread.id).await?.failures {
+///             println!("{}, in {}: {}", thread.id, failure.node, failure.error);
+///         }
+///     }
+///     Ok(())
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Archive(pub(crate) Arc<dyn Checkpointer>);
 
@@ -34,8 +46,20 @@ pub struct StoredValues {
     /// The [kind tags](crate::Channel::kind) of the channels that have one.
     pub kinds: BTreeMap<Text, Text>,
     /// Writes that have not met the reducers yet, in task order: the input, or the results of an unfinished
-    /// step. Each is a node, a channel and what was written.
-    pub pending: Vec<(Text, Text, Value)>,
+    /// step.
+    pub pending: Vec<PendingWrite>,
+}
+
+/// A write that has not met its reducer yet.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct PendingWrite {
+    /// The node that wrote it, which is [`START`](crate::START) for input.
+    pub node: Text,
+    /// Its channel.
+    pub channel: Text,
+    /// The write, in its stored form.
+    pub value: Value,
 }
 
 impl Archive {
@@ -54,14 +78,16 @@ impl Archive {
     }
 
     /// A thread's record; `None` if it does not exist.
-    pub async fn thread(&self, thread: &ThreadId) -> Result<Option<ThreadRecord>> {
+    pub async fn thread(&self, thread: impl Into<ThreadId>) -> Result<Option<ThreadRecord>> {
+        let thread = &thread.into();
         let Some(mut record) = self.0.thread(thread).await? else { return Ok(None) };
         self.check_writer(&mut record).await?;
         Ok(Some(record))
     }
 
     /// A thread's runs, oldest first.
-    pub async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>> {
+    pub async fn runs(&self, thread: impl Into<ThreadId>) -> Result<Vec<RunRecord>> {
+        let thread = &thread.into();
         let live = self
             .thread(thread)
             .await?
@@ -76,18 +102,25 @@ impl Archive {
     }
 
     /// The nested graphs that a thread's tasks have run, on all branches, in the order in which they started.
-    pub async fn nested(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {
+    pub async fn nested(&self, thread: impl Into<ThreadId>) -> Result<Vec<Namespace>> {
+        let thread = &thread.into();
         Ok(self.0.namespaces(thread).await?.into_iter().filter(|namespace| !namespace.is_root()).collect())
     }
 
     /// How the journalled work of this `name` was [described](crate::Effect::described_by) on the newest branch
     /// and in all nested graphs: each set of documents once for each graph, the root's first.
-    pub async fn descriptions(&self, thread: &ThreadId, name: &str) -> Result<Vec<(Namespace, Description)>> {
+    pub async fn descriptions(
+        &self,
+        thread: impl Into<ThreadId>,
+        name: &str,
+    ) -> Result<Vec<(Namespace, Description)>> {
+        let thread = &thread.into();
         crate::replay::descriptions(&*self.0, thread, name).await
     }
 
     /// The shape of one graph in a thread, as of its newest checkpoint.
-    pub async fn outline(&self, thread: &ThreadId, namespace: &Namespace) -> Result<Outline> {
+    pub async fn outline(&self, thread: impl Into<ThreadId>, namespace: &Namespace) -> Result<Outline> {
+        let thread = &thread.into();
         let (head, _) = self.reader(thread).require_head(namespace).await?;
         let missing =
             || Error::new(ErrorKind::Damaged, format!("checkpoint `{}` names no graph shape", head.id));
@@ -95,21 +128,24 @@ impl Archive {
     }
 
     /// The checkpoints of one graph in a thread, newest first.
-    pub fn history(&self, thread: &ThreadId, namespace: &Namespace) -> History {
+    pub fn history(&self, thread: impl Into<ThreadId>, namespace: &Namespace) -> History {
+        let thread = &thread.into();
         History::new(Ok(self.clone()), thread, namespace)
     }
 
     /// The root graph's newest checkpoint, with its pending writes and questions.
-    pub async fn state(&self, thread: &ThreadId) -> Result<Snapshot<StoredValues>> {
+    pub async fn state(&self, thread: impl Into<ThreadId>) -> Result<Snapshot<StoredValues>> {
+        let thread = &thread.into();
         self.snapshot(&self.reader(thread).require_head(&Namespace::root()).await?.0).await
     }
 
     /// A checkpoint, at any depth, exactly as it was saved.
     pub async fn state_at(
         &self,
-        thread: &ThreadId,
+        thread: impl Into<ThreadId>,
         checkpoint: &CheckpointId,
     ) -> Result<Snapshot<StoredValues>> {
+        let thread = &thread.into();
         self.snapshot(&self.reader(thread).at(checkpoint).await?).await
     }
 
@@ -119,11 +155,13 @@ impl Archive {
     /// shows when the graph loads the new thread.
     pub async fn fork(
         &self,
-        thread: &ThreadId,
+        thread: impl Into<ThreadId>,
         checkpoint: &CheckpointId,
-        to: &ThreadId,
+        to: impl Into<ThreadId>,
         set: impl IntoIterator<Item = (String, Value)>,
     ) -> Result<CheckpointInfo> {
+        let thread = &thread.into();
+        let to = &to.into();
         let set: Vec<(Text, Json)> = set
             .into_iter()
             .map(|(name, value)| Ok((name.into(), codec::encode(&value)?)))
@@ -209,7 +247,8 @@ impl Archive {
                 _ => continue,
             };
             for write in writes {
-                stored.pending.push((task.node.clone(), write.channel, codec::decode(&write.value)?));
+                let value = codec::decode(&write.value)?;
+                stored.pending.push(PendingWrite { node: task.node.clone(), channel: write.channel, value });
             }
         }
         Ok(Snapshot::of(loaded).with(stored))

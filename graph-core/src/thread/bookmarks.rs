@@ -13,7 +13,13 @@ impl Archive {
     ///
     /// A name has 1 to 200 characters, no control characters, and no digit first, as every id has. This fails
     /// with [`Busy`](ErrorKind::Busy) while a run goes on.
-    pub async fn bookmark(&self, thread: &ThreadId, name: &str, checkpoint: &CheckpointId) -> Result<()> {
+    pub async fn bookmark(
+        &self,
+        thread: impl Into<ThreadId>,
+        name: &str,
+        checkpoint: &CheckpointId,
+    ) -> Result<()> {
+        let thread = &thread.into();
         let is_usable =
             (1..=LONGEST_NAME).contains(&name.chars().count()) && !name.contains(char::is_control);
         if !is_usable || looks_like_an_id(name) {
@@ -29,14 +35,16 @@ impl Archive {
     }
 
     /// Removes a bookmark, and gives the checkpoint that it stood for.
-    pub async fn remove_bookmark(&self, thread: &ThreadId, name: &str) -> Result<CheckpointId> {
+    pub async fn remove_bookmark(&self, thread: impl Into<ThreadId>, name: &str) -> Result<CheckpointId> {
+        let thread = &thread.into();
         let mut hold = Hold::take(self, thread).await?;
         let checkpoint = hold.record.bookmarks.remove(name).ok_or_else(|| unknown(&hold.record, name))?;
         hold.commit(Batch::default()).await.map(|()| checkpoint)
     }
 
     /// The checkpoint that a bookmark's name, or an id in text, stands for.
-    pub async fn resolve(&self, thread: &ThreadId, name_or_id: &str) -> Result<CheckpointId> {
+    pub async fn resolve(&self, thread: impl Into<ThreadId>, name_or_id: &str) -> Result<CheckpointId> {
+        let thread = &thread.into();
         if looks_like_an_id(name_or_id) {
             return name_or_id.parse();
         }

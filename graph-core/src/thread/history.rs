@@ -9,7 +9,7 @@ pub struct History {
     archive: Result<Archive>,
     thread: ThreadId,
     namespace: Namespace,
-    before: u64,
+    before: Option<CheckpointId>,
     limit: usize,
 }
 
@@ -19,7 +19,7 @@ impl History {
             archive,
             thread: thread.clone(),
             namespace: namespace.clone(),
-            before: u64::MAX,
+            before: None,
             limit: usize::MAX,
         }
     }
@@ -29,9 +29,9 @@ impl History {
         Self { limit, ..self }
     }
 
-    /// Only those older than `checkpoint`. Give the last of one page to get the next.
+    /// Only those older than `checkpoint`, which is of the same graph. Give the last of one page to get the next.
     pub fn before(self, checkpoint: &CheckpointId) -> Self {
-        Self { before: checkpoint.seq, ..self }
+        Self { before: Some(checkpoint.clone()), ..self }
     }
 }
 
@@ -41,7 +41,8 @@ impl IntoFuture for History {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            self.archive?.reader(&self.thread).history(&self.namespace, self.before, self.limit).await
+            let before = self.before.map_or(Ok(u64::MAX), |id| id.as_bound_in(&self.namespace))?;
+            self.archive?.reader(&self.thread).history(&self.namespace, before, self.limit).await
         })
     }
 }

@@ -11,10 +11,10 @@ use std::ops::Deref;
 
 use serde::Serialize;
 
-pub use self::archive::{Archive, StoredValues};
+pub use self::archive::{Archive, PendingWrite, StoredValues};
 pub use self::edit::Edit;
 pub use self::history::History;
-pub use self::snapshot::{CheckpointInfo, Snapshot};
+pub use self::snapshot::{CheckpointInfo, Snapshot, TaskFailure};
 pub use self::timeline::Timeline;
 use crate::replay::{Difference, Replay};
 use crate::run::{Answers, Start};
@@ -26,6 +26,22 @@ use crate::{
 /// A conversation with a graph: its state carries over from run to run, and every step of it is kept.
 ///
 /// It dereferences to the [`Timeline`] of its root graph, which has `state`, `history`, `update` and `fork`.
+///
+/// ```
+/// # use graph_core::*;
+/// # #[derive(Clone, Default, State)] struct Order { item: Text }
+/// async fn order_tea(graph: &Graph<Order>) -> Result<()> {
+///     let thread = graph.thread("order-1");
+///     let outcome = thread.run(Order::update().item("tea")).await?;
+///     if let [asked] = &outcome.interrupts[..] {
+///         println!("{}", asked.question::<String>()?);
+///         let paused_at = thread.state().await?.checkpoint.id;
+///         thread.answer(true).await?;
+///         thread.fork(&paused_at, Order::update().item("coffee")).to_thread("order-2").await?;
+///     }
+///     Ok(())
+/// }
+/// ```
 pub struct Thread<S>(Timeline<S>);
 
 impl<S: State> Thread<S> {

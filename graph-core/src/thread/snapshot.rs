@@ -52,16 +52,28 @@ pub struct Snapshot<S> {
     pub next: Vec<Text>,
     /// The pending questions, at any depth, in task order.
     pub interrupts: Vec<Interrupt>,
-    /// The node and the error of each task that failed when it last ran.
-    pub failures: Vec<(Text, String)>,
+    /// The tasks that failed when they last ran.
+    pub failures: Vec<TaskFailure>,
     /// The joins that only some of their sources have reached.
     pub waiting_joins: Vec<WaitingJoin>,
+}
+
+/// A task that failed, and that a resume runs again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct TaskFailure {
+    /// Its node.
+    pub node: Text,
+    /// The message of its error.
+    pub error: String,
 }
 
 impl Snapshot<()> {
     pub(super) fn of(loaded: &Loaded) -> Self {
         let tasks = || (0..).zip(&loaded.header.next).map(|(index, task)| (index, task.node.clone()));
-        let failure = |(index, node)| Some((node, loaded.progress.tasks.get(&index)?.error.clone()?));
+        let failure = |(index, node)| {
+            Some(TaskFailure { node, error: loaded.progress.tasks.get(&index)?.error.clone()? })
+        };
         Self {
             checkpoint: loaded.info(),
             state: (),

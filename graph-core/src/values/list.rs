@@ -8,6 +8,13 @@ use xxhash_rust::xxh3::xxh3_64;
 /// A list that clones in constant time and shares its items with its clones.
 ///
 /// Changing a shared list copies a few dozen items at most, so items should be cheap to clone.
+///
+/// ```
+/// let first = graph_core::List::from([1, 2]);
+/// let mut second = first.clone();
+/// second.push(3);
+/// assert_eq!((first.len(), second[2]), (2, 3));
+/// ```
 #[derive(Clone)]
 pub struct List<T: Clone> {
     items: imbl::Vector<T>,
@@ -62,8 +69,8 @@ impl<T: Clone> List<T> {
     }
 
     /// The items in order.
-    pub fn iter(&self) -> Iter<'_, T> {
-        Iter(self.items.iter())
+    pub fn iter(&self) -> ListIter<'_, T> {
+        ListIter(self.items.iter())
     }
 
     /// Adds an item at the end.
@@ -152,9 +159,9 @@ fn hash(id: &str) -> u64 {
 }
 
 /// The items of a [`List`], by reference.
-pub struct Iter<'a, T: Clone>(imbl::vector::Iter<'a, T, imbl::shared_ptr::DefaultSharedPtr>);
+pub struct ListIter<'a, T: Clone>(imbl::vector::Iter<'a, T, imbl::shared_ptr::DefaultSharedPtr>);
 
-impl<'a, T: Clone> Iterator for Iter<'a, T> {
+impl<'a, T: Clone> Iterator for ListIter<'a, T> {
     type Item = &'a T;
 
     fn next(&mut self) -> Option<&'a T> {
@@ -166,20 +173,38 @@ impl<'a, T: Clone> Iterator for Iter<'a, T> {
     }
 }
 
-impl<T: Clone> DoubleEndedIterator for Iter<'_, T> {
+impl<T: Clone> DoubleEndedIterator for ListIter<'_, T> {
     fn next_back(&mut self) -> Option<Self::Item> {
         self.0.next_back()
     }
 }
 
-impl<T: Clone> ExactSizeIterator for Iter<'_, T> {}
+impl<T: Clone> ExactSizeIterator for ListIter<'_, T> {}
 
 impl<'a, T: Clone> IntoIterator for &'a List<T> {
     type Item = &'a T;
-    type IntoIter = Iter<'a, T>;
+    type IntoIter = ListIter<'a, T>;
 
-    fn into_iter(self) -> Iter<'a, T> {
+    fn into_iter(self) -> ListIter<'a, T> {
         self.iter()
+    }
+}
+
+impl<T: Clone> std::ops::Index<usize> for List<T> {
+    type Output = T;
+
+    /// Panics if there is no such item, as a slice does.
+    fn index(&self, index: usize) -> &T {
+        &self.items[index]
+    }
+}
+
+impl<T: Clone> IntoIterator for List<T> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.to_vec().into_iter()
     }
 }
 

@@ -6,6 +6,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::Text;
 
 /// A map from text to `V`, sorted by key, that clones in constant time and shares its values with its clones.
+///
+/// ```
+/// let mut stock = graph_core::Map::from([("tea", 2)]);
+/// stock.extend([("coffee", 1)]);
+/// assert_eq!(stock["tea"], 2);
+/// assert_eq!((&stock).into_iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>(), ["coffee", "tea"]);
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Map<V: Clone>(imbl::OrdMap<Text, V>);
 
@@ -36,8 +43,8 @@ impl<V: Clone> Map<V> {
     }
 
     /// The entries, by key.
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&Text, &V)> {
-        self.0.iter()
+    pub fn iter(&self) -> MapIter<'_, V> {
+        MapIter(self.0.iter())
     }
 
     /// The entries whose key starts with `prefix`, without reading the others.
@@ -63,6 +70,51 @@ impl<V: Clone> Map<V> {
     /// Removes a value and returns it.
     pub fn remove(&mut self, key: &str) -> Option<V> {
         self.0.remove(key)
+    }
+}
+
+/// The entries of a [`Map`], by reference and in order of key.
+pub struct MapIter<'a, V>(imbl::ordmap::Iter<'a, Text, V, imbl::shared_ptr::DefaultSharedPtr>);
+
+impl<'a, V> Iterator for MapIter<'a, V> {
+    type Item = (&'a Text, &'a V);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl<V> DoubleEndedIterator for MapIter<'_, V> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.0.next_back()
+    }
+}
+
+impl<'a, V: Clone> IntoIterator for &'a Map<V> {
+    type Item = (&'a Text, &'a V);
+    type IntoIter = MapIter<'a, V>;
+
+    fn into_iter(self) -> MapIter<'a, V> {
+        self.iter()
+    }
+}
+
+impl<V: Clone> std::ops::Index<&str> for Map<V> {
+    type Output = V;
+
+    /// Panics if there is no such key, as the standard maps do.
+    fn index(&self, key: &str) -> &V {
+        &self.0[key]
+    }
+}
+
+impl<K: Into<Text>, V: Clone> Extend<(K, V)> for Map<V> {
+    fn extend<I: IntoIterator<Item = (K, V)>>(&mut self, entries: I) {
+        entries.into_iter().for_each(|(key, value)| drop(self.insert(key, value)));
     }
 }
 

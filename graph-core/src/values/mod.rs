@@ -4,6 +4,6 @@ mod list;
 mod map;
 mod text;
 
-pub use self::list::{List, ListMark};
-pub use self::map::Map;
+pub use self::list::{List, ListIter, ListMark};
+pub use self::map::{Map, MapIter};
 pub use self::text::Text;

@@ -37,12 +37,12 @@ impl Start {
     }
 
     /// Answers the one pending question or, given an object whose keys are all ids of questions, each of those.
-    pub fn resume(self, answer: Value) -> Self {
+    pub fn answer(self, answer: Value) -> Self {
         Self { answers: Some(Given::OneOrById(answer)), ..self }
     }
 
     /// Answers some or all of the pending questions by id.
-    pub fn answers(self, answers: impl IntoIterator<Item = (InterruptId, Value)>) -> Self {
+    pub fn answer_each(self, answers: impl IntoIterator<Item = (InterruptId, Value)>) -> Self {
         Self { answers: Some(Given::ById(answers.into_iter().collect())), ..self }
     }
 
@@ -64,18 +64,18 @@ impl Start {
 
     /// Starts from this checkpoint, as a new branch. With nothing else set, that is a
     /// [`rerun`](crate::Thread::rerun). With answers it must be the newest.
-    pub fn at(self, checkpoint: CheckpointId) -> Self {
-        Self { at: Some(checkpoint), ..self }
+    pub fn at(self, checkpoint: &CheckpointId) -> Self {
+        Self { at: Some(checkpoint.clone()), ..self }
     }
 
-    /// As [`Run::break_before`](crate::Run::break_before).
-    pub fn break_before(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    /// As [`Run::interrupt_before`](crate::Run::interrupt_before).
+    pub fn interrupt_before(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.breakpoints.before.extend(nodes.into_iter().map(Into::into));
         self
     }
 
-    /// As [`Run::break_after`](crate::Run::break_after).
-    pub fn break_after(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    /// As [`Run::interrupt_after`](crate::Run::interrupt_after).
+    pub fn interrupt_after(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.breakpoints.after.extend(nodes.into_iter().map(Into::into));
         self
     }

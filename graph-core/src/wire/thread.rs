@@ -95,7 +95,8 @@ impl JsonThread {
     ) -> Result<Vec<JsonSnapshot>> {
         let archive = self.archive()?;
         let (reader, snapshots, mut page) = (archive.reader(&self.id), self.snapshots(&archive), Vec::new());
-        for listed in reader.history(namespace, before.map_or(u64::MAX, |id| id.seq), limit).await? {
+        let bound = before.map_or(Ok(u64::MAX), |id| id.as_bound_in(namespace))?;
+        for listed in reader.history(namespace, bound, limit).await? {
             page.push(snapshots.at(&listed.id, before.is_none() && page.is_empty()).await?);
         }
         Ok(page)

@@ -48,7 +48,7 @@ pub(super) async fn read(
     first: &CheckpointInfo,
 ) -> Result<Option<String>> {
     let StoredValues { values, kinds, pending, .. } = archive.state_at(thread, &first.id).await?.state;
-    let input = || pending.iter().map(|(_, channel, write)| (channel, write));
+    let input = || pending.iter().map(|write| (&write.channel, &write.value));
     let is_conversation = |channel: &_| kinds.get(channel).is_some_and(|kind| kind.as_str() == MESSAGES);
     let text = input()
         .chain(&values)

@@ -36,10 +36,10 @@ pub(super) async fn state(
     Ok(Json(json!({
         "checkpoint": snapshot.checkpoint,
         "channels": channels,
-        "pending": pending,
+        "pending": pending.into_iter().map(|write| (write.node, write.channel, write.value)).collect::<Vec<_>>(),
         "next": snapshot.next,
         "interrupts": snapshot.interrupts,
-        "failures": snapshot.failures,
+        "failures": snapshot.failures.into_iter().map(|task| (task.node, task.error)).collect::<Vec<_>>(),
         "waiting_joins": snapshot.waiting_joins,
     })))
 }

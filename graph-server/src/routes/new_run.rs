@@ -217,8 +217,8 @@ impl NewRun {
 
     fn start(&mut self) -> Reply<Start> {
         let mut start = Start::new()
-            .break_before(std::mem::take(&mut self.interrupt_before).into_vec())
-            .break_after(std::mem::take(&mut self.interrupt_after).into_vec());
+            .interrupt_before(std::mem::take(&mut self.interrupt_before).into_vec())
+            .interrupt_after(std::mem::take(&mut self.interrupt_after).into_vec());
         // Chat pages send an empty input beside their command.
         let Command { resume, update, goto, .. } = &self.command;
         if resume.is_some() || update.is_some() || goto.is_some() {
@@ -226,7 +226,7 @@ impl NewRun {
         }
         let parts = [
             (self.input.take(), Start::input as fn(Start, Value) -> Start),
-            (self.command.resume.take(), Start::resume),
+            (self.command.resume.take(), Start::answer),
             (self.command.update.take(), Start::update),
             (self.command.goto.take(), Start::goto),
         ];
@@ -239,7 +239,7 @@ impl NewRun {
         let configured = configured.map(|id| CheckpointRef::Id(id.to_owned()));
         let graph = self.checkpoint.as_ref().map(CheckpointRef::graph).transpose()?.unwrap_or_default();
         Ok(match CheckpointRef::first_id([&self.checkpoint, &self.checkpoint_id, &configured])? {
-            Some(checkpoint) => start.at(checkpoint),
+            Some(checkpoint) => start.at(&checkpoint),
             None if !graph.is_root() => {
                 let why =
                     "a run from a nested graph needs a `checkpoint_id`; take one from that graph's history";

@@ -50,7 +50,7 @@ impl Messages {
             match token {
                 Token::Text(text) => chunk["content"] = json!(text),
                 Token::Reasoning(text) => chunk["additional_kwargs"] = json!({ "reasoning_content": text }),
-                Token::Call { index, id, name, arguments } => {
+                Token::Call { index, id, name, arguments, .. } => {
                     let [id, name] = [id, name].map(|text| Some(text).filter(|text| !text.is_empty()));
                     chunk["tool_call_chunks"] = json!([
                         { "type": "tool_call_chunk", "index": index, "id": id, "name": name, "args": arguments }

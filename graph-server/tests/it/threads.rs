@@ -54,7 +54,7 @@ async fn a_thread_that_was_made_elsewhere_is_served_whatever_its_id() {
     let thread = server.thread().await;
     server.call(&format!("{thread}/runs/wait"), free("a", 1)).await;
     let id = ThreadId::from(&thread["/threads/".len()..]);
-    archive.copy(&id, &"my/thread é".into()).await.unwrap();
+    archive.copy(&id, "my/thread é").await.unwrap();
 
     let run =
         server.post("/threads/my%2Fthread%20%C3%A9/runs", free("b", 1)).await.header("content-location");

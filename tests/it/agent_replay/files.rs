@@ -33,9 +33,7 @@ async fn a_database_or_an_export_is_a_regression_test() {
     for file in [database, export] {
         assert_replays(&agent("Be brief.").build().unwrap(), &file).await;
         for (changed, why) in [(agent("Be long."), "Be brief."), (agent("").name("other"), "no thread")] {
-            let failure =
-                AssertUnwindSafe(assert_replays(&changed.build().unwrap(), &file)).catch_unwind().await;
-            assert!(failure.unwrap_err().downcast_ref::<String>().unwrap().contains(why));
+            assert!(panic_of(assert_replays(&changed.build().unwrap(), &file)).await.contains(why));
         }
     }
 }
@@ -54,7 +52,8 @@ async fn a_copy_replays_however_much_is_pruned() {
         archive.copy(original.id(), copy.id()).await.unwrap();
         archive.prune(Keep::last(keep)).thread(copy.id()).await.unwrap();
         archive.compact().await.unwrap();
-        let replayed = copy.replay().assert_same().await;
+        let replayed = copy.replay().await.unwrap();
+        assert_eq!((&replayed.difference, replayed.compared_nothing()), (&None, replayed.steps == 0));
         assert_eq!(Agent::answer(&replayed.state).unwrap(), "Done.");
         steps.push(replayed.steps);
     }
@@ -62,14 +61,26 @@ async fn a_copy_replays_however_much_is_pruned() {
     assert_eq!(steps.pop(), Some(original.replay().assert_same().await.steps));
 }
 
+async fn panic_of(check: impl Future) -> String {
+    *AssertUnwindSafe(check).catch_unwind().await.err().expect("the check passed").downcast().unwrap()
+}
+
 #[tokio::test]
-#[should_panic(expected = "no step to replay")]
 async fn a_record_with_no_step_left_is_no_regression_test() {
-    let (memory, file) = (Memory::new(), tempfile::NamedTempFile::new().unwrap());
-    let agent = agent("").checkpointer(memory.clone()).build().unwrap();
-    agent.thread("t").run(Agent::input("go")).await.unwrap();
-    let archive = Archive::new(memory);
-    archive.prune(Keep::last(1)).await.unwrap();
-    archive.export(&"t".into()).await.unwrap().write_to(file.as_file()).await.unwrap();
-    assert_replays(&agent, file.path()).await;
+    let folder = tempfile::tempdir().unwrap();
+    let [database, export] = ["runs.db", "fork.jsonl"].map(|name| folder.path().join(name));
+    let sqlite = Sqlite::open(&database).await.unwrap();
+    let (agent, archive) = (agent("").checkpointer(sqlite.clone()).build().unwrap(), Archive::new(sqlite));
+    agent.thread("cut").run(Agent::input("go")).await.unwrap();
+    let end = agent.thread("whole").run(Agent::input("go")).await.unwrap().checkpoint.unwrap();
+
+    archive.fork("whole", &end, "fork", []).await.unwrap();
+    assert_replays(&agent, &database).await;
+    archive.export("fork").await.unwrap().write_to(std::fs::File::create(&export).unwrap()).await.unwrap();
+    assert!(panic_of(assert_replays(&agent, &export)).await.contains("it has no step to replay"));
+
+    archive.prune(Keep::last(1)).thread("cut").await.unwrap();
+    let complaint = "thread `cut` has no step to replay";
+    assert!(panic_of(agent.thread("cut").replay().assert_same()).await.contains(complaint));
+    assert!(panic_of(assert_replays(&agent, &database)).await.contains(complaint));
 }

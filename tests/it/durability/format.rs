@@ -132,7 +132,7 @@ async fn it_is_forked_at_the_root_and_inside_a_sub_agent() -> Result<()> {
     let (_folder, sqlite) = copy().await;
     let (archive, finished) = (Archive::new(sqlite.clone()), agent_on(&sqlite).thread("finished"));
     let inside = archive.history(finished.id(), &finished.nested().await?[0]).await?;
-    archive.fork(finished.id(), &inside[inside.len() / 2].id, &"inside".into(), []).await?;
+    archive.fork(finished.id(), &inside[inside.len() / 2].id, "inside", []).await?;
     Workload::Agent.finish(sqlite.clone(), "inside").await.unwrap();
     assert_finished(&sqlite, "inside").await;
 

@@ -127,7 +127,7 @@ async fn values_pending_writes_and_payloads_go_through_each_migration_once() -> 
     assert_eq!(thread.state_at(past).await?.state.halves, [2]);
     assert_eq!(thread.fork(past, New::update().halves([7])).await?.state.halves, [2, 7]);
     assert_eq!(thread.state().await?.state.halves, [2, 7]);
-    archive.fork(thread.id(), past, &"copy".into(), [("sizes".to_owned(), json!([5]))]).await?;
+    archive.fork(thread.id(), past, "copy", [("sizes".to_owned(), json!([5]))]).await?;
     let graph = migrated(new()).compile()?.with_checkpointer(memory.clone());
     assert_eq!(graph.thread("copy").state().await?.state.halves, [10]);
 

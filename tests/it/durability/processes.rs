@@ -54,7 +54,7 @@ async fn on_one_thread_one_wins_and_the_others_are_told_that_it_is_busy() {
         winners[0].succeeds();
         assert_eq!(ending(&path, "t").await.values["count"], round);
     }
-    let runs = Archive::new(Sqlite::open(&path).await.unwrap()).runs(&"t".into()).await.unwrap();
+    let runs = Archive::new(Sqlite::open(&path).await.unwrap()).runs("t").await.unwrap();
     assert_eq!(runs.iter().map(|run| run.status).collect::<Vec<_>>(), [Status::Done; 3]);
 }
 

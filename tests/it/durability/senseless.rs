@@ -49,9 +49,7 @@ async fn use_fully(memory: &Memory) -> Vec<ErrorKind> {
     for namespace in memory.namespaces(thread.id()).await.unwrap() {
         for saved in archive.history(thread.id(), &namespace).limit(2).await.unwrap_or_default() {
             let set = [("name".to_owned(), json!("forked"))];
-            results.push(
-                archive.fork(thread.id(), &saved.id, &saved.id.to_string().into(), set).await.map(drop),
-            );
+            results.push(archive.fork(thread.id(), &saved.id, saved.id.to_string(), set).await.map(drop));
             results.push(thread.diff(&"0".parse().unwrap(), &saved.id).await.map(drop));
         }
     }

@@ -97,13 +97,12 @@ pub(crate) struct Ending {
 }
 
 pub(crate) async fn ending_in(archive: &Archive, thread: &str) -> Result<Ending> {
-    let thread = thread.into();
-    let history = archive.history(&thread, &Namespace::root()).await?;
+    let history = archive.history(thread, &Namespace::root()).await?;
     Ok(Ending {
-        values: archive.state(&thread).await?.state.values,
+        values: archive.state(thread).await?.state.values,
         steps: history.into_iter().map(|saved| (saved.step, saved.ran, saved.next)).collect(),
-        nested_graphs: archive.nested(&thread).await?.len(),
-        status: archive.thread(&thread).await?.map_or(Status::Abandoned, |record| record.status),
+        nested_graphs: archive.nested(thread).await?.len(),
+        status: archive.thread(thread).await?.map_or(Status::Abandoned, |record| record.status),
     })
 }
 

@@ -66,7 +66,7 @@ async fn survives<T: Sample>(way: Way, value: &T) -> Result<()> {
     let ran = graph.thread("t").run(Update::new()).await;
     let saved = archive.state(&id).await.unwrap();
     ran?;
-    archive.fork(&id, &saved.checkpoint.id, &"fork".into(), []).await.unwrap();
+    archive.fork(&id, &saved.checkpoint.id, "fork", []).await.unwrap();
     for thread in [graph.thread("t"), graph.thread("fork")] {
         let state = thread.state().await.unwrap().state;
         match way {

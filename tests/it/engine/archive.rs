@@ -17,7 +17,7 @@ async fn it_shows_values_kinds_and_pending_writes() -> Result<()> {
         .thread_metadata("user", "ada")
         .await?;
 
-    let (archive, id) = (Archive::new(memory), "t".into());
+    let (archive, id) = (Archive::new(memory), ThreadId::from("t"));
     let record = archive.threads(None, 10).await?.remove(0);
     assert_eq!(
         (&*record.graph, record.status, &record.metadata["user"]),
@@ -25,13 +25,17 @@ async fn it_shows_values_kinds_and_pending_writes() -> Result<()> {
     );
     let now = archive.state(&id).await?;
     let expected = json!({
-        "values": { "notes": ["early"] }, "kinds": { "notes": "notes/1" }, "pending": [["note", "notes", ["late"]]]
+        "values": { "notes": ["early"] }, "kinds": { "notes": "notes/1" },
+        "pending": [{ "node": "note", "channel": "notes", "value": ["late"] }]
     });
     assert_eq!(json!(now.state), expected);
     assert_eq!(now.interrupts[0].question::<String>()?, "Go on?");
     let input = archive.state_at(&id, &now.checkpoint.parent.unwrap()).await?;
-    assert_eq!(json!(input.state.pending), json!([[START, "notes", ["early"]]]));
-    fails(archive.state(&"other".into()).await, ErrorKind::UnknownThread, &["`other`"]);
+    assert_eq!(
+        json!(input.state.pending),
+        json!([{ "node": START, "channel": "notes", "value": ["early"] }])
+    );
+    fails(archive.state("other").await, ErrorKind::UnknownThread, &["`other`"]);
     fails(archive.state_at(&id, &"99".parse()?).await, ErrorKind::UnknownCheckpoint, &["`99`"]);
     Ok(())
 }
@@ -49,13 +53,13 @@ async fn its_forks_go_on_under_the_graph_at_any_depth() -> Result<()> {
         (&outer, "outer", &["set", "a", "yes", "z", "after"][..]),
         (&inner, "inner", &["set", "yes", "z", "after"]),
     ] {
-        archive.fork(source.id(), at, &to.into(), [("log".to_owned(), json!(["set"]))]).await?;
+        archive.fork(source.id(), at, to, [("log".to_owned(), json!(["set"]))]).await?;
         assert!(graph.thread(to).resume().await?.is_paused());
         assert_eq!(graph.thread(to).answer("yes").await?.state.log.to_vec(), log);
     }
-    let typo = archive.fork(source.id(), &outer, &"typo".into(), [("lgo".to_owned(), json!([]))]).await;
+    let typo = archive.fork(source.id(), &outer, "typo", [("lgo".to_owned(), json!([]))]).await;
     fails(typo, ErrorKind::InvalidUpdate, &["`lgo`", "`log`"]);
-    assert_eq!(archive.thread(&"typo".into()).await?, None);
+    assert_eq!(archive.thread("typo").await?, None);
     assert_eq!(stored(&memory).await, saved);
     Ok(())
 }

@@ -80,7 +80,7 @@ async fn a_task_whose_result_cannot_be_saved_ends_as_failed() -> Result<()> {
     let events: Vec<_> = futures::StreamExt::collect(thread.run(Gauge::update()).stream(Modes::TASKS)).await;
     let last = describe(events.last().unwrap().clone());
     assert!(last.contains("n ended: Failed") && last.contains("NaN"), "{last}");
-    assert_eq!(thread.state().await?.failures[0].0, "n");
+    assert_eq!(thread.state().await?.failures[0].node, "n");
     Ok(())
 }
 

@@ -26,6 +26,17 @@ async fn history_comes_in_pages() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_page_cannot_start_at_a_checkpoint_of_another_graph() -> Result<()> {
+    let graph = finished(around(interview()), &Memory::new()).await?;
+    let thread = graph.thread("t");
+    let nested = inner(&thread).await?.history().await?.remove(0).id;
+    fails(thread.history().before(&nested).await, ErrorKind::UnknownCheckpoint, &["another graph"]);
+    let on_json = wire::JsonGraph::from(graph).thread("t");
+    fails(on_json.history(&Namespace::root(), Some(&nested), 9).await, ErrorKind::UnknownCheckpoint, &[]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_branch_holds_no_write_of_the_one_it_left() -> Result<()> {
     let thread = finished(interview(), &Memory::new()).await?.thread("t");
     let (old, at) = (thread.state().await?, before(&thread, "ask").await);

@@ -23,7 +23,7 @@ async fn in_a_node_hook_or_branch_it_fails_that_task_alone() -> Result<()> {
         let thread = thread(graph.node("sibling", logs).edge(START, "sibling"));
         fails(thread.run(Doc::update()).await, ErrorKind::Panic, &["node `n`", "boom"]);
         fails(thread.resume().await, ErrorKind::Panic, &[]);
-        assert_eq!(thread.state().await?.failures[0].0, "n");
+        assert_eq!(thread.state().await?.failures[0].node, "n");
         assert_eq!(ran(), ["sibling"]);
     }
     Ok(())

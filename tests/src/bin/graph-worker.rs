@@ -26,7 +26,7 @@ async fn run() -> Fallible<()> {
     println!("opened");
     match job.as_str() {
         "read" => {
-            let values = Archive::new(sqlite.clone()).state(&thread.into()).await?.state.values;
+            let values = Archive::new(sqlite.clone()).state(thread).await?.state.values;
             println!("values {}", serde_json::to_string(&values)?);
         }
         "gate" => count_one(&sqlite, &thread, OnBusy::Refuse).await?,

@@ -178,10 +178,11 @@ impl Keys {
         }
     }
 
-    pub(super) fn update(&self, values: &Map<String, Value>) -> NodeResult<Update<Channels>> {
+    pub(super) fn update(&self, values: &Map<String, Value>) -> graph_core::Result<Update<Channels>> {
         values
             .iter()
             .try_fold(Update::new(), |update, (name, json)| self.write(update, name, json.clone(), false))
+            .map_err(Into::into)
     }
 
     pub(super) fn values(&self, state: &Channels) -> Map<String, Value> {

@@ -106,10 +106,7 @@ async fn a_run_whose_thread_was_deleted_as_it_was_accepted_does_not_bring_it_bac
     let server = pool.replica().await;
     let thread = server.thread().await;
     let run = server.start(&thread, free("a", 1)).await;
-    graph_core::Archive::new(pool.database.clone())
-        .delete(&thread["/threads/".len()..].into())
-        .await
-        .unwrap();
+    graph_core::Archive::new(pool.database.clone()).delete(&thread["/threads/".len()..]).await.unwrap();
     assert_eq!(pool.worker().await.perform(attempt(&run, 1)).await, Performed::Ended);
     assert_eq!((server.get(&thread).await.status, server.get(&run).await.status), (404, 404));
 }

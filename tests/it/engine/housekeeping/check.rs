@@ -1,3 +1,5 @@
+use graph_core::storage::Damage;
+
 use super::*;
 
 async fn findings(archive: &Archive) -> Vec<String> {

@@ -102,7 +102,7 @@ async fn branches_and_forked_threads_are_traced_to_where_they_part() -> Result<(
         ]
     };
     assert_eq!(told(thread.diff(&id("3"), &branch).await?), expected("t"));
-    assert_eq!(told(archive.diff((&t(), &id("3")), (&"u".into(), &forked)).await?), expected("u"));
+    assert_eq!(told(archive.diff((&t(), &id("3")), ("u", &forked)).await?), expected("u"));
 
     archive.prune(Keep::last(1)).thread("t").await?;
     thread.resume().await?;

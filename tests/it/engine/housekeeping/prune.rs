@@ -72,7 +72,7 @@ async fn a_long_thread_is_read_across_its_gaps() -> Result<()> {
 async fn busy_and_damaged_threads_are_left_as_they_are() -> Result<()> {
     let (_, archive, memory) = after_a_run(counter(4)).await?;
     for copy in ["busy", "free"] {
-        archive.copy(&t(), &copy.into()).await?;
+        archive.copy(&t(), copy).await?;
     }
     tamper(&memory, 2, |_| None).await;
     let (before, _claim) = (stored(&memory).await, memory.claim(&"busy".into(), false).await?);

@@ -16,7 +16,7 @@ async fn an_empty_thread_keeps_its_metadata_and_can_be_run() -> Result<()> {
     assert_eq!(made.status, Status::Empty);
     fails(archive.create(&t(), [], IfExists::Refuse).await, ErrorKind::ThreadExists, &["`t`"]);
     assert_eq!(archive.create(&t(), labels(json!({ "user": "bo" })), IfExists::Keep).await?, made);
-    assert_eq!(archive.copy(&t(), &"u".into()).await?.status, Status::Empty);
+    assert_eq!(archive.copy(&t(), "u").await?.status, Status::Empty);
     assert!(archive.check().await?.is_sound());
 
     let thread = thread_in(&memory, interview());
@@ -44,7 +44,7 @@ async fn metadata_that_is_merged_during_a_run_outlasts_it() -> Result<()> {
     thread_in(&memory, only(merges)).run(Doc::update()).thread_metadata("run", 1).await?;
     let metadata = archive.thread(&t()).await?.unwrap().metadata;
     assert_eq!(json!(metadata), json!({ "old": 2, "kept": 0, "run": 2, "new": 2 }));
-    fails(archive.merge_metadata(&"u".into(), []).await, ErrorKind::UnknownThread, &["`u`"]);
+    fails(archive.merge_metadata("u", []).await, ErrorKind::UnknownThread, &["`u`"]);
     Ok(())
 }
 
@@ -100,7 +100,7 @@ async fn deleting_leaves_a_fork_whole_and_none_of_the_text_in_any_file() -> Resu
     let archive = Archive::new(sqlite.clone());
     let graph = interview().compile()?.with_checkpointer(sqlite.clone());
     graph.thread("t").run(Doc::update()).await?;
-    archive.fork(&t(), &id("2"), &"fork".into(), []).await?;
+    archive.fork(&t(), &id("2"), "fork", []).await?;
     let secretive = counter(3).name("hush-graph").compile()?.with_checkpointer(sqlite.clone()).thread("t");
     secretive.run(Doc::update().title("hush ".repeat(50_000))).thread_metadata("hush", "hush").await?;
     // Another process reads them, since closing a descriptor here would drop SQLite's locks.

@@ -26,7 +26,7 @@ async fn a_paused_step_loses_nothing_to_an_update() -> Result<()> {
     let memory = Memory::new();
     let (typed, thread) = both(&memory, shop());
     let answer_all = |paused: &Outcome<Values>, answer: &str| {
-        Start::new().answers(paused.interrupts.iter().map(|asked| (asked.id.clone(), json!(answer))))
+        Start::new().answer_each(paused.interrupts.iter().map(|asked| (asked.id.clone(), json!(answer))))
     };
     let paused = go(&thread, input(json!({ "title": "old" }))).await?;
     let paused = go(&thread, answer_all(&paused, "one")).await?;
@@ -59,7 +59,7 @@ async fn a_command_can_be_rolled_back() -> Result<()> {
     let paused = go(&thread, input(json!({}))).await?;
     let earlier = json!(thread.state().await?);
     let answers = paused.interrupts.iter().map(|asked| (asked.id.clone(), json!("one")));
-    go(&thread, Start::new().answers(answers).update(json!({ "title": "new" }))).await?;
+    go(&thread, Start::new().answer_each(answers).update(json!({ "title": "new" }))).await?;
     Archive::new(memory).roll_back(thread.id(), 2).await?;
     assert_eq!(json!(thread.state().await?), earlier);
     Ok(())

@@ -36,7 +36,7 @@ async fn history_comes_in_pages_with_results() -> Result<()> {
     let (thread, root) = (on_json(interview()), Namespace::root());
     go(&thread, input(json!({ "title": "t" }))).await?;
     assert_eq!(thread.history(&root, None, 1).await?[0].interrupts.len(), 1);
-    go(&thread, Start::new().resume(json!("yes"))).await?;
+    go(&thread, Start::new().answer(json!("yes"))).await?;
 
     let mut all = thread.history(&root, None, 2).await?;
     all.extend(thread.history(&root, Some(&all[1].checkpoint.id), 10).await?);

@@ -23,13 +23,13 @@ fn masked(graph: StateGraph<Doc>) -> StateGraph<Doc> {
 async fn a_start_is_admitted_once_and_before_it_is_stored() -> Result<()> {
     let thread = on_json(masked(interview()));
     let title = json!({ "title": "a secret" });
-    for start in [input(title.clone()), Start::new().update(title).resume(json!("secret"))] {
+    for start in [input(title.clone()), Start::new().update(title).answer(json!("secret"))] {
         let stored = serde_json::to_string(&thread.prepare(start.clone()).await?).unwrap();
         assert!(stored.contains("***") && !stored.contains("secret"), "{stored}");
         assert_eq!(values(&thread, start).await?["title"], "<a ***>");
     }
     go(&thread, input(json!({}))).await?;
-    let log = values(&thread, Start::new().resume(json!("secret"))).await?["log"].take();
+    let log = values(&thread, Start::new().answer(json!("secret"))).await?["log"].take();
     assert_eq!(log, json!(["a", "<***>", "z", "a", "<***>", "z"]));
     Ok(())
 }
@@ -52,7 +52,7 @@ async fn input_for_an_unsaved_channel_stays_in_memory() -> Result<()> {
 async fn an_answer_reaches_only_the_question_that_was_pending() -> Result<()> {
     let memory = Memory::new();
     let (_, thread) = both(&memory, interview());
-    let yes = || Start::new().resume(json!("yes"));
+    let yes = || Start::new().answer(json!("yes"));
     fails(thread.prepare(yes()).await, ErrorKind::UnknownThread, &[]);
     let first = go(&thread, input(json!({}))).await?;
     let late = queued(&thread, yes()).await?;
@@ -61,17 +61,17 @@ async fn an_answer_reaches_only_the_question_that_was_pending() -> Result<()> {
     let saved = stored(&memory).await;
     fails(thread.run(late).await, ErrorKind::UnknownInterrupt, &[]);
     let by_id =
-        |outcome: &Outcome<Values>| Start::new().resume(json!({ outcome.interrupts[0].id.as_str(): "ok" }));
+        |outcome: &Outcome<Values>| Start::new().answer(json!({ outcome.interrupts[0].id.as_str(): "ok" }));
     fails(thread.prepare(by_id(&first)).await, ErrorKind::UnknownInterrupt, &["not pending"]);
     fails(
-        thread.prepare(yes().at(first.checkpoint.unwrap())).await,
+        thread.prepare(yes().at(&first.checkpoint.unwrap())).await,
         ErrorKind::UnknownInterrupt,
         &["newest"],
     );
     fails(thread.prepare(yes().input(json!({}))).await, ErrorKind::InvalidUpdate, &["no answer"]);
     assert_eq!(stored(&memory).await, saved);
 
-    let at_newest = by_id(&second).at(second.checkpoint.clone().unwrap());
+    let at_newest = by_id(&second).at(second.checkpoint.as_ref().unwrap());
     assert_eq!(values(&thread, at_newest).await?["log"], json!(["a", "a", "ok", "z"]));
     fails(thread.prepare(yes()).await, ErrorKind::UnknownInterrupt, &["no pending"]);
     Ok(())
@@ -82,24 +82,24 @@ async fn a_run_starts_from_a_checkpoint() -> Result<()> {
     let (typed, thread) = both(&Memory::new(), chain([("a", node("a")), ("b", node("b"))]));
     go(&thread, input(json!({}))).await?;
     let middle = before(&typed, "b").await;
-    assert_eq!(values(&thread, Start::new().at(middle.clone())).await?["log"], json!(["a", "b"]));
-    assert_eq!(values(&thread, input(json!({})).at(middle.clone())).await?["log"], json!(["a", "a", "b"]));
-    let edited = Start::new().at(middle).update(json!({ "log": "x" }));
+    assert_eq!(values(&thread, Start::new().at(&middle)).await?["log"], json!(["a", "b"]));
+    assert_eq!(values(&thread, input(json!({})).at(&middle)).await?["log"], json!(["a", "a", "b"]));
+    let edited = Start::new().at(&middle).update(json!({ "log": "x" }));
     assert_eq!(values(&thread, edited).await?["log"], json!(["a", "x", "b"]));
-    fails(thread.prepare(Start::new().at("99".parse()?)).await, ErrorKind::UnknownCheckpoint, &[]);
+    fails(thread.prepare(Start::new().at(&"99".parse()?)).await, ErrorKind::UnknownCheckpoint, &[]);
     Ok(())
 }
 
 #[tokio::test]
 async fn a_run_has_breakpoints_of_its_own() -> Result<()> {
     let (typed, thread) = both(&Memory::new(), chain([("a", node("a")), ("b", node("b")), ("c", node("c"))]));
-    assert_eq!(go(&thread, input(json!({})).break_before(["*"])).await?.next, ["a"]);
-    assert_eq!(go(&thread, Start::new().break_before(["*"])).await?.next, ["b"]);
-    assert_eq!(typed.resume().break_after(["b"]).await?.next, ["c"]);
+    assert_eq!(go(&thread, input(json!({})).interrupt_before(["*"])).await?.next, ["a"]);
+    assert_eq!(go(&thread, Start::new().interrupt_before(["*"])).await?.next, ["b"]);
+    assert_eq!(typed.resume().interrupt_after(["b"]).await?.next, ["c"]);
     assert!(!go(&thread, Start::new()).await?.is_paused());
-    assert_eq!(go(&thread, input(json!({})).break_after(["*"])).await?.next, ["b"]);
+    assert_eq!(go(&thread, input(json!({})).interrupt_after(["*"])).await?.next, ["b"]);
     fails(
-        thread.prepare(Start::new().break_after(["d"])).await,
+        thread.prepare(Start::new().interrupt_after(["d"])).await,
         ErrorKind::InvalidRoute,
         &["breakpoint", "`d`"],
     );
@@ -111,7 +111,7 @@ async fn a_run_that_was_cut_off_is_found_and_carried_on() -> Result<()> {
     let thread = on_json(chain([("ask", Node::new("ask", asks)), ("slow", Node::new("slow", dawdles))]));
     go(&thread, input(json!({}))).await?;
     let prepared =
-        queued(&thread, Start::new().update(json!({ "log": "edit" })).resume(json!("yes"))).await?;
+        queued(&thread, Start::new().update(json!({ "log": "edit" })).answer(json!("yes"))).await?;
     assert_eq!(thread.find_run("r").await?, None);
 
     assert!(tokio::time::timeout(SECOND, thread.run(prepared.clone()).id("r")).await.is_err());
@@ -133,7 +133,7 @@ async fn recovery_does_not_pass_a_breakpoint() -> Result<()> {
     };
     let thread =
         on_json(chain([("chatty", Node::<Doc>::new("chatty", chatty)), ("guarded", node("guarded"))]));
-    let prepared = queued(&thread, input(json!({})).break_before(["guarded"])).await?;
+    let prepared = queued(&thread, input(json!({})).interrupt_before(["guarded"])).await?;
     let mut cut_off = thread.run(prepared.clone()).id("r").stream(Modes::CUSTOM | Modes::UPDATES);
     while thread.state().await.map_or(true, |state| state.next != ["guarded"]) {
         cut_off.next().await.unwrap();

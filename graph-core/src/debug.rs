@@ -1,0 +1,66 @@
+//! `Debug` for the public types that hold functions or a user's values, so that a struct around one can derive it.
+
+use std::fmt;
+
+use crate::housekeeping::{Export, Prune, ThreadSearch};
+use crate::reducer::{Append, ById, Ephemeral, KeepLast, Last, Merge, NextId, OpLog, Sum, Traits};
+use crate::replay::Replay;
+use crate::state::Schema;
+use crate::wire::{JsonThread, Start};
+use crate::{
+    Admission, Archive, Cache, Edit, Effect, History, ListIter, MapIter, Next, Node, Retry, Run, RunStream,
+    SavedUpdate, Sharing, StateGraph, Thread, Timeline,
+};
+
+/// Shows a type's name, and the fields that are listed for it.
+macro_rules! debug {
+    ($($name:ident $([$($generics:tt)*] for [$($arguments:tt)*])? $(|$this:ident| { $($field:ident: $value:expr),* })?;)*) => {
+        $(impl$(<$($generics)*>)? fmt::Debug for $name$(<$($arguments)*>)? {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                $(let $this = self;)?
+                f.debug_struct(stringify!($name))$($(.field(stringify!($field), &$value))*)?.finish_non_exhaustive()
+            }
+        })*
+    };
+}
+
+debug! {
+    StateGraph [S] for [S];
+    Node [S] for [S] |node| { name: node.spec.name };
+    Cache [S] for [S];
+    Retry;
+    Next [S] for [S];
+    Admission [S] for ['_, S];
+    Effect [] for ['_];
+    Sharing [S] for [S];
+    SavedUpdate;
+
+    Run [S] for [S];
+    RunStream [S] for [S];
+    Thread [S] for [S] |thread| { id: thread.thread, graph: thread.graph };
+    Timeline [S] for [S] |timeline| { thread: timeline.thread, namespace: timeline.namespace };
+    JsonThread |thread| { id: thread.id() };
+    Start;
+    Edit [S] for [S];
+    History;
+    Replay [S] for [S];
+    Archive;
+    ThreadSearch;
+    Prune;
+    Export;
+
+    ListIter [T: Clone] for ['_, T];
+    MapIter [V] for ['_, V];
+    Last [T] for [T];
+    KeepLast [T] for [T];
+    Ephemeral [T] for [T];
+    Append [T] for [T];
+    Sum [T] for [T];
+    Merge [V] for [V];
+    ById [T, Marker] for [T, Marker];
+
+    Schema;
+    Traits;
+    OpLog;
+    NextId [] for ['_];
+}
