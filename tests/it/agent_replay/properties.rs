@@ -5,8 +5,8 @@ use std::fs;
 use std::path::Path;
 use std::sync::Mutex;
 
-use deep_harness::backend::DiskBackend;
-use deep_harness::middleware::{FileOperation, ModelFallback, Permission, Size, Summarization};
+use deep_harness::backend::{DiskBackend, StateBackend};
+use deep_harness::middleware::{FileOperation, Filesystem, ModelFallback, Permission, Size, Summarization};
 use deep_harness::{ApprovalRequest, ApprovalResponse, Decision};
 use deep_models::{ChatModel, ModelError, ModelErrorKind};
 use graph_core::Checkpointer;
@@ -53,8 +53,11 @@ fn erratic(seed: u64) -> ScriptedModel {
 
 fn agent(model: impl ChatModel + Clone + 'static, disk: Option<&Path>) -> DeepAgentBuilder {
     let flood =
-        Tool::new("flood", "Floods.", |_: Value, _| async { Ok("a line of a long log\n".repeat(5000)) });
+        Tool::new("flood", "Floods.", |_: Value, _| async { Ok("a line of a long log\n".repeat(100)) });
+    // A low threshold, since a result that passes the usual one makes every replay slow.
+    let files = Filesystem::new(StateBackend::new()).with_limits(|limits| limits.evict_tokens = Some(400));
     let agent = Agent::deep(model.clone())
+        .filesystem(files)
         .tools([weather("Gets the weather.", "string"), flood])
         .memory(["/AGENTS.md"])
         .skills(["/skills"])
