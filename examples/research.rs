@@ -3,10 +3,11 @@
 //! `cargo run --example research [-- QUESTION]`
 
 use anyhow::Context;
-use common::{folder_with, follow, prompt_or, say, web_search};
+use common::{folder_with, follow, prompt_or, say};
 use deep_harness::Agent;
 use deep_harness::backend::{Files, MemoryBackend};
 use deep_harness::middleware::{ModelCallLimit, SubAgentSpec, ToolCallLimit};
+use deep_harness::web::{SearchProvider, WebSearch};
 use deep_models::Model;
 
 const LEAD: &str = "You lead a piece of research. Split the question into at most three parts, and hand each to \
@@ -24,7 +25,7 @@ async fn main() -> common::Result {
     // Search results are long. They stay in the researcher's conversation, and the lead gets only its reply.
     let researcher = SubAgentSpec::new("researcher", "Answers one question from the web, with sources.")
         .system_prompt(RESEARCHER)
-        .tools([web_search()?])
+        .tool(WebSearch::from_env(SearchProvider::Tavily)?.build()?)
         .middleware(ToolCallLimit::of("internet_search").per_run(4));
 
     // An agent that reads the web gets no real files. The program saves the one that it wants.

@@ -2,9 +2,10 @@
 //!
 //! `cargo run --example supervisor [-- QUESTION]`
 
-use common::{folder_with, prompt_or, say, say_more, show_tool, web_search};
+use common::{folder_with, prompt_or, say, say_more, show_tool};
 use deep_harness::backend::DiskBackend;
 use deep_harness::middleware::{Filesystem, SubAgentSpec, SubAgents};
+use deep_harness::web::{SearchProvider, WebSearch};
 use deep_harness::{Activity, Agent, AgentEvent, ModelEvent, OutputEvent, Tool, ToolContext, ToolError};
 use deep_models::Model;
 use graph_core::NodeResult;
@@ -71,19 +72,20 @@ async fn main() -> common::Result {
     let folder = folder_with("supervisor", &[("packing.md", "- passport\n- sun hat\n- walking shoes\n")])?;
 
     let specialists = [
-        SubAgentSpec::new("weather", "Tells the weather in a city.").tools([Tool::new(
+        SubAgentSpec::new("weather", "Tells the weather in a city.").tool(Tool::new(
             "get_weather",
             "Gets the weather in a city.",
             weather,
-        )]),
-        SubAgentSpec::new("calculator", "Does arithmetic.").tools([Tool::new(
+        )),
+        SubAgentSpec::new("calculator", "Does arithmetic.").tool(Tool::new(
             "calculate",
             "Does one operation on two numbers.",
             calculate,
-        )]),
+        )),
         SubAgentSpec::new("files", "Finds and reads the user's files.")
             .middleware(Filesystem::new(DiskBackend::new(folder)?).only_tools(["ls", "read_file", "grep"])),
-        SubAgentSpec::new("web", "Looks up anything else on the web.").tools([web_search()?]),
+        SubAgentSpec::new("web", "Looks up anything else on the web.")
+            .tool(WebSearch::from_env(SearchProvider::Tavily)?.build()?),
     ];
     // A plain agent has only what it is given, so its one tool is `task`.
     let supervisor = Agent::builder(model.clone())

@@ -8,7 +8,7 @@ mod terminal;
 use std::fmt;
 
 pub use self::progress::{follow, show_tool};
-pub use self::setup::{folder_with, prompt_or, web_search};
+pub use self::setup::{folder_with, prompt_or};
 pub use self::terminal::{printable, say, say_more};
 
 /// What an example's `main` returns.

@@ -4,8 +4,6 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use deep_harness::Tool;
-use deep_harness::web::{SearchProvider, WebSearch};
 
 /// The words on the command line, or `default` if there are none.
 pub fn prompt_or(default: &str) -> String {
@@ -27,9 +25,4 @@ pub fn folder_with(name: &str, samples: &[(&str, &str)]) -> Result<PathBuf> {
         format!("cannot set up {}; run this in a folder that you can write", folder.display())
     })?;
     Ok(folder)
-}
-
-/// The tool `internet_search`, through Tavily.
-pub fn web_search() -> Result<Tool> {
-    Ok(WebSearch::from_env(SearchProvider::Tavily)?.build()?)
 }
