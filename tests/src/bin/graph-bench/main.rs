@@ -3,6 +3,8 @@
 mod agents;
 mod graphs;
 mod long_thread;
+#[cfg(feature = "services")]
+mod postgres;
 
 use std::time::Instant;
 
@@ -17,7 +19,8 @@ type Measured = Fallible<(f64, u64)>;
 
 #[tokio::main]
 async fn main() -> Fallible<()> {
-    let usage = "usage: graph-bench loop|fanout|durable-loop|chat|reopen|agent|swarm|long-thread N DB_FILE";
+    let usage = "usage: graph-bench loop|fanout|durable-loop|chat|reopen|agent|swarm|long-thread N DB_FILE, \
+                 or with the feature `services`: graph-bench postgres-commits N URL";
     let [_, workload, n, db] =
         <[String; 4]>::try_from(std::env::args().collect::<Vec<_>>()).map_err(|_| usage)?;
     let n = n.parse().map_err(|_| usage)?;
@@ -30,6 +33,8 @@ async fn main() -> Fallible<()> {
         "agent" => agents::agent(n, &db).await?,
         "swarm" => agents::swarm(n, &db).await?,
         "long-thread" => return long_thread::compare(n, &db).await,
+        #[cfg(feature = "services")]
+        "postgres-commits" => return postgres::commits(n, &db).await,
         _ => return Err(usage.into()),
     };
     println!("{}", json!({ "seconds": seconds, "check": check }));
