@@ -248,6 +248,7 @@ fn the_key_guards_the_server_and_no_command_gets_it() {
         user.exits(0, &["trust"]);
         let mut command = user.command(&SERVE);
         command.env("INHERITED", "yes");
+        command.envs(["TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA"].map(|name| (name, "sesame")));
         if is_in_file {
             user.write(".env", "DEEPGRAPH_API_KEY=open-sesame");
         } else {

@@ -154,6 +154,9 @@ impl Temporal {
     pub(super) fn connection(&self) -> Result<ConnectionOptions> {
         let is_key = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
         let is_name = |name: &str| (1..=255).contains(&name.len()) && name.trim() == name;
+        let is_pem = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).contains("-----BEGIN ");
+        let mut client_pems =
+            self.client_certificate.iter().flat_map(|(certificate, key)| [certificate, key]);
         let timeouts = SHORTEST_HEARTBEAT_TIMEOUT..=LONGEST_HEARTBEAT_TIMEOUT;
         for (holds, rule) in [
             (is_name(&self.namespace), "namespace must be 1 to 255 bytes, with no space around it"),
@@ -163,6 +166,8 @@ impl Temporal {
                 "API key must be ASCII, with no space or line break",
             ),
             (timeouts.contains(&self.heartbeat_timeout), "heartbeat timeout must be from a second to a day"),
+            (self.root_certificate.iter().all(is_pem), "root certificate must be PEM"),
+            (client_pems.all(is_pem), "client certificate and its key must be PEM"),
         ] {
             if !holds {
                 return Err(Error::settings(format!("Temporal's {rule}")));
@@ -247,8 +252,11 @@ mod tests {
             (&[("API_KEY", "k")], "https://host:1/"),
             (&[("API_KEY", "k"), ("TLS", "False")], "http://host:1/"),
             (&[("TLS", "1")], "https://host:1/"),
-            (&[("TLS_SERVER_CA_CERT_DATA", "pem")], "https://host:1/"),
-            (&[("TLS_CLIENT_CERT_DATA", "pem"), ("TLS_CLIENT_KEY_DATA", "pem")], "https://host:1/"),
+            (&[("TLS_SERVER_CA_CERT_DATA", "-----BEGIN ")], "https://host:1/"),
+            (
+                &[("TLS_CLIENT_CERT_DATA", "-----BEGIN "), ("TLS_CLIENT_KEY_DATA", "-----BEGIN ")],
+                "https://host:1/",
+            ),
         ];
         for (vars, url) in cases {
             let options = with(vars).unwrap().connection().unwrap();
@@ -261,7 +269,7 @@ mod tests {
 
     #[test]
     fn a_bad_setting_is_named_and_never_shown() {
-        let cases: [(&[_], _); 13] = [
+        let cases: [(&[_], _); 15] = [
             (&[("ADDRESS", "")], "set TEMPORAL_ADDRESS"),
             (&[("ADDRESS", "hunter2")], "HOST:PORT"),
             (&[("ADDRESS", "me:hunter2@host:1")], "HOST:PORT"),
@@ -273,6 +281,11 @@ mod tests {
             (&[("TASK_QUEUE", " ")], "task queue"),
             (&[("TLS", "hunter2")], "`true` or `false`"),
             (&[("TLS_CLIENT_KEY_DATA", "hunter2")], "set both"),
+            (&[("TLS_SERVER_CA_CERT_DATA", "hunter2")], "root certificate must be PEM"),
+            (
+                &[("TLS_CLIENT_CERT_DATA", "-----BEGIN "), ("TLS_CLIENT_KEY_DATA", "hunter2")],
+                "key must be PEM",
+            ),
             (&[("TLS_CLIENT_KEY_PATH", "hunter2")], "cannot read the file in TEMPORAL_TLS_CLIENT_KEY_PATH"),
             (&[("TLS_CLIENT_KEY_PATH", "a"), ("TLS_CLIENT_KEY_DATA", "hunter2")], "not both"),
         ];

@@ -99,7 +99,7 @@ impl Pool {
     }
 
     fn submit(&self, thread: &str, mut request: Value) -> String {
-        request["input"] = json!({ "block_ms": request["input"]["block_ms"].as_u64().unwrap_or(0) });
+        request.as_object_mut().unwrap().entry("input").or_insert(json!({ "block_ms": 0 }));
         let run = self.client.ok(&format!("POST /threads/{thread}/runs"), request);
         format!("/threads/{thread}/runs/{}", run["run_id"].as_str().unwrap())
     }
@@ -172,7 +172,7 @@ fn a_worker_passes_on_the_runs_of_other_graphs_and_databases() {
             pool.worker(&["b"]).max_attempts(1)
         });
         let run = pool.run("a");
-        until("it was passed on twice", || pool.attempt(&run).is_some_and(|(attempt, _)| attempt > 2));
+        until("it was passed on many times", || pool.attempt(&run).is_some_and(|(attempt, _)| attempt > 7));
         pool.probe.gate.add_permits(1);
         let _worker = spawn(pool.worker(&["a"]).max_attempts(1));
         assert_eq!((status(&pool.client, &run), pool.probe.begun.load(SeqCst)), (json!("success"), 1));
@@ -186,9 +186,9 @@ fn a_stopping_worker_finishes_its_run_and_takes_no_other() {
     let mut worker = spawn(pool.worker(&["a"]).slots(1).grace(PATIENCE));
     let first = pool.run("a");
     pool.until_running(1);
-    worker.stop.take();
     let second = pool.run("a");
     pool.until_waiting(&second);
+    worker.stop.take();
     pool.probe.gate.add_permits(2);
     pool.runtime.block_on(&mut worker.task).unwrap().unwrap();
     assert_eq!((status(&pool.client, &first), pool.probe.begun.load(SeqCst)), (json!("success"), 1));
