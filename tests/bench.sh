@@ -1,17 +1,28 @@
 #!/usr/bin/env bash
-# Builds this project and both peers, and runs the side-by-side benchmark. Arguments go to compare.py.
-# It needs Python 3, GNU time and an otherwise idle machine.
+# Builds this project and both peers, measures every target in docs/performance.md, and fails if one is missed.
+# Arguments go to compare.py. It needs Python 3, GNU time, ripgrep and an otherwise idle machine.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+for need in time rg; do
+  type -P "$need" >/dev/null || { echo "$need is missing; on Debian: apt-get install time ripgrep" >&2; exit 2; }
+done
+
 target=${CARGO_TARGET_DIR:-target}
-[[ -d $target/peer ]] || python3 -m venv "$target/peer"
-"$target/peer/bin/pip" install -q -r tests/bench/requirements.txt
+# Apart, so that the OpenAI client cannot add to the time or the memory of the side-by-side peer.
+for environment in peer:bench importer:measure; do
+  folder=$target/${environment%:*}
+  [[ -d $folder ]] || python3 -m venv "$folder"
+  "$folder/bin/pip" install -q -r "tests/${environment#*:}/requirements.txt"
+done
 cargo build --release --manifest-path tests/bench/rust-peer/Cargo.toml --target-dir "$target/rust-peer"
-cargo build --release --workspace --bins
+cargo build --release --workspace --bin deepgraph --bin graph-bench
 
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
-"$target/release/graph-bench" long-thread 100000 "$scratch/long.db"
+missed=0
+"$target/release/graph-bench" long-thread 100000 "$scratch/long.db" || missed=1
 "$target/peer/bin/python" tests/bench/compare.py --rust-peer "$target/rust-peer/release/rust-peer" "$@" \
-  -- "$target/release/graph-bench"
+  -- "$target/release/graph-bench" || missed=1
+"$target/importer/bin/python" -B tests/measure/measure.py "$target/release" || missed=1
+exit "$missed"

@@ -1,6 +1,8 @@
-//! This project's side of the benchmark. See `tests/bench/README.md` for the workloads.
+//! This project's side of the benchmark. See `tests/bench/README.md` for the workloads, and
+//! `docs/performance.md` for the rest.
 
 mod agents;
+mod cpu;
 mod graphs;
 mod long_thread;
 #[cfg(feature = "services")]
@@ -19,7 +21,8 @@ type Measured = Fallible<(f64, u64)>;
 
 #[tokio::main]
 async fn main() -> Fallible<()> {
-    let usage = "usage: graph-bench loop|fanout|durable-loop|chat|reopen|agent|swarm|long-thread N DB_FILE, \
+    let usage = "usage: graph-bench WORKLOAD N DB_FILE, where WORKLOAD is loop, fanout, durable-loop, chat, reopen, \
+                 agent, swarm, cpu-sequence, cpu-parallel or long-thread; \
                  or with the feature `services`: graph-bench postgres-commits N URL";
     let [_, workload, n, db] =
         <[String; 4]>::try_from(std::env::args().collect::<Vec<_>>()).map_err(|_| usage)?;
@@ -32,6 +35,8 @@ async fn main() -> Fallible<()> {
         "reopen" => graphs::reopen(n, &db).await?,
         "agent" => agents::agent(n, &db).await?,
         "swarm" => agents::swarm(n, &db).await?,
+        "cpu-sequence" => cpu::two_nodes(n, cpu::Order::Sequence).await?,
+        "cpu-parallel" => cpu::two_nodes(n, cpu::Order::Parallel).await?,
         "long-thread" => return long_thread::compare(n, &db).await,
         #[cfg(feature = "services")]
         "postgres-commits" => return postgres::commits(n, &db).await,
