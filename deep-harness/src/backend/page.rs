@@ -159,9 +159,12 @@ pub(super) fn without_ending(line: &[u8]) -> &[u8] {
     line.strip_suffix(b"\r\n").or_else(|| line.strip_suffix(b"\n")).unwrap_or(line)
 }
 
+/// How much of a file tells whether it is binary.
+pub(super) const SNIFFED_BYTES: usize = 8192;
+
 /// Whether a file that starts so is binary.
 pub(super) fn looks_binary(start: &[u8]) -> bool {
-    start[..start.len().min(8192)].contains(&0)
+    start[..start.len().min(SNIFFED_BYTES)].contains(&0)
 }
 
 pub(super) fn as_text(bytes: &[u8]) -> Option<&str> {

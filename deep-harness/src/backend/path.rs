@@ -78,7 +78,12 @@ impl VirtualPath {
 
     /// The path of `relative` inside this folder.
     pub fn join(&self, relative: &str) -> BackendResult<Self> {
-        Self::new(&format!("{self}/{relative}"))
+        let joined = [if self.is_root() { "" } else { self.as_str() }, "/", relative].concat();
+        // A search joins every name that it meets, and most need no normalising.
+        let is_plain = |byte: u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'/' | b'\\');
+        let is_name = !matches!(relative, "" | "." | "..") && relative.bytes().all(is_plain);
+        // Each segment takes two bytes at least.
+        if is_name && joined.len() <= 2 * MAX_DEPTH { Ok(Self(joined.into())) } else { Self::new(&joined) }
     }
 
     /// What follows `folder`, without a leading slash, if this is that folder or lies in it.

@@ -1,6 +1,7 @@
 //! The backend on real files.
 
 mod change;
+mod find;
 mod jail;
 mod read;
 
@@ -115,12 +116,12 @@ impl Backend for DiskBackend {
 
     async fn glob(&self, _: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {
         let owned = search.clone();
-        self.run(search.root(), move |jail, _| read::glob(jail, &owned)).await
+        self.run(search.root(), move |jail, _| find::glob(jail, &owned)).await
     }
 
     async fn grep(&self, _: &Scope, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
         let (owned, grep) = (search.clone(), grep.clone());
-        self.run(search.root(), move |jail, _| read::grep(jail, &owned, &grep)).await
+        self.run(search.root(), move |jail, _| find::grep(jail, &owned, &grep)).await
     }
 
     async fn resolve(&self, _: &Scope, path: &VirtualPath) -> BackendResult<VirtualPath> {

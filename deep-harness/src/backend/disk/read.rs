@@ -1,19 +1,13 @@
-//! Reading, listing and searching real files.
+//! Reading and listing real files.
 
-use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
+use std::path::Path;
 
-use cap_std::fs::{File, FileType, Metadata, OpenOptions};
-use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
+use cap_std::fs::{Dir, File, FileType, Metadata, OpenOptions};
 
 use super::jail::{Jail, Place};
-use crate::backend::BackendErrorKind::{IsDirectory, NotText, SpecialFile};
-use crate::backend::page::looks_binary;
-use crate::backend::search::{Collector, Hit};
-use crate::backend::{
-    BackendError, BackendResult, Entry, EntryKind, FileMatches, Found, Grep, MAX_FILE_BYTES,
-};
-use crate::backend::{Partial, Search, VirtualPath};
+use crate::backend::BackendErrorKind::{IsDirectory, SpecialFile};
+use crate::backend::{BackendError, BackendResult, Entry, EntryKind, Found, Partial, VirtualPath};
 
 /// The most entries that are taken from one folder.
 const MAX_ENTRIES: usize = 200_000;
@@ -27,15 +21,26 @@ pub(super) fn regular(metadata: Metadata) -> BackendResult<Metadata> {
 }
 
 pub(super) fn open(place: &Place) -> BackendResult<BufReader<File>> {
+    open_unbuffered(place).map(|(file, _)| BufReader::new(file))
+}
+
+/// The file and its size.
+pub(super) fn open_unbuffered(place: &Place) -> BackendResult<(File, u64)> {
     // Even opening a device can do something, so look first.
     regular(place.metadata()?)?;
+    open_seen(&place.dir, &place.relative)
+}
+
+/// As [`open_unbuffered`], for what was just seen to be a regular file.
+pub(super) fn open_seen(folder: &Dir, path: impl AsRef<Path>) -> BackendResult<(File, u64)> {
     let mut options = OpenOptions::new();
-    // If a pipe has taken the file's place since, opening it must not wait for a writer.
+    // If a pipe has taken the file's place since, opening it must not wait for a writer. A link could lead to
+    // something hidden.
     #[cfg(unix)]
-    cap_std::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
-    let file = place.dir.open_with(&place.relative, options.read(true))?;
-    regular(file.metadata()?)?;
-    Ok(BufReader::new(file))
+    cap_std::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK | libc::O_NOFOLLOW);
+    let file = folder.open_with(path, options.read(true))?;
+    let size = regular(file.metadata()?)?.len();
+    Ok((file, size))
 }
 
 pub(super) fn whole(place: &Place, max_bytes: u64) -> BackendResult<Vec<u8>> {
@@ -50,14 +55,18 @@ pub(super) fn whole(place: &Place, max_bytes: u64) -> BackendResult<Vec<u8>> {
 }
 
 pub(super) fn ls(jail: &Jail, path: &VirtualPath) -> BackendResult<Found<Entry>> {
-    let place = jail.locate(path)?;
+    list(jail, &jail.locate(path)?, path)
+}
+
+pub(super) fn list(jail: &Jail, place: &Place, path: &VirtualPath) -> BackendResult<Found<Entry>> {
     let kind = kind_of(place.metadata()?.file_type());
     if kind != EntryKind::Directory {
         return Ok(Found::new(vec![Entry::new(path.clone(), kind)]));
     }
     let (mut found, mut children) = (Found::new(Vec::new()), place.dir.read_dir(&place.relative)?);
+    let may_hide = jail.hides_inside(&place.real);
     for child in children.by_ref().take(MAX_ENTRIES) {
-        if child.as_ref().is_ok_and(|child| jail.hides(&place.real.join(child.file_name()))) {
+        if may_hide && child.as_ref().is_ok_and(|child| jail.hides(&place.real.join(child.file_name()))) {
             continue;
         }
         let described = child.ok().and_then(|child| {
@@ -80,70 +89,7 @@ pub(super) fn ls(jail: &Jail, path: &VirtualPath) -> BackendResult<Found<Entry>>
     Ok(found)
 }
 
-pub(super) fn glob(jail: &Jail, search: &Search) -> BackendResult<Found<VirtualPath>> {
-    walk(jail, search, |found, file| {
-        found.add(file.clone());
-        Ok(())
-    })
-}
-
-pub(super) fn grep(jail: &Jail, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
-    if kind_of(jail.locate(search.root())?.metadata()?.file_type()) == EntryKind::Other {
-        return Err(SpecialFile.into());
-    }
-    let mut searcher = SearcherBuilder::new()
-        .binary_detection(BinaryDetection::quit(0))
-        .line_terminator(grep_matcher::LineTerminator::crlf())
-        .heap_limit(Some(MAX_FILE_BYTES as usize))
-        .build();
-    walk(jail, search, |found, path| {
-        let mut file = open(&jail.locate(path)?)?;
-        if looks_binary(file.fill_buf()?) {
-            return Err(NotText.into());
-        }
-        let sink = sinks::Bytes(|number, line| {
-            Ok(grep.match_line(number, line).is_none_or(|line| found.add_line(path, line, grep.mode())))
-        });
-        match searcher.search_reader(&grep.matcher, InTime { file, search }, sink) {
-            Err(error) if error.kind() == io::ErrorKind::TimedOut => found.inherit(Some(Partial::Timeout)),
-            searched => searched?,
-        }
-        Ok(())
-    })
-}
-
-/// Breadth first, so that a search which is cut short has covered the files nearest to its root.
-fn walk<T: Hit>(
-    jail: &Jail,
-    search: &Search,
-    mut visit: impl FnMut(&mut Collector<'_, T>, &VirtualPath) -> BackendResult<()>,
-) -> BackendResult<Found<T>> {
-    let (mut found, mut folders) = (Collector::new(search), VecDeque::from([search.root().clone()]));
-    while let Some(folder) = folders.pop_front().filter(|_| found.wants_more()) {
-        let Some(listing) = found.tolerate(&folder, ls(jail, &folder))? else { continue };
-        for file in found.sift(listing, &mut folders) {
-            if found.wants_more() {
-                let visited = visit(&mut found, &file);
-                found.tolerate(&file, visited)?;
-            }
-        }
-    }
-    Ok(found.finish())
-}
-
-/// Stops in the middle of a huge file when a search's time is up.
-struct InTime<'a, R> {
-    file: R,
-    search: &'a Search,
-}
-
-impl<R: Read> Read for InTime<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.search.is_late() { Err(io::ErrorKind::TimedOut.into()) } else { self.file.read(buffer) }
-    }
-}
-
-fn kind_of(kind: FileType) -> EntryKind {
+pub(super) fn kind_of(kind: FileType) -> EntryKind {
     match (kind.is_file(), kind.is_dir()) {
         (true, _) => EntryKind::File,
         (_, true) => EntryKind::Directory,

@@ -72,6 +72,11 @@ impl<'a, T: Hit> Collector<'a, T> {
         self.found.partial = self.found.partial.max(partial);
     }
 
+    #[cfg(feature = "disk")]
+    pub(in crate::backend) fn partial(&self) -> Option<Partial> {
+        self.found.partial
+    }
+
     pub(in crate::backend) fn finish(mut self) -> Found<T> {
         self.found.items.sort_by(|a, b| a.path().cmp(b.path()));
         self.found
@@ -106,6 +111,17 @@ impl Collector<'_, FileMatches> {
             file.lines.extend((mode == GrepMode::Lines).then_some(line));
         }
         mode != GrepMode::Files
+    }
+
+    /// Adds as much of another collector's result as there is room for.
+    #[cfg(feature = "disk")]
+    pub(in crate::backend) fn add_file(&mut self, file: FileMatches) {
+        if file.lines.is_empty() {
+            return self.add(file);
+        }
+        for line in file.lines {
+            self.add_line(&file.path, line, GrepMode::Lines);
+        }
     }
 
     pub(in crate::backend) fn scan(

@@ -4,6 +4,7 @@ mod backends;
 #[cfg(unix)]
 mod disk;
 mod eviction;
+mod large_trees;
 #[cfg(unix)]
 mod permissions;
 mod text;
