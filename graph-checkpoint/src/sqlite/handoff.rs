@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 
 /// About as long as a quick step takes.
-const SPIN: Duration = Duration::from_micros(80);
+pub(super) const STEP: Duration = Duration::from_micros(80);
+/// About as long as the few pages take that a load reads ahead.
+pub(super) const SCAN: Duration = Duration::from_micros(300);
 
 /// With one core, spinning would only keep the other side from running.
 pub(super) static CORES: LazyLock<usize> =
@@ -18,17 +20,17 @@ pub(super) static CORES: LazyLock<usize> =
 /// The next message, looking out for it briefly before going to sleep. `None` once all senders are gone.
 pub(super) fn receive<T>(queue: &Receiver<T>) -> Option<T> {
     let start = Instant::now();
-    while queue.is_empty() && spin(start) {}
+    while queue.is_empty() && spin(start, STEP) {}
     queue.recv().ok()
 }
 
 /// Awaits an answer, asking briefly to be polled again instead of letting the runtime's thread go to sleep.
 /// Other tasks run between the polls.
-pub(super) async fn expect_soon<T>(answer: impl Future<Output = T>) -> T {
+pub(super) async fn expect_soon<T>(answer: impl Future<Output = T>, patience: Duration) -> T {
     let (start, mut answer) = (Instant::now(), pin!(answer));
     poll_fn(|context| {
         let poll = answer.as_mut().poll(context);
-        if poll.is_pending() && spin(start) {
+        if poll.is_pending() && spin(start, patience) {
             context.waker().wake_by_ref();
         }
         poll
@@ -37,8 +39,8 @@ pub(super) async fn expect_soon<T>(answer: impl Future<Output = T>) -> T {
 }
 
 /// Takes one turn of a wait that began at `start`, or says that it is time to sleep.
-fn spin(start: Instant) -> bool {
-    let go_on = *CORES > 1 && start.elapsed() < SPIN;
+fn spin(start: Instant, patience: Duration) -> bool {
+    let go_on = *CORES > 1 && start.elapsed() < patience;
     if go_on {
         // The other side may be waiting for this very core.
         thread::yield_now();

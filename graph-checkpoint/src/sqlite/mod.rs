@@ -1,13 +1,16 @@
 //! The checkpointer that keeps everything in one SQLite file.
 //!
 //! Callers only pass messages. One thread writes ([`writer`]) and up to four read ([`reader`]), each on its
-//! own connection, so SQLite never runs on the async runtime and a long read delays no commit.
+//! own connection, so SQLite never runs on the async runtime and a long read delays no commit. One more waits
+//! for the disk ([`log`]).
 
 mod builder;
 mod connect;
 mod fault;
 mod handoff;
+mod log;
 mod owner;
+mod page;
 mod reader;
 mod rows;
 mod schema;
@@ -26,6 +29,7 @@ use graph_core::storage::{Batch, Claim, Damage, Entry, Metadata, Scan, Shape, as
 use graph_core::{Checkpointer, Namespace, Result, RunRecord, ThreadId, ThreadRecord};
 
 pub use self::builder::SqliteBuilder;
+use self::page::Page;
 use self::workers::Workers;
 use self::writer::{Change, Ticket};
 
@@ -116,8 +120,8 @@ impl Checkpointer for Sqlite {
     }
 
     async fn entries(&self, thread: &ThreadId, scan: Scan) -> Result<Vec<Entry>> {
-        let thread = thread.clone();
-        self.0.read(move |reader| reader.entries(&thread, &scan)).await
+        let (thread, page) = (thread.clone(), Page::for_scan(&scan));
+        self.0.scan(move |reader| reader.entries(&thread, &scan, page)).await.map(Page::into_entries)
     }
 
     async fn shape(&self, digest: &str) -> Result<Option<Shape>> {

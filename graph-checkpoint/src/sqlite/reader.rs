@@ -1,13 +1,14 @@
 //! Reads. Each is one statement, and so sees whole commits only.
 
-use graph_core::storage::{Entry, Scan, Shape};
+use graph_core::storage::{Scan, Shape};
 use graph_core::{Namespace, RunRecord, ThreadId, ThreadRecord};
 use rusqlite::{CachedStatement, Params, Row};
 
 use super::connect::Database;
 use super::fault::Fault;
 use super::owner::{self, OwnerId};
-use super::rows::{self, record};
+use super::page::Page;
+use super::rows::record;
 use super::{schema, statements as sql};
 use crate::stored;
 
@@ -62,8 +63,8 @@ impl Reader {
         self.rows(sql::NAMESPACES, [thread.as_str()], usize::MAX, |row| Ok(row.get::<_, String>(0)?.into()))
     }
 
-    pub(super) fn entries(&self, thread: &ThreadId, scan: &Scan) -> Result<Vec<Entry>, Fault> {
-        let Some((first, last)) = schema::numbers(&scan.range) else { return Ok(Vec::new()) };
+    pub(super) fn entries(&self, thread: &ThreadId, scan: &Scan, mut page: Page) -> Result<Page, Fault> {
+        let Some((first, last)) = schema::numbers(&scan.range) else { return Ok(page) };
         let params = (thread.as_str(), scan.namespace.as_str(), first, last, scan.checkpoints_only);
         if scan.namespace.is_root()
             && last == u32::MAX
@@ -73,10 +74,11 @@ impl Reader {
             return Err(Fault::Damaged(format!("entry {lost} of thread {thread:?} is missing").into()));
         }
         let place = stored::place(thread.as_str(), scan.namespace.as_str());
-        self.rows(sql::ENTRIES, params, scan.limit, |row| match rows::entry(row, place)? {
-            entry if scan.range.contains(&entry.seq) => Ok(entry),
+        self.rows(sql::ENTRIES, params, scan.limit, |row| match page.add(row, place)? {
+            seq if scan.range.contains(&seq) => Ok(()),
             _ => Err(Fault::Damaged(format!("the entries of thread {thread:?} are out of order").into())),
-        })
+        })?;
+        Ok(page)
     }
 
     pub(super) fn shape(&self, digest: &str) -> Result<Option<Shape>, Fault> {

@@ -9,12 +9,19 @@ use super::fault::Fault;
 use super::statements::{self as sql, execute};
 use crate::stored::{self, checksum};
 
+/// The place of `body` among an entry's columns.
+pub(super) const BODY: usize = 4;
+
 /// From the columns `key`, `checkpoint`, `parent`, `checksum` and `body`.
 pub(super) fn entry(row: &Row<'_>, place: u32) -> Result<Entry, Fault> {
+    entry_with(row, place, row.get(BODY)?)
+}
+
+pub(super) fn entry_with(row: &Row<'_>, place: u32, body: String) -> Result<Entry, Fault> {
     let parent = row.get::<_, Option<i64>>(2)?.map(i64::cast_unsigned);
     let kind = if row.get(1)? { EntryKind::Checkpoint { parent } } else { EntryKind::Note };
     let seq = row.get::<_, i64>(0)?.cast_unsigned() & Entry::MAX_SEQ;
-    Ok(Entry::stored(seq, kind, row.get(4)?, row.get::<_, u32>(3)? ^ place))
+    Ok(Entry::stored(seq, kind, body, row.get::<_, u32>(3)? ^ place))
 }
 
 /// From the columns of a thread's id, `checksum` and `record`.

@@ -10,15 +10,18 @@ use super::connect::Database;
 use super::fault::Fault;
 use super::owner::OwnerId;
 use super::reader::Reader;
-use super::writer::{Write, Writer};
+use super::writer::{Change, Write, Writer};
 use super::{SqliteBuilder, handoff};
 
 /// A few writes share most of a commit's cost. More would make each wait for all the others, and keep a crowd
 /// of threads arriving together step after step.
-const GROUP: usize = 12;
+const GROUP: usize = 24;
 /// When each commit waits for the disk, sharing it is worth the wait. This still bounds how long other
 /// processes are kept out.
 const SYNCED_GROUP: usize = 256;
+
+/// About how many pages a change to the store adds to the log.
+const JOB_PAGES: usize = 4;
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T, Fault>>;
 
@@ -26,7 +29,8 @@ pub(super) type Reply<T> = oneshot::Sender<Result<T, Fault>>;
 pub(super) type Read = Option<Box<dyn FnOnce(&mut Reader) + Send>>;
 
 pub(super) enum Request {
-    Write(Write, Option<Reply<()>>),
+    /// The change goes back with the reply, to be freed where it was allocated.
+    Write(Write, Option<Reply<Change>>),
     /// Runs alone, after the writes that were sent before it.
     Job(Box<dyn FnOnce(&Writer) + Send>),
     Close,
@@ -86,7 +90,7 @@ impl Drop for StopReaders {
 }
 
 fn serve_reads(mut reader: Reader, queue: &Receiver<Read>) -> Reader {
-    while let Ok(Some(read)) = queue.recv() {
+    while let Some(Some(read)) = handoff::receive(queue) {
         read(&mut reader);
     }
     reader
@@ -112,13 +116,16 @@ fn serve_requests(writer: Option<Writer>, queue: Receiver<Request>, largest_grou
                 Request::Close => closing = true,
             }
         }
-        for (reply, outcome) in replies.drain(..).zip(writer.write(&group)) {
+        let outcomes = writer.write(&group);
+        for ((reply, (_, change)), outcome) in replies.drain(..).zip(group.drain(..)).zip(outcomes) {
             if let Some(reply) = reply {
-                let _ = reply.send(outcome);
+                let _ = reply.send(outcome.map(|()| change));
             }
         }
-        group.clear();
-        jobs.drain(..).for_each(|job| job(&writer));
+        for job in jobs.drain(..) {
+            job(&writer);
+            writer.log.wrote(JOB_PAGES);
+        }
     }
     Some(writer)
 }

@@ -23,7 +23,7 @@ const STRAYS: [(&str, &str); 3] = [
 
 /// Rewrites the file without its free pages, and empties the log, which holds older versions of pages.
 pub(super) fn compact(writer: &Writer) -> Result<u64, Fault> {
-    let database = writer.connection();
+    let (database, _paused) = (writer.connection(), writer.log.pause());
     let size = || {
         let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
         database.query_row(sql, [], |row| row.get(0)).map(i64::cast_unsigned)

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use crossbeam_channel::{Sender, unbounded};
 use graph_core::{Result, ThreadId};
@@ -15,6 +16,9 @@ use super::reader::Reader;
 use super::serve::{self, Read, Reply, Request};
 use super::writer::{Change, Outcome, Ticket, Writer};
 use super::{SqliteBuilder, handoff};
+
+/// As many reads as one load has waiting.
+const SHORT_QUEUE: usize = 4;
 
 /// The callers' end of the queues. These are unbounded, so that dropping a claim never waits; every other
 /// message has a caller waiting for it. Dropping this ends the threads.
@@ -59,7 +63,8 @@ impl Workers {
     }
 
     pub(super) async fn write(&self, ticket: &Ticket, change: Change) -> Result<()> {
-        self.ask(&self.requests, |reply| Request::Write((ticket.clone(), change), Some(reply))).await
+        let write = |reply| Request::Write((ticket.clone(), change), Some(reply));
+        self.ask(&self.requests, write, if_next(&self.requests)).await.map(drop)
     }
 
     pub(super) fn release(&self, ticket: &Ticket) {
@@ -93,13 +98,31 @@ impl Workers {
         job: impl FnOnce(&Writer) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
         self.owner.ok_or_else(|| Fault::OpenedReadOnly.at(&self.path))?;
-        self.ask(&self.requests, |reply| Request::Job(Box::new(|writer| drop(reply.send(job(writer)))))).await
+        let job = |reply: Reply<T>| Request::Job(Box::new(|writer| drop(reply.send(job(writer)))));
+        self.ask(&self.requests, job, if_next(&self.requests)).await
     }
 
     /// Runs `read` on a reader's thread. In a blank database, the answer is the default.
     pub(super) async fn read<T: Default + Send + 'static>(
         &self,
         read: impl FnOnce(&Reader) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T> {
+        self.on_reader(read, if_next(&self.reads)).await
+    }
+
+    /// As [`read`](Self::read), for a page of a load. Waking the caller for each would take the reader longer than
+    /// reading it.
+    pub(super) async fn scan<T: Default + Send + 'static>(
+        &self,
+        read: impl FnOnce(&Reader) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T> {
+        self.on_reader(read, (self.reads.len() < SHORT_QUEUE).then_some(handoff::SCAN)).await
+    }
+
+    async fn on_reader<T: Default + Send + 'static>(
+        &self,
+        read: impl FnOnce(&Reader) -> Result<T, Fault> + Send + 'static,
+        patience: Option<Duration>,
     ) -> Result<T> {
         let job = |reply: Reply<T>| -> Read {
             Some(Box::new(move |reader| {
@@ -108,7 +131,7 @@ impl Workers {
                 let _ = reply.send(answer);
             }))
         };
-        self.ask(&self.reads, job).await
+        self.ask(&self.reads, job, patience).await
     }
 
     pub(super) async fn close(&self) -> Result<()> {
@@ -120,13 +143,27 @@ impl Workers {
         explain(outcome, &self.path)
     }
 
-    async fn ask<M, T>(&self, queue: &Sender<M>, message: impl FnOnce(Reply<T>) -> M) -> Result<T> {
+    /// With `patience`, the caller stays awake that long for the answer.
+    async fn ask<M, T>(
+        &self,
+        queue: &Sender<M>,
+        message: impl FnOnce(Reply<T>) -> M,
+        patience: Option<Duration>,
+    ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        let is_next = queue.is_empty();
         // A closed queue drops the message, and the reply with it.
         let _ = queue.send(message(reply));
-        explain(if is_next { handoff::expect_soon(answer).await } else { answer.await }, &self.path)
+        let answer = match patience {
+            Some(patience) => handoff::expect_soon(answer, patience).await,
+            None => answer.await,
+        };
+        explain(answer, &self.path)
     }
+}
+
+/// Only a message with none before it is answered soon enough to stay awake for.
+fn if_next<M>(queue: &Sender<M>) -> Option<Duration> {
+    queue.is_empty().then_some(handoff::STEP)
 }
 
 fn explain<T>(answer: Result<Result<T, Fault>, oneshot::error::RecvError>, path: &Path) -> Result<T> {

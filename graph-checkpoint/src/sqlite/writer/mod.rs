@@ -10,13 +10,15 @@ use rusqlite::{Connection, OptionalExtension as _};
 
 use super::connect::Database;
 use super::fault::{Fault, is_busy};
+use super::log::LogMover;
 use super::owner::{self, Owner, OwnerId};
 use super::statements::{self as sql, execute};
 use super::{rows, schema};
 use crate::{rules, stored};
 
-/// A writer comes back only to the last page of each busy thread, and the system caches the rest.
-const CACHED_PAGES: i32 = 256;
+/// A writer comes back only to the last pages of the threads that are taking steps, and the system caches the rest.
+const CACHED_PAGES: i32 = 64;
+const PAGE_BYTES: usize = 4096;
 
 /// Names one claim of this checkpointer. No epoch is used twice.
 #[derive(Clone)]
@@ -31,10 +33,19 @@ pub(super) enum Change {
     Release,
 }
 
+impl Change {
+    /// About how many pages it adds to the log.
+    fn pages(&self) -> usize {
+        let Self::Commit(batch) = self else { return 1 };
+        2 + batch.entries.iter().map(|(_, entry)| entry.body.len()).sum::<usize>() / PAGE_BYTES
+    }
+}
+
 pub(super) type Write = (Ticket, Change);
 pub(super) type Outcome = Result<(), Fault>;
 
 pub(super) struct Writer {
+    pub log: LogMover,
     database: Database,
     owner: Owner,
     /// By epoch, the claims that have not been given up, each with the lanes that it has used.
@@ -55,7 +66,8 @@ impl Writer {
         let owner = Owner::register(database.path())?;
         clear_dead_owners(&database)?;
         execute(&database, sql::COMMIT, [])?;
-        Ok(Self { database, owner, claims: HashMap::new(), unreleased: Vec::new() })
+        let log = LogMover::new(&database, survive_power_loss)?;
+        Ok(Self { log, database, owner, claims: HashMap::new(), unreleased: Vec::new() })
     }
 
     pub(super) fn id(&self) -> OwnerId {
@@ -64,8 +76,8 @@ impl Writer {
 
     /// Ends this owner's claims, and tidies up as far as it can without waiting for anyone.
     pub(super) fn close(self) -> Outcome {
-        let Self { database, owner, .. } = self;
-        drop(owner);
+        let Self { log, database, owner, .. } = self;
+        drop((log, owner));
         database.tidy_on_close();
         database.busy_timeout(Duration::ZERO)?;
         if execute(&database, sql::BEGIN, []).is_ok() {
@@ -163,6 +175,7 @@ impl Writer {
             group.iter().map(|(ticket, change)| self.apply(ticket, change)).collect::<Result<_, _>>()?;
         execute(&self.database, sql::COMMIT, [])?;
         self.unreleased.clear();
+        self.log.wrote(group.iter().map(|(_, change)| change.pages()).sum());
         Ok(outcomes)
     }
 

@@ -3,6 +3,7 @@
 mod bad_files;
 mod decay;
 mod lifecycle;
+mod log;
 mod processes;
 mod sharing;
 
