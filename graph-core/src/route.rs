@@ -110,6 +110,16 @@ impl fmt::Debug for Goto {
 pub trait Route {
     /// Adds its destinations to the list.
     fn add_to(self, destinations: &mut Vec<Goto>);
+
+    /// Lets a `Vec<Goto>` be taken over and not copied.
+    #[doc(hidden)]
+    fn add_all(routes: Vec<Self>, destinations: &mut Vec<Goto>)
+    where
+        Self: Sized,
+    {
+        destinations.reserve(routes.len());
+        routes.into_iter().for_each(|route| route.add_to(destinations));
+    }
 }
 
 macro_rules! routes {
@@ -118,6 +128,11 @@ macro_rules! routes {
             #[inline]
             fn add_to(self, destinations: &mut Vec<Goto>) {
                 destinations.push(self.into());
+            }
+
+            fn add_all(routes: Vec<Self>, destinations: &mut Vec<Goto>) {
+                let routes = routes.into_iter().map(Goto::from);
+                if destinations.is_empty() { *destinations = routes.collect() } else { destinations.extend(routes) }
             }
         })*
         $(impl<R: Route, $($generics)*> Route for $many {
@@ -130,7 +145,13 @@ macro_rules! routes {
     };
 }
 
-routes!(one: &'static str, String, Text, Goto; many: [] Vec<R>, [] Option<R>, [const N: usize] [R; N]);
+routes!(one: &'static str, String, Text, Goto; many: [] Option<R>, [const N: usize] [R; N]);
+
+impl<R: Route> Route for Vec<R> {
+    fn add_to(self, destinations: &mut Vec<Goto>) {
+        R::add_all(self, destinations);
+    }
+}
 
 /// What a branch returns: a [`Route`], or a `Result` of one. No other type can implement it.
 #[diagnostic::on_unimplemented(

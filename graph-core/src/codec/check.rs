@@ -20,12 +20,14 @@ pub(super) struct Findings {
     pub digest: u64,
     /// Whether it holds ready-made JSON, which was not looked into.
     pub has_raw_json: bool,
+    /// No more than its JSON takes.
+    pub least_bytes: usize,
 }
 
 pub(super) fn check<T: Serialize + ?Sized>(value: &T, bounds: Bounds) -> Result<Findings, Error> {
     let tally = Tally { bounds, bytes: Cell::new(0), has_raw_json: Cell::new(false) };
     let digest = value.serialize(Checker { tally: &tally, depth: 0, wrappers: 0, is_key: false })?;
-    Ok(Findings { digest, has_raw_json: tally.has_raw_json.get() })
+    Ok(Findings { digest, has_raw_json: tally.has_raw_json.get(), least_bytes: tally.bytes.get() })
 }
 
 pub(super) fn too_large(limit: usize) -> Error {

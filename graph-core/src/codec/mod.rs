@@ -66,6 +66,11 @@ pub(crate) fn encode_one_way_within<T: Serialize + ?Sized>(value: &T, bounds: Bo
     write(value, bounds).map(|(json, _)| json).map_err(refusal::<T>)
 }
 
+/// No more than a channel's JSON takes, for a small part of the cost of encoding it.
+pub(crate) fn least_size<T: Serialize>(value: &T) -> usize {
+    check::check(value, Bounds::CHANNEL).map_or(0, |found| found.least_bytes)
+}
+
 /// The JSON with each object's keys in order, for a digest. The order of a `HashMap` is random, and that of a
 /// `serde_json::Map` depends on whether any crate in the build turns on `preserve_order`.
 pub(crate) fn canonical(json: &RawValue) -> Cow<'_, str> {

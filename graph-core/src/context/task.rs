@@ -174,7 +174,9 @@ impl Task {
         let Place { round, step, index, node, resumed, snapshot } = place;
         (self.round, self.step, self.index, self.node, self.resumed) = (round, step, index, node, resumed);
         (self.snapshot, *self.ids_given.get_mut()) = (address(snapshot), 0);
-        self.log.take();
+        if self.has_log() {
+            self.log.take();
+        }
     }
 
     /// Whether `state` is the one in the step's checkpoint, which no hook has changed.
@@ -199,10 +201,13 @@ impl Task {
         lock(self.log.get_or_init(Box::default))
     }
 
-    /// Empties the log, if the task ever had one.
     #[inline]
-    pub(crate) fn take_log(&self) -> Option<Box<TaskLog>> {
-        self.log.get().map(|log| Box::new(std::mem::take(&mut *lock(log))))
+    pub(crate) fn has_log(&self) -> bool {
+        self.log.get().is_some()
+    }
+
+    pub(crate) fn take_log(&self) -> TaskLog {
+        self.log.get().map(|log| std::mem::take(&mut *lock(log))).unwrap_or_default()
     }
 
     pub(crate) fn restore(&self, journal: Vec<JournalEntry>) {

@@ -18,13 +18,21 @@ pub(super) struct Lineage<'a> {
     /// With the graph's channels at hand, list items are decoded at once instead of being copied.
     schema: Option<&'a Schema>,
     /// Newest first.
-    changes: Vec<(Text, Op<Item>)>,
+    changes: Vec<(Text, Edit)>,
+    /// What those edits append, from the last item back. One list, since most entries append a single item.
+    appended: Vec<Item>,
     outbox: Vec<StoredWrite>,
     rebuilt: Rebuilt,
     /// The channels whose values are in the enclosing graph's checkpoint.
     pub inherits: Vec<Text>,
     /// Whether it has reached a snapshot.
     pub is_whole: bool,
+}
+
+enum Edit {
+    Op(Op<Item>),
+    /// This many of the lineage's appended items.
+    Append(usize),
 }
 
 /// Everything that a checkpoint's lineage adds up to.
@@ -52,6 +60,7 @@ impl<'a> Lineage<'a> {
             id,
             schema,
             changes: Vec::new(),
+            appended: Vec::new(),
             outbox: Vec::new(),
             rebuilt: Rebuilt::default(),
             inherits: Vec::new(),
@@ -60,9 +69,10 @@ impl<'a> Lineage<'a> {
     }
 
     pub(super) fn add_older(&mut self, entry: &Entry) -> Result<()> {
-        let first = self.changes.len();
+        let (first, first_item) = (self.changes.len(), self.appended.len());
         if self.add_leading_changes(Cursor(&entry.body)).is_none() {
             self.changes.truncate(first);
+            self.appended.truncate(first_item);
             let delta: Delta = parse(self.id, entry)?;
             self.rebuilt.shape = self.rebuilt.shape.take().or(delta.shape);
             self.outbox.extend(delta.outbox.into_iter().rev());
@@ -75,6 +85,7 @@ impl<'a> Lineage<'a> {
             delta.changes.into_iter().for_each(|change| self.add(change));
         }
         self.changes[first..].reverse();
+        self.appended[first_item..].reverse();
         self.rebuilt.weight += entry.body.len();
         Ok(())
     }
@@ -83,9 +94,13 @@ impl<'a> Lineage<'a> {
     fn add_leading_changes(&mut self, mut body: Cursor<'_>) -> Option<()> {
         body.skip(r#"{"changes":"#)?;
         body.list(|cursor| {
+            let first_item = self.appended.len();
             match self.add_append(*cursor) {
                 Some(after) => *cursor = after,
-                None => self.add(cursor.value()?),
+                None => {
+                    self.appended.truncate(first_item);
+                    self.add(cursor.value()?);
+                }
             }
             Some(())
         })
@@ -99,12 +114,13 @@ impl<'a> Lineage<'a> {
         let name: &str = change.value()?;
         change.skip(r#","op":{"append":"#)?;
         let codec = self.schema.and_then(|schema| schema.find(name)?.1.traits.list);
-        let mut items = Vec::with_capacity(1);
-        change.list(|cursor| Item::read(cursor, codec).map(|item| items.push(item)))?;
+        let first_item = self.appended.len();
+        change.list(|cursor| Item::read(cursor, codec).map(|item| self.appended.push(item)))?;
         change.skip("}}")?;
         let same_as_last =
             self.changes.last().filter(|(last, _)| *last == name).map(|(last, _)| last.clone());
-        self.changes.push((same_as_last.unwrap_or_else(|| name.into()), Op::Append(items)));
+        let count = self.appended.len() - first_item;
+        self.changes.push((same_as_last.unwrap_or_else(|| name.into()), Edit::Append(count)));
         Some(change)
     }
 
@@ -117,13 +133,26 @@ impl<'a> Lineage<'a> {
             Op::Put(key, json) => Op::Put(key, json),
             Op::Remove(key) => Op::Remove(key),
         };
-        self.changes.push((channel, op));
+        self.changes.push((channel, Edit::Op(op)));
     }
 
     pub(super) fn rebuild(mut self, enclosing: Option<Rebuilt>) -> Result<Rebuilt> {
         let enclosing = enclosing.into_iter().flat_map(|enclosing| enclosing.values);
         self.rebuilt.values.extend(enclosing.filter(|(name, _)| self.inherits.contains(name)));
-        for (channel, op) in self.changes.into_iter().rev() {
+        let (mut changes, mut appended) =
+            (self.changes.into_iter().rev().peekable(), self.appended.into_iter().rev());
+        while let Some((channel, edit)) = changes.next() {
+            let op = match edit {
+                Edit::Op(op) => op,
+                Edit::Append(mut count) => {
+                    let adds_more =
+                        |(name, edit): &(Text, Edit)| *name == channel && matches!(edit, Edit::Append(_));
+                    while let Some((_, Edit::Append(more))) = changes.next_if(adds_more) {
+                        count += more;
+                    }
+                    Op::Append(appended.by_ref().take(count).collect())
+                }
+            };
             let misfit = || damaged(self.id, format_args!("a change does not fit channel `{channel}`"));
             self.rebuilt.values.get_mut(&channel).and_then(|value| value.apply(op)).ok_or_else(misfit)?;
         }

@@ -14,6 +14,8 @@ use crate::{CheckpointId, CheckpointInfo, Checkpointer, Error, ErrorKind, Namesp
 
 /// Entries are read this many at a time: enough to pay for the trip, and few enough to stay in the cache.
 const PAGE: usize = 100;
+/// A load decodes one page while the next ones are read, and overlaps more with small ones.
+const LOAD_PAGE: usize = 50;
 const PAGES_AHEAD: usize = 4;
 
 /// A checkpoint, ready to be read or carried on from.
@@ -232,11 +234,12 @@ impl<'a> Reader<'a> {
             let (highest, depth_before) = (wanted.filter(|_| depth > 0).ok_or_else(broken)?, depth);
             let lowest = highest.saturating_sub(depth as u64 - 1);
             let read = |top: u64| {
-                let numbers = top.saturating_sub(PAGE as u64 - 1).max(lowest)..=top;
+                let numbers = top.saturating_sub(LOAD_PAGE as u64 - 1).max(lowest)..=top;
                 self.store.entries(self.thread, Scan::new(&id.namespace).range(numbers).checkpoints())
             };
-            let mut pages =
-                futures::stream::iter((lowest..=highest).rev().step_by(PAGE)).map(read).buffered(PAGES_AHEAD);
+            let mut pages = futures::stream::iter((lowest..=highest).rev().step_by(LOAD_PAGE))
+                .map(read)
+                .buffered(PAGES_AHEAD);
             while let Some(page) = pages.next().await {
                 let depth_before = depth;
                 for entry in page? {

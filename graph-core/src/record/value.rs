@@ -101,7 +101,10 @@ impl StoredValue {
     pub(super) fn apply(&mut self, op: Op<Item>) -> Option<()> {
         match op {
             Op::Set(json) => *self = Self::Whole(json),
-            Op::Append(items) => self.list()?.extend(items),
+            Op::Append(items) => match self.list()? {
+                list if list.is_empty() => *list = items,
+                list => list.extend(items),
+            },
             Op::Replace(index, item) => *self.list()?.get_mut(index)? = item,
             Op::Delete(index) => drop(self.list().filter(|items| index < items.len())?.remove(index)),
             Op::Put(key, json) => drop(self.map()?.insert(key, json)),

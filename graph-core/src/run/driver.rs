@@ -7,6 +7,7 @@ use tracing::Instrument;
 use super::breakpoints::Added;
 use super::schedule::{Planned, Routing, Schedule};
 use super::session::Lane;
+use super::task::may_trace_steps;
 use super::trail::Trail;
 use crate::command::RawCommand;
 use crate::context::Task;
@@ -108,11 +109,11 @@ impl Driver {
                 return Ok(End::Paused);
             }
             steps += u64::from(first.node != START_NODE);
-            let span = tracing::debug_span!("step", step = self.step + 1);
-            let end = if span.is_disabled() {
-                self.take_step(&lane).await?
-            } else {
+            let end = if may_trace_steps() {
+                let span = tracing::debug_span!("step", step = self.step + 1);
                 Box::pin(self.take_step(&lane).instrument(span)).await?
+            } else {
+                self.take_step(&lane).await?
             };
             if let Some(end) = end {
                 return Ok(end);

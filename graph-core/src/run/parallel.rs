@@ -26,6 +26,8 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Default)]
 struct Results {
     writes: Vec<Write>,
+    /// The task that gave the last write, if that was its only one and adds to a list.
+    last_to_list: Option<u32>,
     stops: Vec<(u32, Stop)>,
     /// Polled beside the tasks, so that a slow disk or reader holds none of them up.
     reports: FuturesUnordered<BoxFuture<'static, Result<()>>>,
@@ -139,7 +141,8 @@ impl Driver {
                 }
                 results.reports.push(Box::pin(report.deliver()));
             }
-            results.writes.append(&mut writes.0);
+            self.gather(&lane.plan, &task, &mut writes.0, results);
+            Writes::recycle(writes.0);
             Ok(())
         });
         let Err(mut stop) = finished else {
@@ -150,6 +153,24 @@ impl Driver {
         let index = task.index;
         results.reports.push(Box::pin(stop.report(task).deliver()));
         results.stops.push((index, *stop));
+    }
+
+    /// Takes a finished task's writes. What consecutive tasks of a node add to one list is joined at once, so that
+    /// a wide step holds one write and not thousands. A checkpoint must say which task added what.
+    #[inline]
+    fn gather(&self, plan: &Plan, task: &Task, writes: &mut Vec<Write>, results: &mut Results) {
+        let adds_to_list = self.trail.is_none()
+            && matches!(&writes[..], [only] if !only.overwrite && plan.schema.channels[only.channel as usize].traits.list.is_some());
+        let before = std::mem::replace(&mut results.last_to_list, adds_to_list.then_some(task.index));
+        if adds_to_list
+            && before.is_some_and(|before| before + 1 == task.index && self.node_of(before) == task.node)
+            && let Some(earlier) = results.writes.last_mut()
+            && let Some(later) = writes.pop_if(|later| later.channel == earlier.channel)
+            && let Some(given) = earlier.ops.combine(&mut earlier.given, later.given)
+        {
+            writes.push(Write { given, ..later });
+        }
+        results.writes.append(writes);
     }
 
     /// Follows a task's command and branches. A branch sees the state as if the task were alone in its step.

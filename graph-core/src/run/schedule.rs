@@ -90,7 +90,7 @@ impl Schedule {
     }
 
     /// Plans the step after one in which the nodes in `self.ran` ran and chose `chosen`, which is in task order.
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self, plan: &Plan, chosen: &mut Vec<Planned>) {
         // A plain chain or loop: one node leads to one other, so there is nothing to join, hold or sort.
         if let (&[last], [task]) = (&self.ran[..], &mut self.tasks[..])
@@ -107,6 +107,7 @@ impl Schedule {
         self.advance_in_general(plan, chosen);
     }
 
+    #[inline(never)]
     fn advance_in_general(&mut self, plan: &Plan, chosen: &mut Vec<Planned>) {
         let Self { tasks, ran, arrivals, held, triggered } = self;
         for &node in ran.iter() {
@@ -189,21 +190,24 @@ impl Routing {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn follow_command(&mut self, plan: &Plan, sender: u32, goto: Vec<Goto>) -> Result<()> {
-        if goto.is_empty() {
-            return Ok(());
-        }
+        if goto.is_empty() { Ok(()) } else { self.follow_names(plan, sender, goto) }
+    }
+
+    #[inline(never)]
+    fn follow_names(&mut self, plan: &Plan, sender: u32, goto: Vec<Goto>) -> Result<()> {
         self.make_room(goto.len())?;
         for Goto { node: name, payload } in goto.into_iter().filter(|to| to.node != END) {
             let node = plan.find(&name).filter(|&node| node != START_NODE);
             let node = node.ok_or_else(|| plan.no_such_node(&name, ErrorKind::InvalidRoute))?;
-            self.chosen.push(checked(plan, Planned { node, sender, payload })?);
+            check_payload(plan.node(node), payload.as_ref())?;
+            self.chosen.push(Planned { node, sender, payload });
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn follow_branches(
         &mut self,
         plan: &Plan,
@@ -215,14 +219,13 @@ impl Routing {
             self.named.clear();
             crate::error::contain_panic(|| (branch.router)(state, &mut self.named))?;
             self.make_room(self.named.len())?;
-            // Popping is much cheaper than a drain for the usual single destination.
-            self.named.reverse();
-            while let Some(Goto { node: name, payload }) = self.named.pop() {
-                match branch.targets.iter().find(|(target, _)| *target == *name) {
+            for Goto { node: name, payload } in &mut self.named {
+                match branch.targets.iter().find(|(target, _)| *target == **name) {
                     Some(&(_, Some(node))) => {
-                        self.chosen.push(checked(plan, Planned { node, sender, payload })?)
+                        check_payload(plan.node(node), payload.as_ref())?;
+                        self.chosen.push(Planned { node, sender, payload: payload.take() });
                     }
-                    _ if name == END => {}
+                    _ if *name == END => {}
                     _ => {
                         let targets = listed(branch.targets.iter().map(|(target, _)| target));
                         let why =
@@ -243,14 +246,13 @@ fn too_wide() -> Error {
 }
 
 #[inline]
-fn checked(plan: &Plan, to: Planned) -> Result<Planned> {
-    let node = plan.node(to.node);
-    let fits = match (&node.payload, &to.payload) {
+fn check_payload(node: &PlanNode, payload: Option<&Erased>) -> Result<()> {
+    let fits = match (&node.payload, payload) {
         (_, None) => !node.needs_payload,
         (Some(codec), Some(payload)) => codec.type_id == payload.as_any().type_id(),
         (None, Some(_)) => false,
     };
-    if fits { Ok(to) } else { Err(wrong_payload(node)) }
+    if fits { Ok(()) } else { Err(wrong_payload(node)) }
 }
 
 #[cold]

@@ -115,21 +115,29 @@ impl Driver {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn expire(&mut self, plan: &Plan) -> Result<()> {
+        if !self.live.has_ephemeral() {
+            return Ok(());
+        }
         self.live.expire(&plan.schema, &*plan.initial, self.trail.as_mut().map(|trail| &mut trail.changes))
     }
 
     /// Runs the reducers. A subgraph's `own` writes, unlike its input, are also kept for its parent.
-    #[inline]
+    #[inline(always)]
     pub(super) fn apply(&mut self, plan: &Plan, writes: Vec<Write>, own: bool) -> Result<(), (u32, Error)> {
-        if let Some(outbox) = self.outbox.as_mut().filter(|_| own) {
-            let shared = Writes(
-                writes.iter().filter(|write| outbox.shared[write.channel as usize]).cloned().collect(),
-            );
-            self.trail.iter_mut().for_each(|trail| trail.outbox.append(shared.clone()));
-            outbox.writes.append(shared);
+        if own && self.outbox.is_some() {
+            self.keep_for_parent(&writes);
         }
         self.live.apply(&plan.schema, writes, self.trail.as_mut().map(|trail| &mut trail.changes))
+    }
+
+    #[inline(never)]
+    fn keep_for_parent(&mut self, writes: &[Write]) {
+        let Some(outbox) = &mut self.outbox else { return };
+        let shared =
+            Writes(writes.iter().filter(|write| outbox.shared[write.channel as usize]).cloned().collect());
+        self.trail.iter_mut().for_each(|trail| trail.outbox.append(shared.clone()));
+        outbox.writes.append(shared);
     }
 }

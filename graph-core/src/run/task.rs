@@ -8,10 +8,10 @@ use tracing::Instrument;
 
 use super::Driver;
 use crate::command::RawCommand;
-use crate::context::{Place, Task, TaskLog};
+use crate::context::{Place, Task};
 use crate::erased::Erased;
 use crate::event::{EventKind, Modes, TaskEnd, Written};
-use crate::graph::START_NODE;
+use crate::graph::{PlanNode, START_NODE};
 use crate::node::{Call, NodeFuture};
 use crate::record::{Attempt, JournalEntry, NoteEvent};
 use crate::state::Writes;
@@ -49,17 +49,37 @@ impl Driver {
         if let Some(earlier) = self.progress.as_mut().and_then(|progress| progress.tasks.remove(&index)) {
             task.restore(earlier.journal);
         }
-        let call = Call { state: self.live.state.clone(), payload, context: Context::new(task.clone()) };
-        let node = self.lane.plan.node(node);
-        let span = tracing::debug_span!("task", node = %node.name, id = %task.id());
-        let future = if span.is_disabled() && !self.lane.session.wants(Modes::TASKS) {
-            catch_unwind(AssertUnwindSafe(|| (node.run)(call)))
-                .unwrap_or_else(|panic| Box::pin(std::future::ready(Err(Error::panicked(&*panic)))))
+        let (state, context) = (self.live.state.clone(), Context::new(task.clone()));
+        let future = if may_trace_steps() || self.lane.session.wants(Modes::TASKS) {
+            start_observed(Call { state, payload, context })
         } else {
-            Box::pin(observed(call).instrument(span))
+            start_plainly(self.lane.plan.node(node), Call { state, payload, context })
         };
         Running { task, future }
     }
+}
+
+/// Asked before a span is made: with tracing's `log` feature, which any crate can turn on, even a disabled span
+/// works out its fields.
+#[inline]
+pub(super) fn may_trace_steps() -> bool {
+    tracing::level_filters::LevelFilter::current() >= tracing::Level::DEBUG
+}
+
+#[inline]
+fn start_plainly(node: &PlanNode, call: Call) -> NodeFuture {
+    catch_unwind(AssertUnwindSafe(|| (node.run)(call)))
+        .unwrap_or_else(|panic| Box::pin(std::future::ready(Err(Error::panicked(&*panic)))))
+}
+
+#[inline(never)]
+fn start_observed(call: Call) -> NodeFuture {
+    let task = call.context.task.clone();
+    let span = tracing::debug_span!("task", node = %task.node().name, id = %task.id());
+    if span.is_disabled() && !task.lane.session.wants(Modes::TASKS) {
+        return start_plainly(task.node(), call);
+    }
+    Box::pin(observed(call).instrument(span))
 }
 
 async fn observed(call: Call) -> Result<RawCommand> {
@@ -85,24 +105,25 @@ impl Running {
 }
 
 /// The task's result, with what it recorded added to `journal`; or why it has none.
-#[inline]
+#[inline(always)]
 pub(super) fn judge(
     task: &Task,
     returned: Result<RawCommand>,
     journal: &mut Vec<JournalEntry>,
 ) -> Result<RawCommand, Box<Stop>> {
-    match (returned, task.take_log()) {
-        (Ok(command), None) if !command.to_parent => Ok(command),
-        (returned, log) => judge_by_log(task, returned, log.unwrap_or_default(), journal),
+    match returned {
+        Ok(command) if !command.to_parent && !task.has_log() => Ok(command),
+        returned => judge_by_log(task, returned, journal),
     }
 }
 
+#[inline(never)]
 fn judge_by_log(
     task: &Task,
     returned: Result<RawCommand>,
-    mut log: Box<TaskLog>,
     journal: &mut Vec<JournalEntry>,
 ) -> Result<RawCommand, Box<Stop>> {
+    let mut log = task.take_log();
     let reason = match (log.rejection.take(), log.handoff.take().map_or(returned, Ok)) {
         (Some(why), _) => StopReason::Failed(Error::new(ErrorKind::InvalidAnswer, why)),
         (_, Err(error)) if error.kind() != ErrorKind::Suspended => StopReason::Failed(error),

@@ -56,7 +56,13 @@ impl Driver {
 
         let required = trail.head.is_none() || trail.needs_snapshot;
         // Measuring costs as much as the state is large, so wait until it could pay off with room to spare.
-        if required || trail.weight > LIGHT.max((OUTWEIGH + 1) * trail.state_size) {
+        let mut is_due = !required && trail.weight > LIGHT.max((OUTWEIGH + 1) * trail.state_size);
+        if is_due {
+            // A state that only grows, as a conversation does, is ruled out without being encoded.
+            trail.state_size = plan.schema.least_size(state)?;
+            is_due = trail.weight >= OUTWEIGH * trail.state_size;
+        }
+        if required || is_due {
             let own = |name: &str| !delta.inherits.iter().any(|inherited| inherited == name);
             let values = plan.schema.encode(state, |spec| spec.options.saved && own(&spec.name))?;
             let outbox =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AnyState, Schema, StateRef, Write, make_mut};
+use super::{AnyState, Schema, StateRef, Write, Writes, make_mut};
 use crate::codec::Bounds;
 use crate::error::contain_panic;
 use crate::record::{Change, Op};
@@ -31,8 +31,12 @@ impl LiveState {
         Self { state, lit: channels.filter(|(_, spec)| spec.traits.ephemeral).map(|(at, _)| at).collect() }
     }
 
-    /// Resets the ephemeral channels, as each step does before its writes.
     #[inline]
+    pub(crate) fn has_ephemeral(&self) -> bool {
+        !self.lit.is_empty()
+    }
+
+    /// Resets the ephemeral channels, as each step does before its writes.
     pub(crate) fn expire(
         &mut self,
         schema: &Schema,
@@ -58,12 +62,14 @@ impl LiveState {
     pub(crate) fn apply(
         &mut self,
         schema: &Schema,
-        writes: Vec<Write>,
+        mut writes: Vec<Write>,
         mut log: Option<&mut ChangeLog>,
     ) -> Result<(), (u32, Error)> {
         let Some(first) = writes.first() else { return Ok(()) };
         let state = make_mut(&mut self.state).map_err(|error| (first.task, error))?;
-        for Write { ops, given, overwrite, channel, task, .. } in writes {
+        // Popping is cheaper than a drain for the usual single write.
+        writes.reverse();
+        while let Some(Write { ops, given, overwrite, channel, task, .. }) = writes.pop() {
             let spec = &schema.channels[channel as usize];
             let log = log.as_deref_mut().filter(|_| spec.options.saved);
             let mut done = OpLog::new(log.is_some());
@@ -86,6 +92,7 @@ impl LiveState {
                 log.add(channel, task, done);
             }
         }
+        Writes::recycle(writes);
         Ok(())
     }
 
@@ -110,6 +117,7 @@ pub(crate) struct ChangeLog {
 }
 
 impl ChangeLog {
+    #[inline(never)]
     fn add(&mut self, channel: u32, task: u32, done: OpLog) {
         let task = (task != NO_TASK).then_some(task);
         if done.replaced || self.replaced.contains_key(&channel) {

@@ -25,6 +25,7 @@ pub(crate) trait ChannelOps: Send + Sync {
     fn get(&self, slot: &dyn Any) -> Result<Erased>;
     fn set(&self, slot: &mut dyn Any, value: Erased) -> Result<()>;
 
+    fn least_size(&self, slot: &dyn Any) -> Result<usize>;
     fn encode_value(&self, slot: &dyn Any, bounds: Bounds) -> Result<Json>;
     fn encode_write(&self, write: &dyn Any) -> Result<Json>;
     fn decode_value(&self, stored: StoredValue) -> Result<Erased>;
@@ -79,6 +80,10 @@ impl<R: Reducer> ChannelOps for Ops<R> {
     fn set(&self, slot: &mut dyn Any, value: Erased) -> Result<()> {
         *cast_mut::<R::Value>(slot)? = value.take()?;
         Ok(())
+    }
+
+    fn least_size(&self, slot: &dyn Any) -> Result<usize> {
+        cast::<R::Value>(slot).map(codec::least_size)
     }
 
     fn encode_value(&self, slot: &dyn Any, bounds: Bounds) -> Result<Json> {

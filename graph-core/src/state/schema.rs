@@ -65,6 +65,12 @@ impl Schema {
         })
     }
 
+    /// No more than the saved channels' JSON takes.
+    pub(crate) fn least_size(&self, state: &dyn AnyState) -> Result<usize> {
+        let saved = self.channels.iter().enumerate().filter(|(_, spec)| spec.options.saved);
+        saved.map(|(index, spec)| spec.ops.least_size(state.channel(index)?)).sum()
+    }
+
     pub(crate) fn encode(
         &self,
         state: &dyn AnyState,

@@ -1,6 +1,7 @@
 //! Writes of any type, on their way from a node to the reducers.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt;
 
 use super::ops::{self, ChannelOps};
@@ -53,10 +54,37 @@ impl Write {
 #[derive(Clone, Default)]
 pub(crate) struct Writes(pub Vec<Write>);
 
+thread_local! {
+    /// An emptied list for the next update, which a node makes with no access to its driver.
+    static SPARE: Cell<Vec<Write>> = const { Cell::new(Vec::new()) };
+}
+
+/// A longer list is not worth keeping.
+const MAX_SPARE: usize = 8;
+
+#[inline]
+fn swap_with_spare(empty: &mut Vec<Write>) {
+    // A thread that is ending has none.
+    let _ = SPARE.try_with(|spare| spare.swap(Cell::from_mut(empty)));
+}
+
 impl Writes {
     #[inline]
     pub(crate) fn push(&mut self, write: Write) {
-        if self.0.capacity() == 0 { self.0 = vec![write] } else { self.fold_in(write) }
+        if self.0.capacity() > 0 {
+            return self.fold_in(write);
+        }
+        swap_with_spare(&mut self.0);
+        self.0.reserve_exact(1);
+        self.0.push(write);
+    }
+
+    /// Keeps the room of a list whose writes have all been taken out.
+    #[inline]
+    pub(crate) fn recycle(mut emptied: Vec<Write>) {
+        if emptied.is_empty() && (1..=MAX_SPARE).contains(&emptied.capacity()) {
+            swap_with_spare(&mut emptied);
+        }
     }
 
     fn fold_in(&mut self, mut write: Write) {

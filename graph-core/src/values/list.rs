@@ -22,10 +22,14 @@ pub struct List<T: Clone> {
     index: Option<Index>,
 }
 
+/// A list of up to this many items is searched without a table of its ids, which would be larger than the list.
+const SHORT: usize = 16;
+
 #[derive(Clone)]
 struct Index {
-    /// How many ids have each hash, to tell a new id from a known one without reading the list.
-    ids: imbl::HashMap<u64, u32>,
+    /// How many ids have each hash, to tell a new id from a known one without reading the list. A short list
+    /// has none.
+    ids: Option<imbl::HashMap<u64, u32>>,
     /// The length of the longest list that shares this counter. Each of them is a start of that one.
     line: Arc<AtomicUsize>,
 }
@@ -101,19 +105,16 @@ impl<T: Clone> List<T> {
     /// Where the item with `id` stands. `id_of` must be the same on every call.
     pub(crate) fn position_of(&mut self, id: &str, id_of: fn(&T) -> Option<&str>) -> Option<usize> {
         let items = &self.items;
-        let index = self.index.get_or_insert_with(|| Index {
-            ids: items.iter().filter_map(id_of).fold(imbl::HashMap::new(), |mut ids, id| {
+        let index = self.index.get_or_insert_with(|| Index { ids: None, line: Arc::new(items.len().into()) });
+        if index.ids.is_none() && items.len() > SHORT {
+            index.ids = Some(items.iter().filter_map(id_of).fold(imbl::HashMap::new(), |mut ids, id| {
                 *ids.entry(hash(id)).or_default() += 1;
                 ids
-            }),
-            line: Arc::new(items.len().into()),
-        });
+            }));
+        }
+        let may_be_there = index.ids.as_ref().is_none_or(|ids| ids.contains_key(&hash(id)));
         // From the back, since edits mostly concern recent items.
-        index
-            .ids
-            .contains_key(&hash(id))
-            .then(|| items.iter().rposition(|item| id_of(item) == Some(id)))
-            .flatten()
+        may_be_there.then(|| items.iter().rposition(|item| id_of(item) == Some(id))).flatten()
     }
 
     /// Adds an item, or puts it in the place of the one with its id. Returns that place if there was one.
@@ -126,8 +127,8 @@ impl<T: Clone> List<T> {
         let (len, id) = (self.len(), id_of(&item).map(hash));
         self.items.push_back(item);
         let index = self.index.as_mut()?;
-        if let Some(id) = id {
-            *index.ids.entry(id).or_default() += 1;
+        if let Some((ids, id)) = index.ids.as_mut().zip(id) {
+            *ids.entry(id).or_default() += 1;
         }
         // Only one list can carry a line on; a clone that appends something else starts its own.
         if index.line.compare_exchange(len, len + 1, Relaxed, Relaxed).is_err() {
@@ -139,7 +140,7 @@ impl<T: Clone> List<T> {
     /// Removes the item at a place that `position_of` gave.
     pub(crate) fn remove(&mut self, place: usize, id_of: fn(&T) -> Option<&str>) {
         let removed = self.items.remove(place);
-        if let Some((Index { ids, .. }, id)) = self.index.as_mut().zip(id_of(&removed).map(hash))
+        if let Some((Index { ids: Some(ids), .. }, id)) = self.index.as_mut().zip(id_of(&removed).map(hash))
             && let Some(count @ 2..) = ids.remove(&id)
         {
             ids.insert(id, count - 1);
@@ -280,6 +281,24 @@ mod tests {
 
     fn added(list: &List<&'static str>, mark: &ListMark) -> Option<Vec<&'static str>> {
         Some(list.added_since(mark)?.copied().collect())
+    }
+
+    #[test]
+    fn ids_are_found_as_a_list_grows_and_shrinks() {
+        let (mut list, mut plain, mut random) = (List::new(), Vec::new(), fastrand::Rng::with_seed(1));
+        for _ in 0..2000 {
+            let id = random.usize(..2 * SHORT).to_string();
+            let place = plain.iter().position(|known| *known == id);
+            assert_eq!(list.put(id.clone(), |item| Some(item)), place);
+            match place {
+                Some(place) => {
+                    list.remove(place, |item| Some(item));
+                    plain.remove(place);
+                }
+                None => plain.push(id),
+            }
+        }
+        assert_eq!(list.to_vec(), plain);
     }
 
     #[test]

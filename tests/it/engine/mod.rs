@@ -7,6 +7,7 @@ mod channels;
 mod compile;
 mod drawings;
 mod events;
+mod fan_out;
 mod forks;
 mod hooks;
 mod housekeeping;
