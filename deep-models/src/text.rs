@@ -14,6 +14,9 @@ use std::borrow::Cow;
 /// assert_eq!(estimate_tokens(&"你".repeat(1000)), 800);
 /// ```
 pub fn estimate_tokens(text: &str) -> usize {
+    if text.is_ascii() {
+        return text.len().div_ceil(4);
+    }
     // In twentieths of a token, by the first byte of each character.
     let weight = |byte| match byte {
         0x00..=0x7F => 5,

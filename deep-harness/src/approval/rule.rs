@@ -133,7 +133,8 @@ pub(crate) async fn review_for(
 
 /// Stands for what a call does: its tool and its arguments, whatever the order of their keys.
 pub(crate) fn call_digest(call: &ToolCall) -> String {
-    let mut arguments = call.sendable_arguments().clone();
-    arguments.sort_all_objects();
-    format!("{:032x}", xxh3_128(format!("{} {arguments}", call.name()).as_bytes()))
+    let mut text = [call.name().as_bytes(), b" "].concat();
+    // A call keeps its keys in order, and writing a `Value` to memory cannot fail.
+    let _ = serde_json::to_writer(&mut text, call.sendable_arguments());
+    format!("{:032x}", xxh3_128(&text))
 }

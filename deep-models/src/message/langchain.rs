@@ -40,7 +40,7 @@ impl Message {
                 |valid| self.tool_calls().iter().filter(move |call| call.arguments().is_ok() == valid);
             json["tool_calls"] = calls(true).map(show_call).collect();
             json["invalid_tool_calls"] = calls(false).map(show_call).collect();
-            json["usage_metadata"] = fields.usage.map_or(Value::Null, show_usage);
+            json["usage_metadata"] = self.usage().map_or(Value::Null, show_usage);
         } else if fields.role == Role::Tool {
             json["tool_call_id"] = json!(fields.tool_call_id);
             json["status"] = json!(if fields.error.is_some() { "error" } else { "success" });
@@ -154,7 +154,8 @@ fn read(json: &Value, class: Option<&str>) -> Result<Message, String> {
     let metadata = given.response_metadata.unwrap_or_default();
 
     let mut fields = Fields::new(role, String::new());
-    (fields.id, fields.name) = (given.id.filter(|id| !id.is_empty()), given.name);
+    (fields.id, fields.name) =
+        (given.id.filter(|id| !id.is_empty()).map(Box::from), given.name.map(Box::from));
     let valid = given.tool_calls.into_iter().flatten().map(|call| read_call(call, true));
     let invalid = given.invalid_tool_calls.into_iter().flatten().map(|call| read_call(call, false));
     fields.tool_calls = valid.chain(invalid).collect::<Result<_, _>>()?;
@@ -172,15 +173,16 @@ fn read(json: &Value, class: Option<&str>) -> Result<Message, String> {
     };
     match role {
         Role::Assistant => {
-            fields.usage = given.usage_metadata.as_ref().map(read_usage);
-            fields.model = text(&metadata["model_name"]);
+            fields.usage = given.usage_metadata.as_ref().map(read_usage).map(Box::new);
+            fields.model = text(&metadata["model_name"]).map(Box::from);
             fields.finish_reason = Deserialize::deserialize(&metadata["finish_reason"]).ok();
         }
         _ if has_calls => return Err("only an assistant's message can have `tool_calls`".into()),
         Role::Tool => {
-            fields.tool_call_id = Some(given.tool_call_id.ok_or("a tool's message needs a `tool_call_id`")?);
+            fields.tool_call_id =
+                Some(given.tool_call_id.ok_or("a tool's message needs a `tool_call_id`")?.into());
             let code = || text(&metadata["error_code"]).unwrap_or_else(|| "TOOL_ERROR".into());
-            fields.error = (given.status.as_deref() == Some("error")).then(code);
+            fields.error = (given.status.as_deref() == Some("error")).then(code).map(Box::from);
         }
         Role::System | Role::User => {}
     }

@@ -116,12 +116,12 @@ impl Message {
 
     /// The result of the call `call_id`, which succeeded.
     pub fn tool_result(call_id: impl Into<String>, text: impl Into<String>) -> Self {
-        Self::new(Role::Tool, text).edit(|fields| fields.tool_call_id = Some(call_id.into()))
+        Self::new(Role::Tool, text).edit(|fields| fields.tool_call_id = Some(call_id.into().into_boxed_str()))
     }
 
     /// The result of the call `call_id`, which failed. `code` is for programs and `text` for the model.
     pub fn tool_error(call_id: impl Into<String>, code: impl Into<String>, text: impl Into<String>) -> Self {
-        Self::tool_result(call_id, text).edit(|fields| fields.error = Some(code.into()))
+        Self::tool_result(call_id, text).edit(|fields| fields.error = Some(code.into().into_boxed_str()))
     }
 
     /// The id that identifies the message in a stored list. Models leave it unset.
@@ -131,7 +131,7 @@ impl Message {
 
     /// Sets the id. The digest and token estimate stay cached.
     pub fn set_id(&mut self, id: impl Into<String>) {
-        Arc::make_mut(&mut self.0).fields.id = Some(id.into());
+        Arc::make_mut(&mut self.0).fields.id = Some(id.into().into_boxed_str());
     }
 
     /// Who the message is from.
@@ -176,7 +176,7 @@ impl Message {
 
     /// The tokens that the provider reported for this reply.
     pub fn usage(&self) -> Option<TokenUsage> {
-        self.0.fields.usage
+        self.0.fields.usage.as_deref().copied()
     }
 
     /// Why the model stopped.
@@ -237,13 +237,13 @@ impl Message {
     /// Names the tool that gave this result.
     #[must_use]
     pub fn with_tool_name(self, name: impl Into<String>) -> Self {
-        self.edit(|fields| fields.name = Some(name.into()))
+        self.edit(|fields| fields.name = Some(name.into().into_boxed_str()))
     }
 
     /// Records the tokens that this reply took.
     #[must_use]
     pub fn with_usage(self, usage: TokenUsage) -> Self {
-        self.edit(|fields| fields.usage = Some(usage))
+        self.edit(|fields| fields.usage = Some(Box::new(usage)))
     }
 
     /// Records why the model stopped.
@@ -255,7 +255,7 @@ impl Message {
     /// Records the model that wrote this reply.
     #[must_use]
     pub fn with_model(self, model: impl Into<String>) -> Self {
-        self.edit(|fields| fields.model = Some(model.into()))
+        self.edit(|fields| fields.model = Some(model.into().into_boxed_str()))
     }
 
     fn from_fields(mut fields: Fields) -> Self {

@@ -9,6 +9,7 @@ use super::{Block, FinishReason, Message, Role, TokenUsage};
 use crate::ToolCall;
 
 /// Unknown keys are refused: a misspelt `content` would otherwise load as an empty message.
+/// A message is kept for long and has few of these fields, so each takes as little room as it can.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(
     rename = "Message",
@@ -17,7 +18,7 @@ use crate::ToolCall;
 )]
 pub(super) struct Fields {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<String>,
+    pub id: Option<Box<str>>,
     pub role: Role,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[serde(serialize_with = "save_content", deserialize_with = "load_content")]
@@ -25,17 +26,17 @@ pub(super) struct Fields {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<ToolCall>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub tool_call_id: Option<String>,
+    pub tool_call_id: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
+    pub name: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
+    pub error: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub usage: Option<TokenUsage>,
+    pub usage: Option<Box<TokenUsage>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finish_reason: Option<FinishReason>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub model: Option<String>,
+    pub model: Option<Box<str>>,
 }
 
 impl Fields {
@@ -43,7 +44,7 @@ impl Fields {
         Self {
             id: None,
             role,
-            content: vec![Block::Text(text)],
+            content: if text.is_empty() { Vec::new() } else { vec![Block::Text(text)] },
             tool_calls: Vec::new(),
             tool_call_id: None,
             name: None,

@@ -1,6 +1,7 @@
 //! A model's request to run a tool.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
@@ -30,9 +31,10 @@ const MAX_DEPTH: usize = 48;
 pub struct ToolCall {
     id: String,
     name: String,
-    /// Always an object, with sorted keys; an empty one if `invalid` is set.
+    /// Always an object, with sorted keys; an empty one if `invalid` is set. Shared, since a call is cloned on its
+    /// way through the wrappers and can hold a whole file.
     #[serde(default = "empty_object", deserialize_with = "load_arguments")]
-    args: Value,
+    args: Arc<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     invalid: Option<Box<InvalidArguments>>,
     #[serde(default, skip_serializing_if = "Map::is_empty", deserialize_with = "load_extras")]
@@ -75,7 +77,7 @@ impl ToolCall {
 
     /// The arguments, a JSON object, or why the call must not be run.
     pub fn arguments(&self) -> Result<&Value, &InvalidArguments> {
-        self.invalid.as_deref().map_or(Ok(&self.args), Err)
+        self.invalid.as_deref().map_or(Ok(&*self.args), Err)
     }
 
     /// The arguments for a provider to put in a request's history: `{}` for an invalid call, since
@@ -107,7 +109,7 @@ impl ToolCall {
         let arguments = sorted(arguments);
         match check(&arguments) {
             Ok(()) if arguments.is_null() => Self { args: empty_object(), invalid: None, ..self },
-            Ok(()) => Self { args: arguments, invalid: None, ..self },
+            Ok(()) => Self { args: Arc::new(arguments), invalid: None, ..self },
             Err(problem) => self.invalidate(arguments.to_string(), problem.into(), false),
         }
     }
@@ -183,8 +185,8 @@ impl fmt::Display for InvalidArguments {
 
 impl std::error::Error for InvalidArguments {}
 
-fn empty_object() -> Value {
-    Value::Object(Map::new())
+fn empty_object() -> Arc<Value> {
+    Arc::new(Value::Object(Map::new()))
 }
 
 fn check(arguments: &Value) -> Result<(), &'static str> {
@@ -211,10 +213,10 @@ fn is_storable(value: &Value, depth: usize) -> bool {
     }
 }
 
-fn load_arguments<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+fn load_arguments<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<Value>, D::Error> {
     let arguments = Value::Object(Map::deserialize(deserializer)?);
     check(&arguments).map_err(|problem| de::Error::custom(format_args!("the arguments {problem}")))?;
-    Ok(sorted(arguments))
+    Ok(Arc::new(sorted(arguments)))
 }
 
 fn load_extras<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Map<String, Value>, D::Error> {
