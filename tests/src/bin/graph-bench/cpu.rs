@@ -17,7 +17,8 @@ pub(crate) enum Order {
 
 pub(crate) async fn two_nodes(rounds: u64, order: Order) -> Measured {
     let node = |name: &str, seed| {
-        Node::<Total>::new(name, move |_, _| async move { Ok(Total::update().total(scramble(seed, rounds))) }).cpu_bound()
+        Node::<Total>::new(name, move |_, _| async move { Ok(Total::update().total(scramble(seed, rounds))) })
+            .cpu_bound()
     };
     let before_second = match order {
         Order::Sequence => "first",
