@@ -42,8 +42,8 @@ start() {
   rm "$scratch/out"
 }
 
-"$python" -m ruff check --no-cache --line-length 120 tests/server
-"$python" -m mypy --strict --cache-dir "$target/mypy" tests/server
+"$python" -m ruff check --no-cache --line-length 120 tests/server tests/measure
+"$python" -m mypy --strict --cache-dir "$target/mypy" tests/server tests/measure
 
 start
 "$python" tests/conformance/server/check.py "$url"
