@@ -3,13 +3,24 @@
 //! Replicas and workers call a [`Dispatcher`], which sees to it that some worker's [`Performer`] makes attempts at
 //! the run until one of them ends it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use graph_core::storage::async_trait;
+use graph_core::storage::{Relay, async_trait};
+use graph_core::{Checkpointer, Store};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use crate::Server;
+use crate::runs::Links;
 pub use crate::runs::Performer;
+use crate::server::{Database, Source};
+
+/// A replica of a pool, whose runs `dispatcher` hands to workers.
+pub fn replica(database: impl Checkpointer + Store + Relay, dispatcher: Arc<dyn Dispatcher>) -> Server {
+    let database = Arc::new(database);
+    Server::of(Source::Database(Database::of(database.clone()), Some(Links { relay: database, dispatcher })))
+}
 
 /// All that is said of a run outside the database.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +40,7 @@ pub trait Dispatcher: Send + Sync + 'static {
     /// Withdraws the request, if there is one that is open.
     async fn cancel(&self, ticket: &Ticket) -> Result<(), String>;
 
-    /// How often a replica asks where each thread's first run stands.
+    /// The pause between a replica's rounds, in which it asks where threads' first runs stand.
     fn patrol_interval(&self) -> Duration {
         Duration::from_secs(10)
     }

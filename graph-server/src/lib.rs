@@ -25,10 +25,20 @@
 //! [`Server::start`] gives an axum router to mount in an application of your own. With the feature `temporal`,
 //! `Server::replica` hands runs to a pool of `Worker`s.
 
+#![warn(missing_debug_implementations)]
+
 mod app;
 mod config;
+#[cfg(feature = "_dispatch")]
 #[doc(hidden)]
 pub mod dispatch;
+#[cfg(not(feature = "_dispatch"))]
+#[allow(unreachable_pub, reason = "the tests reach it")]
+#[cfg_attr(
+    not(feature = "temporal"),
+    allow(dead_code, unused_imports, reason = "only Temporal makes a pool")
+)]
+mod dispatch;
 mod error;
 mod extract;
 mod fence;

@@ -54,6 +54,7 @@ fn raise_file_limit() {
 }
 
 /// A server that has its address. Connections wait until it [serves](Self::serve).
+#[derive(Debug)]
 #[must_use = "no request is answered until it serves"]
 pub struct Listening {
     listener: TcpListener,

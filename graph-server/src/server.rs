@@ -1,16 +1,17 @@
 //! Setting a server up.
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use graph_core::storage::Relay;
 use graph_core::wire::JsonGraph;
 use graph_core::{Archive, Checkpointer, Store};
 
 use crate::app::Shared;
-use crate::dispatch::{Dispatcher, PerformerOptions};
+#[cfg(feature = "_dispatch")]
+use crate::dispatch::PerformerOptions;
 use crate::fence::Fenced;
 use crate::guard::Guard;
 use crate::metrics::Metrics;
@@ -30,7 +31,7 @@ impl Database {
     }
 }
 
-enum Source {
+pub(crate) enum Source {
     /// With links if it is a replica of a pool.
     Database(Database, Option<Links>),
     ReadOnly(Archive),
@@ -50,17 +51,8 @@ impl Server {
         Self::of(Source::Database(Database::of(Arc::new(database)), None))
     }
 
-    /// A replica of a pool, whose runs `dispatcher` hands to workers.
-    #[doc(hidden)]
-    pub fn dispatching(database: impl Checkpointer + Store + Relay, dispatcher: Arc<dyn Dispatcher>) -> Self {
-        let database = Arc::new(database);
-        Self::of(Source::Database(
-            Database::of(database.clone()),
-            Some(Links { relay: database, dispatcher }),
-        ))
-    }
-
     /// The graphs and options that a worker needs to perform this server's runs.
+    #[cfg(feature = "_dispatch")]
     #[doc(hidden)]
     pub fn repertoire(&self) -> (Vec<(String, JsonGraph)>, PerformerOptions) {
         let Settings { error_codes, max_attempts, .. } = self.settings;
@@ -72,7 +64,7 @@ impl Server {
         Self::of(Source::ReadOnly(Archive::new(checkpointer)))
     }
 
-    fn of(source: Source) -> Self {
+    pub(crate) fn of(source: Source) -> Self {
         Self { source, graphs: Vec::new(), settings: Settings::default() }
     }
 
@@ -101,7 +93,7 @@ impl Server {
         self
     }
 
-    /// How many runs run at once; 2,000 by default. In a pool the workers' slots decide that, and this only adds
+    /// How many runs run at once; 2,000 by default. In a pool the workers decide that, and this only adds
     /// to [`max_queued`](Self::max_queued).
     pub fn max_running(mut self, runs: usize) -> Self {
         self.settings.max_running = runs;
@@ -200,6 +192,14 @@ impl Server {
     }
 }
 
+/// Shows no key.
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let graphs: Vec<_> = self.graphs.iter().map(|(name, _)| name).collect();
+        f.debug_struct("Server").field("graphs", &graphs).finish_non_exhaustive()
+    }
+}
+
 /// A server that has started, for an application that does its own listening.
 ///
 /// ```
@@ -211,6 +211,7 @@ impl Server {
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
+#[must_use = "no request is answered until its router is served"]
 pub struct Service {
     router: Router,
     runs: Option<Arc<Runs>>,
@@ -228,6 +229,8 @@ impl Service {
 
     /// Stops taking runs, and lets those that are running finish within the [`grace`](Server::grace). The next
     /// server carries on all that is left. Streams end with it, so call it before a graceful shutdown.
+    ///
+    /// A replica of a pool runs nothing, and waits that long for the clients that wait for a run or stream one.
     pub async fn drain(&self) {
         self.drain_until(std::future::pending()).await;
     }
@@ -237,5 +240,11 @@ impl Service {
             runs.drain(hurry).await;
             self.sockets.closed().await;
         }
+    }
+}
+
+impl fmt::Debug for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Service").finish_non_exhaustive()
     }
 }

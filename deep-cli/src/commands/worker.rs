@@ -16,7 +16,7 @@ pub(crate) struct WorkerFlags {
     name: String,
     /// How many runs it takes at once [default: 100]
     #[arg(long, value_name = "N")]
-    slots: Option<NonZeroUsize>,
+    max_running: Option<NonZeroUsize>,
     /// How many attempts at a run may die with their workers before it fails [default: 10]
     #[arg(long, value_name = "N")]
     max_attempts: Option<NonZeroU32>,
@@ -45,14 +45,14 @@ pub(crate) async fn worker(flags: WorkerFlags) -> Result<Exit> {
     use crate::signals::Signals;
     use crate::{pool, terminal};
 
-    let WorkerFlags { name, slots, max_attempts, grace, place, agent, pool } = flags;
+    let WorkerFlags { name, max_running, max_attempts, grace, place, agent, pool } = flags;
     let temporal = pool.check(&place)?;
     let agent = config::agent(&agent, &place).await?;
     Database::with(&place, Access::Create, async |database| {
         let worker = Worker::new(pool::postgres(database)?, temporal.clone())
             .graph(name, agent.into_graph())
             .error_codes(deep_harness::error_code)
-            .set(slots.map(NonZeroUsize::get), Worker::slots)
+            .set(max_running.map(NonZeroUsize::get), Worker::max_running)
             .set(max_attempts.map(NonZeroU32::get), Worker::max_attempts)
             .set(grace, Worker::grace);
         let signals = Signals::watch()?;

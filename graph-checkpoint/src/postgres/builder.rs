@@ -16,7 +16,7 @@ use super::service::Service;
 ///
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// let url = "postgres://app@db.example.com/app?sslmode=verify-full";
-/// let postgres = Postgres::builder(url).schema("agents").pool_size(4).connect().await?;
+/// let postgres = Postgres::builder(url).schema("agents").max_connections(4).connect().await?;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
@@ -24,7 +24,7 @@ use super::service::Service;
 pub struct PostgresBuilder {
     pub(super) url: String,
     pub(super) schema: Option<String>,
-    pub(super) pool_size: usize,
+    pub(super) max_connections: usize,
     pub(super) timeout: Duration,
     pub(super) must_exist: bool,
     pub(super) read_only: bool,
@@ -33,7 +33,14 @@ pub struct PostgresBuilder {
 impl PostgresBuilder {
     pub(super) fn new(url: &str) -> Self {
         let timeout = Duration::from_secs(30);
-        Self { url: url.to_owned(), schema: None, pool_size: 8, timeout, must_exist: false, read_only: false }
+        Self {
+            url: url.to_owned(),
+            schema: None,
+            max_connections: 8,
+            timeout,
+            must_exist: false,
+            read_only: false,
+        }
     }
 
     /// The schema that holds the tables. The default is the URL's `schema=`, or else `deepgraph`.
@@ -43,8 +50,8 @@ impl PostgresBuilder {
 
     /// How many connections reads and writes share at most: 8 by default, and from 1 to 1,000. They are opened
     /// as needed, and no run keeps one. One more stays open to show that this process is alive.
-    pub fn pool_size(self, connections: usize) -> Self {
-        Self { pool_size: connections.clamp(1, 1000), ..self }
+    pub fn max_connections(self, connections: usize) -> Self {
+        Self { max_connections: connections.clamp(1, 1000), ..self }
     }
 
     /// How long a statement may take, and how long a call is tried again while the server is away: 30 seconds by
@@ -79,7 +86,7 @@ impl fmt::Debug for PostgresBuilder {
         f.debug_struct("PostgresBuilder")
             .field("url", &Postgres::redact(&self.url))
             .field("schema", &self.schema)
-            .field("pool_size", &self.pool_size)
+            .field("max_connections", &self.max_connections)
             .field("timeout", &self.timeout)
             .field("must_exist", &self.must_exist)
             .field("read_only", &self.read_only)

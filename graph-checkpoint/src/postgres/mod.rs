@@ -66,11 +66,6 @@ impl Postgres {
         PostgresBuilder::new(url.as_ref())
     }
 
-    /// Whether `text` starts with `postgres://` or `postgresql://`. The rest may still be wrong.
-    pub fn is_url(text: &str) -> bool {
-        url::without_scheme(text.trim()).is_some()
-    }
-
     /// The user, host, database and schema of a URL, for a message. Of one that cannot be read it shows nothing.
     ///
     /// ```

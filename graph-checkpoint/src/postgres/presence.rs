@@ -3,6 +3,7 @@
 //! Its advisory lock shows that the owner's claims are alive, and the server drops it the moment the process dies.
 //! It also listens for the relay. Safety does not rest on it: a claim that is taken for dead is fenced like any other.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ use super::schema::Schema;
 
 /// How long closing waits for the server to confirm that the lock is gone.
 const FAREWELL: Duration = Duration::from_secs(2);
+/// Between two removals of expired messages. Within this, it is the timeout.
+const EXPIRY_PAUSE: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(30);
 
 pub(super) struct Presence {
     pub connector: Connector,
@@ -60,7 +63,12 @@ impl Presence {
         if let Ok(Ok(())) = timeout(self.timeout, client.batch_execute(&statement)).await {
             // Whatever was published before now went unheard.
             self.bells.ring_all();
-            std::future::pending::<()>().await;
+            loop {
+                sleep(self.timeout.clamp(*EXPIRY_PAUSE.start(), *EXPIRY_PAUSE.end())).await;
+                // A publisher does this too, but the last messages of a pool that has gone quiet would stay for ever.
+                // A role that may only read fails here, and a broken connection is noticed by `keep`.
+                let _ = client.batch_execute("SELECT expire_messages(10000)").await;
+            }
         }
         sleep(Duration::from_secs(1)).await;
     }

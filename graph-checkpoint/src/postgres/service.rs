@@ -90,7 +90,7 @@ impl Service {
         database: Arc<str>,
         ended: watch::Receiver<()>,
     ) -> Result<(Self, impl Future<Output = ()> + use<>), Fault> {
-        let &PostgresBuilder { pool_size, must_exist, read_only, timeout: limit, .. } = options;
+        let &PostgresBuilder { max_connections, must_exist, read_only, timeout: limit, .. } = options;
         let connector = Connector::new(url, &schema, limit, read_only)?;
         let owner = (xxh3_64(ThreadId::generate().as_str().as_bytes()) >> 1).cast_signed();
         let bells = Arc::<Bells>::default();
@@ -103,8 +103,8 @@ impl Service {
             let _ = timeout(limit, session.client.batch_execute("CALL sweep()")).await;
         }
 
-        let link = Link { pool: connector.pool(pool_size)?, timeout: limit };
-        let (lines, running): (Vec<_>, Vec<_>) = (0..=(pool_size / 2).clamp(1, MOST_LINES))
+        let link = Link { pool: connector.pool(max_connections)?, timeout: limit };
+        let (lines, running): (Vec<_>, Vec<_>) = (0..=(max_connections / 2).clamp(1, MOST_LINES))
             .map(|index| {
                 let (sender, requests) = mpsc::unbounded_channel();
                 let line = Line::new(link.clone(), database.clone(), owner, index as i64);

@@ -51,7 +51,7 @@ pub(super) struct Url {
     ours: HashMap<&'static str, String>,
 }
 
-pub(super) fn without_scheme(text: &str) -> Option<&str> {
+fn without_scheme(text: &str) -> Option<&str> {
     let (scheme, rest) = text.split_once("://")?;
     ["postgres", "postgresql"].iter().any(|ours| scheme.eq_ignore_ascii_case(ours)).then_some(rest)
 }

@@ -80,6 +80,11 @@ impl Prepared {
         Ok(prepared)
     }
 
+    /// Whether it writes to an [unsaved](crate::Channel::unsaved) channel, so that its serde form is not all of it.
+    pub fn has_unsaved_writes(&self) -> bool {
+        !self.unsaved.0.is_empty()
+    }
+
     pub(super) fn into_start(self, plan: &Plan) -> Result<run::Start> {
         let Self { input, writes, unsaved, answers, goto, at, .. } = self;
         let mut writes = Writes::from_stored(&writes, &plan.schema)?;

@@ -10,6 +10,7 @@ mod follow;
 mod host;
 mod ledger;
 mod order;
+#[cfg_attr(not(feature = "_dispatch"), allow(unreachable_pub, reason = "the tests reach its `Performer`"))]
 mod pool;
 mod record;
 mod single;
@@ -31,6 +32,7 @@ use self::host::Host;
 pub(crate) use self::host::{Accepted, Active, Past};
 pub(crate) use self::order::Order;
 pub(crate) use self::pool::Links;
+#[cfg_attr(not(feature = "_dispatch"), allow(unreachable_pub, reason = "the tests reach it"))]
 pub use self::pool::Performer;
 use self::pool::Replica;
 pub(crate) use self::record::{Failure, RunId, RunInfo, RunStatus, Stop, Strategy, Terms};
@@ -187,8 +189,8 @@ impl Runs {
 
 /// Removes the records that servers have kept of a thread's finished runs, for a program that deletes the thread
 /// without a server.
-pub async fn forget_runs(store: impl Store, thread: &ThreadId) -> graph_core::Result<()> {
-    ledger::Ledger(Arc::new(store)).forget_all(thread).await
+pub async fn forget_runs(store: impl Store, thread: impl Into<ThreadId>) -> graph_core::Result<()> {
+    ledger::Ledger(Arc::new(store)).forget_all(&thread.into()).await
 }
 
 /// A handler is dropped when its client leaves, which must not happen between two writes.

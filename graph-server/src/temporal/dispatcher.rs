@@ -12,7 +12,7 @@ use temporalio_client::{
 
 use super::Temporal;
 use super::workflow::{Order, RunWorkflow, workflow_id};
-use crate::dispatch::{Dispatcher, Standing, Ticket};
+use crate::dispatch::{self, Dispatcher, Standing, Ticket};
 use crate::{Result, Server};
 
 /// Temporal's default.
@@ -24,9 +24,19 @@ impl Server {
     ///
     /// It needs the same graphs as the workers, to check input and to read states, but runs no node. It fails if
     /// Temporal cannot be used now, and rides out later outages.
+    ///
+    /// ```no_run
+    /// # use graph_core::{Checkpointer, Store, storage::Relay, wire::JsonGraph};
+    /// use graph_server::{DEFAULT_ADDRESS, Server, Temporal};
+    ///
+    /// # async fn serve(postgres: impl Checkpointer + Store + Relay, graph: JsonGraph) -> graph_server::Result<()> {
+    /// let server = Server::replica(postgres, Temporal::from_env()?).await?.graph("review", graph);
+    /// server.bind(DEFAULT_ADDRESS).await?.serve().await
+    /// # }
+    /// ```
     pub async fn replica(database: impl Checkpointer + Store + Relay, temporal: Temporal) -> Result<Self> {
         let client = temporal.connect().await?;
-        Ok(Self::dispatching(database, Arc::new(Workflows { client, temporal })))
+        Ok(dispatch::replica(database, Arc::new(Workflows { client, temporal })))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Setting a worker up, and stopping it.
 
+use std::fmt;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -26,7 +27,7 @@ type Graphs = Vec<(String, JsonGraph)>;
 /// use graph_server::{Temporal, Worker};
 ///
 /// # async fn work(postgres: impl Checkpointer + Store + Relay, graph: JsonGraph) -> graph_server::Result<()> {
-/// let worker = Worker::new(postgres, Temporal::from_env()?).graph("review", graph).slots(20);
+/// let worker = Worker::new(postgres, Temporal::from_env()?).graph("review", graph).max_running(20);
 /// worker.start().await?.run().await
 /// # }
 /// ```
@@ -63,8 +64,8 @@ impl Worker {
         self
     }
 
-    /// How many runs it takes at once, over all its graphs; 100 by default. A paused run takes no slot.
-    pub fn slots(mut self, runs: usize) -> Self {
+    /// How many runs it takes at once, over all its graphs; 100 by default. A paused or delayed run does not count.
+    pub fn max_running(mut self, runs: usize) -> Self {
         self.slots = runs;
         self
     }
@@ -98,7 +99,7 @@ impl Worker {
             return Err(Error::settings("a worker needs a graph; add one with `Worker::graph`"));
         }
         if !(1..=MOST_SLOTS).contains(&slots) {
-            return Err(Error::settings(format!("a worker must have from 1 to {MOST_SLOTS} slots")));
+            return Err(Error::settings(format!("`max_running` must be from 1 to {MOST_SLOTS}")));
         }
         if options.max_attempts == 0 {
             return Err(Error::settings("`max_attempts` must be at least 1"));
@@ -109,6 +110,16 @@ impl Worker {
         let leave = leave.drop_guard();
         let ended = poller.spawn(performer(graphs, options)).await?;
         Ok(Working { ended, draining, leave, grace })
+    }
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let graphs: Vec<_> = self.graphs.iter().map(|(name, _)| name).collect();
+        f.debug_struct("Worker")
+            .field("temporal", &self.temporal)
+            .field("graphs", &graphs)
+            .finish_non_exhaustive()
     }
 }
 
@@ -149,5 +160,11 @@ impl Working {
             () = out_of_grace => drop(leave),
         }
         ended.await
+    }
+}
+
+impl fmt::Debug for Working {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Working").finish_non_exhaustive()
     }
 }

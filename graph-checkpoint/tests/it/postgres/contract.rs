@@ -38,7 +38,7 @@ async fn so_do_all_with_one_connection_to_a_latin_1_database_with_odd_defaults()
         site.run(&format!("ALTER DATABASE {} SET {default}", site.database)).await;
     }
     let fresh = || async {
-        Postgres::builder(site.url()).schema(unique_name()).pool_size(1).connect().await.unwrap()
+        Postgres::builder(site.url()).schema(unique_name()).max_connections(1).connect().await.unwrap()
     };
     for report in [suite::run(fresh).await, suite::run_store(fresh).await, suite::run_relay(fresh).await] {
         assert!(report.passed(), "{report}");

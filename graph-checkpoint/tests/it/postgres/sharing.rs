@@ -10,7 +10,7 @@ use super::*;
 #[ignore = "needs Postgres"]
 async fn a_thousand_writers_and_readers_share_four_connections_and_their_transactions() -> Result<()> {
     let site = Site::new();
-    let postgres = Postgres::builder(site.url()).pool_size(4).connect().await?;
+    let postgres = Postgres::builder(site.url()).max_connections(4).connect().await?;
     let ids: Vec<ThreadId> = (0..1000).map(|n| n.to_string().into()).collect();
     let readers = try_join_all(ids.iter().map(|id| postgres.read(id.as_str(), 0, 9, PATIENCE)));
     let (heard, _) = tokio::try_join!(readers, async {
@@ -48,7 +48,7 @@ async fn contending_checkpointers_never_deadlock() -> Result<()> {
         merged.and(put).and(published)
     };
     let process = async |stride: usize| {
-        let postgres = Postgres::builder(site.url()).pool_size(stride + 1).connect().await?;
+        let postgres = Postgres::builder(site.url()).max_connections(stride + 1).connect().await?;
         for round in 0..25 {
             try_join_all((0..12).map(|turn| contend(&postgres, (turn * stride + round) % 12, round))).await?;
         }
@@ -112,4 +112,18 @@ fn it_outlasts_the_runtime_that_connected_it() {
     let postgres = runtime().block_on(fresh());
     drop(runtime().block_on(write(&postgres, &thread(), 2)));
     assert!(!runtime().block_on(postgres.is_claimed(&thread())).unwrap());
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn expired_messages_go_even_if_nothing_more_is_published() -> Result<()> {
+    let site = Site::new();
+    let postgres = site.connect().await;
+    let reader = Postgres::builder(site.url()).timeout(Duration::from_secs(3)).connect().await?;
+    postgres.publish("news", vec!["lasting".into()], Duration::from_secs(600)).await?;
+    postgres.publish("news", vec!["brief".into()], Duration::from_secs(2)).await?;
+    reader.read("news", 0, 9, PATIENCE).await?;
+    eventually("only one is left", async || site.count("messages").await == 1).await;
+    assert_eq!(reader.read("news", 0, 9, PATIENCE).await?[0].body, "lasting");
+    Ok(())
 }

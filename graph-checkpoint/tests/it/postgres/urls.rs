@@ -19,11 +19,9 @@ fn a_description_has_all_but_the_password() {
         ("postgres://db:6000/a%1b[2J", "postgres://db:6000/a\u{fffd}[2J"),
     ];
     for (url, shown) in cases {
-        assert!(Postgres::is_url(url));
         assert_eq!(Postgres::redact(url), shown);
         assert!(!format!("{:?}", Postgres::builder(url)).contains("hun"));
     }
-    assert!(!Postgres::is_url("postgres.db") && !Postgres::is_url("./postgres://x"));
 }
 
 #[tokio::test]

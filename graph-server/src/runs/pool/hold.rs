@@ -4,6 +4,7 @@
 //! thread, which it checks once it has the claim, and when it ends the run, which is a change of that entry.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use graph_core::storage::{Batch, Claim, Entry as Logged, Scan, Shape, async_trait};
@@ -31,6 +32,8 @@ pub(super) struct Hold {
     pub thread: ThreadId,
     pub run: RunId,
     pub token: String,
+    /// It saw the run to its end, and so was never overtaken.
+    has_retired: Arc<AtomicBool>,
 }
 
 pub(super) fn overtaken() -> Error {
@@ -40,7 +43,13 @@ pub(super) fn overtaken() -> Error {
 impl Hold {
     /// It counts once its token is in the entry.
     pub(super) fn new(pool: &Arc<Pool>, thread: ThreadId, run: RunId) -> Self {
-        Self { pool: pool.clone(), thread, run, token: Uuid::now_v7().to_string() }
+        Self {
+            pool: pool.clone(),
+            thread,
+            run,
+            token: Uuid::now_v7().to_string(),
+            has_retired: Arc::default(),
+        }
     }
 
     pub(super) fn holds(&self, entry: &Entry) -> bool {
@@ -51,6 +60,14 @@ impl Hold {
     pub(super) async fn entry(&self) -> Result<Entry> {
         let line = self.pool.lines.read(&self.thread).await?;
         line.runs.into_iter().find(|entry| self.holds(entry)).ok_or_else(overtaken)
+    }
+
+    /// Fails if another process has taken the run from it.
+    pub(super) async fn check(&self) -> Result<()> {
+        match self.entry().await {
+            Err(error) if !self.has_retired.load(Ordering::SeqCst) => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Changes its run's entry and gives the result, or [`overtaken`].
@@ -124,6 +141,7 @@ impl Hold {
     pub(super) async fn retire(&self, entry: &Entry) -> Result<()> {
         let pool = &self.pool;
         let Some(Verdict { run, is_rolled_back, remains }) = &entry.verdict else { return Ok(()) };
+        self.has_retired.store(true, Ordering::SeqCst);
         if let Some(remains) = remains {
             pool.shelf.put_remains(self.run, remains).await?;
         }

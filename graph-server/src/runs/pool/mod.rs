@@ -6,6 +6,7 @@
 
 mod broadcast;
 mod follower;
+mod held_store;
 mod hold;
 mod line;
 mod news;
@@ -14,6 +15,7 @@ mod remote;
 mod replica;
 mod shelf;
 mod tend;
+#[cfg_attr(not(feature = "temporal"), allow(dead_code, reason = "only Temporal starts a worker"))]
 mod worker;
 
 use std::sync::Arc;
@@ -21,6 +23,7 @@ use std::time::Duration;
 
 use graph_core::storage::Relay;
 use graph_core::{ErrorKind, Result};
+use tokio::time::Instant;
 
 use self::line::Lines;
 pub(super) use self::line::has_runs;
@@ -55,11 +58,12 @@ impl Pool {
     }
 }
 
-/// Does `work` again for as long as the database is away.
-async fn persist<T, F: Future<Output = Result<T>>>(work: impl Fn() -> F) -> Result<T> {
+/// Does `work` again while the database is away, until `patience` has passed.
+async fn persist<T, F: Future<Output = Result<T>>>(patience: Duration, work: impl Fn() -> F) -> Result<T> {
+    let start = Instant::now();
     loop {
         match work().await {
-            Err(error) if error.kind() == ErrorKind::Storage => {
+            Err(error) if error.kind() == ErrorKind::Storage && start.elapsed() < patience => {
                 tracing::warn!(%error, "waiting for the database");
             }
             result => return result,

@@ -1,6 +1,7 @@
 //! A replica's rounds, which finish what a crash left half done and learn of runs that the dispatcher has dropped.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures::StreamExt;
@@ -12,10 +13,19 @@ use super::line::{Entry, Line, SEIZED};
 use crate::dispatch::Standing;
 use crate::lock;
 use crate::runs::execute::Finish;
-use crate::runs::record::Failure;
+use crate::runs::record::{Failure, RunId};
 use crate::runs::tenancy;
 
 const LINES_AT_ONCE: usize = 8;
+/// How many runs that the dispatcher is known to have are asked about in a round. A long queue would otherwise use up
+/// the requests that it allows.
+const RECHECKS: usize = 200;
+/// After so many requests have failed, the dispatcher is taken to be away until the next round. Each can take seconds,
+/// and the census must not wait for thousands.
+const FAILURES: usize = 16;
+
+/// For each thread's first run that the dispatcher is known to have, the round in which it last said so.
+type Confirmed = HashMap<RunId, u64>;
 
 pub(super) struct Patrol {
     pub pool: Arc<Pool>,
@@ -26,15 +36,16 @@ pub(super) struct Patrol {
 
 impl Patrol {
     pub(super) async fn run(&self) {
-        loop {
-            if let Err(error) = self.round().await {
+        let mut confirmed = Confirmed::new();
+        for number in 1.. {
+            if let Err(error) = self.round(number, &mut confirmed).await {
                 tracing::warn!(%error, "the pool's runs could not be checked");
             }
             tokio::time::sleep(self.pool.dispatcher.patrol_interval()).await;
         }
     }
 
-    async fn round(&self) -> Result<()> {
+    async fn round(&self, number: u64, confirmed: &mut Confirmed) -> Result<()> {
         let pool = &self.pool;
         if let Some(claim) = tenancy::claim_for_pool(&pool.books).await? {
             *lock(&self.claim) = Some(claim);
@@ -45,19 +56,30 @@ impl Patrol {
         *lock(&self.census) = (running, entries().count() - running);
 
         let busy: HashSet<_> = lines.iter().map(|(thread, _)| thread.clone()).collect();
-        let checks: Vec<_> = lines.into_iter().map(|(thread, line)| self.check(thread, line)).collect();
+        let firsts = lines.iter().filter_map(|(_, line)| line.as_ref().ok()?.runs.first());
+        let (spared, failures) = (spare(firsts, confirmed), AtomicUsize::new(0));
+        let checks: Vec<_> =
+            lines.into_iter().map(|(thread, line)| self.check(thread, line, &spared, &failures)).collect();
         let checked: Vec<_> = futures::stream::iter(checks).buffer_unordered(LINES_AT_ONCE).collect().await;
+        confirmed.extend(checked.iter().flatten().flatten().map(|run| (*run, number)));
         for thread in pool.shelf.threads_with_jobs().await?.iter().filter(|thread| !busy.contains(thread)) {
             pool.shelf.remove_strays(thread, &pool.lines.read(thread).await?).await?;
         }
         pool.shelf.expire_remains().await?;
-        checked.into_iter().collect()
+        checked.into_iter().try_for_each(|checked| checked.map(drop))
     }
 
-    async fn check(&self, thread: ThreadId, line: Result<Line>) -> Result<()> {
+    /// Gives the line's first run, if the dispatcher was asked and has it.
+    async fn check(
+        &self,
+        thread: ThreadId,
+        line: Result<Line>,
+        spared: &HashSet<RunId>,
+        failures: &AtomicUsize,
+    ) -> Result<Option<RunId>> {
         let (pool, line) = (&self.pool, line?);
         let is_unwanted = |entry: &Entry| entry.stop.is_some() && !entry.is_with_worker();
-        let mut has_moved = false;
+        let (mut has_moved, mut open) = (false, None);
         for entry in line.runs.iter().rev() {
             if is_unwanted(entry) {
                 pool.seize(entry, is_unwanted, Finish::Cancelled).await?;
@@ -67,8 +89,14 @@ impl Patrol {
                 pool.withdraw(entry);
             }
         }
-        if let Some(first) = line.runs.first().filter(|first| !is_unwanted(first)) {
-            let finish = match pool.dispatch(first).await? {
+        if let Some(first) =
+            line.runs.first().filter(|first| !is_unwanted(first) && !spared.contains(&first.id()))
+            && failures.load(Ordering::Relaxed) < FAILURES
+        {
+            let standing =
+                pool.dispatch(first).await.inspect_err(|_| _ = failures.fetch_add(1, Ordering::Relaxed))?;
+            open = (standing == Standing::Open).then(|| first.id());
+            let finish = match standing {
                 Standing::Open if first.attempts.newest != SEIZED => None,
                 Standing::Closed(how) if first.stop.is_none() => {
                     let why = format!("the run's workflow is over ({how}); resume the thread to go on");
@@ -81,6 +109,22 @@ impl Patrol {
                 has_moved = true;
             }
         }
-        if has_moved { pool.tend(&thread).await } else { Ok(()) }
+        if has_moved {
+            pool.tend(&thread).await?;
+        }
+        Ok(open)
     }
+}
+
+/// The runs that are not asked about in this round: those confirmed most lately, of which nothing is expected.
+fn spare<'a>(firsts: impl Iterator<Item = &'a Entry>, confirmed: &mut Confirmed) -> HashSet<RunId> {
+    let last_confirmed = |first: &Entry| {
+        let round = confirmed.get(&first.id()).copied();
+        Some((first.id(), round.or((first.attempts.newest > 0).then_some(0))?))
+    };
+    let is_calm = |first: &&Entry| first.stop.is_none() && first.attempts.newest != SEIZED;
+    let mut known: Vec<_> = firsts.filter(is_calm).filter_map(last_confirmed).collect();
+    known.sort_unstable_by_key(|&(run, round)| (round, run));
+    *confirmed = known.iter().copied().collect();
+    known.into_iter().skip(RECHECKS).map(|(run, _)| run).collect()
 }

@@ -58,7 +58,7 @@ impl Start {
 impl Pool {
     /// The ending of a run that has left its line.
     pub(super) async fn ending(&self, run: &RunInfo) -> Ending {
-        let stored = persist(|| self.stored_ending(run)).await;
+        let stored = persist(Duration::MAX, || self.stored_ending(run)).await;
         stored.unwrap_or_else(|error| Ending::of(run.clone(), self.books.failed(&error)))
     }
 

@@ -14,18 +14,20 @@ use super::patrol::Patrol;
 use super::remote::{Remote, Start};
 use super::{Links, Pool, follower};
 use crate::lock;
-use crate::reply::Reply;
+use crate::reply::{Refusal, Reply};
 use crate::runs::books::Books;
 use crate::runs::follow::Following;
 use crate::runs::host::{Accepted, Active, Host, Past};
 use crate::runs::order::Order;
 use crate::runs::record::{RunId, RunInfo, Stop, Strategy};
-use crate::runs::{busy, full, stopping, tenancy};
+use crate::runs::{busy, full, ledger, stopping, tenancy};
 use crate::settings::Settings;
 use crate::stream::Reader;
 
 /// A line is written whole with each change.
 const MAX_LINE: usize = 1000;
+/// Runs have their metadata with them. Once a line is larger, it takes no more.
+const MAX_LINE_BYTES: usize = 4 << 20;
 
 pub(in crate::runs) struct Replica {
     pool: Arc<Pool>,
@@ -78,7 +80,9 @@ impl Replica {
         if strategy == Strategy::Reject && !line.runs.is_empty() {
             return Err(busy(&entry.info.thread_id));
         }
-        if line.runs.len() > self.settings.max_queued.min(MAX_LINE) {
+        if line.runs.len() > self.settings.max_queued.min(MAX_LINE)
+            || ledger::encode(&*line)?.len() > MAX_LINE_BYTES
+        {
             return Err(full());
         }
         if let Some(stop) = strategy.stop() {
@@ -107,6 +111,11 @@ impl Host for Replica {
         let is_refused =
             order.strategy == Strategy::Reject && !pool.lines.read(&thread).await?.runs.is_empty();
         let draft = pool.books.draft(order, is_refused.then_some(0)).await?;
+        if draft.job.start.has_unsaved_writes() {
+            return Err(Refusal::invalid(
+                "a run reaches its worker through the database, so it cannot set an `unsaved` channel; use `context`",
+            ));
+        }
         let (running, waiting) = self.load();
         if running + waiting >= self.settings.max_running.saturating_add(self.settings.max_queued) {
             return Err(full());

@@ -1,5 +1,6 @@
 //! One attempt at a run, on a worker.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use graph_core::wire::JsonGraph;
 use graph_core::{Checkpointer, ErrorKind, Result, Store};
 
 use super::broadcast::Broadcast;
+use super::held_store::HeldStore;
 use super::hold::Hold;
 use super::line::{Entry, Line};
 use super::news::POLL;
@@ -30,12 +32,21 @@ const ATTEMPTS_TO_FIND_RUN: u32 = 720;
 /// How often a run starts again after failing to read or write. A database that is away counts once.
 const MAX_OUTAGES: u32 = 10;
 const OUTAGE_PAUSE: Duration = Duration::from_millis(200);
+/// How long an attempt waits for the database. It may be away for this worker alone, whose heartbeats would keep the
+/// run from all others, and from being cancelled.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A worker's side of a pool.
 #[derive(Clone)]
 pub struct Performer {
     pool: Arc<Pool>,
     max_attempts: u32,
+}
+
+impl fmt::Debug for Performer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Performer").finish_non_exhaustive()
+    }
 }
 
 enum Begun {
@@ -79,7 +90,7 @@ impl Performer {
         };
         let hold = Hold::new(&self.pool, attempt.ticket.thread.as_str().into(), run);
         let begin = || self.pool.lines.edit(&hold.thread, |line| self.begin(line, &hold, attempt.number));
-        let performed = match persist(begin).await? {
+        let performed = match persist(PATIENCE, begin).await? {
             Begun::Refused(why) => return Ok(Performed::Again(why.into())),
             Begun::Gone if attempt.number >= ATTEMPTS_TO_FIND_RUN || self.has_record(&hold).await? => {
                 Performed::Ended
@@ -87,7 +98,7 @@ impl Performer {
             // Unless it was rolled back, this worker has the wrong database.
             Begun::Gone => Performed::Again("this worker's database does not have the run".into()),
             Begun::Holding(entry) if entry.verdict.is_some() => {
-                persist(|| hold.retire(&entry)).await.map(|()| Performed::Ended)?
+                persist(PATIENCE, || hold.retire(&entry)).await.map(|()| Performed::Ended)?
             }
             Begun::Holding(entry) => {
                 let served = self.pool.books.graphs.by_name_or_id(&entry.info.assistant_id);
@@ -153,7 +164,7 @@ impl Performance<'_> {
             if !matches!(error.kind(), ErrorKind::Storage | ErrorKind::Superseded) || outages >= MAX_OUTAGES {
                 break (hold.pool.books.failed(&error), narrator);
             }
-            entry = persist(|| hold.edit(|entry| entry.attempts.outages = outages + 1)).await?;
+            entry = persist(PATIENCE, || hold.edit(|entry| entry.attempts.outages = outages + 1)).await?;
             tracing::warn!(run = %hold.run, %error, "a run goes on from its checkpoint");
             attempt.leave.run_until_cancelled(tokio::time::sleep(OUTAGE_PAUSE * outages)).await;
         };
@@ -165,16 +176,16 @@ impl Performance<'_> {
                     (entry.attempts.holder, entry.info.status) = (None, RunStatus::Pending);
                 }
             };
-            if !hold.holds(&persist(|| hold.edit(let_go)).await?) {
+            if !hold.holds(&persist(PATIENCE, || hold.edit(let_go)).await?) {
                 self.broadcast.finish(None).await;
                 return Ok(Performed::Again("the worker has left the run for another".into()));
             }
         }
         let ending = Ending::of(entry.info, finish);
-        let (entry, undone) = persist(|| hold.decide(&ending, entry.is_temporary)).await?;
+        let (entry, undone) = persist(PATIENCE, || hold.decide(&ending, entry.is_temporary)).await?;
         let ending = undone.unwrap_or(ending);
         self.broadcast.finish(Some(narrator.finish(&ending))).await;
-        persist(|| hold.retire(&entry)).await?;
+        persist(PATIENCE, || hold.retire(&entry)).await?;
         Ok(match ending.run.error {
             Some(failure) if failure.error == Failure::GAVE_UP => Performed::GaveUp(failure.message),
             _ => Performed::Ended,
@@ -224,9 +235,9 @@ impl Performance<'_> {
                 () = self.watch() => {}
             }
         };
-        let thread = served.graph.clone().with_checkpointer(hold.clone()).thread(&hold.thread);
+        let graph = served.graph.clone().with_checkpointer(hold.clone()).with_store(HeldStore::new(hold));
         execute::Attempt { job, has_begun, narrator }
-            .run(thread, stopped, |event| self.broadcast.tell(event))
+            .run(graph.thread(&hold.thread), stopped, |event| self.broadcast.tell(event))
             .await
     }
 

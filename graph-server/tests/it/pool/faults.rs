@@ -1,11 +1,13 @@
 //! Workers and replicas that die or freeze, a database that goes away, and a relay that loses messages.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use graph_core::{Archive, Checkpointer};
-use graph_server::dispatch::{Performed, Standing};
+use graph_core::{Archive, Checkpointer, ErrorKind, START, State, StateGraph, Store};
+use graph_server::dispatch::{Performed, Performer, Standing};
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
 
 use super::process::Fault;
 use super::{Pool, attempt, log, spawn};
@@ -263,4 +265,71 @@ async fn a_loss_is_told_and_the_ending_comes_even_if_the_relay_loses_it() {
     };
     let log = json!(["a2", "a1"]);
     join_all([("a", false, log.clone()), ("a", true, log), ("fail", true, json!("FAILED"))].map(case)).await;
+}
+
+#[tokio::test]
+async fn the_nodes_of_an_overtaken_attempt_cannot_write_to_the_store() {
+    #[derive(Clone, Default, State)]
+    struct Note {
+        text: String,
+    }
+    let (pool, (lend, mut lent)) = (Pool::new(), mpsc::unbounded_channel());
+    let gate = pool.gate.clone();
+    let graph = StateGraph::<Note>::new()
+        .node("lend", move |_, context| {
+            let (lend, gate) = (lend.clone(), gate.clone());
+            async move {
+                assert!(lend.send(context.store()?).is_ok());
+                drop(gate.acquire().await?);
+                Ok(Note::update().text("done"))
+            }
+        })
+        .edge(START, "lend")
+        .compile()
+        .unwrap();
+    let server = pool.server_in(&pool.process()).graph("note", graph);
+    let (graphs, options) = server.repertoire();
+    let worker = Performer::start(pool.process(), graphs, Arc::new(pool.process()), options).await.unwrap();
+    let server = TestServer::serve(server).await;
+    let run = server.start(&server.thread().await, json!({ "assistant_id": "note", "input": {} })).await;
+    let put = async |store: &Arc<dyn Store>, text: &str| {
+        store.put(&["notes"], "n", json!({ "text": text })).await.map_err(|error| error.kind())
+    };
+
+    let _first = spawn(&worker, attempt(&run, 1));
+    let stale = in_time(lent.recv()).await.unwrap();
+    assert_eq!(put(&stale, "first").await, Ok(()));
+    let second = spawn(&worker, attempt(&run, 2));
+    let fresh = in_time(lent.recv()).await.unwrap();
+    assert_eq!(
+        (put(&fresh, "second").await, put(&stale, "late").await),
+        (Ok(()), Err(ErrorKind::Superseded))
+    );
+
+    pool.gate.add_permits(1);
+    assert_eq!(in_time(second).await.unwrap(), Performed::Ended);
+    // Work that a node left in the background may outlast its run, as on a single server.
+    assert_eq!((put(&fresh, "after").await, put(&stale, "late").await), (Ok(()), Err(ErrorKind::Superseded)));
+    assert_eq!(pool.database.get(&["notes"], "n").await.unwrap().unwrap().value["text"], "after");
+}
+
+#[tokio::test]
+async fn a_worker_that_alone_is_cut_off_from_the_database_gives_its_runs_up() {
+    let pool = Pool::new();
+    let (server, process) = (pool.replica().await, pool.process());
+    let (cut_off, thread) = (pool.worker_in(&process).await, server.thread().await);
+    let run = server.start(&thread, gated("a", 3)).await;
+    let holding = spawn(&cut_off, attempt(&run, 1));
+    pool.step(&server, &thread).await;
+    process.suffer(Fault::Outage, 0);
+    pool.gate.add_permits(9);
+
+    tokio::time::pause();
+    for performing in [holding, spawn(&cut_off, attempt(&run, 2))] {
+        let performed = tokio::time::timeout(Duration::from_secs(300), performing).await.unwrap().unwrap();
+        assert!(matches!(&performed, Performed::Again(why) if why.contains("away")), "{performed:?}");
+    }
+    tokio::time::resume();
+    assert_eq!(in_time(pool.worker().await.perform(attempt(&run, 3))).await, Performed::Ended);
+    assert_eq!(server.join(&run).await["log"], json!(["a3", "a2", "a1"]));
 }

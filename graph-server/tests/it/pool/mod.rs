@@ -14,6 +14,7 @@ mod streams;
 mod threads;
 
 mod faults;
+mod format;
 mod process;
 mod replicas;
 
@@ -28,7 +29,7 @@ use std::time::Duration;
 
 use graph_checkpoint::Memory;
 use graph_server::Server;
-use graph_server::dispatch::{Attempt, Performed, Performer, PerformerOptions, Ticket};
+use graph_server::dispatch::{self, Attempt, Performed, Performer, PerformerOptions, Ticket};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
@@ -54,7 +55,7 @@ impl Pool {
     }
 
     fn server_in(&self, process: &Process) -> Server {
-        let server = Server::dispatching(process.clone(), Arc::new(process.clone())).grace(Duration::ZERO);
+        let server = dispatch::replica(process.clone(), Arc::new(process.clone())).grace(Duration::ZERO);
         server.graph("steps", steps(self.gate.clone())).graph("form", form())
     }
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use graph_checkpoint::Memory;
-use graph_core::Store;
 use graph_core::storage::Relay;
 use graph_core::store::{Listing, RESERVED};
+use graph_core::{START, State, StateGraph, Store};
 use graph_server::dispatch::{Performed, Standing};
 use graph_server::{ErrorKind, Server};
 use serde_json::{Value, json};
@@ -180,4 +180,67 @@ async fn a_single_server_and_a_pool_keep_out_of_each_others_database() {
     single.start("", gated("a", 1)).await;
     single.stop().await;
     assert!(refusal(pool.server_in(&pool.process())).await.contains("a single server has left"));
+}
+
+#[tokio::test]
+async fn a_thread_takes_no_more_runs_once_theirs_have_megabytes_of_metadata() {
+    let server = Pool::new().replica().await;
+    let path = format!("{}/runs", server.thread().await);
+    let heavy = with(free("a", 1), json!({ "metadata": { "notes": "x".repeat(4 << 20) } }));
+    assert_eq!(server.post(&path, heavy).await.status, 200);
+    assert_eq!(server.post(&path, free("b", 1)).await.status, 429);
+}
+
+#[tokio::test]
+async fn input_that_no_worker_would_get_is_refused() {
+    #[derive(Clone, Default, State)]
+    struct Login {
+        name: String,
+        #[channel(unsaved)]
+        token: String,
+    }
+    let graph = StateGraph::<Login>::new()
+        .node("greet", |login, _| async move { Ok(Login::update().name(login.token.clone())) })
+        .edge(START, "greet")
+        .compile()
+        .unwrap();
+    let pool = Pool::new();
+    let server = TestServer::serve(pool.server_in(&pool.process()).graph("login", graph)).await;
+    let run = |input: Value| json!({ "assistant_id": "login", "input": input });
+    let (status, detail) = server.post("/runs", run(json!({ "token": "t" }))).await.refusal().await;
+    assert!(status == 422 && detail.contains("`unsaved`"), "{status} {detail}");
+    assert_eq!(server.post("/runs", run(json!({ "name": "n" }))).await.status, 200);
+}
+
+#[tokio::test]
+async fn a_long_queue_costs_a_bounded_number_of_requests_and_every_run_is_looked_at() {
+    const ROUND: Duration = Duration::from_secs(3600);
+    let (pool, mut runs) = (Pool::new(), Vec::new());
+    let mut process = pool.process();
+    process.patrol_interval = ROUND;
+    let server = TestServer::serve(pool.server_in(&process)).await;
+    pool.workflows.set_away(true);
+    for _ in 0..250 {
+        runs.push(server.start(&server.thread().await, free("a", 1)).await);
+    }
+    let round = async || {
+        pool.workflows.take_starts();
+        tokio::time::sleep(ROUND + Duration::from_secs(1)).await;
+        pool.workflows.take_starts()
+    };
+
+    tokio::time::pause();
+    assert!((16..24).contains(&round().await));
+    pool.workflows.set_away(false);
+    assert_eq!([round().await, round().await], [250, 200]);
+    runs.iter().for_each(|run| pool.workflows.close(run, Standing::Cancelled));
+    assert_eq!([round().await, round().await, round().await], [200, 50, 0]);
+    tokio::time::resume();
+    assert_eq!(server.read(&runs[249]).await["status"], "interrupted");
+}
+
+#[test]
+fn a_servers_debug_form_has_no_key() {
+    let server = Server::new(Memory::new()).api_key("hunter2").graph("form", crate::support::form());
+    assert_eq!(format!("{server:?}"), r#"Server { graphs: ["form"], .. }"#);
 }

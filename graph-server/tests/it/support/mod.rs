@@ -14,7 +14,7 @@ use graph_core::{
     Store,
 };
 use graph_server::Server;
-use graph_server::dispatch::Performer;
+use graph_server::dispatch::{self, Performer};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinHandle;
@@ -138,7 +138,7 @@ impl<const POOLED: bool> Served<POOLED> {
     /// With one worker.
     async fn replica(database: Memory, configure: impl FnOnce(Server) -> Server) -> Self {
         let workflows = Workflows::default();
-        let server = Server::dispatching(database.clone(), Arc::new(workflows.clone()));
+        let server = dispatch::replica(database.clone(), Arc::new(workflows.clone()));
         Self::of(server, async |server| {
             let server = configure(server);
             let (graphs, options) = server.repertoire();

@@ -1,6 +1,7 @@
 //! Stands in for Temporal: one workflow a run, whose attempts go to the workers in turn.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,6 +15,8 @@ use tokio_util::sync::CancellationToken;
 pub(crate) struct Workflows {
     by_run: Arc<Mutex<HashMap<String, Workflow>>>,
     workers: watch::Sender<Vec<Performer>>,
+    starts: Arc<AtomicUsize>,
+    is_away: Arc<AtomicBool>,
 }
 
 struct Workflow {
@@ -24,6 +27,15 @@ struct Workflow {
 impl Workflows {
     pub(crate) fn hire(&self, worker: Performer) {
         self.workers.send_modify(|workers| workers.push(worker));
+    }
+
+    /// How often a start was asked for since the last call.
+    pub(crate) fn take_starts(&self) -> usize {
+        self.starts.swap(0, Ordering::SeqCst)
+    }
+
+    pub(crate) fn set_away(&self, is_away: bool) {
+        self.is_away.store(is_away, Ordering::SeqCst);
     }
 
     /// Of the run with this path.
@@ -65,6 +77,10 @@ fn id(run: &str) -> &str {
 #[async_trait]
 impl Dispatcher for Workflows {
     async fn start(&self, ticket: &Ticket, delay: Duration) -> Result<Standing, String> {
+        self.starts.fetch_add(1, Ordering::SeqCst);
+        if self.is_away.load(Ordering::SeqCst) {
+            return Err("it is away".into());
+        }
         let mut by_run = self.by_run.lock().unwrap();
         let workflow = by_run.entry(ticket.run.clone()).or_insert_with(|| {
             let cancelled = CancellationToken::new();

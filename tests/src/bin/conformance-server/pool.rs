@@ -22,7 +22,7 @@ pub(crate) async fn run(url: &str, options: &Options) -> Fallible<()> {
     });
     match (temporal, options.slots) {
         (Some(temporal), Some(slots)) => {
-            work(Worker::new(database.clone(), temporal).slots(slots), options).await?
+            work(Worker::new(database.clone(), temporal).max_running(slots), options).await?
         }
         (Some(temporal), None) => serve(Server::replica(database.clone(), temporal).await?, options).await?,
         (None, None) => serve(Server::new(database.clone()), options).await?,

@@ -137,7 +137,7 @@ fn spawn(worker: Worker) -> Spawned {
 #[ignore = "needs Postgres and Temporal"]
 fn slots_are_shared_by_all_graphs_and_the_other_runs_stay_in_the_queue() {
     let pool = Pool::new();
-    let _worker = spawn(pool.worker(&["a", "b"]).slots(2));
+    let _worker = spawn(pool.worker(&["a", "b"]).max_running(2));
     let first = ["a", "b"].map(|graph| pool.run(graph));
     pool.until_running(2);
     let rest = ["a", "b", "a"].map(|graph| pool.run(graph));
@@ -183,7 +183,7 @@ fn a_worker_passes_on_the_runs_of_other_graphs_and_databases() {
 #[ignore = "needs Postgres and Temporal"]
 fn a_stopping_worker_finishes_its_run_and_takes_no_other() {
     let pool = Pool::new();
-    let mut worker = spawn(pool.worker(&["a"]).slots(1).grace(PATIENCE));
+    let mut worker = spawn(pool.worker(&["a"]).max_running(1).grace(PATIENCE));
     let first = pool.run("a");
     pool.until_running(1);
     let second = pool.run("a");
@@ -219,7 +219,7 @@ fn a_workflow_that_is_stopped_in_temporal_stops_its_node_and_frees_its_thread() 
 #[ignore = "needs Postgres and Temporal"]
 fn a_delayed_run_holds_no_slot_and_can_be_cancelled() {
     let pool = Pool::new();
-    let _worker = spawn(pool.worker(&["a"]).slots(1));
+    let _worker = spawn(pool.worker(&["a"]).max_running(1));
     let [late, soon] = [1_000_000_000_000_u64, 1].map(|seconds| {
         pool.submit(&pool.client.thread(), json!({ "assistant_id": "a", "after_seconds": seconds }))
     });

@@ -75,7 +75,7 @@ fn a_paused_run_holds_no_slot_and_temporal_learns_only_ids() {
     let run = server.submit(&thread, "private prompt");
     assert_eq!(server.ok(&format!("GET {run}"), Value::Null)["status"], "pending");
 
-    let _worker = pool.worker(&["--slots", "1"]);
+    let _worker = pool.worker(&["--max-running", "1"]);
     assert_eq!(server.join(&run)["__interrupt__"][0]["value"]["action_requests"][0]["name"], "write_file");
     assert_eq!(last_said(&server.ask(&server.thread(), "Meanwhile")), "Other.");
     let approval =
@@ -104,7 +104,7 @@ fn a_cancel_reaches_a_running_tool() {
     user.write("agent.toml", "shell = true");
     user.exits(0, &["trust"]);
     let pool = Pool::new(&user);
-    let (server, _worker) = (pool.server(), pool.worker(&["--slots", "1"]));
+    let (server, _worker) = (pool.server(), pool.worker(&["--max-running", "1"]));
     let thread = server.thread();
     let run = server.submit(&thread, "Sleep");
     until("the tool runs", || user.read("pid").is_some());

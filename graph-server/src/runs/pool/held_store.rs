@@ -1,0 +1,49 @@
+//! The store as the nodes of one attempt get it.
+
+use graph_core::storage::async_trait;
+use graph_core::store::{Expect, Item, Listing, Search};
+use graph_core::{Result, Store};
+use serde_json::Value;
+
+use super::hold::Hold;
+use crate::fence::Fenced;
+
+/// Refuses the writes of an attempt that was overtaken, whose nodes go on for a moment when their worker wakes.
+///
+/// Items have no claim, so the check is a call of its own: a write that had passed it before the freeze still lands.
+pub(super) struct HeldStore {
+    hold: Hold,
+    store: Fenced,
+}
+
+impl HeldStore {
+    pub(super) fn new(hold: &Hold) -> Self {
+        Self { hold: hold.clone(), store: Fenced(hold.pool.books.ledger.0.clone()) }
+    }
+}
+
+#[async_trait]
+impl Store for HeldStore {
+    async fn get(&self, namespace: &[&str], key: &str) -> Result<Option<Item>> {
+        self.store.get(namespace, key).await
+    }
+
+    async fn write(
+        &self,
+        namespace: &[&str],
+        key: &str,
+        value: Option<Value>,
+        expect: Expect,
+    ) -> Result<bool> {
+        self.hold.check().await?;
+        self.store.write(namespace, key, value, expect).await
+    }
+
+    async fn search(&self, search: Search) -> Result<Vec<Item>> {
+        self.store.search(search).await
+    }
+
+    async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>> {
+        self.store.list_namespaces(listing).await
+    }
+}
