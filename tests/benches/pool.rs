@@ -14,9 +14,10 @@ use std::time::Instant;
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-const SLOTS: usize = 4;
+/// Few, so that slots are the limit and not the processors of a machine that runs the whole pool.
+const SLOTS: usize = 2;
 /// The same for any number of workers.
-const RUNS: usize = 120;
+const RUNS: usize = 36;
 const WANTED: f64 = 2.5;
 
 /// From the first request until the last run is seen to have succeeded.

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use deepgraph_tests::Fallible;
 use deepgraph_tests::conformance::{Case, Storage, observe};
+use futures::{FutureExt, StreamExt, stream};
 use serde_json::json;
 
 #[tokio::main]
@@ -22,9 +23,15 @@ async fn main() -> Fallible<()> {
             );
         }
     };
-    for line in std::fs::read_to_string(path)?.lines().filter(|line| !line.trim().is_empty()) {
-        let case: Case = serde_json::from_str(line)?;
-        match observe(&case, storage.clone()).await {
+    let text = std::fs::read_to_string(path)?;
+    let lines = text.lines().filter(|line| !line.trim().is_empty());
+    let cases: Vec<Case> = lines.map(serde_json::from_str).collect::<Result<_, _>>()?;
+    // Several at once, so that they share their waits for the disk.
+    let mut results = stream::iter(&cases)
+        .map(|case| observe(case, storage.clone()).map(move |observed| (case, observed)))
+        .buffered(16);
+    while let Some((case, observed)) = results.next().await {
+        match observed {
             Ok(observed) => {
                 writeln!(std::io::stdout(), "{}", json!({ "name": case.name, "observed": observed }))?
             }

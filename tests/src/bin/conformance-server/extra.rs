@@ -65,10 +65,10 @@ pub(crate) fn counter() -> Result<Graph<Counter>> {
         .compile()
 }
 
-/// An agent whose model takes a second to answer.
+/// An agent whose model takes three seconds to answer.
 pub(crate) fn sleeper() -> Result<Agent, BuildError> {
     let model = ScriptedModel::from_fn(|_| Ok(Message::assistant("Awake."))).without_recording();
-    Agent::builder(model.with_latency(Duration::from_secs(1))).name("sleeper").build()
+    Agent::builder(model.with_latency(Duration::from_secs(3))).name("sleeper").build()
 }
 
 /// For each message it plans, asks the sub-agent `researcher`, writes `/report.md`, and calls `publish`, which
