@@ -5,7 +5,8 @@ use futures::future::BoxFuture;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::root::{Request, Start};
+use super::root::Request;
+use super::start::Start;
 use super::{Breakpoints, Outcome, RunStream};
 use crate::event::Modes;
 use crate::state::{Output, owned};

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::root::{Answers, address, base};
+use super::answers::{Answers, address};
 use super::schedule::Planned;
+use super::start::base;
 use super::{Driver, Lane, Session};
 use crate::graph::Plan;
 use crate::record::{Progress, Recorder, StoredTask, carry_over};

@@ -1,11 +1,14 @@
 //! The engine's error, and the one that nodes return.
 
+mod node;
+mod panic;
+
 use std::any::Any;
 use std::error::Error as StdError;
 use std::fmt;
 
-use futures::FutureExt;
-
+pub use self::node::NodeError;
+pub(crate) use self::panic::{contain_panic, contained};
 use crate::ThreadId;
 
 type Cause = Box<dyn StdError + Send + Sync>;
@@ -202,84 +205,6 @@ impl StdError for Error {
 pub(crate) fn listed(names: impl IntoIterator<Item = impl fmt::Display>) -> String {
     let quoted: Vec<_> = names.into_iter().map(|name| format!("`{name}`")).collect();
     if quoted.is_empty() { "none".to_owned() } else { quoted.join(", ") }
-}
-
-/// Runs user code that is not inside a task, turning a panic into an error.
-#[inline]
-pub(crate) fn contain_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
-        .unwrap_or_else(|payload| Err(Error::panicked(&*payload)))
-}
-
-/// Turns a panic of `work` into its error.
-pub(crate) fn contained<T>(work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
-    let caught = std::panic::AssertUnwindSafe(work).catch_unwind();
-    caught.map(|ended| ended.unwrap_or_else(|payload| Err(Error::panicked(&*payload))))
-}
-
-/// The error of a node, hook or reducer. `?` converts any [`std::error::Error`] into it, and also a message, a
-/// boxed error or an `anyhow::Error`.
-///
-/// ```
-/// # use graph_core::NodeResult;
-/// fn port(address: &str) -> NodeResult<u16> {
-///     let (_, port) = address.rsplit_once(':').ok_or("the address has no port")?;
-///     Ok(port.parse()?)
-/// }
-///
-/// assert_eq!(port("localhost").unwrap_err().message(), "the address has no port");
-/// assert!(port("localhost:x").unwrap_err().find::<std::num::ParseIntError>().is_some());
-/// ```
-///
-/// It is a type apart from [`Error`] because Rust allows that conversion only into a type which is not
-/// itself a standard error. It dereferences and converts to that.
-pub struct NodeError(Error);
-
-impl NodeError {
-    /// An error that is only a message.
-    pub fn msg(message: impl fmt::Display) -> Self {
-        Self(Error::new(ErrorKind::Node, message.to_string()))
-    }
-
-    /// Whether this only signals a pause. Code that catches errors should pass such a one on.
-    pub fn is_suspension(&self) -> bool {
-        self.0.kind() == ErrorKind::Suspended
-    }
-}
-
-impl std::ops::Deref for NodeError {
-    type Target = Error;
-
-    fn deref(&self) -> &Error {
-        &self.0
-    }
-}
-
-impl<E: Into<Cause>> From<E> for NodeError {
-    fn from(error: E) -> Self {
-        match error.into().downcast::<Error>() {
-            Ok(ours) => Self(*ours),
-            Err(other) => Self(Error::new(ErrorKind::Node, other.to_string()).caused_by(other)),
-        }
-    }
-}
-
-impl From<NodeError> for Error {
-    fn from(error: NodeError) -> Self {
-        error.0
-    }
-}
-
-impl fmt::Display for NodeError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.0, f)
-    }
-}
-
-impl fmt::Debug for NodeError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(&self.0, f)
-    }
 }
 
 #[cfg(test)]

@@ -1,0 +1,56 @@
+//! The answers that a run is given.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::codec::{self, Json};
+use crate::error::listed;
+use crate::graph::Plan;
+use crate::record::Progress;
+use crate::{Error, ErrorKind, InterruptId, Result};
+
+pub(crate) enum Answers {
+    /// For the one pending question.
+    Bare(Json),
+    ById(Vec<(InterruptId, Json)>),
+}
+
+/// Matches answers with pending questions, and lets the hooks of `admitting` see each.
+pub(crate) fn address(
+    answers: Answers,
+    progress: &Progress,
+    admitting: Option<&Plan>,
+) -> Result<BTreeMap<InterruptId, Json>> {
+    let pending: Vec<_> = progress.pending().collect();
+    let ids = || listed(pending.iter().map(|question| &question.id));
+    let answers = match (answers, &pending[..]) {
+        (Answers::ById(answers), _) => answers,
+        (Answers::Bare(answer), [only]) => vec![(only.id.clone(), answer)],
+        (Answers::Bare(_), []) => {
+            let why = "the thread has no pending question; resume it without an answer";
+            return Err(Error::new(ErrorKind::UnknownInterrupt, why));
+        }
+        (Answers::Bare(_), _) => {
+            let why = format!("several questions are pending; answer each by its id: {}", ids());
+            return Err(Error::new(ErrorKind::AmbiguousAnswer, why));
+        }
+    };
+    let mut by_id: BTreeMap<_, _> = pending.iter().map(|question| (&question.id, *question)).collect();
+    let admit = |(id, mut answer): (InterruptId, Json)| {
+        let Some(question) = by_id.remove(&id) else {
+            let why = format!("question `{id}` is not pending, or is answered twice; pending: {}", ids());
+            return Err(Error::new(ErrorKind::UnknownInterrupt, why));
+        };
+        if let Some(plan) = admitting.filter(|plan| !plan.admit.is_empty()) {
+            let given: Value = codec::decode(&answer)?;
+            let mut admitted = given.clone();
+            plan.admit_answer(question, &mut admitted)?;
+            if admitted != given {
+                answer = codec::encode(&admitted)?;
+            }
+        }
+        Ok((id, answer))
+    };
+    answers.into_iter().map(admit).collect()
+}

@@ -1,0 +1,136 @@
+//! Finding where a run starts.
+
+use std::sync::Arc;
+
+use super::{Answers, Driver, Lane, Session, Steering, address};
+use crate::graph::Plan;
+use crate::record::{Destination, Loaded, Note, NoteEvent, Progress, Reader, Recorder, transplant};
+use crate::state::Writes;
+use crate::storage::Batch;
+use crate::thread::no_checkpointer;
+use crate::{CheckpointId, CheckpointSource, Error, ErrorKind, Namespace, Result, RunStart};
+
+pub(crate) enum Start {
+    Input {
+        writes: Writes,
+        at: Option<CheckpointId>,
+    },
+    Resume(Answers),
+    Rerun(CheckpointId),
+    Steer(Box<Steering>),
+    /// As a resume, for a run that was cut off and so may not have had its last breakpoint.
+    Recover,
+}
+
+/// Everything that can refuse the run comes before its first commit.
+pub(super) async fn open(
+    session: Arc<Session>,
+    plan: Arc<Plan>,
+    start: Start,
+    is_admitted: bool,
+) -> Result<Driver> {
+    let root = Namespace::root();
+    let lane = |end| Lane::outermost(session.clone(), plan.clone(), Namespace::root(), end);
+    let Some(recorder) = &session.recorder else {
+        let Start::Input { writes, .. } = start else { return Err(no_checkpointer()) };
+        let mut driver = Driver::new(lane(0));
+        return driver.accept(writes).await.map(|()| driver);
+    };
+    let reader = recorder.reader().for_schema(&plan.schema);
+    match start {
+        Start::Input { writes, at } => {
+            let found =
+                if recorder.existed || at.is_some() { base(reader, at.as_ref()).await? } else { None };
+            let end = found.as_ref().map_or(0, |(_, end)| *end);
+            let mut driver = match found {
+                Some((loaded, _)) => Driver::restore(lane(end), loaded, false)?,
+                None => Driver::new(lane(0)),
+            };
+            if plan.keep_finished {
+                driver.progress.iter_mut().for_each(Progress::abandon);
+                driver.apply_saved_results()?;
+            }
+            recorder.begin_run(RunStart::Input(CheckpointId::new(&root, end)));
+            driver.accept(writes).await.map(|()| driver)
+        }
+        Start::Steer(steering) => Box::pin(steering.open(&session, recorder, &plan)).await,
+        Start::Resume(_) | Start::Recover => {
+            let answers =
+                if let Start::Resume(answers) = start { answers } else { Answers::ById(Vec::new()) };
+            let (mut loaded, end) = reader.require_head(&root).await?;
+            let answers = address(answers, &loaded.progress, (!is_admitted).then_some(&*plan))?;
+            let mut known = std::mem::take(&mut loaded.progress.answers);
+            known.extend(answers.clone());
+            session.answers.get_or_init(|| known);
+            let driver = Driver::restore(lane(end), loaded, true)?;
+            let checked = driver.check_unfinished(reader).await?;
+            recorder.begin_run(RunStart::Resume(answers.keys().cloned().collect()));
+            let mut batch = Batch::default();
+            if !answers.is_empty() {
+                let note = Note {
+                    round: driver.round,
+                    run: recorder.run_number(),
+                    event: NoteEvent::Answers(answers),
+                };
+                batch.entries.push((root, note.to_entry(driver.lane.take_seq())?));
+            }
+            if checked.can_wait() {
+                recorder.hold(batch);
+                return Ok(driver);
+            }
+            recorder.commit_now(batch).await.map(|()| driver)
+        }
+        Start::Rerun(id) => {
+            recorder.begin_run(RunStart::Rerun(id.clone()));
+            let (batch, outermost) = rewind(recorder, &id).await?;
+            // Only to find out, before anything is saved, whether the graph still fits.
+            Driver::restore(lane(0), outermost, true)?;
+            recorder.commit_now(batch).await?;
+            let (mut loaded, end) = reader.require_head(&root).await?;
+            session.answers.get_or_init(|| std::mem::take(&mut loaded.progress.answers));
+            Driver::restore(lane(end), loaded, true)
+        }
+    }
+}
+
+/// The root graph's checkpoint `at` or else its newest, with the first unused entry number. The newest comes with
+/// the progress of its step.
+pub(super) async fn base(reader: Reader<'_>, at: Option<&CheckpointId>) -> Result<Option<(Loaded, u64)>> {
+    let root = Namespace::root();
+    let Some(at) = at else { return reader.head(&root).await };
+    require_root(at)?;
+    // A damaged tip must not stand in the way of a branch from before it.
+    if let Ok(Some(newest)) = reader.newest(&root).await
+        && newest.id == *at
+        && let Ok(head) = reader.head(&root).await
+    {
+        return Ok(head);
+    }
+    Ok(Some((reader.at(at).await?, reader.end(&root).await?)))
+}
+
+pub(crate) fn require_root(id: &CheckpointId) -> Result<()> {
+    if id.namespace.is_root() {
+        return Ok(());
+    }
+    let why = format!("`{id}` is inside a nested graph, and input goes to the root graph");
+    Err(Error::new(ErrorKind::UnknownCheckpoint, why))
+}
+
+/// The entries that make `id` the thread's tip, with all its tasks to run anew; and the root graph's
+/// checkpoint that the run will start from.
+async fn rewind(recorder: &Recorder, id: &CheckpointId) -> Result<(Batch, Loaded)> {
+    let (reader, root) = (recorder.reader(), Namespace::root());
+    let end = reader.end(&root).await?;
+    let (copy, _) = transplant(reader, id, Destination::Branch(end), recorder.run_number()).await?;
+    let outermost =
+        reader.opening(&root, id.namespace.levels().next().map_or(id.seq, |level| level.round)).await?;
+    let is_edit = matches!(outermost.header.source, CheckpointSource::Update | CheckpointSource::Fork);
+    if is_edit && reader.history(&root, end, 1).await?.iter().any(|newest| newest.id == *id) {
+        // It is the start of a branch already, so a copy would add nothing.
+        let restart =
+            Note { round: end, run: recorder.run_number(), event: NoteEvent::Restart }.to_entry(end)?;
+        return Ok((Batch { entries: vec![(root, restart)], ..Batch::default() }, outermost));
+    }
+    Ok((copy, outermost))
+}
