@@ -128,13 +128,16 @@ stop() {
 }
 
 # One set of features for every package, so that each crate is compiled once.
-build() {
-  "${CARGO:-cargo}" test --workspace --features tests/services,deepgraph/temporal --test it --no-run \
-    --message-format json-render-diagnostics >"$scratch/built"
+cargo_test() {
+  "${CARGO:-cargo}" test --workspace --features tests/services,deepgraph/temporal "$@"
 }
 
-# Runs the ignored tests of the package in a folder. A filter that matches nothing would pass, so they are counted.
-ignored_tests() {
+build() {
+  cargo_test --test it --no-run --message-format json-render-diagnostics >"$scratch/built"
+}
+
+# Runs tests of the package in a folder, ignored or not. A filter that matches nothing would pass, so they are counted.
+tests_in() {
   local folder=$PWD/$1 program
   printf '\n== %s\n' "$*"
   program=$(python3 - "$folder" "$scratch/built" <<'PYTHON'
@@ -144,15 +147,18 @@ for built in map(json.loads, open(sys.argv[2])):
         print(built["executable"])
 PYTHON
   )
-  env -C "$folder" CARGO_MANIFEST_DIR="$folder" "$program" --ignored "${@:2}" | tee "$scratch/output"
+  env -C "$folder" CARGO_MANIFEST_DIR="$folder" "$program" --include-ignored "${@:2}" | tee "$scratch/output"
   grep -q '^test result: ok\. [1-9]' "$scratch/output" || fail "no test in $1 matches $2"
 }
 
 all_tests() {
-  ignored_tests graph-checkpoint postgres::
-  ignored_tests deep-cli services::
+  # What only these features compile.
+  cargo_test --lib temporal::
+  cargo_test --doc -- deployment postgres temporal
+  tests_in graph-checkpoint postgres::
+  tests_in deep-cli services::
   # One at a time, since one of them restarts Postgres.
-  ignored_tests tests services:: --test-threads 1
+  tests_in tests services:: --test-threads 1
   python3 tests/conformance/engine/check.py tests/conformance/engine/cases.jsonl -- \
     "$target/debug/graph-conformance" --db "$DEEPGRAPH_TEST_POSTGRES?schema=cases"
   tests/server/run.sh --pool

@@ -5,7 +5,7 @@ mod agents;
 mod cpu;
 mod graphs;
 mod long_thread;
-#[cfg(feature = "services")]
+#[cfg(feature = "postgres")]
 mod postgres;
 
 use std::time::Instant;
@@ -23,7 +23,7 @@ type Measured = Fallible<(f64, u64)>;
 async fn main() -> Fallible<()> {
     let usage = "usage: graph-bench WORKLOAD N DB_FILE, where WORKLOAD is loop, fanout, durable-loop, chat, reopen, \
                  agent, swarm, cpu-sequence, cpu-parallel or long-thread; \
-                 or with the feature `services`: graph-bench postgres-commits N URL";
+                 or with the feature `postgres`: graph-bench postgres-commits N URL";
     let [_, workload, n, db] =
         <[String; 4]>::try_from(std::env::args().collect::<Vec<_>>()).map_err(|_| usage)?;
     let n = n.parse().map_err(|_| usage)?;
@@ -38,7 +38,7 @@ async fn main() -> Fallible<()> {
         "cpu-sequence" => cpu::two_nodes(n, cpu::Order::Sequence).await?,
         "cpu-parallel" => cpu::two_nodes(n, cpu::Order::Parallel).await?,
         "long-thread" => return long_thread::compare(n, &db).await,
-        #[cfg(feature = "services")]
+        #[cfg(feature = "postgres")]
         "postgres-commits" => return postgres::commits(n, &db).await,
         _ => return Err(usage.into()),
     };
