@@ -78,7 +78,7 @@ fn busy(pace: u64) -> StateGraph<Doc> {
     let graph =
         StateGraph::new().add_node(slow("a")).add_node(slow("c")).subgraph("sub", &child.compile().unwrap());
     let graph = graph.edge(START, "a").edge("a", "sub").edge("a", "c");
-    graph.branch("c", ["a", END], |doc: &Doc| if doc.count < 30 { "a" } else { END })
+    graph.branch("c", ["a", END], |doc: &Doc| if doc.count < 100 { "a" } else { END })
 }
 
 #[tokio::test]
