@@ -45,6 +45,9 @@ for crate in deepgraph-core graph-checkpoint deep-models deep-harness graph-serv
   features=$(features_of "$crate")
   for feature in "" $features; do
     echo "-- $crate [$feature]"
-    cargo clippy --quiet -p "$crate" --no-default-features --features "$feature" -- -D warnings
+    # An internal feature is a part of others, so alone it has code that nothing calls.
+    lints=(-D warnings)
+    [[ $feature != _* ]] || lints+=(-A dead_code)
+    cargo clippy --quiet -p "$crate" --no-default-features --features "$feature" -- "${lints[@]}"
   done
 done
