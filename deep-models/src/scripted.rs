@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::{ChatModel, ChatRequest, DeltaSink, Message, ModelError, ModelErrorKind, delta};
 
@@ -55,7 +56,7 @@ impl ScriptedModel {
         let count = results.len();
         let results = Mutex::new(results);
         Self::from_fn(move |_| {
-            lock(&results).pop_front().unwrap_or_else(|| {
+            results.lock().pop_front().unwrap_or_else(|| {
                 let message =
                     format!("the scripted model has no reply left (it had {count}); add one to its script");
                 Err(ModelError::new(ModelErrorKind::Other, message))
@@ -109,7 +110,7 @@ impl ScriptedModel {
 
     /// The requests so far, oldest first.
     pub fn requests(&self) -> Vec<ChatRequest> {
-        self.requests.as_ref().map(|requests| lock(requests).clone()).unwrap_or_default()
+        self.requests.as_ref().map(|requests| requests.lock().clone()).unwrap_or_default()
     }
 }
 
@@ -117,7 +118,7 @@ impl ScriptedModel {
 impl ChatModel for ScriptedModel {
     async fn complete(&self, request: &ChatRequest) -> Result<Message, ModelError> {
         if let Some(requests) = &self.requests {
-            lock(requests).push(request.clone());
+            requests.lock().push(request.clone());
         }
         // Waiting first means that a cancelled call does not use up a reply.
         if !self.latency.is_zero() {
@@ -149,9 +150,4 @@ impl fmt::Debug for ScriptedModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ScriptedModel").field("name", &self.name).finish_non_exhaustive()
     }
-}
-
-/// A test's panic elsewhere leaves these lists whole, so poisoning is ignored.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -74,8 +74,6 @@ mod usage;
 mod values;
 pub mod wire;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use codec::Data;
 pub use command::{Command, NodeOutput};
 pub use context::{Context, Effect, IdempotencyKey, Interrupt, SavedUpdate, Sharing};
@@ -99,8 +97,3 @@ pub use thread::{
 };
 pub use usage::{EarlierRuns, Spent, Usage};
 pub use values::{List, ListIter, ListMark, Map, MapIter, Text};
-
-/// A panic in a node is that node's error, and must not poison the run for the others.
-fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -58,8 +58,6 @@ mod stream;
 #[cfg(feature = "temporal")]
 mod temporal;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use config::RunConfig;
 pub use error::{Error, ErrorKind, Result};
 pub use listen::{DEFAULT_ADDRESS, Listening};
@@ -67,8 +65,3 @@ pub use runs::forget_runs;
 pub use server::{Server, Service};
 #[cfg(feature = "temporal")]
 pub use temporal::{Temporal, Worker, Working};
-
-/// A panic in one request must not poison the server for the others.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

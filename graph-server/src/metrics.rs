@@ -1,12 +1,11 @@
 //! Counters, in Prometheus's text format. Every label value is one of ours, so none needs escaping.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use parking_lot::Mutex;
 
-use crate::lock;
 use crate::runs::RunStatus;
 
 const BUCKET_SECONDS: [f64; 9] = [0.01, 0.05, 0.25, 1.0, 5.0, 15.0, 60.0, 300.0, 1800.0];
@@ -28,24 +27,24 @@ struct Counts {
 
 impl Metrics {
     pub(crate) fn count_request(&self, method: &'static str, route: &'static str, status: StatusCode) {
-        *lock(&self.0).requests.entry((method, route, status.as_u16())).or_default() += 1;
+        *self.0.lock().requests.entry((method, route, status.as_u16())).or_default() += 1;
     }
 
     pub(crate) fn count_run(&self, status: RunStatus) {
         if let Some(index) = ENDINGS.iter().position(|(ending, _)| *ending == status) {
-            lock(&self.0).endings[index] += 1;
+            self.0.lock().endings[index] += 1;
         }
     }
 
     pub(crate) fn time_run(&self, time: Duration) {
-        let (mut counts, seconds) = (lock(&self.0), time.as_secs_f64());
+        let (mut counts, seconds) = (self.0.lock(), time.as_secs_f64());
         (counts.timed, counts.seconds) = (counts.timed + 1, counts.seconds + seconds);
         let buckets = counts.buckets.iter_mut().zip(BUCKET_SECONDS);
         buckets.filter(|(_, bound)| seconds <= *bound).for_each(|(count, _)| *count += 1);
     }
 
     pub(crate) fn render(&self, running: usize, waiting: usize) -> String {
-        let counts = lock(&self.0);
+        let counts = self.0.lock();
         let requests = counts.requests.iter().map(|((method, route, status), count)| {
             let method = method.to_ascii_uppercase();
             format!(r#"{{method="{method}",route="{route}",status="{status}"}} {count}"#)

@@ -3,8 +3,9 @@
 use std::io::{self, BufRead, IsTerminal};
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustyline::completion::Completer;
 use rustyline::config::{Behavior, ColorMode, CompletionType};
 use rustyline::error::ReadlineError;
@@ -105,21 +106,15 @@ impl Input {
         };
         let (prompt, initial) = ((visible(prompt), Style::Bold.paint(&visible(prompt))), initial.to_owned());
         terminal::mark_written();
-        let typed = self.wait(move || {
-            match editor
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .readline_with_initial(&prompt, (&initial, ""))
-            {
-                Ok(line) => Ok(Typed::Line(line)),
-                Err(ReadlineError::Interrupted) => Ok(Typed::Interrupt),
-                Err(ReadlineError::Eof) => Ok(Typed::End),
-                Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
-                    say(Style::Red, "That was not UTF-8; check the terminal's encoding.");
-                    Ok(Typed::Interrupt)
-                }
-                Err(error) => Err(io::Error::other(error)),
+        let typed = self.wait(move || match editor.lock().readline_with_initial(&prompt, (&initial, "")) {
+            Ok(line) => Ok(Typed::Line(line)),
+            Err(ReadlineError::Interrupted) => Ok(Typed::Interrupt),
+            Err(ReadlineError::Eof) => Ok(Typed::End),
+            Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                say(Style::Red, "That was not UTF-8; check the terminal's encoding.");
+                Ok(Typed::Interrupt)
             }
+            Err(error) => Err(io::Error::other(error)),
         });
         typed.await.map_err(unreadable)
     }
@@ -146,7 +141,7 @@ impl Input {
 
     fn remember(&mut self, line: &str) {
         let Some(editor) = &self.editor else { return };
-        let mut editor = editor.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut editor = editor.lock();
         if let (Ok(true), Some(file)) = (editor.add_history_entry(line), &self.history)
             && let Err(error) = editor.append_history(file)
         {

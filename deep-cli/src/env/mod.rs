@@ -6,7 +6,9 @@ mod file;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
 
 use crate::exit::{Failure, Result};
 use crate::letter_case::misnamed;
@@ -72,7 +74,7 @@ fn warn_of_other_case(name: &str) {
     static WARNED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
     let mut filed = FROM_FILE.get().into_iter().flat_map(BTreeMap::keys);
     if let Some(other) = filed.find(|other| other.eq_ignore_ascii_case(name))
-        && WARNED.lock().is_ok_and(|mut warned| warned.insert(other))
+        && WARNED.lock().insert(other)
     {
         terminal::note(format_args!(
             "warning: {FILE_NAME}: {other} is not read, since letter case counts; write {name}"

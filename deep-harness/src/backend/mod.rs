@@ -64,11 +64,6 @@ pub use self::search::{FileMatches, Grep, GrepMode, MatchedLine, Search};
 pub use self::shell::ShellBackend;
 pub use self::table::{FILES, FileData, MemoryBackend, StateBackend, StoreBackend};
 
-/// No critical section here leaves its data half changed, so a panic in one need not spread.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 /// One of a fixed set of locks, always the same for one key.
 fn stripe<'a, L>(locks: &'a [L; 64], key: &[u8]) -> &'a L {
     &locks[xxhash_rust::xxh3::xxh3_64(key) as usize % locks.len()]

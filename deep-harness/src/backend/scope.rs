@@ -1,9 +1,10 @@
 use std::mem::take;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use graph_core::{Channels, Context, Update};
+use parking_lot::Mutex;
 
-use super::{BackendError, BackendErrorKind, BackendResult, lock};
+use super::{BackendError, BackendErrorKind, BackendResult};
 
 /// Where a file operation happens: outside any run, or in a tool or hook, whose state it can read and write.
 ///
@@ -43,7 +44,7 @@ impl Scope {
         work: impl FnOnce(&Channels) -> BackendResult<(T, Update<Channels>)>,
     ) -> BackendResult<T> {
         let (context, draft) = self.run()?;
-        let draft = &mut *lock(draft);
+        let draft = &mut *draft.lock();
         if !draft.fresh.is_empty() {
             draft.state = context.preview(draft.state.clone(), &mut draft.fresh)?;
             draft.applied = take(&mut draft.applied).and(take(&mut draft.fresh));
@@ -56,7 +57,7 @@ impl Scope {
     /// Ends the scope and gives its writes to the state.
     pub(super) fn into_update(self) -> Update<Channels> {
         let Some((_, draft)) = &self.0 else { return Update::new() };
-        let draft = &mut *lock(draft);
+        let draft = &mut *draft.lock();
         take(&mut draft.applied).and(take(&mut draft.fresh))
     }
 

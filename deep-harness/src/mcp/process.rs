@@ -2,9 +2,10 @@
 
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
@@ -78,7 +79,7 @@ impl Process {
     pub(super) async fn explain(&self, why: String) -> String {
         timeout(LINGER * 2, self.ended()).await.ok();
         let why = self.exit.borrow().as_ref().map_or(why, |status| format!("it ended ({status})"));
-        let log = self.log.lock().unwrap_or_else(PoisonError::into_inner);
+        let log = self.log.lock();
         let text = String::from_utf8_lossy(&log);
         // A full log starts inside a word, which could be the rest of a key.
         let text = match log.len() {
@@ -136,7 +137,7 @@ async fn supervise(
     let mut reading = std::pin::pin!(async {
         let mut chunk = vec![0; LOG_BYTES];
         while let Ok(count @ 1..) = stderr.read(&mut chunk).await {
-            let mut log = log.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut log = log.lock();
             log.extend_from_slice(&chunk[..count]);
             let excess = log.len().saturating_sub(LOG_BYTES);
             log.drain(..excess);

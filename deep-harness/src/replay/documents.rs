@@ -1,9 +1,9 @@
 //! Prompts and tool schemas in the form that is stored once.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
 
 use graph_core::storage::Shape;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 /// Enough for the agents of one program. A prompt that changes with each call only passes through.
@@ -16,7 +16,7 @@ pub(super) fn document(content: &(impl Serialize + ?Sized)) -> Shape {
 /// As [`document`], but made only once for each `digest` of the content, and then shared by all runs.
 pub(super) fn shared(digest: u64, make: impl FnOnce() -> Shape) -> Shape {
     static MADE: Mutex<BTreeMap<u64, Shape>> = Mutex::new(BTreeMap::new());
-    let made = || MADE.lock().unwrap_or_else(PoisonError::into_inner);
+    let made = || MADE.lock();
     if let Some(known) = made().get(&digest) {
         return known.clone();
     }

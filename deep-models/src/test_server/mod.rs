@@ -21,8 +21,9 @@ mod reply;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::io::BufReader;
 use tokio::net::{TcpListener, TcpStream};
@@ -30,8 +31,6 @@ use tokio::sync::oneshot;
 
 use http::Request;
 pub use reply::Reply;
-
-use crate::scripted::lock;
 
 const MODEL_NAME: &str = "test-model";
 const API_KEY: &str = "test-api-key";
@@ -105,17 +104,17 @@ impl TestServer {
 
     /// The bodies of the requests so far, oldest first.
     pub fn requests(&self) -> Vec<Value> {
-        lock(&self.requests).iter().map(|request| request.body.clone()).collect()
+        self.requests.lock().iter().map(|request| request.body.clone()).collect()
     }
 
     /// The target of each request so far, oldest first: its path and query, or for a proxy its whole URL.
     pub fn request_targets(&self) -> Vec<String> {
-        lock(&self.requests).iter().map(|request| request.target.clone()).collect()
+        self.requests.lock().iter().map(|request| request.target.clone()).collect()
     }
 
     /// The header `name` of each request so far, oldest first.
     pub fn request_headers(&self, name: &str) -> Vec<Option<String>> {
-        lock(&self.requests).iter().map(|request| request.header(name).map(str::to_owned)).collect()
+        self.requests.lock().iter().map(|request| request.header(name).map(str::to_owned)).collect()
     }
 }
 
@@ -138,8 +137,8 @@ impl Service {
         } else if !request.body.is_object() {
             Reply::error(400, "the request's body is not a JSON object")
         } else {
-            lock(&self.requests).push(request.clone());
-            lock(&self.script)(&request.body)
+            self.requests.lock().push(request.clone());
+            self.script.lock()(&request.body)
         };
         reply.send(&request.body, &mut socket).await
     }

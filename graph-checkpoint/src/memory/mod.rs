@@ -6,12 +6,13 @@ mod store;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use dashmap::DashMap;
 use graph_core::storage::{Batch, Claim, Entry, EntryKind, Metadata, Scan, Shape, async_trait};
 use graph_core::{Checkpointer, Namespace, Result, RunRecord, Text, ThreadId, ThreadRecord};
+use parking_lot::{Mutex, RwLock};
 
 use crate::rules;
 
@@ -129,7 +130,7 @@ impl Checkpointer for Memory {
     }
 
     async fn shape(&self, digest: &str) -> Result<Option<Shape>> {
-        Ok(self.0.shapes.read().unwrap_or_else(PoisonError::into_inner).get(digest).cloned())
+        Ok(self.0.shapes.read().get(digest).cloned())
     }
 
     async fn merge_metadata(&self, thread: &ThreadId, metadata: Metadata) -> Result<Option<ThreadRecord>> {
@@ -141,7 +142,7 @@ impl Checkpointer for Memory {
     }
 
     async fn compact(&self) -> Result<u64> {
-        let _no_commits = self.0.commits.write().unwrap_or_else(PoisonError::into_inner);
+        let _no_commits = self.0.commits.write();
         let mut needed = rules::NeededShapes::default();
         for thread in &self.0.threads {
             if thread.writer.is_some() {
@@ -149,7 +150,7 @@ impl Checkpointer for Memory {
             }
             thread.logs.values().flat_map(BTreeMap::values).for_each(|entry| needed.add(entry));
         }
-        let mut shapes = self.0.shapes.write().unwrap_or_else(PoisonError::into_inner);
+        let mut shapes = self.0.shapes.write();
         let unused = shapes.extract_if(|digest, _| !needed.has(digest));
         Ok(unused.map(|(_, shape)| shape.body.len() as u64).sum())
     }
@@ -236,7 +237,7 @@ struct MemoryClaim {
 #[async_trait]
 impl Claim for MemoryClaim {
     async fn commit(&self, mut batch: Batch) -> Result<()> {
-        let _committing = self.data.commits.read().unwrap_or_else(PoisonError::into_inner);
+        let _committing = self.data.commits.read();
         let held = self.data.threads.get_mut(&self.thread).filter(|thread| thread.writer == Some(self.epoch));
         let mut thread = held.ok_or_else(|| rules::superseded(&self.thread))?;
         rules::validate(&self.thread, &batch)?;
@@ -245,7 +246,7 @@ impl Claim for MemoryClaim {
         }
 
         if !batch.shapes.is_empty() {
-            let mut shapes = self.data.shapes.write().unwrap_or_else(PoisonError::into_inner);
+            let mut shapes = self.data.shapes.write();
             for shape in batch.shapes.drain(..) {
                 shapes.entry(shape.digest.clone()).or_insert(shape);
             }

@@ -1,11 +1,11 @@
 //! Messages between those who share one [`Memory`].
 
 use std::collections::HashMap;
-use std::sync::{MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use graph_core::Result;
 use graph_core::storage::{Message, Relay, async_trait};
+use parking_lot::MutexGuard;
 use tokio::sync::watch;
 
 use super::Memory;
@@ -53,7 +53,7 @@ impl Topics {
 
 impl Memory {
     fn topics(&self) -> MutexGuard<'_, Topics> {
-        self.0.topics.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.topics.lock()
     }
 }
 

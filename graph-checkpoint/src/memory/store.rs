@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::sync::{PoisonError, RwLockReadGuard};
 
 use graph_core::storage::async_trait;
 use graph_core::store::{Expect, Item, Listing, Search};
 use graph_core::{Result, Store};
+use parking_lot::RwLockReadGuard;
 use serde_json::Value;
 
 use super::Memory;
@@ -31,7 +31,7 @@ fn place(namespace: &[&str], key: &str) -> (Vec<String>, String) {
 
 impl Memory {
     fn items(&self) -> RwLockReadGuard<'_, Items> {
-        self.0.items.read().unwrap_or_else(PoisonError::into_inner)
+        self.0.items.read()
     }
 }
 
@@ -49,8 +49,7 @@ impl Store for Memory {
         expect: Expect,
     ) -> Result<bool> {
         value.as_ref().map(rules::encode_item).transpose()?;
-        let (place, items) =
-            (place(namespace, key), &mut *self.0.items.write().unwrap_or_else(PoisonError::into_inner));
+        let (place, items) = (place(namespace, key), &mut *self.0.items.write());
         if !expect.holds(items.by_place.get(&place).map(|old| old.version)) {
             return Ok(false);
         }

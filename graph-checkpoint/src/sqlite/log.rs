@@ -2,11 +2,12 @@
 //!
 //! That waits for the disk twice. Left to SQLite it happens inside a commit, and holds up every run.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::connect::Database;
 use super::fault::Fault;
@@ -56,7 +57,7 @@ impl LogMover {
 
     /// Waits for a move that is under way, and lets none start.
     pub(super) fn pause(&self) -> MutexGuard<'_, Database> {
-        lock(&self.database)
+        self.database.lock()
     }
 }
 
@@ -71,7 +72,7 @@ impl Drop for LogMover {
 
 fn serve(database: &Mutex<Database>, asked: &Receiver<()>) {
     // A move that fails loses nothing: the log keeps it all.
-    let move_log = || drop(lock(database).query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(())));
+    let move_log = || drop(database.lock().query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(())));
     while asked.recv().is_ok() {
         loop {
             move_log();
@@ -82,8 +83,4 @@ fn serve(database: &Mutex<Database>, asked: &Receiver<()>) {
             }
         }
     }
-}
-
-fn lock(database: &Mutex<Database>) -> MutexGuard<'_, Database> {
-    database.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,8 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::command::RawCommand;
 use crate::event::TaskInfo;
@@ -13,7 +15,7 @@ use crate::graph::PlanNode;
 use crate::record::{Ending, JournalEntry, Tally};
 use crate::run::Lane;
 use crate::state::{LiveState, StateRef, Writes};
-use crate::{Error, ErrorKind, Interrupt, Result, TaskId, lock};
+use crate::{Error, ErrorKind, Interrupt, Result, TaskId};
 
 pub(crate) struct Task {
     pub lane: Arc<Lane>,
@@ -198,7 +200,7 @@ impl Task {
     }
 
     pub(crate) fn log(&self) -> MutexGuard<'_, TaskLog> {
-        lock(self.log.get_or_init(Box::default))
+        self.log.get_or_init(Box::default).lock()
     }
 
     #[inline]
@@ -207,7 +209,7 @@ impl Task {
     }
 
     pub(crate) fn take_log(&self) -> TaskLog {
-        self.log.get().map(|log| std::mem::take(&mut *lock(log))).unwrap_or_default()
+        self.log.get().map(|log| std::mem::take(&mut *log.lock())).unwrap_or_default()
     }
 
     pub(crate) fn restore(&self, journal: Vec<JournalEntry>) {
@@ -232,7 +234,7 @@ impl Task {
     }
 
     fn peek(&self, test: impl FnOnce(&TaskLog) -> bool) -> bool {
-        self.log.get().is_some_and(|log| test(&lock(log)))
+        self.log.get().is_some_and(|log| test(&log.lock()))
     }
 
     pub(crate) fn has_asked(&self) -> bool {

@@ -1,9 +1,10 @@
 use std::marker::PhantomData;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use lru::LruCache;
+use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::time::Instant;
 use xxhash_rust::xxh3::Xxh3;
@@ -13,7 +14,7 @@ use crate::codec::{self, Json};
 use crate::command::RawCommand;
 use crate::replay::{record_hit, recorded_hit};
 use crate::state::typed;
-use crate::{Result, State, lock};
+use crate::{Result, State};
 
 /// Which inputs of a node count as the same, and for how long.
 ///
@@ -87,7 +88,7 @@ impl Policy {
                 let task = call.context.task.clone();
                 let result = run(call).await?;
                 if !task.has_asked() {
-                    lock(&results.kept).put(key, (Instant::now(), result.clone()));
+                    results.kept.lock().put(key, (Instant::now(), result.clone()));
                 }
                 Ok(result)
             })
@@ -107,7 +108,7 @@ impl Results {
     }
 
     fn get(&self, key: u128) -> Option<RawCommand> {
-        let mut kept = lock(&self.kept);
+        let mut kept = self.kept.lock();
         let (made, result) = kept.get(&key)?;
         self.policy.lifetime.is_none_or(|lifetime| made.elapsed() < lifetime).then(|| result.clone())
     }

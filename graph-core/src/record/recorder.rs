@@ -1,16 +1,17 @@
 //! A thread's one writer.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Reader;
 use crate::storage::{Batch, Claim, Metadata, Shape, now_ms};
 use crate::{
     CheckpointSource, Checkpointer, EarlierRuns, Error, ErrorKind, Namespace, Result, RunRecord, RunStart,
-    Status, Text, ThreadId, ThreadRecord, Usage, lock,
+    Status, Text, ThreadId, ThreadRecord, Usage,
 };
 
 /// What to do when another writer holds the thread.
@@ -66,7 +67,7 @@ pub(crate) struct ClaimGuard(pub Arc<Recorder>);
 
 impl Drop for ClaimGuard {
     fn drop(&mut self) {
-        let claim = lock(&self.0.books).claim.take();
+        let claim = self.0.books.lock().claim.take();
         drop(claim);
     }
 }
@@ -129,20 +130,20 @@ impl Recorder {
     }
 
     pub(crate) fn with_thread_record<T>(&self, access: impl FnOnce(&mut ThreadRecord) -> T) -> T {
-        access(&mut lock(&self.books).thread)
+        access(&mut self.books.lock().thread)
     }
 
     pub(crate) fn save_only_at_exit(&self) {
-        lock(&self.books).deferred = Some(Batch::default());
+        self.books.lock().deferred = Some(Batch::default());
     }
 
     pub(crate) fn name_run(&self, id: Option<String>) {
-        lock(&self.books).run_id = id;
+        self.books.lock().run_id = id;
     }
 
     /// Whether the root graph's newest checkpoint ends a step of a run with this one's id.
     pub(crate) async fn took_last_step(&self) -> Result<bool> {
-        let id = lock(&self.books).run_id.clone();
+        let id = self.books.lock().run_id.clone();
         let newest = self.reader().newest(&Namespace::root()).await?;
         let by =
             newest.filter(|newest| newest.source == CheckpointSource::Loop).and_then(|newest| newest.run);
@@ -150,7 +151,7 @@ impl Recorder {
     }
 
     pub(crate) fn begin_run(&self, start: RunStart) {
-        let books = &mut *lock(&self.books);
+        let books = &mut *self.books.lock();
         let run = RunRecord {
             id: books.run_id.take(),
             ..RunRecord::new(books.thread.runs.saturating_add(1), start)
@@ -161,49 +162,49 @@ impl Recorder {
     }
 
     pub(crate) fn run_number(&self) -> Option<u64> {
-        lock(&self.books).run.as_ref().map(|run| run.number)
+        self.books.lock().run.as_ref().map(|run| run.number)
     }
 
     pub(crate) async fn earlier_runs(&self) -> Result<EarlierRuns> {
-        let current = lock(&self.books).run.clone().filter(|run| run.number > 1);
+        let current = self.books.lock().run.clone().filter(|run| run.number > 1);
         let Some(current) = current else { return Ok(EarlierRuns::default()) };
         Ok(EarlierRuns::before(&current, &self.store.runs(&self.thread).await?))
     }
 
     /// The usage goes out with the next commit, so a crash keeps the cost of all work that it keeps.
     pub(crate) fn set_usage(&self, usage: &Usage) {
-        let books = &mut *lock(&self.books);
+        let books = &mut *self.books.lock();
         books.run.iter_mut().for_each(|run| run.usage.clone_from(usage));
         books.usage_changed = true;
     }
 
     /// Leaves a run's opening batch for its first commit.
     pub(crate) fn hold(&self, batch: Batch) {
-        lock(&self.books).held = Some(batch);
+        self.books.lock().held = Some(batch);
     }
 
     pub(crate) fn is_holding(&self) -> bool {
-        lock(&self.books).held.is_some()
+        self.books.lock().held.is_some()
     }
 
     /// If nothing has been recorded, makes sure that nothing will be: each commit fails with `error`.
     pub(crate) fn refuse(&self, error: &Error) {
         if !self.has_recorded() {
-            let books = &mut *lock(&self.books);
+            let books = &mut *self.books.lock();
             (books.held, books.deferred, books.lost) = (None, None, Some((error.kind(), error.to_string())));
         }
     }
 
     /// Has the next commit save those that it has not saved yet, and gives the digests of all.
     pub(crate) fn keep_documents(&self, documents: Vec<Shape>) -> Vec<Text> {
-        let books = &mut *lock(&self.books);
+        let books = &mut *self.books.lock();
         let digests = documents.iter().map(|document| document.digest.clone()).collect();
         books.unsent.extend(documents.into_iter().filter(|new| books.documents.insert(new.digest.clone())));
         digests
     }
 
     pub(crate) async fn commit(&self, batch: Batch) -> Result<()> {
-        if let Books { deferred: Some(deferred), withdrawn, .. } = &mut *lock(&self.books) {
+        if let Books { deferred: Some(deferred), withdrawn, .. } = &mut *self.books.lock() {
             for (namespace, numbers) in &batch.removed {
                 withdrawn.extend(numbers.clone().map(|seq| (namespace.clone(), seq)));
             }
@@ -221,7 +222,7 @@ impl Recorder {
     /// Commits even when saving only at exit. Once it returns, reads see all that was recorded before it.
     pub(crate) async fn commit_now(&self, mut batch: Batch) -> Result<()> {
         let claim = {
-            let books = &mut *lock(&self.books);
+            let books = &mut *self.books.lock();
             if let Some((kind, message)) = books.lost.as_ref().filter(|_| !batch.release) {
                 return Err(Error::new(*kind, message));
             }
@@ -255,9 +256,9 @@ impl Recorder {
         let metadata = batch.thread.as_ref().map(|record| record.metadata.clone());
         let result = claim.ok_or_else(ended)?.commit(batch).await;
         if let Err(error) = &result {
-            lock(&self.books).lost.get_or_insert_with(|| (error.kind(), error.to_string()));
+            self.books.lock().lost.get_or_insert_with(|| (error.kind(), error.to_string()));
         } else if let Some(metadata) = metadata {
-            lock(&self.books).stored_metadata.extend(metadata);
+            self.books.lock().stored_metadata.extend(metadata);
         }
         result
     }
@@ -265,7 +266,7 @@ impl Recorder {
     /// Saves a last batch with the final status, and gives the thread up.
     pub(crate) async fn finish(&self, mut batch: Batch, status: Status, error: Option<&Error>) -> Result<()> {
         {
-            let (books, now) = (&mut *lock(&self.books), now_ms());
+            let (books, now) = (&mut *self.books.lock(), now_ms());
             (books.thread.status, books.thread.updated_ms) = (status, now);
             if let Some(run) = &mut books.run {
                 (run.status, run.ended_ms, run.error) = (status, Some(now), error.map(Error::to_string));
@@ -277,7 +278,7 @@ impl Recorder {
 
     /// Whether anything has been recorded, so that there is a run to give a final status.
     pub(crate) fn has_recorded(&self) -> bool {
-        let books = lock(&self.books);
+        let books = self.books.lock();
         books.opened || books.deferred.as_ref().is_some_and(|batch| !batch.entries.is_empty())
     }
 }

@@ -1,10 +1,11 @@
 //! Giving tasks their recorded results.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{Description, Difference, DifferenceKind, Mismatch, Spot};
@@ -13,7 +14,7 @@ use crate::context::{Task, Work};
 use crate::ids::unescape;
 use crate::record::{Ending, JournalEntry};
 use crate::state::StateRef;
-use crate::{Checkpointer, Error, ErrorKind, InterruptId, Result, TaskId, ThreadId, lock};
+use crate::{Checkpointer, Error, ErrorKind, InterruptId, Result, TaskId, ThreadId};
 
 /// What the tasks of a replay have in the place of a recorder. It can only read.
 pub(crate) struct Replayer {
@@ -76,14 +77,14 @@ impl Tape {
 
     /// Has the task dropped while this waits, so that it cannot swallow the error.
     pub(crate) async fn halt(&self, why: Halt) -> Error {
-        lock(&self.halt).get_or_insert(why);
+        self.halt.lock().get_or_insert(why);
         self.halted.cancel();
         tokio::task::yield_now().await;
         stopped()
     }
 
     pub(crate) fn take_halt(&self) -> Option<Halt> {
-        lock(&self.halt).take()
+        self.halt.lock().take()
     }
 
     pub(crate) fn has(&self, key: &str) -> bool {
@@ -124,7 +125,7 @@ impl Tape {
 impl Replayer {
     /// Fails for a context that has outlived its task.
     pub(crate) fn tape(&self, task: &Task) -> Result<Arc<Tape>> {
-        lock(&self.tapes).get(&task.id()).cloned().ok_or_else(stopped)
+        self.tapes.lock().get(&task.id()).cloned().ok_or_else(stopped)
     }
 
     /// What the next try of the work came to.

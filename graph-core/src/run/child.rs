@@ -15,7 +15,7 @@ use crate::graph::Plan;
 use crate::limits::MAX_GRAPH_DEPTH;
 use crate::state::{StateRef, Write, Writes, make_mut};
 use crate::storage::Batch;
-use crate::{Context, Error, ErrorKind, Graph, Namespace, Result, Store, Text, lock};
+use crate::{Context, Error, ErrorKind, Graph, Namespace, Result, Store, Text};
 
 /// What a graph brings along when it runs inside another.
 #[derive(Clone)]
@@ -111,7 +111,7 @@ pub(crate) fn run_child(
         }
         let mut work = Work::nested(task, namespace.split().map_or("", |(_, level)| level.label));
         let mut driver = Box::pin(open(task, namespace, child, input)).await?;
-        lock(&task.lane.open_step).has_nested = true;
+        task.lane.open_step.lock().has_nested = true;
         work.start();
         let end = match &task.lane.session.settings.replayer {
             Some(replayer) => Box::pin(driver.replay_nested(replayer, task, &work)).await,

@@ -18,7 +18,7 @@ use crate::ids::{Nesting, escape};
 use crate::record::{Loaded, OpenStep, Reader};
 use crate::state::{LiveState, NO_TASK, StateRef, Write, Writes, make_mut};
 use crate::storage::Batch;
-use crate::{Error, ErrorKind, Interrupt, Result, WaitingJoin, lock};
+use crate::{Error, ErrorKind, Interrupt, Result, WaitingJoin};
 
 /// What a look at an unfinished step found, besides that it fits.
 #[derive(Default)]
@@ -69,7 +69,7 @@ impl Driver {
             let shared = plan.schema.channels.iter().map(|spec| spec.options.output).collect();
             Ok::<_, Error>(Outbox { shared, writes: Writes::from_stored(&rebuilt.outbox, &plan.schema)? })
         });
-        *lock(&lane.open_step) = OpenStep::resuming(&loaded.progress);
+        *lane.open_step.lock() = OpenStep::resuming(&loaded.progress);
         Ok(Self {
             live: LiveState::restored(state, &plan.schema),
             schedule: Schedule::restore(&plan, &loaded.header, keep_tasks)?,

@@ -3,8 +3,9 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::sync::{OnceCell, mpsc};
 use tokio::time::Instant;
@@ -17,7 +18,7 @@ use crate::graph::{Attached, Plan};
 use crate::record::{Note, NoteEvent, OpenStep, Recorder};
 use crate::replay::Replayer;
 use crate::storage::Batch;
-use crate::{EarlierRuns, InterruptId, Namespace, Result, Store, Text, ThreadId, Usage, lock};
+use crate::{EarlierRuns, InterruptId, Namespace, Result, Store, Text, ThreadId, Usage};
 
 pub(crate) struct Settings {
     pub recursion_limit: u64,
@@ -104,7 +105,7 @@ impl Session {
     }
 
     pub(crate) fn update_usage<T>(&self, change: impl FnOnce(&mut Usage) -> T) -> T {
-        let mut usage = lock(&self.usage);
+        let mut usage = self.usage.lock();
         let result = change(&mut usage);
         if let Some(recorder) = &self.recorder {
             recorder.set_usage(&usage);
@@ -113,7 +114,7 @@ impl Session {
     }
 
     pub(crate) fn usage(&self) -> Usage {
-        lock(&self.usage).clone()
+        self.usage.lock().clone()
     }
 }
 
@@ -202,7 +203,7 @@ impl Lane {
     pub(crate) async fn note(&self, round: u64, event: NoteEvent) -> Result<()> {
         let Some(recorder) = &self.session.recorder else { return Ok(()) };
         let (note, mut batch) = (Note { round, run: recorder.run_number(), event }, Batch::default());
-        lock(&self.open_step).note(&self.namespace, self.take_seq(), note, &mut batch)?;
+        self.open_step.lock().note(&self.namespace, self.take_seq(), note, &mut batch)?;
         recorder.commit(batch).await
     }
 }

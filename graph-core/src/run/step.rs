@@ -12,7 +12,7 @@ use crate::context::Task;
 use crate::event::Modes;
 use crate::graph::{Plan, START_NODE};
 use crate::state::{Write, Writes};
-use crate::{CheckpointSource, Error, ErrorKind, Result, lock};
+use crate::{CheckpointSource, Error, ErrorKind, Result};
 
 impl Driver {
     /// Runs the scheduled tasks and, if all finish, saves a checkpoint. Otherwise says why the graph stops.
@@ -45,7 +45,7 @@ impl Driver {
             return Box::pin(self.stop_alone(task, Stop::failed(error))).await;
         }
         if let Some(report) = report {
-            lock(&lane.open_step).finish_alone(journal);
+            lane.open_step.lock().finish_alone(journal);
             Box::pin(self.commit(Some(*report), wrote)).await?;
         } else {
             (self.step, self.round) = (self.step + 1, self.round + 1);

@@ -5,7 +5,7 @@ use super::schedule::Schedule;
 use crate::record::{Checkpoint, Delta, Header, TaskRecord};
 use crate::state::{ChangeLog, Writes};
 use crate::storage::{Batch, now_ms};
-use crate::{CheckpointId, CheckpointInfo, CheckpointSource, Result, Text, lock};
+use crate::{CheckpointId, CheckpointInfo, CheckpointSource, Result, Text};
 
 /// A snapshot is written once the checkpoints since the last one outweigh the state this many times. So
 /// snapshots add at most a third to the file, and a load reads a small multiple of the state.
@@ -92,7 +92,7 @@ impl Driver {
             preceded_by: std::mem::take(&mut trail.preceded_by),
         };
         let finished = source == CheckpointSource::Loop;
-        let mut journal = lock(&self.lane.open_step).close(&self.lane.namespace, finished, batch)?;
+        let mut journal = self.lane.open_step.lock().close(&self.lane.namespace, finished, batch)?;
         TaskRecord::pack_all(&mut journal, &delta.changes);
         let (seq, parent) = (self.lane.take_seq(), trail.head);
         let entry = Checkpoint { header: &header, delta: &delta, journal: &journal }.to_entry(seq, parent)?;

@@ -18,8 +18,7 @@ pub use async_trait::async_trait;
 
 pub use self::damage::Damage;
 pub use self::entry::{Entry, EntryKind, Scan, Shape};
-pub use self::records::Metadata;
-pub(crate) use self::records::now_ms;
+pub use self::records::{Metadata, now_ms};
 pub use self::relay::{Message, Relay};
 use crate::{Namespace, Result, RunRecord, ThreadId, ThreadRecord};
 

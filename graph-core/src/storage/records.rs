@@ -186,7 +186,8 @@ fn is_zero(number: &u64) -> bool {
     *number == 0
 }
 
-pub(crate) fn now_ms() -> u64 {
+/// The present as records hold it: milliseconds since the Unix epoch.
+pub fn now_ms() -> u64 {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX)
 }

@@ -1,9 +1,9 @@
 //! What a thread or a nested graph is called in a list: the start of what it was first asked.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use graph_core::{Archive, CheckpointInfo, Namespace, Result, StoredValues, ThreadId, ThreadRecord};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use super::history;
@@ -37,7 +37,7 @@ impl Titles {
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

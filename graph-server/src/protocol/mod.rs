@@ -6,8 +6,9 @@ mod state;
 mod thread;
 
 use std::io;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
+use graph_core::storage::now_ms;
 use graph_core::{Interrupt, ThreadId};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -25,11 +26,6 @@ pub(crate) const INTERRUPT: &str = "__interrupt__";
 
 /// The last millisecond that has a four-digit year.
 const LAST_MS: u64 = 253_402_300_799_999;
-
-pub(crate) fn now_ms() -> u64 {
-    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX)
-}
 
 /// In ISO 8601, with an offset: Python before 3.11 does not read a `Z`.
 pub(crate) fn time(ms: u64) -> String {

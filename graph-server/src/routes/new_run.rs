@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use graph_core::storage::now_ms;
 use graph_core::wire::Start;
 use graph_core::{Status, ThreadId};
 use schemars::JsonSchema;
@@ -11,7 +12,7 @@ use serde_json::{Map, Value};
 use super::refuse_any;
 use crate::RunConfig;
 use crate::app::App;
-use crate::protocol::{CheckpointRef, now_ms};
+use crate::protocol::CheckpointRef;
 use crate::reply::{Refusal, Reply};
 use crate::runs::{Order, Strategy, Terms};
 use crate::stream::{Mode, StreamOptions};

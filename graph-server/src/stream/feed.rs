@@ -1,13 +1,13 @@
 //! One run's stream, with any number of readers.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::frame::{Frame, Line};
 use super::mailbox::{Audience, Backlog, Closure, Mailbox};
 use super::reader::Reader;
-use crate::lock;
 
 pub(crate) struct Feed {
     /// Starts each id, and tells it from the ids that the same run had before a restart.
@@ -37,7 +37,7 @@ impl Feed {
     /// A worker's feed, whose events go to the mailbox and are not kept. It starts unheard.
     pub(crate) fn tapped(epoch: Option<String>, buffer_bytes: usize) -> (Self, Arc<Mailbox<Frame>>) {
         let feed = Self::with(epoch, false, buffer_bytes);
-        let tap = lock(&feed.state).readers.admit(Backlog::new(buffer_bytes, 1));
+        let tap = feed.state.lock().readers.admit(Backlog::new(buffer_bytes, 1));
         feed.set_heard(false);
         (feed, tap)
     }
@@ -53,23 +53,23 @@ impl Feed {
     }
 
     pub(crate) fn set_heard(&self, is_heard: bool) {
-        lock(&self.state).is_muted = !is_heard;
+        self.state.lock().is_muted = !is_heard;
     }
 
     pub(crate) fn weight(&self) -> usize {
-        lock(&self.state).history.weight()
+        self.state.lock().history.weight()
     }
 
     /// Whether an event would reach anyone.
     pub(crate) fn is_heard(&self) -> bool {
         self.is_resumable() || {
-            let mut state = lock(&self.state);
+            let mut state = self.state.lock();
             !state.is_muted && state.readers.is_present()
         }
     }
 
     pub(super) fn send(&self, line: &Line) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.count += 1;
         let frame = Frame::new(line, self.epoch.as_deref(), state.count);
         state.readers.send(&frame);
@@ -80,7 +80,7 @@ impl Feed {
 
     /// Numbers the events that end the stream, and does not send them.
     pub(crate) fn seal(&self, last: &[Line]) -> Vec<Frame> {
-        self.number_closing(&mut lock(&self.state), last)
+        self.number_closing(&mut self.state.lock(), last)
     }
 
     fn number_closing(&self, state: &mut Posted, last: &[Line]) -> Vec<Frame> {
@@ -93,7 +93,7 @@ impl Feed {
 
     /// Ends the stream with events that no reader loses.
     pub(crate) fn close(&self, last: Vec<Line>) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let frames = self.number_closing(&mut state, &last);
         state.readers.close(&frames, Closure::Complete);
         state.closure = Some(Closure::Complete);
@@ -105,7 +105,7 @@ impl Feed {
 
     /// Breaks the readers' connections, which tells them to come back.
     pub(crate) fn break_off(&self) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.readers.close(&[], Closure::BrokenOff);
         state.closure = Some(Closure::BrokenOff);
     }
@@ -113,7 +113,7 @@ impl Feed {
     /// Reads what follows the event with the id `after`, or without one what is still to come. Any id that is not
     /// of this feed, such as `-1`, stands for its start.
     pub(crate) fn join(&self, after: Option<&str>) -> Reader {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let backlog = match self.epoch.as_deref().zip(after) {
             Some((epoch, id)) => {
                 let seen = id.strip_prefix(epoch).and_then(|rest| rest.strip_prefix('-')?.parse().ok());

@@ -1,11 +1,10 @@
 //! Queues that never make their sender wait: a reader that falls behind loses the oldest of what it can spare.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
-
-use crate::lock;
 
 pub(crate) trait Post: Clone {
     fn weight(&self) -> usize;
@@ -109,7 +108,7 @@ impl<T: Post> Mailbox<T> {
     }
 
     pub(crate) fn try_take(&self) -> Option<Taken<T>> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.0.take().or(state.1.map(Taken::Closed))
     }
 
@@ -147,7 +146,7 @@ impl<T: Post> Audience<T> {
 
     pub(crate) fn send(&self, post: &T) {
         for mailbox in self.0.iter().filter_map(Weak::upgrade) {
-            lock(&mailbox.state).0.push(post.clone());
+            mailbox.state.lock().0.push(post.clone());
             mailbox.changed.notify_one();
         }
     }
@@ -155,14 +154,14 @@ impl<T: Post> Audience<T> {
     /// Counts posts that were lost before they got here.
     pub(crate) fn miss(&self, count: u64) {
         for mailbox in self.0.iter().filter_map(Weak::upgrade) {
-            lock(&mailbox.state).0.miss(count);
+            mailbox.state.lock().0.miss(count);
             mailbox.changed.notify_one();
         }
     }
 
     pub(crate) fn close(&mut self, last: &[T], closure: Closure) {
         for mailbox in self.0.drain(..).filter_map(|mailbox| mailbox.upgrade()) {
-            let mut state = lock(&mailbox.state);
+            let mut state = mailbox.state.lock();
             last.iter().for_each(|post| state.0.append(post.clone()));
             state.1 = Some(closure);
             mailbox.changed.notify_one();

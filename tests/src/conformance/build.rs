@@ -1,13 +1,14 @@
 //! Turning a case's description into a compiled graph.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use graph_core::{
     Channels, Command, Context, END, Goto, Graph, Node, NodeError, NodeResult, Result, Retry, START,
     StateGraph, Target, Update,
 };
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Map, Value, from_value};
 
 use super::case::{GraphSpec, GuardedOp, NodeSpec, Op, Sources, TargetSpec};
@@ -29,7 +30,7 @@ pub(super) struct SharedCounters(Arc<Mutex<Counters>>);
 
 impl SharedCounters {
     pub(super) fn lock(&self) -> MutexGuard<'_, Counters> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

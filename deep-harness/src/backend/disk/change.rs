@@ -2,14 +2,14 @@
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard};
 
 use cap_std::fs::{File, Metadata, OpenOptions};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::jail::{Jail, Place};
 use super::read;
 use crate::backend::BackendErrorKind::{Denied, NotDirectory};
-use crate::backend::{BackendError, BackendResult, Edit, MAX_FILE_BYTES, VirtualPath, lock, stripe};
+use crate::backend::{BackendError, BackendResult, Edit, MAX_FILE_BYTES, VirtualPath, stripe};
 
 pub(super) fn write(place: &Place, bytes: &[u8]) -> BackendResult<()> {
     let _turn = turn(place);
@@ -37,7 +37,7 @@ pub(super) fn delete(jail: &Jail, path: &VirtualPath) -> BackendResult<()> {
 /// By real path and for the whole process, so it holds across links, and across backends on one folder.
 fn turn(place: &Place) -> MutexGuard<'static, ()> {
     static TURNS: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];
-    lock(stripe(&TURNS, place.real.as_os_str().as_encoded_bytes()))
+    stripe(&TURNS, place.real.as_os_str().as_encoded_bytes()).lock()
 }
 
 /// Writes a file beside the target and renames it, so that neither a reader nor a crash meets half of it.

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::{panic, thread, vec};
 
 use cap_std::fs::Dir;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
+use parking_lot::Mutex;
 
 use super::jail::{Jail, Place};
 use super::read::{self, kind_of};
@@ -14,7 +15,7 @@ use crate::backend::BackendErrorKind::{NotText, SpecialFile};
 use crate::backend::page::{SNIFFED_BYTES, looks_binary};
 use crate::backend::search::{Collector, Hit};
 use crate::backend::{BackendResult, EntryKind, FileMatches, Found, Grep, MAX_FILE_BYTES};
-use crate::backend::{Partial, Search, VirtualPath, lock};
+use crate::backend::{Partial, Search, VirtualPath};
 
 /// The most files that a thread takes at a time.
 const SHARE: usize = 64;
@@ -54,7 +55,7 @@ pub(super) fn grep(jail: &Jail, search: &Search, grep: &Grep) -> BackendResult<F
                 .try_for_each(|other| other.join().unwrap_or_else(|why| panic::resume_unwind(why)).map(drop))
         })?;
     }
-    Ok(lock(&shares).take_results(search))
+    Ok(shares.lock().take_results(search))
 }
 
 /// Breadth first, so that a search which is cut short has covered the files nearest to its root.
@@ -163,7 +164,7 @@ impl<'a> Scanner<'a> {
     /// Searches at most `most` shares, and says whether there may be more.
     fn work(&mut self, shares: &Mutex<Shares<'_>>, most: usize) -> BackendResult<bool> {
         for _ in 0..most {
-            let Some(Share { number, folder, files }) = lock(shares).next()? else { return Ok(false) };
+            let Some(Share { number, folder, files }) = shares.lock().next()? else { return Ok(false) };
             // Opened once, so that no file's whole path is resolved again.
             let opened = folder.dir.open_dir(&folder.relative);
             let mut found = Collector::new(self.search);
@@ -173,7 +174,7 @@ impl<'a> Scanner<'a> {
                     found.tolerate(file, scanned)?;
                 }
             }
-            lock(shares).hand_in(number, found.finish(), self.search.max_results());
+            shares.lock().hand_in(number, found.finish(), self.search.max_results());
         }
         Ok(true)
     }

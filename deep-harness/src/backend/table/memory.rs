@@ -1,10 +1,11 @@
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use graph_core::Reducer;
 use graph_core::reducer::Merge;
+use parking_lot::Mutex;
 
 use super::{FileData, Planned, Reach, Table, Tree, table_backend};
-use crate::backend::{BackendResult, Scope, VirtualPath, lock};
+use crate::backend::{BackendResult, Scope, VirtualPath};
 
 /// Keeps files in this process, outside any checkpoint. Its clones share them.
 #[derive(Clone, Debug, Default)]
@@ -19,7 +20,7 @@ impl MemoryBackend {
 
 impl Table for MemoryBackend {
     async fn load(&self, _: &Scope, _: &VirtualPath, _: Reach) -> BackendResult<Tree> {
-        Ok(lock(&self.0).clone())
+        Ok(self.0.lock().clone())
     }
 
     async fn change<T: Send>(
@@ -29,7 +30,7 @@ impl Table for MemoryBackend {
         _: Reach,
         plan: impl Fn(&Tree) -> Planned<T> + Send + Sync,
     ) -> BackendResult<T> {
-        let mut tree = lock(&self.0);
+        let mut tree = self.0.lock();
         let (result, edits) = plan(&tree)?;
         Merge::reduce(&mut tree.0, edits).map_err(graph_core::Error::from)?;
         Ok(result)

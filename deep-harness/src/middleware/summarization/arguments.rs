@@ -1,11 +1,12 @@
 //! Shortening the long arguments of old calls.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use deep_models::{Message, ToolCall};
 use graph_core::reducer::KeepLast;
 use graph_core::{Channel, Text};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::draft::Draft;
@@ -119,7 +120,7 @@ impl ArgumentTruncation {
         if !message.tool_calls().iter().any(|call| self.covers(call)) {
             return None;
         }
-        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = self.cache.lock();
         // A digest leaves out the id, and another thread's message can say the same.
         let is_its = |known: &&Option<Message>| known.as_ref().is_none_or(|known| known.id() == message.id());
         if let Some(known) = cache.get(&message.digest()).filter(is_its) {

@@ -14,7 +14,7 @@ use crate::run::driver::End;
 use crate::run::schedule::Planned;
 use crate::run::task::{Stop, StopReason, judge};
 use crate::state::Writes;
-use crate::{CheckpointId, Error, ErrorKind, Result, TaskId, Text, lock};
+use crate::{CheckpointId, Error, ErrorKind, Result, TaskId, Text};
 
 /// How a task ended today.
 struct Played {
@@ -170,12 +170,12 @@ impl Driver {
             recorded.attempt.take_if(|_| finished);
             let tape =
                 Arc::new(Tape::new(spot.clone(), self.live.state.clone(), finished, recorded.into_tape()));
-            lock(&replayer.tapes).insert(id.clone(), tape.clone());
+            replayer.tapes.lock().insert(id.clone(), tape.clone());
             let mut running = self.start(index, node, payload);
             plays.push(async move {
                 let returned = tape.halted.run_until_cancelled(poll_fn(|waking| running.poll(waking))).await;
                 let task = running.end();
-                lock(&replayer.tapes).remove(&id);
+                replayer.tapes.lock().remove(&id);
                 let end = match (tape.take_halt(), returned) {
                     (None, Some(returned)) => {
                         let used = if finished { tape.check_used(&task) } else { Ok(()) };

@@ -1,17 +1,17 @@
 //! A replica's rounds, which finish what a crash left half done and learn of runs that the dispatcher has dropped.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 
 use futures::StreamExt;
 use graph_core::storage::Claim;
 use graph_core::{Result, ThreadId};
+use parking_lot::Mutex;
 
 use super::Pool;
 use super::line::{Entry, Line, SEIZED};
 use crate::dispatch::Standing;
-use crate::lock;
 use crate::runs::execute::Finish;
 use crate::runs::record::{Failure, RunId};
 use crate::runs::tenancy;
@@ -48,12 +48,12 @@ impl Patrol {
     async fn round(&self, number: u64, confirmed: &mut Confirmed) -> Result<()> {
         let pool = &self.pool;
         if let Some(claim) = tenancy::claim_for_pool(&pool.books).await? {
-            *lock(&self.claim) = Some(claim);
+            *self.claim.lock() = Some(claim);
         }
         let lines = pool.lines.all().await?;
         let entries = || lines.iter().flat_map(|(_, line)| line.iter().flat_map(|line| &line.runs));
         let running = entries().filter(|entry| entry.is_with_worker()).count();
-        *lock(&self.census) = (running, entries().count() - running);
+        *self.census.lock() = (running, entries().count() - running);
 
         let busy: HashSet<_> = lines.iter().map(|(thread, _)| thread.clone()).collect();
         let firsts = lines.iter().filter_map(|(_, line)| line.as_ref().ok()?.runs.first());

@@ -1,11 +1,12 @@
 //! A server of a pool. It keeps nothing of a run that another replica could not read too.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use graph_core::ThreadId;
 use graph_core::storage::async_trait;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +14,6 @@ use super::line::{Attempts, Entry, Line};
 use super::patrol::Patrol;
 use super::remote::{Remote, Start};
 use super::{Links, Pool, follower};
-use crate::lock;
 use crate::reply::{Refusal, Reply};
 use crate::runs::books::Books;
 use crate::runs::follow::Following;
@@ -194,7 +194,7 @@ impl Host for Replica {
             () = hurry => {}
         }
         self.drained.cancel();
-        let claim = lock(&self.patrol.claim).take();
+        let claim = self.patrol.claim.lock().take();
         tenancy::leave(&self.pool.books, claim).await;
     }
 
@@ -203,7 +203,7 @@ impl Host for Replica {
     }
 
     fn load(&self) -> (usize, usize) {
-        *lock(&self.patrol.census)
+        *self.patrol.census.lock()
     }
 }
 

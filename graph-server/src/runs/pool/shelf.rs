@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use graph_core::storage::now_ms;
 use graph_core::store::{Item, Listing, RESERVED, Search};
 use graph_core::{Interrupt, Result, Store, ThreadId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::line::Line;
-use crate::protocol::now_ms;
 use crate::runs::ending::{Ending, Output};
 use crate::runs::ledger::{decode, encode, parse};
 use crate::runs::record::{Finished, Job, RunId};

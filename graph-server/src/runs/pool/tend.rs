@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use graph_core::storage::now_ms;
 use graph_core::{Error, ErrorKind, Result, ThreadId};
 
 use super::Pool;
 use super::hold::Hold;
 use super::line::{Entry, SEIZED};
 use crate::dispatch::Standing;
-use crate::protocol::now_ms;
 use crate::runs::ending::Ending;
 use crate::runs::execute::{Finish, Progress};
 

@@ -1,13 +1,13 @@
 //! A run of this process, between its acceptance and its end.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use graph_core::storage::async_trait;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::lane::Lane;
-use crate::lock;
 use crate::reply::Reply;
 use crate::runs::ending::End;
 use crate::runs::host::Active;
@@ -49,11 +49,11 @@ impl Local {
 
     /// As the ledger has them.
     pub(super) fn deaths(&self) -> u32 {
-        *lock(&self.deaths)
+        *self.deaths.lock()
     }
 
     pub(super) fn set_deaths(&self, deaths: u32) {
-        *lock(&self.deaths) = deaths;
+        *self.deaths.lock() = deaths;
     }
 
     pub(super) fn end(&self, end: End) {
@@ -61,11 +61,11 @@ impl Local {
     }
 
     pub(super) fn stop(&self) -> Option<Stop> {
-        *lock(&self.stop)
+        *self.stop.lock()
     }
 
     pub(super) fn request_stop(&self, stop: Stop) {
-        let mut current = lock(&self.stop);
+        let mut current = self.stop.lock();
         *current = (*current).max(Some(stop));
         self.stopped.cancel();
     }
@@ -78,7 +78,7 @@ impl Active for Local {
     }
 
     fn info(&self) -> RunInfo {
-        lock(&self.info).clone()
+        self.info.lock().clone()
     }
 
     async fn ended(&self) -> End {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use graph_core::storage::now_ms;
 use graph_core::{ErrorKind, Result};
 
 use super::Single;
 use super::active::Local;
 use super::load::Share;
-use crate::lock;
-use crate::protocol::{now, now_ms};
+use crate::protocol::now;
 use crate::runs::ending::{End, Ending};
 use crate::runs::execute::{self, Attempt, Finish, Progress};
 use crate::runs::follow::Activity;
@@ -110,14 +110,14 @@ impl Conductor {
     }
 
     fn set_running(&self) {
-        let mut info = lock(&self.run.info);
+        let mut info = self.run.info.lock();
         (info.status, info.updated_at) = (RunStatus::Running, now());
         self.run.lane.announce(Activity::Status(info.run_id, info.status));
     }
 
     /// Leaves it in the ledger for the next server.
     fn suspend(&self) {
-        lock(&self.run.info).status = RunStatus::Pending;
+        self.run.info.lock().status = RunStatus::Pending;
         self.run.feed.break_off();
         self.run.end(End::Suspended);
     }
@@ -145,7 +145,7 @@ impl Conductor {
         let last_words = narrator.finish(&ending);
         if is_temporary || run.feed.is_resumable() {
             let result = is_temporary.then(|| ending.result());
-            lock(&runs.recent).keep(Past { run: finished, result }, run.feed.clone());
+            runs.recent.lock().keep(Past { run: finished, result }, run.feed.clone());
         }
         let ending = Arc::new(ending);
         runs.metrics.count_run(ending.run.status);

@@ -1,12 +1,12 @@
 //! A thread's unfinished runs, in order, and those who follow them.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use graph_core::ThreadId;
+use parking_lot::Mutex;
 
 use super::active::Local;
-use crate::lock;
 use crate::runs::follow::{Activity, Followers};
 use crate::runs::record::RunId;
 
@@ -16,7 +16,7 @@ pub(super) struct Lanes(Arc<Mutex<HashMap<ThreadId, Weak<Lane>>>>);
 
 impl Lanes {
     pub(super) fn open(&self, thread: &ThreadId) -> Arc<Lane> {
-        let mut lanes = lock(&self.0);
+        let mut lanes = self.0.lock();
         if let Some(lane) = lanes.get(thread).and_then(Weak::upgrade) {
             return lane;
         }
@@ -27,7 +27,7 @@ impl Lanes {
     }
 
     pub(super) fn runs(&self, thread: &ThreadId) -> Vec<Arc<Local>> {
-        let lane = lock(&self.0).get(thread).and_then(Weak::upgrade);
+        let lane = self.0.lock().get(thread).and_then(Weak::upgrade);
         lane.map(|lane| lane.runs()).unwrap_or_default()
     }
 
@@ -36,12 +36,12 @@ impl Lanes {
     }
 
     fn all(&self) -> Vec<Arc<Lane>> {
-        lock(&self.0).values().filter_map(Weak::upgrade).collect()
+        self.0.lock().values().filter_map(Weak::upgrade).collect()
     }
 
     /// Lets go of the runs that a drain has left, each of which holds its lane in turn.
     pub(super) fn clear(&self) {
-        self.all().iter().for_each(|lane| lock(&lane.runs).clear());
+        self.all().iter().for_each(|lane| lane.runs.lock().clear());
     }
 }
 
@@ -57,16 +57,16 @@ pub(super) struct Lane {
 impl Lane {
     /// Oldest first.
     pub(super) fn runs(&self) -> Vec<Arc<Local>> {
-        lock(&self.runs).iter().cloned().collect()
+        self.runs.lock().iter().cloned().collect()
     }
 
     /// The place after the last run's; `None` if the thread is idle.
     pub(super) fn next_place(&self) -> Option<u64> {
-        lock(&self.runs).back().map(|last| last.place + 1)
+        self.runs.lock().back().map(|last| last.place + 1)
     }
 
     pub(super) fn push(&self, run: Arc<Local>) {
-        let mut runs = lock(&self.runs);
+        let mut runs = self.runs.lock();
         if runs.is_empty() {
             run.turn.notify_one();
         }
@@ -74,7 +74,7 @@ impl Lane {
     }
 
     pub(super) fn remove(&self, id: RunId) {
-        let mut runs = lock(&self.runs);
+        let mut runs = self.runs.lock();
         if let Some(index) = runs.iter().position(|run| run.id == id) {
             runs.remove(index);
         }
@@ -84,13 +84,13 @@ impl Lane {
     }
 
     pub(super) fn announce(&self, activity: Activity) {
-        lock(&self.followers).tell(activity);
+        self.followers.lock().tell(activity);
     }
 }
 
 impl Drop for Lane {
     fn drop(&mut self) {
-        let mut lanes = lock(&self.lanes.0);
+        let mut lanes = self.lanes.0.lock();
         // A new lane may have taken its place already.
         if lanes.get(&self.thread).is_some_and(|lane| lane.strong_count() == 0) {
             lanes.remove(&self.thread);

@@ -8,12 +8,13 @@ mod load;
 mod recent;
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use graph_core::ThreadId;
 use graph_core::storage::{Claim, async_trait};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::lane::Lanes;
@@ -25,7 +26,6 @@ use super::host::{Accepted, Active, Host, Past};
 use super::order::Order;
 use super::record::{RunId, RunInfo, Stop};
 use super::{stopping, tenancy};
-use crate::lock;
 use crate::metrics::Metrics;
 use crate::reply::Reply;
 use crate::settings::Settings;
@@ -100,18 +100,18 @@ impl Host for Single {
     }
 
     async fn temporary(&self, id: RunId) -> Reply<Option<Past>> {
-        Ok(lock(&self.recent).get(id).map(|(past, _)| past.clone()).filter(|past| past.result.is_some()))
+        Ok(self.recent.lock().get(id).map(|(past, _)| past.clone()).filter(|past| past.result.is_some()))
     }
 
     async fn replay(&self, run: &RunInfo, after: Option<&str>) -> Reply<Option<Reader>> {
-        Ok(lock(&self.recent).get(run.run_id).map(|(_, feed)| feed.join(after)))
+        Ok(self.recent.lock().get(run.run_id).map(|(_, feed)| feed.join(after)))
     }
 
     async fn follow(&self, thread: &ThreadId, only: Option<RunId>) -> Reply<Following> {
         let lane = self.lanes.open(thread);
         // No run begins or ends meanwhile, so each ending is either in the ledger or still to come.
         let gate = lane.gate.lock().await;
-        let mailbox = lock(&lane.followers).admit(only);
+        let mailbox = lane.followers.lock().admit(only);
         let feed = ThreadFeed { mailbox, closed: self.drained.clone(), _source: Box::new(lane.clone()) };
         let mut unfinished: Vec<_> = lane.runs().iter().map(|run| run.info()).collect();
         unfinished.retain(|run| only.is_none_or(|only| run.run_id == only));
@@ -141,7 +141,7 @@ impl Host for Single {
         self.out_of_grace.cancel();
         let _ = tokio::time::timeout(LAST_COMMITS, self.load.emptied()).await;
         self.drained.cancel();
-        let claim = lock(&self.claim).take();
+        let claim = self.claim.lock().take();
         tenancy::leave(&self.books, claim).await;
     }
 
