@@ -1,6 +1,6 @@
 //! The questions of an agent and all its sub-agents, as one list of requests with one list of decisions.
 
-use deep_harness::{ApprovalRequest, ApprovalResponse, Decision};
+use deep_harness::{ApprovalRequest, ApprovalResponse, Decision, DecisionKind};
 use graph_core::{Interrupt, InterruptId};
 
 use crate::exit::{Failure, Result};
@@ -46,9 +46,14 @@ impl Pending {
         terminal::print_json(&all)
     }
 
-    /// The `--decisions` that approve everything.
-    pub(crate) fn approve_all(&self) -> String {
-        serde_json::json!(vec![Decision::Approve; self.len()]).to_string()
+    /// How to go on with `resume_command`: by approving everything, where the rules allow that.
+    pub(crate) fn advice(&self, resume_command: &str) -> String {
+        let mut reviews = self.0.iter().flat_map(|(_, request)| &request.review_configs);
+        if !reviews.all(|review| review.allowed_decisions.contains(&DecisionKind::Approve)) {
+            return format!("To decide: {resume_command} --decisions JSON; {FORMS}");
+        }
+        let approvals = serde_json::json!(vec![Decision::Approve; self.len()]);
+        format!("To approve: {resume_command} --decisions '{approvals}'")
     }
 
     /// Gives each question its share of the decisions. The agent checks them before it stores any.

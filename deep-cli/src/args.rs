@@ -38,28 +38,32 @@ pub(crate) enum Command {
     Run(run::RunFlags),
     /// Carry on after an approval request, a failure, a crash or a fork
     Resume(run::ResumeFlags),
+    /// Write a commented agent.toml
+    Init(init::InitFlags),
+    /// Let the workspace's agent.toml run programs, reach files outside it, and send keys to its URLs
+    Trust(trust::TrustFlags),
+    /// Connect to the MCP servers, and list their tools
+    Tools(tools::ToolsFlags),
     /// Serve the agent to LangGraph's clients, with the inspector
     Serve(serve::ServeFlags),
     /// Do the runs that `serve --temporal` accepts, as one of a pool
     Worker(worker::WorkerFlags),
+    /// Browse any graph's database in a web page, read-only
+    Inspect(inspect::InspectFlags),
     /// List the threads, most recent last
     Threads(threads::ThreadsFlags),
     /// List a thread's checkpoints, oldest first
     History(history::HistoryFlags),
     /// Show a thread's state, now or at a checkpoint
     Show(show::ShowFlags),
-    /// Browse any graph's database in a web page, read-only
-    Inspect(inspect::InspectFlags),
-    /// Copy a checkpoint to a new thread, with or without changes
-    Fork(fork::ForkFlags),
-    /// Connect to the MCP servers, and list their tools
-    Tools(tools::ToolsFlags),
-    /// Let the workspace's agent.toml run programs, reach files outside it, and send keys to its URLs
-    Trust(trust::TrustFlags),
     /// Show what differs between two checkpoints, and which task changed it
     Diff(diff::DiffFlags),
     /// Name a checkpoint, or list the names
     Bookmark(bookmark::BookmarkFlags),
+    /// Copy a checkpoint to a new thread, with or without changes
+    Fork(fork::ForkFlags),
+    /// Check today's settings against a thread's record, offline
+    Replay(replay::ReplayFlags),
     /// Print a thread as JSON Lines
     Export(transfer::ExportFlags),
     /// Add an exported thread to the database
@@ -70,10 +74,6 @@ pub(crate) enum Command {
     Delete(remove::DeleteFlags),
     /// Verify the database, and name what is damaged
     Check(check::CheckFlags),
-    /// Check today's settings against a thread's record, offline
-    Replay(replay::ReplayFlags),
-    /// Write a commented agent.toml
-    Init(init::InitFlags),
     /// Print the script that gives a shell completions
     Completions(completions::CompletionsFlags),
 }

@@ -18,7 +18,7 @@ pub(crate) struct ListenFlags {
     #[arg(long, value_name = "IP", default_value_t = DEFAULT_ADDRESS.ip(), value_parser = parse_host)]
     host: IpAddr,
     /// The port; 0 takes a free one
-    #[arg(long, default_value_t = DEFAULT_ADDRESS.port())]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_ADDRESS.port())]
     port: u16,
     /// A name that clients reach the server by; may be repeated
     #[arg(long, value_name = "NAME")]

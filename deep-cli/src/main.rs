@@ -14,9 +14,12 @@ mod listen;
 mod pool;
 mod session;
 mod signals;
+#[cfg(test)]
+mod surface;
 #[cfg(feature = "otel")]
 mod telemetry;
 mod terminal;
+mod text_file;
 mod warnings;
 
 use std::process::ExitCode;

@@ -79,8 +79,8 @@ impl Input {
 
     /// Lets the user change a text: on the line, or in their own editor if it has several.
     pub(super) async fn revise(&mut self, text: &str) -> Result<Typed> {
-        let own_editor =
-            ["VISUAL", "EDITOR"].into_iter().find_map(|name| shlex::split(&std::env::var(name).ok()?));
+        let words = |name| shlex::split(&std::env::var(name).ok()?).filter(|words| !words.is_empty());
+        let own_editor = ["VISUAL", "EDITOR"].into_iter().find_map(words);
         let Some([program, arguments @ ..]) = own_editor.as_deref().filter(|_| text.contains('\n')) else {
             return self.read("edit> ", text).await;
         };

@@ -57,7 +57,8 @@ pub(crate) async fn chat(flags: ChatFlags) -> Result<Exit> {
             trusted: BTreeSet::new(),
             listed: Vec::new(),
         };
-        let record = if flags.continues { chat.threads().await?.pop() } else { chat.thread.record().await? };
+        let record =
+            if flags.continues { chat.threads(1).await?.pop() } else { chat.thread.record().await? };
         record.iter().try_for_each(|record| session::ensure_own(record, &chat.graph))?;
         if chat.input.is_person() {
             say(
@@ -168,7 +169,7 @@ impl Chat<'_> {
             turns::recap(&now.state);
         }
         match record.status {
-            Status::Done => {}
+            Status::Done | Status::Empty => {}
             Status::Running => return Err(Failure::busy()),
             Status::Paused if !now.interrupts.is_empty() => return self.retry().await,
             _ => say(Style::Yellow, "Its last turn is unfinished, and /retry goes on with it."),
@@ -191,10 +192,10 @@ impl Chat<'_> {
         }
     }
 
-    /// This agent's threads, the most recent last.
-    async fn threads(&self) -> Result<Vec<ThreadRecord>> {
-        let all = self.database.threads().await?.into_iter();
-        Ok(all.filter(|thread| thread.graph == self.graph.name()).collect())
+    /// This agent's most recent threads, the last of them last.
+    async fn threads(&self, most: usize) -> Result<Vec<ThreadRecord>> {
+        let recent = self.database.archive.search().graph(self.graph.name()).limit(most).await?;
+        Ok(recent.into_iter().rev().collect())
     }
 }
 

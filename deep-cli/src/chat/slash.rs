@@ -132,10 +132,9 @@ impl Chat<'_> {
     }
 
     async fn list_threads(&mut self) -> Result<()> {
-        let threads = self.threads().await?;
-        let recent = &threads[threads.len().saturating_sub(PAGE)..];
+        let recent = self.threads(PAGE).await?;
         let mut table = Table::new(["", "STATUS", "UPDATED", "ABOUT"]);
-        for (number, thread) in (1..).zip(recent) {
+        for (number, thread) in (1..).zip(&recent) {
             let here = if thread.id == *self.thread.id() { "*" } else { "" };
             let about = about(&self.database.archive, thread).await.unwrap_or_default();
             table.row([format!("{number}{here}"), thread.status.to_string(), time(thread.updated_ms), about]);

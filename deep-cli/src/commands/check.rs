@@ -1,3 +1,4 @@
+use clap::builder::NonEmptyStringValueParser;
 use graph_core::ErrorKind;
 use graph_core::housekeeping::Checked;
 use graph_core::storage::Damage;
@@ -13,7 +14,7 @@ pub(crate) struct CheckFlags {
     #[command(flatten)]
     place: Place,
     /// Only this thread [default: the whole database]
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     thread: Option<String>,
     /// Print JSON
     #[arg(long)]
@@ -21,6 +22,7 @@ pub(crate) struct CheckFlags {
 }
 
 pub(crate) async fn check(args: CheckFlags) -> Result<Exit> {
+    args.place.ensure_used()?;
     let mut checked = Checked::default();
     match Database::open(args.place.database()?, Access::Read).await {
         Ok(database) => {

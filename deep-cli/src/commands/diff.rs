@@ -1,3 +1,4 @@
+use clap::builder::NonEmptyStringValueParser;
 use graph_core::diff::{Author, Change, ChannelDiff, Part};
 use graph_core::{START, ThreadId};
 use serde_json::{Value, json};
@@ -22,7 +23,7 @@ pub(crate) struct DiffFlags {
     #[arg(value_name = "B")]
     to: Option<String>,
     /// The thread that B is in [default: the same]
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     other: Option<String>,
     /// Print JSON, with nothing shortened
     #[arg(long)]

@@ -9,10 +9,14 @@ use crate::database::{Access, Database};
 use crate::exit::{Exit, Result};
 use crate::listen::ListenFlags;
 
+/// Not the port of `serve`, so that both can be up at once.
+const DEFAULT_PORT: &str = "2025";
+
 #[derive(clap::Args)]
+#[command(mut_arg("port", |port| port.default_value(DEFAULT_PORT)))]
 pub(crate) struct InspectFlags {
     /// Any graph's database; the same as --db
-    #[arg(conflicts_with = "db")]
+    #[arg(value_name = "FILE|URL", conflicts_with = "db")]
     file: Option<PathBuf>,
     #[command(flatten)]
     place: Place,

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use clap::ArgGroup;
+use clap::builder::NonEmptyStringValueParser;
 use graph_core::housekeeping::{Keep, Prune, Pruned};
-use graph_core::{Archive, ErrorKind, ThreadId};
+use graph_core::{Archive, ErrorKind, Status, ThreadId};
 use serde_json::json;
 
 use super::threads::Filters;
@@ -17,7 +18,7 @@ use crate::terminal::{self, counted, joined};
 #[command(group(ArgGroup::new("rule").required(true).multiple(true)))]
 pub(crate) struct PruneFlags {
     /// Only this thread [default: every thread]
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     thread: Option<String>,
     /// Keep the newest N checkpoints of each graph
     #[arg(long, value_name = "N", group = "rule")]
@@ -32,7 +33,7 @@ pub(crate) struct PruneFlags {
 #[derive(clap::Args)]
 pub(crate) struct DeleteFlags {
     /// The thread; or choose threads with the filters
-    #[arg(long, value_name = "ID", conflicts_with = "Filters")]
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new(), conflicts_with = "Filters")]
     thread: Option<String>,
     #[command(flatten)]
     filters: Filters,
@@ -110,15 +111,19 @@ pub(crate) async fn delete(args: DeleteFlags) -> Result<Exit> {
     Database::with(&removal.place, removal.access(), async |database| {
         let archive = &database.archive;
         let chosen = match args.thread.as_deref() {
-            Some(id) if removal.dry_run => vec![database.thread(Some(id)).await?.id],
             // Its record is not read, since a damaged thread can be deleted too.
-            Some(id) => vec![id.into()],
-            None => args.filters.search(archive).await?.into_iter().map(|record| record.id).collect(),
+            Some(id) if !removal.dry_run => vec![(id.into(), None)],
+            Some(id) => vec![(id.into(), Some(database.thread(Some(id)).await?.status))],
+            None => args.filters.search(archive).await?.into_iter().map(|t| (t.id, Some(t.status))).collect(),
         };
-        let (mut deleted, mut busy) = (Vec::new(), Vec::new());
-        for thread in chosen {
-            match if removal.dry_run { Ok(()) } else { archive.delete(&thread).await } {
-                Ok(()) if removal.dry_run => deleted.push(thread),
+        let (mut deleted, mut busy) = (Vec::<ThreadId>::new(), Vec::new());
+        for (thread, status) in chosen {
+            if removal.dry_run {
+                let list = if status == Some(Status::Running) { &mut busy } else { &mut deleted };
+                list.push(thread);
+                continue;
+            }
+            match archive.delete(&thread).await {
                 Ok(()) => {
                     graph_server::forget_runs(database.storage.clone(), &thread).await?;
                     deleted.push(thread);

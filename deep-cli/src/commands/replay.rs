@@ -36,7 +36,7 @@ pub(crate) async fn replay(args: ReplayFlags) -> Result<Exit> {
             terminal::note("This thread has been pruned, so only the steps that are left are replayed.");
         }
         let recording = Recording::read(&database.archive, &record.id).await?;
-        let agent = config::setup_with(&args.agent, place, config::Access::Offline(recording)).await?.agent;
+        let agent = config::setup_with(&args.agent, place, Some(recording)).await?.agent;
         session::ensure_own(&record, &agent)?;
         let thread = session::attach(agent, database).thread(&record.id);
         let replay = match &args.until {
@@ -87,10 +87,13 @@ fn report(args: &ReplayFlags, thread: &ThreadId, replayed: &Replayed<Channels>) 
 }
 
 async fn go_live(args: ReplayFlags, from: &ThreadId, difference: &Difference, to: String) -> Result<Exit> {
+    // First, so that a missing key or consent leaves no fork behind.
+    let agent = config::agent(&args.agent, &args.target.place).await?;
     Database::with(&args.target.place, Access::Write, async |database| {
         Ok(database.archive.fork(from, &difference.checkpoint, to.as_str(), []).await?)
     })
     .await?;
     terminal::note(format_args!("Going on live as the thread {to}. Files on disk are not rewound."));
-    super::run::resume_fork(args.target.place, to, args.agent, args.json).await
+    let fork = Target { thread: Some(to), ..args.target };
+    super::run::resume_fork(agent, fork, args.agent, args.json).await
 }

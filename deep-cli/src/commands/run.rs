@@ -3,18 +3,21 @@
 use std::io::{self, IsTerminal};
 
 use clap::builder::NonEmptyStringValueParser;
-use deep_harness::Agent;
+use deep_harness::{Agent, Decision};
 use graph_core::{Channels, Interrupt, Run, Status, Thread, ThreadId, Usage};
 use serde_json::{Value, json};
 
 use crate::approval::{Pending, parse_decisions};
 use crate::args::{AgentFlags, Place, Target};
-use crate::config;
 use crate::database::{Access, Database, hide_passwords};
 use crate::exit::{Exit, Failure, Result};
 use crate::session::{self, Watcher};
 use crate::signals::Signals;
 use crate::terminal::{self, Progress};
+use crate::{config, text_file};
+
+/// No larger value could be saved.
+const MAX_PROMPT_MIB: u64 = 64;
 
 #[derive(clap::Args)]
 pub(crate) struct RunFlags {
@@ -69,55 +72,63 @@ pub(crate) async fn run(args: RunFlags) -> Result<Exit> {
 }
 
 pub(crate) async fn resume(args: ResumeFlags) -> Result<Exit> {
+    let ResumeFlags { target, decisions, shared } = args;
     let ending = async {
-        let decisions = args.decisions.as_deref().map(parse_decisions).transpose()?;
-        let place = &args.target.place;
-        let agent = config::agent(&args.shared.agent, place).await?;
-        Database::with(place, Access::Write, async |database| {
-            let record = database.thread(args.target.thread.as_deref()).await?;
-            session::ensure_own(&record, &agent)?;
-            if record.status == Status::Running {
-                return Err(Failure::busy());
-            }
-            let job = Job::new(session::attach(agent, database).thread(&record.id), &args.shared, place);
-            job.announce(args.target.thread.is_none())?;
-            let (thread, now) = (&job.thread, job.thread.state().await?);
-            match (decisions, record.status) {
-                (Some(decisions), _) => {
-                    job.watch(thread.answer_each(Pending::new(&now.interrupts)?.answers(decisions)?)).await
-                }
-                (None, Status::Paused) if !now.interrupts.is_empty() => {
-                    job.ask(&now.interrupts, &Usage::default())
-                }
-                (None, Status::Done) => job.answer(&now.state, &Usage::default(), &Progress::default()),
-                (None, _) => job.watch(thread.resume()).await,
-            }
-        })
-        .await
+        let decisions = decisions.as_deref().map(parse_decisions).transpose()?;
+        let agent = config::agent(&shared.agent, &target.place).await?;
+        go_on(agent, &target, decisions, &shared).await
     };
-    args.shared.end(ending.await)
+    shared.end(ending.await)
 }
 
 /// `resume`, for a fork that another command has just made.
-pub(super) async fn resume_fork(place: Place, thread: String, agent: AgentFlags, json: bool) -> Result<Exit> {
-    let target = Target { place, thread: Some(thread) };
-    resume(ResumeFlags { target, decisions: None, shared: Shared { agent, json } }).await
+pub(super) async fn resume_fork(agent: Agent, fork: Target, flags: AgentFlags, json: bool) -> Result<Exit> {
+    let shared = Shared { agent: flags, json };
+    shared.end(go_on(agent, &fork, None, &shared).await)
+}
+
+async fn go_on(
+    agent: Agent,
+    target: &Target,
+    decisions: Option<Vec<Decision>>,
+    shared: &Shared,
+) -> Result<Ending> {
+    Database::with(&target.place, Access::Write, async |database| {
+        let record = database.thread(target.thread.as_deref()).await?;
+        session::ensure_own(&record, &agent)?;
+        if record.status == Status::Running {
+            return Err(Failure::busy());
+        }
+        let job = Job::new(session::attach(agent, database).thread(&record.id), shared, &target.place);
+        job.announce(target.thread.is_none())?;
+        let (thread, now) = (&job.thread, job.thread.state().await?);
+        match (decisions, record.status) {
+            (Some(decisions), _) => {
+                job.watch(thread.answer_each(Pending::new(&now.interrupts)?.answers(decisions)?)).await
+            }
+            (None, Status::Paused) if !now.interrupts.is_empty() => {
+                job.ask(&now.interrupts, &Usage::default())
+            }
+            (None, Status::Done) => job.answer(&now.state, &Usage::default(), &Progress::default()),
+            (None, _) => job.watch(thread.resume()).await,
+        }
+    })
+    .await
 }
 
 fn read_prompt(argument: Option<String>) -> Result<String> {
     let prompt = match argument {
         Some(prompt) if prompt != "-" => prompt,
         None if io::stdin().is_terminal() => String::new(),
-        _ => io::read_to_string(io::stdin())
+        _ => text_file::read(io::stdin(), MAX_PROMPT_MIB)
             .map_err(|error| Failure::usage(format!("cannot read the prompt from stdin: {error}")))?,
     };
-    let prompt = prompt.trim_start_matches('\u{feff}');
     if prompt.trim().is_empty() {
         return Err(Failure::usage(
             r#"the prompt is empty; give the task, as in `deepgraph run "Fix the typos"`, or pipe it in"#,
         ));
     }
-    Ok(prompt.to_owned())
+    Ok(prompt)
 }
 
 /// How the command ends, and the last line of `--json`.
@@ -191,11 +202,7 @@ impl<'a> Job<'a> {
         let pending = Pending::new(questions)?;
         if !self.flags.json {
             pending.print()?;
-            terminal::note(format_args!(
-                "To approve: {} --decisions '{}'",
-                self.resume_command,
-                pending.approve_all()
-            ));
+            terminal::note(pending.advice(&self.resume_command));
         }
         let (thread, all) = (self.thread.id(), pending.all());
         let result =

@@ -12,7 +12,7 @@ pub(crate) struct ToolsFlags {
     /// The folder that the agent works in
     #[arg(long, value_name = "DIR", default_value = ".")]
     workspace: PathBuf,
-    /// The agent's settings [default: agent.toml in the workspace]
+    /// The agent's settings [default: agent.toml in the workspace, if there is one]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Print JSON, with each tool's schema
@@ -31,9 +31,9 @@ pub(crate) async fn tools(flags: ToolsFlags) -> Result<Exit> {
         );
     } else {
         let mut table = Table::new(["TOOL", "DESCRIPTION"]);
-        tools.iter().for_each(|tool| {
-            table.row([tool.name().to_owned(), brief(tool.spec().description(), 70).to_string()])
-        });
+        tools
+            .iter()
+            .for_each(|tool| table.row([tool.name().to_owned(), brief(tool.spec().description(), 70)]));
         terminal::print(table)?;
     }
     Ok(Exit::Done)

@@ -1,14 +1,13 @@
 //! `[[async_subagents]]`
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
-use std::time::Duration;
 
 use deep_harness::middleware::{AsyncSubAgent, UpdateStrategy};
 use serde::{Deserialize, Serialize};
 
 use super::Configure;
-use super::trust::Request;
+use super::number::Timeout;
+use super::trust::{Request, shown_url};
 use crate::env;
 use crate::exit::{Failure, Result};
 
@@ -22,7 +21,7 @@ pub(super) struct RemoteAgent {
     #[serde(default)]
     headers: BTreeMap<String, String>,
     update_strategy: Option<UpdateStrategy>,
-    timeout: Option<NonZeroU32>,
+    timeout: Option<Timeout>,
 }
 
 impl RemoteAgent {
@@ -48,7 +47,7 @@ impl RemoteAgent {
         };
         drop(self.as_written().with_variables(noting));
         let with = if names.is_empty() { String::new() } else { format!(" and the variables {names:?}") };
-        let (url, name) = (self.url.split('?').next().unwrap_or_default(), &self.name);
+        let (url, name) = (shown_url(&self.url), &self.name);
         Request::new(format!("send tasks{with} to {url:?}, for the async sub-agent {name:?}"), self)
     }
 
@@ -56,9 +55,6 @@ impl RemoteAgent {
         AsyncSubAgent::new(&self.name, &self.description, &self.url, &self.graph_id)
             .set(&self.headers, |agent, (name, value)| agent.with_header(name, value))
             .set(self.update_strategy, AsyncSubAgent::with_update_strategy)
-            .set(
-                self.timeout.map(|seconds| Duration::from_secs(seconds.get().into())),
-                AsyncSubAgent::with_timeout,
-            )
+            .set(self.timeout.map(Into::into), AsyncSubAgent::with_timeout)
     }
 }

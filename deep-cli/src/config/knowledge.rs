@@ -40,7 +40,7 @@ pub(super) struct SkillOptions {
     more_note: Option<String>,
     budget: Option<usize>,
     max_bytes: Option<u64>,
-    part_bytes: Option<usize>,
+    max_part_bytes: Option<usize>,
 }
 
 impl SkillOptions {
@@ -52,7 +52,7 @@ impl SkillOptions {
             .set(self.more_note, Skills::with_more_note)
             .set(self.budget, Skills::with_budget)
             .set(self.max_bytes, Skills::with_max_bytes)
-            .set(self.part_bytes, Skills::with_max_part_bytes)
+            .set(self.max_part_bytes, Skills::with_max_part_bytes)
     }
 }
 

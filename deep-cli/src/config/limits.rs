@@ -1,14 +1,14 @@
 //! `[limits]` and `[budget]`
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use deep_harness::middleware::{self, Allowance, AtLimit, Middleware, ModelCallLimit, Price, ToolCallLimit};
 use serde::Deserialize;
 
 use super::Configure;
+use super::number::Amount;
 use super::parse::OneOrMany;
-use super::tools::ToolName;
+use super::tool_names::ToolName;
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
@@ -117,24 +117,5 @@ impl From<Amounts> for Allowance {
             .set(tokens, Self::with_tokens)
             .set(cost.map(|cost| cost.0), Self::with_cost)
             .set(seconds.map(Amount::seconds), Self::with_time)
-    }
-}
-
-/// A number that is finite and not negative. It is checked as it is read, so that a mistake has its line.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "f64")]
-pub(super) struct Amount(pub f64);
-
-impl Amount {
-    pub(super) fn seconds(self) -> Duration {
-        Duration::try_from_secs_f64(self.0).unwrap_or(Duration::MAX)
-    }
-}
-
-impl TryFrom<f64> for Amount {
-    type Error = &'static str;
-
-    fn try_from(number: f64) -> Result<Self, Self::Error> {
-        if number.is_finite() && number >= 0.0 { Ok(Self(number)) } else { Err("give a number, 0 or more") }
     }
 }

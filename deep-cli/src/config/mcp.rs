@@ -7,7 +7,7 @@ use deep_harness::Tool;
 use deep_harness::mcp::{McpSettings, tool_prefix};
 
 use super::backend::in_home;
-use super::trust::Request;
+use super::trust::{Request, shown_url};
 use crate::exit::{Failure, Result};
 use crate::{env, terminal};
 
@@ -81,7 +81,7 @@ impl Servers {
                     format!("start {words:?}{place}{with}")
                 }
                 (_, Some(url), names) if !names.is_empty() => {
-                    format!("send the variables {names:?} to {:?}", url.split('?').next().unwrap_or_default())
+                    format!("send the variables {names:?} to {:?}", shown_url(url))
                 }
                 _ => return None,
             };

@@ -3,11 +3,13 @@
 
 mod async_subagent;
 mod backend;
+mod codes;
 mod external;
 mod knowledge;
 mod limits;
 mod mcp;
 mod model;
+mod number;
 mod parse;
 mod pii;
 mod profile;
@@ -36,9 +38,9 @@ use serde::Deserialize;
 
 use self::async_subagent::RemoteAgent;
 use self::backend::{Host, Shell, Storage};
+use self::codes::ToolCode;
 use self::knowledge::{MemoryOptions, SkillFolder, SkillOptions};
 use self::limits::{Budget, Limits};
-pub(crate) use self::model::Access;
 use self::model::{ModelSpec, Models};
 use self::parse::Switch;
 use self::profile::{GeneralPurpose, Profile};
@@ -76,19 +78,24 @@ pub(crate) struct Setup<A = Agent> {
 
 /// As [`agent`], with those parts.
 pub(crate) async fn setup(flags: &AgentFlags, place: &Place) -> Result<Setup> {
-    setup_with(flags, place, Access::Online).await
+    setup_with(flags, place, None).await
 }
 
-/// As [`setup`], but it may be offline. The MCP tools are then the recorded ones, and no server is started.
-pub(crate) async fn setup_with(flags: &AgentFlags, place: &Place, access: Access) -> Result<Setup> {
+/// As [`setup`], but offline if there is a `recording`. The MCP tools are then the recorded ones, the models need no
+/// key, and no server or sandbox is started.
+pub(crate) async fn setup_with(
+    flags: &AgentFlags,
+    place: &Place,
+    recording: Option<Recording>,
+) -> Result<Setup> {
     let mut settings = Settings::read(flags.config.as_deref(), place)?;
     if settings.source.is_some() && !settings.is_named && !flags.quiet {
         terminal::note(format_args!("Using {}", settings.host.settings[0].display()));
     }
-    settings.host.recording = access.recording().cloned();
-    let tools = settings.resolve_tools(access.recording().map(Recording::tools)).await?;
+    let tools = settings.resolve_tools(recording.as_ref().map(Recording::tools)).await?;
+    settings.host.recording = recording;
     let Settings { config, host, .. } = settings;
-    let Setup { agent, backend, model, has_pii } = config.builder(&host, access).await?;
+    let Setup { agent, backend, model, has_pii } = config.builder(&host).await?;
     let invalid = |error| Failure::usage(format!("{}: {error}", host.settings[0].display()));
     Ok(Setup { agent: agent.tools(tools).build().map_err(invalid)?, backend, model, has_pii })
 }
@@ -112,7 +119,7 @@ struct Config {
     mcp_files: Vec<String>,
     search: Option<Search>,
     excluded_middleware: Vec<String>,
-    end_run_on: Vec<String>,
+    end_run_on: Vec<ToolCode>,
     permissions: Vec<Permission>,
     allow_unguarded_execute: bool,
     interrupt_on: InterruptOn,
@@ -151,9 +158,9 @@ struct Instructions {
 }
 
 impl Config {
-    async fn builder(self, host: &Host, access: Access) -> Result<Setup<DeepAgentBuilder>> {
+    async fn builder(self, host: &Host) -> Result<Setup<DeepAgentBuilder>> {
         let (window, texts) = (self.max_input_tokens.map(NonZeroUsize::get), self.instructions);
-        let models = Models::new(self.model, window, access)?;
+        let models = Models::new(self.model, window, host.recording.as_ref())?;
         let model = models.main()?;
         let model_name = deep_models::ChatModel::name(&model).to_owned();
         let backend = host.backend(self.backend, self.shell, self.routes).await?;
@@ -185,7 +192,7 @@ impl Config {
             .set(self.excluded_middleware, DeepAgentBuilder::without_middleware)
             .set(self.max_merged_lines, DeepAgentBuilder::max_merged_lines)
             .set(self.conflict_note, DeepAgentBuilder::conflict_note)
-            .set(self.end_run_on, DeepAgentBuilder::end_run_on)
+            .set(self.end_run_on, |agent, code| agent.end_run_on(code.0))
             .set(self.interrupt_on.rules(), DeepAgentBuilder::interrupt_on)
             .set(self.general_purpose, profile::set_general_purpose)
             .set(self.profiles, |agent, (key, profile)| agent.profile(&key, profile.into()));

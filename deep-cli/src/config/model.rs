@@ -3,7 +3,6 @@
 
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::time::Duration;
 
 use deep_harness::{RecordedModel, Recording};
 use deep_models::{ChatModel, Effort, Model, ModelBuilder, PromptCache, SendReasoning};
@@ -12,6 +11,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserializer};
 
 use super::Configure;
+use super::number::{Amount, Timeout};
 use crate::env;
 use crate::exit::{Failure, Result};
 
@@ -27,12 +27,12 @@ struct Table {
     api_key: Option<String>,
     api_key_env: Option<String>,
     region: Option<String>,
-    temperature: Option<f64>,
+    temperature: Option<Amount>,
     max_output_tokens: Option<NonZeroU32>,
     context_window: Option<NonZeroUsize>,
     stream: Option<bool>,
-    connect_timeout: Option<Seconds>,
-    idle_timeout: Option<Seconds>,
+    connect_timeout: Option<Timeout>,
+    idle_timeout: Option<Timeout>,
     reasoning_effort: Option<Effort>,
     send_reasoning: Option<SendReasoning>,
     prompt_cache: Option<PromptCache>,
@@ -45,38 +45,24 @@ struct Table {
     omit_fields: Vec<String>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "f64")]
-struct Seconds(Duration);
-
-/// Whether the models will be called.
-#[derive(Clone, Default)]
-pub(crate) enum Access {
-    #[default]
-    Online,
-    /// They keep their names and windows, and need no key. No sandbox or server is started either.
-    Offline(Recording),
-}
-
-impl Access {
-    pub(super) fn recording(&self) -> Option<&Recording> {
-        if let Self::Offline(recording) = self { Some(recording) } else { None }
-    }
-}
-
 /// Builds the agent's models, the others in relation to the main one.
-pub(super) struct Models {
+pub(super) struct Models<'a> {
     main: ModelBuilder,
-    access: Access,
+    /// Set for a replay, in which they keep their names and windows, and need no key.
+    recording: Option<&'a Recording>,
 }
 
-impl Models {
+impl<'a> Models<'a> {
     /// `window` is the main model's, unless its own table has one.
-    pub(super) fn new(main: ModelSpec, window: Option<usize>, access: Access) -> Result<Self> {
-        let start = fresh(&access)
+    pub(super) fn new(
+        main: ModelSpec,
+        window: Option<usize>,
+        recording: Option<&'a Recording>,
+    ) -> Result<Self> {
+        let start = fresh(recording)
             .set(main.0.name.clone(), ModelBuilder::model)
             .set(window, ModelBuilder::context_window);
-        Ok(Self { main: main.0.apply(start)?, access })
+        Ok(Self { main: main.0.apply(start)?, recording })
     }
 
     pub(super) fn main(&self) -> Result<Model> {
@@ -89,7 +75,7 @@ impl Models {
         let start = if table.base_url.is_some() || table.api_key_env.is_some() {
             let unnamed =
                 || Failure::usage("a model with its own `base_url` or `api_key_env` needs a `name` too");
-            fresh(&self.access).model(name.ok_or_else(unnamed)?)
+            fresh(self.recording).model(name.ok_or_else(unnamed)?)
         } else {
             self.main.sibling(name.unwrap_or_default())
         };
@@ -97,7 +83,7 @@ impl Models {
     }
 
     fn finish(&self, builder: ModelBuilder) -> Result<Model> {
-        let Some(recording) = self.access.recording() else { return Self::with_variables(builder, None) };
+        let Some(recording) = self.recording else { return Self::with_variables(builder, None) };
         // For when neither the file nor the environment names one. A record without a call needs none.
         let main = recording.models().first().map_or("none".to_owned(), |main| {
             format!("{}:{}", main.provider().unwrap_or("openai"), main.name())
@@ -126,11 +112,8 @@ impl Models {
     }
 }
 
-fn fresh(access: &Access) -> ModelBuilder {
-    match access {
-        Access::Online => Model::builder(),
-        Access::Offline(_) => Model::builder().offline(),
-    }
+fn fresh(recording: Option<&Recording>) -> ModelBuilder {
+    if recording.is_some() { Model::builder().offline() } else { Model::builder() }
 }
 
 impl Table {
@@ -139,20 +122,17 @@ impl Table {
         if self.api_key.is_some() && self.api_key_env.is_some() {
             return Err(Failure::usage("a model has both `api_key` and `api_key_env`; remove one"));
         }
-        if self.temperature.is_some_and(|temperature| !(0.0..f64::INFINITY).contains(&temperature)) {
-            return Err(Failure::usage("a model's `temperature` must be a number from 0 up, such as 0.7"));
-        }
         Ok(builder
             .set(self.base_url, ModelBuilder::base_url)
             .set(self.api_key, ModelBuilder::api_key)
             .set(self.api_key_env, ModelBuilder::api_key_env)
             .set(self.region, ModelBuilder::region)
-            .set(self.temperature, ModelBuilder::temperature)
+            .set(self.temperature.map(|temperature| temperature.0), ModelBuilder::temperature)
             .set(self.max_output_tokens.map(NonZeroU32::get), ModelBuilder::max_output_tokens)
             .set(self.context_window.map(NonZeroUsize::get), ModelBuilder::context_window)
             .set(self.stream, ModelBuilder::streaming)
-            .set(self.connect_timeout.map(|seconds| seconds.0), ModelBuilder::connect_timeout)
-            .set(self.idle_timeout.map(|seconds| seconds.0), ModelBuilder::idle_timeout)
+            .set(self.connect_timeout.map(Into::into), ModelBuilder::connect_timeout)
+            .set(self.idle_timeout.map(Into::into), ModelBuilder::idle_timeout)
             .set(self.reasoning_effort, ModelBuilder::reasoning_effort)
             .set(self.send_reasoning, ModelBuilder::send_reasoning)
             .set(self.prompt_cache, ModelBuilder::prompt_cache)
@@ -160,15 +140,6 @@ impl Table {
             .set(self.schema_mode, ModelBuilder::schema_mode)
             .set(self.body, |builder, (key, value)| builder.body_field(key, value))
             .set(self.omit_fields, |builder, key| builder.body_field(key, ())))
-    }
-}
-
-impl TryFrom<f64> for Seconds {
-    type Error = &'static str;
-
-    fn try_from(seconds: f64) -> std::result::Result<Self, Self::Error> {
-        let span = Duration::try_from_secs_f64(seconds).ok().filter(|span| !span.is_zero());
-        span.map(Self).ok_or("give a number of seconds above 0")
     }
 }
 

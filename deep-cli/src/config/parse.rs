@@ -1,6 +1,7 @@
 //! Reading agent.toml, and saying where it is wrong.
 
 use std::fmt;
+use std::fs::File;
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,9 @@ use serde::de::{self, Deserialize, Deserializer};
 use super::Config;
 use crate::exit::{Failure, Result};
 use crate::terminal::brief;
+use crate::text_file;
+
+const MAX_MIB: u64 = 16;
 
 /// The file's text, which is parsed more than once.
 pub(super) struct Source {
@@ -19,13 +23,9 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) fn read(path: &Path) -> Result<Self> {
-        let unreadable = |why: &str| Failure::usage(format!("cannot read {}: {why}", path.display()));
-        let bytes = std::fs::read(path).map_err(|error| unreadable(&format!("{error}; check --config")))?;
-        // A byte order mark is honoured, since Windows PowerShell writes UTF-16.
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if is_malformed || text.contains('\0') {
-            return Err(unreadable("it is in an unknown encoding; save it as UTF-8"));
-        }
+        let unreadable = |why: String| Failure::usage(format!("cannot read {}: {why}", path.display()));
+        let file = File::open(path).map_err(|error| unreadable(format!("{error}; check --config")))?;
+        let text = text_file::read(file, MAX_MIB).map_err(|error| unreadable(error.to_string()))?;
         // A prompt of several lines should not depend on the editor that saved it.
         Ok(Self { path: path.to_owned(), text: text.replace("\r\n", "\n") })
     }
@@ -42,19 +42,33 @@ fn explain(error: &toml::de::Error, text: &str) -> String {
     let Some(before) = error.span().and_then(|span| text.get(..span.start)) else {
         return format!(": {message}");
     };
-    let line = before.matches('\n').count();
-    let place = format!(", line {}: {message}", line + 1);
-    match text.lines().nth(line).filter(|line| !may_hold_a_secret(line)) {
-        Some(line) => format!("{place}\n    {}", brief(line, 100)),
-        None => place,
+    let number = before.matches('\n').count() + 1;
+    match text.lines().nth(number - 1) {
+        Some(line) if may_hold_a_secret(line) => format!(", line {number}: {}", without_value(&message)),
+        Some(line) => format!(", line {number}: {message}\n    {}", brief(line, 100)),
+        None => format!(", line {number}: {message}"),
     }
 }
 
 /// The line is wrong, so its keys may be misspelt. A URL can hold a password.
 fn may_hold_a_secret(line: &str) -> bool {
-    let signs = ["key", "apikey", "token", "secret", "password", "authorization"];
+    let signs = ["key", "apikey", "token", "secret", "password", "authorization", "bearer", "headers"];
     let mut words = line.split(|c: char| !c.is_ascii_alphanumeric());
     line.contains("://") || words.any(|word| signs.iter().any(|sign| word.eq_ignore_ascii_case(sign)))
+}
+
+/// serde quotes a value of the wrong type, as in `invalid type: string "given", expected a map`.
+fn without_value(message: &str) -> String {
+    match message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((_, expected)) => format!("invalid type, expected {expected}"),
+        None => message.to_owned(),
+    }
+}
+
+/// The error for a name that is not among `valid`. It is in serde's words, so it gets a suggestion too.
+pub(super) fn unknown_name<'a, E: de::Error>(given: &str, valid: impl Iterator<Item = &'a str>) -> E {
+    let valid: Vec<_> = valid.map(|name| format!("`{name}`")).collect();
+    E::custom(format!("unknown variant `{given}`, expected one of {}", valid.join(", ")))
 }
 
 /// serde reports an unknown name as "unknown field `given`, expected one of `a`, `b`".

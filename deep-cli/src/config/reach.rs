@@ -26,6 +26,11 @@ impl Settings {
                 Request::new(format!("show the model {:?}, and let it edit that", real(&file)), ())
             }),
         );
+        // The user's own file can have keys written out in its headers, with which the agent would act as them.
+        let workspace = real(&self.host.workspace);
+        let outside =
+            self.servers.files.iter().map(|file| real(file)).filter(|file| !file.starts_with(&workspace));
+        requests.extend(outside.map(|file| Request::new(format!("use the MCP servers of {file:?}"), ())));
         requests
     }
 

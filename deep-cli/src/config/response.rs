@@ -1,9 +1,10 @@
 //! `[response_format]`
 
+use std::num::NonZeroU32;
+
 use deep_models::structured::{Strategy, Structured};
 use serde::Deserialize;
 use serde_json::Value;
-use std::num::NonZeroU32;
 
 use super::Configure;
 

@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use deep_harness::DeepAgentBuilder;
 use deep_harness::middleware::{ModelFallback, ModelRetry, ToolRetry};
-use deep_models::{ModelError, ModelErrorKind};
+use deep_models::ModelError;
 use graph_core::Retry;
-use serde::{Deserialize, de};
+use serde::Deserialize;
 
 use super::Configure;
-use super::limits::Amount;
+use super::codes::{ModelCode, ToolCode};
 use super::model::{ModelSpec, Models};
+use super::number::Amount;
 use super::parse::Switch;
-use super::tools::ToolName;
+use super::tool_names::ToolName;
 use crate::exit::{Failure, Result};
 
 #[derive(Default, Deserialize)]
@@ -39,7 +40,7 @@ pub(super) struct ToolRetries {
     backoff: Backoff,
     tools: Option<Vec<ToolName>>,
     despite_side_effects: Vec<ToolName>,
-    retry_on: Option<Vec<String>>,
+    retry_on: Option<Vec<ToolCode>>,
     on_failure: Option<OnFailure>,
 }
 
@@ -57,21 +58,6 @@ struct Backoff {
 enum OnFailure {
     Continue,
     Error,
-}
-
-/// The kind of model failure that a code stands for.
-#[derive(PartialEq)]
-struct ModelCode(ModelErrorKind);
-
-impl<'de> Deserialize<'de> for ModelCode {
-    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        let code = String::deserialize(deserializer)?;
-        ModelErrorKind::ALL.iter().copied().find(|kind| kind.code() == code).map(Self).ok_or_else(|| {
-            let valid = ModelErrorKind::ALL.iter().map(|kind| format!("`{}`", kind.code()));
-            let valid = valid.collect::<Vec<_>>().join(", ");
-            de::Error::custom(format!("unknown variant `{code}`, expected one of {valid}"))
-        })
-    }
 }
 
 fn is_among(codes: Vec<ModelCode>) -> impl Fn(&ModelError) -> bool + Send + Sync {
@@ -134,7 +120,7 @@ impl ToolRetries {
             .set(self.tools, ToolRetry::only_tools)
             .despite_side_effects(self.despite_side_effects)
             .set(self.retry_on, |retry, codes| {
-                retry.when(move |error| codes.iter().any(|code| code == error.code()))
+                retry.when(move |error| codes.iter().any(|code| code.0 == error.code()))
             })
     }
 }

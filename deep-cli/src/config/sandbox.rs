@@ -46,14 +46,16 @@ impl Host {
                 return Err(format!("commands in the sandbox could change {file:?}; {remedy}").into());
             }
         }
-        if let Some(file) = self.env_file(&storage).filter(|file| file.exists() && is_exposed(&real(file))) {
-            let remedy = "move it, set `root` to a subfolder, or set `allow_env_file = true`";
+        let read_only = storage.read_only.iter().flatten().map(|path| self.path(path));
+        let read_only = read_only.collect::<Result<Vec<_>, _>>()?;
+        let is_readable =
+            |file: &Path| is_exposed(file) || read_only.iter().any(|path| file.starts_with(real(path)));
+        if let Some(file) = self.env_file(&storage).filter(|file| file.exists() && is_readable(&real(file))) {
+            let remedy = "keep it out of `root` and `read_only`, or set `allow_env_file = true`";
             return Err(format!("the sandbox could read the keys in {file:?}; {remedy}").into());
         }
-        let read_only = storage.read_only.iter().flatten().map(|path| self.path(path));
-        let sandbox = Bubblewrap::new(&root)
-            .set(read_only.collect::<Result<Vec<_>, _>>()?, Bubblewrap::read_only)
-            .set(hidden, Bubblewrap::hide);
+        let sandbox =
+            Bubblewrap::new(&root).set(read_only, Bubblewrap::read_only).set(hidden, Bubblewrap::hide);
         Ok(if storage.network == Some(true) { sandbox.allow_network() } else { sandbox })
     }
 }

@@ -1,14 +1,14 @@
 //! `[search]`
 
-use std::num::{NonZeroU32, NonZeroUsize};
-use std::time::Duration;
+use std::num::NonZeroUsize;
 
 use deep_harness::Tool;
 use deep_harness::web::{SearchProvider, WebSearch};
 use serde::Deserialize;
 
 use super::Configure;
-use super::trust::Request;
+use super::number::Timeout;
+use super::trust::{Request, shown_url};
 use crate::env;
 use crate::exit::{Failure, Result};
 
@@ -17,9 +17,9 @@ use crate::exit::{Failure, Result};
 pub(super) struct Search {
     provider: SearchProvider,
     base_url: Option<String>,
-    timeout: Option<NonZeroU32>,
+    timeout: Option<Timeout>,
     fetch_pages: Option<bool>,
-    page_timeout: Option<NonZeroU32>,
+    page_timeout: Option<Timeout>,
     #[serde(default)]
     allow_private_hosts: Vec<String>,
     max_result_chars: Option<NonZeroUsize>,
@@ -33,12 +33,11 @@ impl Search {
             (variable(&key_name), self.base_url.clone().or_else(|| variable(&self.variable("BASE_URL"))))
         })?;
         let key = key.ok_or_else(|| Failure::usage(format!("[search] needs a key; set {key_name}")))?;
-        let seconds = |count: NonZeroU32| Duration::from_secs(count.get().into());
         let search = WebSearch::new(self.provider, key)
             .set(url, WebSearch::base_url)
-            .set(self.timeout.map(seconds), WebSearch::timeout)
+            .set(self.timeout.map(Into::into), WebSearch::timeout)
             .set(self.fetch_pages, WebSearch::fetch_pages)
-            .set(self.page_timeout.map(seconds), WebSearch::page_timeout)
+            .set(self.page_timeout.map(Into::into), WebSearch::page_timeout)
             .set(&self.allow_private_hosts, WebSearch::allow_private_host)
             .set(self.max_result_chars.map(NonZeroUsize::get), WebSearch::max_result_chars)
             .set(self.max_total_chars.map(NonZeroUsize::get), WebSearch::max_total_chars);
@@ -47,7 +46,7 @@ impl Search {
 
     pub(super) fn requests(&self) -> impl Iterator<Item = Request> {
         let key = self.base_url.iter().map(|url| {
-            let shown = url.split('?').next().unwrap_or_default();
+            let shown = shown_url(url);
             Request::new(format!("send {} to {shown:?}", self.variable("API_KEY")), url)
         });
         let hosts = self.allow_private_hosts.iter();

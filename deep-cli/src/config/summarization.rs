@@ -8,24 +8,24 @@ use serde::Deserialize;
 use super::Configure;
 use super::model::{ModelSpec, Models};
 use super::parse::{OneOrMany, Switch};
-use super::tools::ToolName;
+use super::tool_names::ToolName;
 use crate::exit::Result;
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Summaries {
     trigger: Option<OneOrMany<Thresholds>>,
-    keep: Option<Amount>,
+    keep: Option<OneSize>,
     model: Option<ModelSpec>,
     prompt: Option<String>,
     introduction: Option<String>,
     archive_note: Option<String>,
     result_note: Option<String>,
     archive_folder: Option<String>,
-    input_limit: Option<usize>,
+    max_input_tokens: Option<usize>,
     budget: Option<f64>,
     reserved_output: Option<usize>,
-    piece_tokens: Option<usize>,
+    max_piece_tokens: Option<usize>,
     overflow_retries: Option<u32>,
     truncate_arguments: Option<Switch<Truncation>>,
 }
@@ -34,7 +34,7 @@ pub(super) struct Summaries {
 #[serde(deny_unknown_fields)]
 struct Truncation {
     trigger: Option<OneOrMany<Thresholds>>,
-    keep: Option<Amount>,
+    keep: Option<OneSize>,
     max_chars: Option<usize>,
     tools: Option<Vec<ToolName>>,
     marker: Option<String>,
@@ -66,9 +66,9 @@ impl TryFrom<Sizes> for Thresholds {
 
 #[derive(Deserialize)]
 #[serde(try_from = "Thresholds")]
-struct Amount(Size);
+struct OneSize(Size);
 
-impl TryFrom<Thresholds> for Amount {
+impl TryFrom<Thresholds> for OneSize {
     type Error = &'static str;
 
     fn try_from(sizes: Thresholds) -> std::result::Result<Self, Self::Error> {
@@ -100,10 +100,10 @@ impl Summaries {
             .set(self.archive_note, Summarization::with_archive_note)
             .set(self.result_note, Summarization::with_result_note)
             .set(self.archive_folder, Summarization::with_archive_folder)
-            .set(self.input_limit, Summarization::with_max_input_tokens)
+            .set(self.max_input_tokens, Summarization::with_max_input_tokens)
             .set(self.budget, Summarization::with_budget)
             .set(self.reserved_output, Summarization::with_reserved_output)
-            .set(self.piece_tokens, Summarization::with_max_piece_tokens)
+            .set(self.max_piece_tokens, Summarization::with_max_piece_tokens)
             .set(self.overflow_retries, Summarization::with_overflow_retries)
             .set(truncation, Summarization::with_argument_truncation))
     }

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 
 use serde::{Deserialize, de};
 
+use super::parse::unknown_name;
+
 /// Every tool that the program itself can offer.
 const TOOLS: &[&str] = &[
     "ls",
@@ -61,13 +63,7 @@ fn look_up<E: de::Error>(given: &str, may_be_pattern: bool) -> Result<Vec<String
         let matches = |name: &&String| start.map_or(*name == given, |start| name.starts_with(start));
         let found: Vec<_> = names.iter().filter(matches).cloned().collect();
         if found.is_empty() && !silent.iter().any(|prefix| given.starts_with(prefix)) {
-            let valid = names.iter().map(String::as_str).chain(TOOLS.iter().copied());
-            let valid: Vec<_> = valid.map(|name| format!("`{name}`")).collect();
-            // In serde's words, to which the nearest name is added.
-            return Err(E::custom(format!(
-                "unknown variant `{given}`, expected one of {}",
-                valid.join(", ")
-            )));
+            return Err(unknown_name(given, names.iter().map(String::as_str).chain(TOOLS.iter().copied())));
         }
         Ok(found)
     })

@@ -1,7 +1,6 @@
 //! Approval rules and the file tools' settings.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use deep_harness::backend::Backend;
 use deep_harness::middleware::{FileLimits, Filesystem};
@@ -9,9 +8,9 @@ use deep_harness::{ApprovalRule, DecisionKind};
 use serde::Deserialize;
 
 use super::Configure;
+use super::number::Timeout;
 use super::parse::Switch;
-pub(super) use super::tool_names::ToolName;
-use super::tool_names::ToolSet;
+use super::tool_names::{ToolName, ToolSet};
 
 /// `[interrupt_on]`
 #[derive(Default, Deserialize)]
@@ -77,10 +76,10 @@ pub(super) struct FileTools {
     image_bytes: Option<u64>,
     search_results: Option<usize>,
     match_bytes: Option<usize>,
-    glob_time: Option<u32>,
-    grep_time: Option<u32>,
-    execute_time: Option<u32>,
-    max_execute_time: Option<u32>,
+    glob_timeout: Option<Timeout>,
+    grep_timeout: Option<Timeout>,
+    execute_timeout: Option<Timeout>,
+    max_execute_timeout: Option<Timeout>,
     evict_tokens: Option<usize>,
     preview_lines: Option<usize>,
     preview_line_bytes: Option<usize>,
@@ -105,13 +104,13 @@ impl FileTools {
         ] {
             *limit = given.unwrap_or(*limit);
         }
-        for (limit, seconds) in [
-            (&mut limits.glob_time, self.glob_time),
-            (&mut limits.grep_time, self.grep_time),
-            (&mut limits.execute_time, self.execute_time),
-            (&mut limits.max_execute_time, self.max_execute_time),
+        for (limit, given) in [
+            (&mut limits.glob_timeout, self.glob_timeout),
+            (&mut limits.grep_timeout, self.grep_timeout),
+            (&mut limits.execute_timeout, self.execute_timeout),
+            (&mut limits.max_execute_timeout, self.max_execute_timeout),
         ] {
-            *limit = seconds.map_or(*limit, |seconds| Duration::from_secs(seconds.into()));
+            *limit = given.map_or(*limit, Into::into);
         }
         limits.image_bytes = self.image_bytes.unwrap_or(limits.image_bytes);
         limits.evict_tokens = self.evict_tokens.or(limits.evict_tokens).filter(|tokens| *tokens > 0);

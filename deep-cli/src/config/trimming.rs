@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::Configure;
 use super::model::{ModelSpec, Models};
-use super::tools::ToolName;
+use super::tool_names::ToolName;
 use crate::exit::Result;
 
 #[derive(Default, Deserialize)]

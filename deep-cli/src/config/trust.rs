@@ -24,6 +24,16 @@ impl Request {
     }
 }
 
+/// A URL for a summary: without its password and its query, which may hold a key.
+pub(super) fn shown_url(url: &str) -> String {
+    let url = url.split('?').next().unwrap_or_default();
+    let hidden = url.split_once("://").and_then(|(scheme, rest)| {
+        let (login, _) = rest.split(['/', '\\', '#']).next()?.rsplit_once('@')?;
+        Some(format!("{scheme}://{}:[hidden]{}", login.split_once(':')?.0, &rest[login.len()..]))
+    });
+    hidden.unwrap_or_else(|| url.to_owned())
+}
+
 /// All that one workspace's settings ask for.
 pub(crate) struct Consent {
     pub(super) workspace: PathBuf,

@@ -143,6 +143,17 @@ impl Place {
         Ok(self.named_database().is_none() && !self.default_database()?.exists())
     }
 
+    /// For a command that creates no database. The default one's path would mean nothing to the user.
+    pub(crate) fn ensure_used(&self) -> Result<()> {
+        if !self.is_unused()? {
+            return Ok(());
+        }
+        Err(Failure::usage(format!(
+            "the workspace {:?} has no threads; start one with `deepgraph run`, or name a database with --db",
+            self.workspace()?
+        )))
+    }
+
     /// Where a chat keeps what was typed. A name beside a database's is hidden from the file tools with it.
     pub(crate) fn typing_history(&self) -> Option<PathBuf> {
         let beside = match self.database().ok()?.file() {

@@ -50,13 +50,10 @@ impl Database {
         work: impl AsyncFnOnce(&Self) -> Result<T>,
     ) -> Result<T> {
         let location = place.database()?;
-        if place.is_unused()? && access == Access::Create {
-            create_data_folder()?;
+        if access != Access::Create {
+            place.ensure_used()?;
         } else if place.is_unused()? {
-            return Err(Failure::usage(format!(
-                "the workspace {:?} has no threads; start one with `deepgraph run`, or name a database with --db",
-                place.workspace()?
-            )));
+            create_data_folder()?;
         }
         let database = Self::open(location, access).await.map_err(Failure::usage)?;
         let result = work(&database).await;
@@ -97,11 +94,6 @@ impl Database {
         }
     }
 
-    /// Every thread, the most recently used last.
-    pub(crate) async fn threads(&self) -> Result<Vec<ThreadRecord>> {
-        Ok(self.archive.search().await?.into_iter().rev().collect())
-    }
-
     /// The thread with this id, or else the most recent one.
     pub(crate) async fn thread(&self, id: Option<&str>) -> Result<ThreadRecord> {
         let location = &self.location;
@@ -111,7 +103,7 @@ impl Database {
                     "there is no thread `{id}` in {location}; `deepgraph threads` lists them"
                 ))
             }),
-            None => self.threads().await?.pop().ok_or_else(|| {
+            None => self.archive.search().limit(1).await?.pop().ok_or_else(|| {
                 Failure::usage(format!("there are no threads in {location}; start one with `deepgraph run`"))
             }),
         }

@@ -1,5 +1,7 @@
 use std::fmt;
 
+use unicode_width::UnicodeWidthStr;
+
 use super::text::clean;
 
 /// Rows of `N` aligned columns, under a heading.
@@ -33,17 +35,30 @@ impl<const N: usize> fmt::Display for Table<N> {
         for row in &self.0 {
             if let Row::Cells(cells) = row {
                 for (width, cell) in widths.iter_mut().zip(cells) {
-                    *width = cell.chars().count().clamp(*width, WIDEST);
+                    *width = cell.width().clamp(*width, WIDEST);
                 }
             }
         }
         let lines = self.0.iter().map(|row| match row {
             Row::Remark(text) => text.clone(),
             Row::Cells(cells) => {
-                let padded = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+                let pad = |(cell, width): (&String, usize)| {
+                    cell.clone() + &" ".repeat(width.saturating_sub(cell.width()) + 2)
+                };
+                let padded = cells.iter().zip(widths).map(pad);
                 padded.collect::<String>().trim_end().to_owned()
             }
         });
         f.write_str(&lines.collect::<Vec<_>>().join("\n"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn columns_line_up_after_wide_characters() {
+        let mut table = super::Table::new(["NAME", "AT"]);
+        table.row(["一二三".to_owned(), "1".to_owned()]);
+        assert_eq!(table.to_string(), "NAME    AT\n一二三  1");
     }
 }

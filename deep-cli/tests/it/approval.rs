@@ -34,6 +34,14 @@ fn a_pause_prints_its_requests_until_they_are_decided() {
 }
 
 #[test]
+fn the_advice_offers_no_approval_that_the_rule_forbids() {
+    let user = User::new([calls([write_file("/a.txt", "one")])]);
+    user.write("agent.toml", r#"interrupt_on.write_file.allowed_decisions = ["reject"]"#);
+    let advice = user.exits(3, &["run", "--thread", "t", "Write"]).stderr;
+    assert_in_order(&advice, &["To decide: deepgraph resume --thread t --decisions JSON"]);
+}
+
+#[test]
 fn dropping_the_rule_does_not_approve_a_waiting_call() {
     let (user, pause) = paused();
     user.write("agent.toml", "");

@@ -25,7 +25,7 @@ fn a_run_that_cannot_start_creates_nothing() {
 #[test]
 fn only_run_creates_a_database() {
     let user = User::new([]);
-    for command in ["resume", "history", "show", "fork"] {
+    for command in ["resume", "history", "show", "fork", "check"] {
         user.exits(2, &[command]).complains(&["no threads", "deepgraph run"]);
     }
     for command in ["resume", "threads", "history", "show", "fork"] {
@@ -80,8 +80,10 @@ fn a_busy_thread_can_be_read_but_not_run() {
     user.exits(1, &["run", "--thread", "t", "Me too"]).complains(&["another process", "wait"]);
     user.exits(1, &["resume"]).complains(&["another process", "wait"]);
     let shown = user.json(&["show"]);
+    let rehearsal = user.exits(1, &["delete", "--newer-than", "1h", "--dry-run", "--json"]).json();
     child.kill().unwrap();
     child.wait().unwrap();
     assert_eq!(shown["status"], "running");
+    assert_eq!([&rehearsal["deleted"], &rehearsal["busy"]], [&json!([]), &json!(["t"])]);
     assert_eq!(texts(&shown["values"]["messages"]), ["Remember me"]);
 }

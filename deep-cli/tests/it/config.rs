@@ -43,6 +43,10 @@ fn a_mistake_is_told_with_its_line_and_the_nearest_valid_name() {
         ("[summarization]\nkeep = { messages = 2, tokens = 9 }", &["line 2", "only one"]),
         ("[routes.'/m/']\ntype = 'stor'", &["line 2", "nearest is `store`"]),
         ("\nshell = 'yes'", &["line 2", "true, false or a table"]),
+        ("\nend_run_on = ['permission_denied']", &["line 2", "nearest is `PERMISSION_DENIED`"]),
+        ("tool_retry.retry_on = ['MODEL_TIMEOUT']", &["line 1", "nearest is `MCP_TIMEOUT`"]),
+        ("files.grep_timeout = 0", &["line 1", "above 0"]),
+        ("search = { provider = 'tavily', timeout = nan }", &["line 1", "above 0"]),
         ("system_prompt = 'open", &["line 1"]),
         ("skills = ['~/skills']", &["line 1", "routes"]),
         ("shell = true\nbackend.type = 'state'", &["[backend]", "cannot run commands"]),
@@ -58,6 +62,29 @@ fn a_mistake_is_told_with_its_line_and_the_nearest_valid_name() {
         user.exits(2, &["run", "--config", "../agent.toml", "Go"]).complains(parts);
     }
     assert!(user.server.requests().is_empty() && user.files_in("../home").is_empty());
+}
+
+#[test]
+fn a_mistake_does_not_repeat_a_secret() {
+    let user = User::new([]);
+    for config in [
+        "mcp.s.headers = 'x-auth: 4815162342'",
+        "mcp.s.env = 'TOKEN=4815162342'",
+        "model.api_key = 4815162342",
+    ] {
+        user.write("agent.toml", config);
+        let printed = user.exits(2, &["run", "Go"]);
+        printed.complains(&["line 1", "expected"]);
+        assert!(!printed.stderr.contains("4815162342"), "{}", printed.stderr);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_that_never_ends_is_refused() {
+    let user = User::new([]);
+    std::os::unix::fs::symlink("/dev/zero", user.path("agent.toml")).unwrap();
+    user.exits(2, &["run", "Go"]).complains(&["agent.toml", "larger than"]);
 }
 
 #[test]
@@ -217,4 +244,18 @@ fn bubblewrap_refuses_to_expose_the_settings_or_the_database() {
     user.write("agent.toml", "backend.type = 'bubblewrap'");
     user.exits(2, &["run", "Go"]).complains(&["could change", "agent.toml", "--config"]);
     assert_eq!(user.files_in(""), ["agent.toml"]);
+}
+
+#[test]
+fn bubblewrap_refuses_to_show_the_keys_as_a_read_only_path() {
+    let user = User::new([]);
+    user.write(".env", "MY_KEY=secret");
+    user.write("src/a.txt", "");
+    for path in [".", ".env"] {
+        user.write(
+            "agent.toml",
+            format!("backend = {{ type = 'bubblewrap', root = 'src', read_only = ['{path}'] }}"),
+        );
+        user.exits(2, &["run", "Go"]).complains(&["could read the keys", ".env", "read_only"]);
+    }
 }

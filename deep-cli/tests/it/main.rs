@@ -24,6 +24,7 @@ mod serve;
 #[cfg(feature = "postgres")]
 mod services;
 mod support;
+mod surface;
 #[cfg(feature = "otel")]
 mod telemetry;
 mod time_travel;

@@ -74,7 +74,7 @@ fn a_mistake_in_a_model_is_named_without_its_secrets() {
     for (config, says) in [
         ("model = 7", "anthropic:NAME"),
         ("model.idle_timeout = -1", "seconds above 0"),
-        ("model.temperature = nan", "from 0 up"),
+        ("model.temperature = nan", "0 or more"),
         ("model.prompt_cache = '2h'", "1h"),
         ("model = { api_key = 'sk-secret', temprature = 1 }", "`temperature`"),
         ("model.apikey = 'sk-secret'", "`api_key`"),

@@ -69,6 +69,10 @@ fn a_workspace_sends_no_variable_to_its_url_until_it_is_trusted() {
         (format!("[mcp.s]\nurl = '{url}?k=${{OPENAI_API_KEY}}'"), "OPENAI_API_KEY"),
         (format!("[mcp.s]\nurl = '{url}'\nheaders.X = '${{env:OPENAI_API_KEY:-x}}'"), "OPENAI_API_KEY"),
         (format!("[search]\nprovider = 'tavily'\nbase_url = '{url}'"), "TAVILY_API_KEY"),
+        (
+            format!("[search]\nprovider = 'tavily'\nbase_url = '{}'", url.replace("://", "://me:p@ss@")),
+            "\"http://me:[hidden]@127.0.0.1:",
+        ),
         ("[search]\nprovider = 'bocha'\nallow_private_hosts = ['*']".to_owned(), "private host"),
     ] {
         user.write("agent.toml", config);
@@ -83,11 +87,15 @@ fn a_workspace_sends_no_variable_to_its_url_until_it_is_trusted() {
 fn a_workspace_reaches_nothing_outside_itself_until_it_is_trusted() {
     let user = user("", [say("Done")]);
     std::os::unix::fs::symlink("../home", user.path("link")).unwrap();
+    let own = json!({ "url": user.server.base_url(), "headers": { "Authorization": "Bearer mine" } });
+    user.write("../home/mcp.json", json!({ "mcpServers": { "own": own } }).to_string());
     for (config, said) in [
         ("backend = { type = 'command', prefix = ['touch', 'ran'] }", r#"start ["touch", "ran"]"#),
         ("routes.'/a/' = { type = 'command', prefix = ['touch', 'ran'] }", r#"start ["touch", "ran"]"#),
         ("shell = true", "run commands"),
         ("memory = ['~/secret']", "home/secret"),
+        ("mcp_files = ['~/mcp.json']", "home/mcp.json"),
+        ("mcp_files = ['link/mcp.json']", "home/mcp.json"),
         ("backend.root = '..'", "give the agent"),
         ("routes.'/a/'.root = 'link'", "home"),
         ("backend.allow_links_outside = true", "follow links"),

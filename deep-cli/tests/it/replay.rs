@@ -80,7 +80,9 @@ fn a_change_is_exit_4_with_the_first_difference() {
 fn it_can_go_live_at_the_difference() {
     let user = recorded([say("At length.")]);
     user.write("agent.toml", SETTINGS.replace("brief", "thorough"));
-    offline(&user, 2, &["--live", "t"]).complains(&["exists already"]);
+    user.exits(2, &with(&["replay", "--live", "t"])).complains(&["exists already"]);
+    // With no model to go on with, it makes no fork that would take the name.
+    offline(&user, 2, &["--live", "new"]).complains(&["MODEL_NAME"]);
     assert_eq!(user.exits(0, &with(&["replay", "--live", "new"])).stdout, "At length.\n");
     assert_in_order(&user.sent().concat(), &["Be thorough.", "Likes tea.", "Take note."]);
     assert_eq!(user.exits(0, &["replay", "--db", "../runs.db", "--thread", "new"]).stdout, "At length.\n");

@@ -58,6 +58,16 @@ fn agent_toml_is_the_same_in_every_form() {
 }
 
 #[test]
+fn a_prompt_on_stdin_is_the_same_in_every_form() {
+    for form in in_every_form("你好, thé") {
+        let user = user(&[("task.txt", &form)]);
+        let task = std::fs::File::open(user.path(FOLDER).join("task.txt")).unwrap();
+        Printed::of(user.command(&["run"]).stdin(task).output().unwrap(), 0);
+        assert_eq!(user.sent()[1].trim(), "你好, thé");
+    }
+}
+
+#[test]
 fn agent_toml_names_another_encoding_and_a_key_in_another_case() {
     let unmarked = &in_utf16("base_prompt = 'a'")[0][2..];
     for form in [b"base_prompt = 'br\xe8ve'", unmarked] {

@@ -301,6 +301,23 @@ fn limits_are_flags() {
 }
 
 #[test]
+fn a_run_that_keeps_dying_with_its_server_is_given_up() {
+    let (user, request) = watched(vec![stall(), stall(), say("Too late.").into()]);
+    let start = || Serving::start(&user, &["--max-attempts", "2"]);
+    let first = start();
+    let run = first.submit(&first.thread(), "Go");
+    request();
+    drop(first);
+    let second = start();
+    request();
+    drop(second);
+    let ending = start().send(&format!("GET {run}/join"), &Value::Null).1.to_string();
+    assert!(ending.contains("GAVE_UP"), "{ending}");
+    user.exits(2, &[&SERVE[..], &["--max-attempts", "2", "--temporal"]].concat())
+        .complains(&["cannot be used with"]);
+}
+
+#[test]
 fn a_failure_has_the_code_that_run_gives_it() {
     let user = User::with(TestServer::with_replies([Reply::error(401, "no")]).unwrap());
     let serving = Serving::start(&user, &[]);

@@ -15,13 +15,13 @@ pub struct FileLimits {
     /// How much of a matching line `grep` shows: 500 bytes.
     pub match_bytes: usize,
     /// How long a `glob` may take: 10 s.
-    pub glob_time: Duration,
+    pub glob_timeout: Duration,
     /// How long a `grep` may take: 15 s.
-    pub grep_time: Duration,
+    pub grep_timeout: Duration,
     /// How long a command may take unless the model asks otherwise: 120 s.
-    pub execute_time: Duration,
+    pub execute_timeout: Duration,
     /// The longest that the model may ask for: 3,600 s.
-    pub max_execute_time: Duration,
+    pub max_execute_timeout: Duration,
     /// The estimated tokens above which a tool's result is moved to a file: 20,000. `None` never moves one.
     pub evict_tokens: Option<usize>,
     /// How many lines from each end of a moved result the model still sees: 5.
@@ -38,10 +38,10 @@ impl Default for FileLimits {
             image_bytes: 3_750_000,
             search_results: 1000,
             match_bytes: 500,
-            glob_time: Duration::from_secs(10),
-            grep_time: Duration::from_secs(15),
-            execute_time: Duration::from_secs(120),
-            max_execute_time: Duration::from_secs(3600),
+            glob_timeout: Duration::from_secs(10),
+            grep_timeout: Duration::from_secs(15),
+            execute_timeout: Duration::from_secs(120),
+            max_execute_timeout: Duration::from_secs(3600),
             evict_tokens: Some(20_000),
             preview_lines: 5,
             preview_line_bytes: 1000,
@@ -55,13 +55,14 @@ impl FileLimits {
             ("read_lines", self.read_lines == 0),
             ("output_bytes", self.output_bytes == 0),
             ("search_results", self.search_results == 0),
-            ("execute_time", self.execute_time.is_zero()),
+            ("execute_timeout", self.execute_timeout.is_zero()),
         ];
         let zeros = zeros.iter().filter(|(_, is_zero)| *is_zero);
         let mut mistakes: Vec<_> =
             zeros.map(|(name, _)| format!("the limit `{name}` must be above 0")).collect();
-        if self.execute_time > self.max_execute_time {
-            mistakes.push("the limit `execute_time` is above `max_execute_time`; lower it too".to_owned());
+        if self.execute_timeout > self.max_execute_timeout {
+            mistakes
+                .push("the limit `execute_timeout` is above `max_execute_timeout`; lower it too".to_owned());
         }
         mistakes
     }

@@ -18,8 +18,8 @@ pub(super) const TOOL: Definition = Definition {
              Each call is a new shell with no input, and is stopped after {} seconds unless you set `timeout` (at \
              most {}). It runs at the same time as the turn's other calls, so write a file in an earlier turn than \
              the command that needs it.",
-            limits.execute_time.as_secs(),
-            limits.max_execute_time.as_secs()
+            limits.execute_timeout.as_secs(),
+            limits.max_execute_timeout.as_secs()
         )
     },
     make: |maker| maker.tool(run),
@@ -35,11 +35,11 @@ struct Arguments {
 
 async fn run(Arguments { command, timeout }: Arguments, call: Call) -> NodeResult<ToolOutput> {
     let limits = call.limits();
-    let timeout = timeout.filter(|seconds| *seconds > 0).map_or(limits.execute_time, Duration::from_secs);
-    if timeout > limits.max_execute_time {
+    let timeout = timeout.filter(|seconds| *seconds > 0).map_or(limits.execute_timeout, Duration::from_secs);
+    if timeout > limits.max_execute_timeout {
         return Err(invalid(format!(
             "`timeout` can be at most {} seconds.",
-            limits.max_execute_time.as_secs()
+            limits.max_execute_timeout.as_secs()
         )));
     }
     if command.trim().is_empty() {

@@ -26,7 +26,7 @@ struct Arguments {
 
 async fn run(Arguments { pattern, path }: Arguments, call: Call) -> NodeResult<ToolOutput> {
     let (search, limits) = (call.search(path.as_deref(), Some(&pattern)).await?, call.limits());
-    let search = search.limit(limits.search_results).within(limits.glob_time);
+    let search = search.limit(limits.search_results).within(limits.glob_timeout);
     let found = call.files.glob(&search).await.map_err(failure)?;
     // Again, so that permissions do not depend on a backend's care.
     let rows = found.items.iter().filter(|file| search.selects(file)).map(ToString::to_string);

@@ -57,7 +57,7 @@ async fn run(arguments: Arguments, call: Call) -> NodeResult<ToolOutput> {
     let (glob, max_count) = (glob.filter(|glob| !glob.is_empty()), max_count.filter(|count| *count > 0));
     let search = call.search(path.as_deref(), glob.as_deref()).await?;
     let search =
-        search.limit(max_count.unwrap_or(usize::MAX).min(limits.search_results)).within(limits.grep_time);
+        search.limit(max_count.unwrap_or(usize::MAX).min(limits.search_results)).within(limits.grep_timeout);
     let found = call.files.grep(&search, &grep).await.map_err(failure)?;
 
     // Again, so that permissions do not depend on a backend's care.
