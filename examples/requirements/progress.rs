@@ -43,7 +43,7 @@ impl Progress {
 
     /// Shows a run until it ends or pauses.
     pub(crate) async fn follow(&mut self, run: Run<Channels>) -> graph_core::Result<Outcome<Channels>> {
-        let run = run.provide(self.model.clone()).concurrency(TASKS_AT_ONCE).recursion_limit(1_000);
+        let run = run.provide(self.model.clone()).max_concurrency(TASKS_AT_ONCE).recursion_limit(1_000);
         let mut events = run.stream(Modes::CUSTOM | Modes::TASKS);
         while let Some(event) = events.next().await {
             self.show(event);

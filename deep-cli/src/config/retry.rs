@@ -130,7 +130,7 @@ impl Backoff {
         let first_wait = self.initial_seconds.map_or(Duration::from_secs(1), Amount::seconds);
         let policy = Retry::attempts(max_retries.unwrap_or(2).saturating_add(1))
             .backoff(first_wait, self.factor.map_or(2.0, |factor| factor.0))
-            .set(self.max_seconds.map(Amount::seconds), Retry::longest_wait);
+            .set(self.max_seconds.map(Amount::seconds), Retry::max_wait);
         if self.jitter == Some(false) { policy.without_jitter() } else { policy }
     }
 }

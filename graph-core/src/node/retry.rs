@@ -14,7 +14,7 @@ pub struct Retry {
     attempts: u32,
     first_wait: Duration,
     factor: f64,
-    longest_wait: Duration,
+    max_wait: Duration,
     jitter: bool,
     when: Arc<dyn Fn(&Error) -> bool + Send + Sync>,
 }
@@ -26,7 +26,7 @@ impl Retry {
             attempts,
             first_wait: Duration::from_millis(500),
             factor: 2.0,
-            longest_wait: Duration::from_secs(60),
+            max_wait: Duration::from_secs(60),
             jitter: true,
             when: Arc::new(|error| matches!(error.kind(), ErrorKind::Node | ErrorKind::Timeout)),
         }
@@ -38,8 +38,8 @@ impl Retry {
     }
 
     /// The longest that a wait gets.
-    pub fn longest_wait(self, longest_wait: Duration) -> Self {
-        Self { longest_wait, ..self }
+    pub fn max_wait(self, max_wait: Duration) -> Self {
+        Self { max_wait, ..self }
     }
 
     /// Waits exactly as long as the backoff says.
@@ -64,7 +64,7 @@ impl Retry {
         }
         let spread = if self.jitter { 1.0 + fastrand::f64() / 4.0 } else { 1.0 };
         let seconds = self.first_wait.as_secs_f64() * self.factor.powf(f64::from(failures - 1)) * spread;
-        Duration::try_from_secs_f64(seconds).map_or(self.longest_wait, |wait| wait.min(self.longest_wait))
+        Duration::try_from_secs_f64(seconds).map_or(self.max_wait, |wait| wait.min(self.max_wait))
     }
 
     pub(super) fn wrap(self, run: NodeFn) -> NodeFn {

@@ -77,7 +77,7 @@ impl<S: Send + 'static> Run<S> {
     }
 
     /// Runs at most this many tasks of a step at once, and at least one. Each nested graph counts its own.
-    pub fn concurrency(mut self, tasks: usize) -> Self {
+    pub fn max_concurrency(mut self, tasks: usize) -> Self {
         self.request.settings.concurrency = tasks;
         self
     }
@@ -102,7 +102,8 @@ impl<S: Send + 'static> Run<S> {
     }
 
     /// Keeps the run's checkpoints in memory and commits them together when it ends, pauses, fails or is
-    /// cancelled by a [`Cancel`]. A crash, or dropping the run, loses them.
+    /// cancelled by a [`Cancel`]. A crash, or dropping the run, loses them, and the next run then
+    /// has its [idempotency keys](crate::IdempotencyKey), whatever its input.
     pub fn save_only_at_exit(mut self) -> Self {
         self.request.save_only_at_exit = true;
         self

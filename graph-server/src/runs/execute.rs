@@ -140,7 +140,7 @@ impl Attempt<'_> {
             run = run.recursion_limit(steps);
         }
         if let Some(tasks) = terms.concurrency {
-            run = run.concurrency(tasks);
+            run = run.max_concurrency(tasks);
         }
         if terms.saves_only_at_exit {
             run = run.save_only_at_exit();

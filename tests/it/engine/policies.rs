@@ -13,7 +13,7 @@ async fn retries_back_off_and_then_give_the_last_error() {
         mark(&start.elapsed().as_secs().to_string());
         Err::<(), _>(io::Error::other("down").into())
     });
-    let retry = Retry::attempts(5).backoff(SECOND, 3.0).longest_wait(10 * SECOND).without_jitter();
+    let retry = Retry::attempts(5).backoff(SECOND, 3.0).max_wait(10 * SECOND).without_jitter();
     let error = fails(run(only(failing.retry(retry))).await, ErrorKind::Node, &["node `n`", "down"]);
     assert!(error.find::<io::Error>().is_some());
     assert_eq!(ran(), ["0", "1", "4", "13", "23"]);

@@ -21,7 +21,7 @@ async fn sends_run_together_up_to_the_limit_and_write_in_order() -> Result<()> {
     for (limit, finished, seconds) in [(3, ["1", "2", "3"], 3), (1, ["3", "1", "2"], 6)] {
         let start = Instant::now();
         assert_eq!(
-            fan_out().compile()?.run(Doc::update()).concurrency(limit).await?.state.log,
+            fan_out().compile()?.run(Doc::update()).max_concurrency(limit).await?.state.log,
             ["3", "1", "2"]
         );
         assert_eq!((ran(), start.elapsed().as_secs()), (finished.map(String::from).into(), seconds));
