@@ -13,7 +13,7 @@ checks![
     a_number_used_twice_fails_the_whole_batch,
     a_failed_first_batch_creates_nothing,
     commits_land_in_order_of_first_poll,
-    a_dropped_commit_lands_whole_or_not_at_all,
+    a_dropped_commit_lands_all_the_same,
 ];
 
 const CHILD: &str = "0.0:child";
@@ -82,12 +82,11 @@ async fn commits_land_in_order_of_first_poll(subject: Subject) -> Verdict {
     same("order of landing", subject.namespaces(&thread()).await?, namespaces)
 }
 
-async fn a_dropped_commit_lands_whole_or_not_at_all(subject: Subject) -> Verdict {
+async fn a_dropped_commit_lands_all_the_same(subject: Subject) -> Verdict {
     let claim = subject.create(&thread()).await?;
     claim.commit(full(&[0])).now_or_never().transpose()?;
-    // Once a later commit has landed, the dropped one no longer may.
     claim.commit(notes([1])).await?;
     let numbers = subject.numbers(&thread(), everything()).await?;
     same("the later commit landed", numbers.contains(&1), true)?;
-    landed(&subject, numbers.contains(&0)).await
+    landed(&subject, true).await
 }

@@ -154,6 +154,30 @@ impl TaskLog {
     }
 }
 
+/// Lends a tally to the task's log for one poll, and takes it back even if that panics.
+struct Counting<'a> {
+    task: &'a Task,
+    tally: &'a mut Tally,
+    thread: ThreadId,
+}
+
+impl<'a> Counting<'a> {
+    fn start(task: &'a Task, tally: &'a mut Tally) -> Self {
+        let thread = thread::current().id();
+        task.log().tallies.push((thread, std::mem::take(tally)));
+        Self { task, tally, thread }
+    }
+}
+
+impl Drop for Counting<'_> {
+    fn drop(&mut self) {
+        let open = &mut self.task.log().tallies;
+        if let Some(ours) = open.iter().rposition(|(on, _)| *on == self.thread) {
+            *self.tally = open.remove(ours).1;
+        }
+    }
+}
+
 impl Task {
     pub(crate) fn new(lane: Arc<Lane>, place: Place<'_>) -> Self {
         let Place { round, step, index, node, resumed, snapshot } = place;
@@ -221,14 +245,8 @@ impl Task {
     pub(super) async fn tallied<T>(&self, tally: &mut Tally, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         poll_fn(|waking| {
-            let here = thread::current().id();
-            self.log().tallies.push((here, std::mem::take(tally)));
-            let polled = work.as_mut().poll(waking);
-            let open = &mut self.log().tallies;
-            if let Some(ours) = open.iter().rposition(|(on, _)| *on == here) {
-                *tally = open.remove(ours).1;
-            }
-            polled
+            let _counting = Counting::start(self, tally);
+            work.as_mut().poll(waking)
         })
         .await
     }
@@ -262,8 +280,7 @@ impl Task {
     pub(crate) fn prepare(&self, writes: &mut Writes) -> Result<()> {
         writes.resolve(&self.lane.plan.schema, self.index)?;
         writes.identify(&self.lane.plan.schema, &mut || {
-            let position = self.ids_given.fetch_add(1, Ordering::Relaxed);
-            format!("{:032x}", self.lane.derive(self.step, self.index, &position.to_le_bytes()))
+            self.lane.item_id(self.step, self.index, self.ids_given.fetch_add(1, Ordering::Relaxed))
         });
         Ok(())
     }

@@ -16,7 +16,8 @@ pub(crate) use self::builder::{Draft, Link};
 pub(crate) use self::plan::{Attached, Plan, PlanNode, START_NODE};
 use crate::outline::Outline;
 use crate::run::Start;
-use crate::{Checkpointer, Run, State, Store, Thread, ThreadId};
+use crate::thread::no_checkpointer;
+use crate::{Archive, Checkpointer, Result, Run, State, Store, Thread, ThreadId};
 
 /// A compiled graph. It is immutable and cheap to clone; all that belongs to a run lives elsewhere.
 pub struct Graph<S> {
@@ -78,6 +79,10 @@ impl<S: State> Graph<S> {
 }
 
 impl<S> Graph<S> {
+    pub(crate) fn archive(&self) -> Result<Archive> {
+        self.checkpointer.clone().map(Archive).ok_or_else(no_checkpointer)
+    }
+
     /// The same graph, for a caller that reads its state as a `T`.
     pub(crate) fn recast<T>(&self) -> Graph<T> {
         Graph {

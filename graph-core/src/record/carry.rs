@@ -8,10 +8,10 @@ use futures::future::BoxFuture;
 
 use super::format::{Note, NoteEvent};
 use super::transplant::Copier;
-use super::{Progress, Reader, Recorder};
+use super::{Progress, Reader, Recorder, TaskProgress};
 use crate::ids::Nesting;
 use crate::storage::Batch;
-use crate::{CheckpointId, Interrupt, InterruptId, Namespace, Result, TaskId};
+use crate::{CheckpointId, ErrorKind, Interrupt, InterruptId, Namespace, Result, TaskId};
 
 /// Adds to `batch` what makes the root graph's `progress` that of its checkpoint `round`, the last entry so far.
 pub(crate) async fn carry_over(
@@ -61,26 +61,29 @@ impl Carrier<'_> {
             // A task that a crash cut off may have nested graphs and no note.
             let begun: BTreeSet<_> =
                 progress.tasks.keys().copied().chain(graphs.iter().map(|(_, level)| level.task)).collect();
-            let mut seq = round + 1;
+            let mut events = Vec::new();
             for task in begun {
-                let done = progress.tasks.remove(&task).unwrap_or_default();
-                let event = if let Some((writes, routes)) = done.result {
-                    NoteEvent::Finished { task, writes, routes, journal: done.journal, copied: true }
-                } else {
-                    let new = (TaskId::new(to, round, task), to.clone());
-                    self.moved.insert(TaskId::new(from, progress.round, task), new);
-                    for (inner, level) in graphs.iter().filter(|(_, level)| level.task == task) {
-                        self.graph(inner, &to.child(Nesting { round, ..*level })).await?;
-                    }
-                    let asked = done.asked.into_iter().filter_map(|asked| self.asked_anew(asked)).collect();
-                    NoteEvent::Stopped {
-                        task,
-                        asked,
-                        journal: done.journal,
-                        error: done.error,
-                        attempt: None,
-                    }
-                };
+                let TaskProgress { result, journal, asked, error, partial, .. } =
+                    progress.tasks.remove(&task).unwrap_or_default();
+                if let Some((writes, routes)) = result {
+                    events.push(NoteEvent::Finished { task, writes, routes, journal, copied: true });
+                    continue;
+                }
+                let new = (TaskId::new(to, round, task), to.clone());
+                self.moved.insert(TaskId::new(from, progress.round, task), new);
+                for (inner, level) in graphs.iter().filter(|(_, level)| level.task == task) {
+                    self.graph(inner, &to.child(Nesting { round, ..*level })).await?;
+                }
+                let asked = asked.into_iter().filter_map(|asked| self.asked_anew(asked)).collect();
+                events.extend(partial.into_iter().map(|(part, writes)| NoteEvent::Partial {
+                    task,
+                    part,
+                    writes,
+                }));
+                events.push(NoteEvent::Stopped { task, asked, journal, error, attempt: None });
+            }
+            let mut seq = round + 1;
+            for event in events {
                 self.batch.entries.push((to.clone(), Note { round, run: self.run, event }.to_entry(seq)?));
                 seq += 1;
             }
@@ -91,10 +94,13 @@ impl Carrier<'_> {
     async fn graph(&mut self, from: &Namespace, to: &Namespace) -> Result<()> {
         let Some((mut head, _)) = self.reader.head(from).await? else { return Ok(()) };
         let progress = std::mem::take(&mut head.progress);
-        // A prune may have taken the first checkpoint, and with it the chance to fork before this graph.
-        let first = self.reader.header(&CheckpointId::new(from, 0)).await;
-        let mut copier =
-            Copier::apart(to, self.run, first.map(|first| first.preceded_by).unwrap_or_default());
+        let preceded_by = match self.reader.header(&CheckpointId::new(from, 0)).await {
+            Ok(first) => first.preceded_by,
+            // Only a fork inside this graph would miss it.
+            Err(error) if error.kind() != ErrorKind::Storage => Vec::new(),
+            Err(error) => return Err(error),
+        };
+        let mut copier = Copier::apart(to, self.run, preceded_by);
         copier.copy(&mut head)?;
         self.batch.entries.append(&mut copier.batch.entries);
         self.step(progress, from, to, head.id.seq).await.map(drop)

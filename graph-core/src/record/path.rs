@@ -1,8 +1,9 @@
 //! A checkpoint's ancestors, each with the notes of the step after it.
 
-use super::format::{Header, damaged, parse};
+use super::format::{Header, parse};
 use super::journal::StepRecord;
 use super::progress::Progress;
+use super::reader::verify;
 use crate::storage::{Entry, EntryKind, Scan};
 use crate::{CheckpointId, Checkpointer, Namespace, Result, ThreadId};
 
@@ -41,12 +42,7 @@ impl Link {
                 if !follows_link {
                     continue;
                 }
-                if let Some(broken) = notes.iter().chain([&entry]).find(|entry| !entry.is_intact()) {
-                    return Err(damaged(
-                        &CheckpointId::new(namespace, broken.seq),
-                        "its checksum does not match",
-                    ));
-                }
+                notes.iter().chain([&entry]).try_for_each(|entry| verify(namespace, entry))?;
                 links.push(Self { id: CheckpointId::new(namespace, entry.seq), entry, has_step, notes });
                 wanted = parent;
                 if parent.is_none() {

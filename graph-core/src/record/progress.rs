@@ -25,7 +25,7 @@ pub(crate) struct TaskProgress {
     pub asked: Vec<Interrupt>,
     pub error: Option<String>,
     pub attempt: Option<Attempt>,
-    partial: BTreeMap<u32, Vec<StoredWrite>>,
+    pub(super) partial: BTreeMap<u32, Vec<StoredWrite>>,
     /// The numbers of the notes that a checkpoint makes needless, each with what stays of it.
     pub(super) notes: Vec<(u64, Option<Entry>)>,
 }

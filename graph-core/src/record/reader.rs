@@ -299,11 +299,13 @@ pub(crate) fn read<T: DeserializeOwned>(namespace: &Namespace, entry: &Entry) ->
     parse(&CheckpointId::new(namespace, entry.seq), entry)
 }
 
+/// One that is not older does not count, so that following parents always ends.
 fn parent_of(entry: &Entry) -> Option<u64> {
-    if let EntryKind::Checkpoint { parent } = entry.kind { parent } else { None }
+    let EntryKind::Checkpoint { parent } = entry.kind else { return None };
+    parent.filter(|&parent| parent < entry.seq)
 }
 
-fn verify(namespace: &Namespace, entry: &Entry) -> Result<()> {
+pub(super) fn verify(namespace: &Namespace, entry: &Entry) -> Result<()> {
     if entry.is_intact() {
         return Ok(());
     }

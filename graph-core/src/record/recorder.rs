@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use super::Reader;
 use crate::storage::{Batch, Claim, Metadata, Shape, now_ms};
 use crate::{
-    CheckpointSource, Checkpointer, EarlierRuns, Error, ErrorKind, Namespace, Result, RunRecord, RunStart,
-    Status, Text, ThreadId, ThreadRecord, Usage,
+    Checkpointer, EarlierRuns, Error, ErrorKind, Namespace, Result, RunRecord, RunStart, Status, Text,
+    ThreadId, ThreadRecord, Usage,
 };
 
 /// What to do when another writer holds the thread.
@@ -60,6 +60,14 @@ struct Books {
     held: Option<Batch>,
     /// After a lost commit, later ones would refer to entries that are not there.
     lost: Option<(ErrorKind, String)>,
+}
+
+impl Books {
+    /// Makes each later commit but the last fail with `error`, and drops what waits for one.
+    fn lose(&mut self, error: &Error) {
+        (self.held, self.deferred) = (None, None);
+        self.lost.get_or_insert_with(|| (error.kind(), error.to_string()));
+    }
 }
 
 /// Gives the thread up when a run or edit ends in any way, even if a leaked context still holds the recorder.
@@ -141,13 +149,10 @@ impl Recorder {
         self.books.lock().run_id = id;
     }
 
-    /// Whether the root graph's newest checkpoint ends a step of a run with this one's id.
-    pub(crate) async fn took_last_step(&self) -> Result<bool> {
-        let id = self.books.lock().run_id.clone();
-        let newest = self.reader().newest(&Namespace::root()).await?;
-        let by =
-            newest.filter(|newest| newest.source == CheckpointSource::Loop).and_then(|newest| newest.run);
-        Ok(self.store.runs(&self.thread).await?.iter().any(|run| Some(run.number) == by && run.id == id))
+    /// Whether the run with this number, or a later one, ended with a pause.
+    pub(crate) async fn has_paused_since(&self, first: u64) -> Result<bool> {
+        let runs = self.store.runs(&self.thread).await?;
+        Ok(runs.iter().any(|run| run.number >= first && run.status == Status::Paused))
     }
 
     pub(crate) fn begin_run(&self, start: RunStart) {
@@ -190,8 +195,7 @@ impl Recorder {
     /// If nothing has been recorded, makes sure that nothing will be: each commit fails with `error`.
     pub(crate) fn refuse(&self, error: &Error) {
         if !self.has_recorded() {
-            let books = &mut *self.books.lock();
-            (books.held, books.deferred, books.lost) = (None, None, Some((error.kind(), error.to_string())));
+            self.books.lock().lose(error);
         }
     }
 
@@ -256,7 +260,7 @@ impl Recorder {
         let metadata = batch.thread.as_ref().map(|record| record.metadata.clone());
         let result = claim.ok_or_else(ended)?.commit(batch).await;
         if let Err(error) = &result {
-            self.books.lock().lost.get_or_insert_with(|| (error.kind(), error.to_string()));
+            self.books.lock().lose(error);
         } else if let Some(metadata) = metadata {
             self.books.lock().stored_metadata.extend(metadata);
         }

@@ -39,7 +39,6 @@ use crate::error::contained;
 use crate::record::{Link, Reader};
 use crate::run::{Driver, Lane, Session, Settings};
 use crate::state::owned;
-use crate::thread::no_checkpointer;
 use crate::{CheckpointId, Error, ErrorKind, Graph, Namespace, Result, State, ThreadId};
 
 /// A replay that has not started. Set its options, then `.await` it. See [`Thread::replay`](crate::Thread::replay).
@@ -117,7 +116,7 @@ impl<S: State> Replay<S> {
 
     async fn run(self) -> Result<Replayed<S>> {
         let Self { graph, thread, last, mut settings } = self;
-        let (store, root) = (graph.checkpointer.clone().ok_or_else(no_checkpointer)?, Namespace::root());
+        let (store, root) = (graph.archive()?.0, Namespace::root());
         if let Some(nested) = last.as_ref().filter(|last| !last.namespace.is_root()) {
             let why = format!("`{nested}` is inside a nested graph; a replay ends at one of the root graph");
             return Err(Error::new(ErrorKind::UnknownCheckpoint, why));

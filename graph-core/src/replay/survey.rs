@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::Description;
+use crate::ids::escape;
 use crate::record::Link;
 use crate::{Checkpointer, Namespace, Result, ThreadId};
 
@@ -12,13 +13,14 @@ pub(crate) async fn descriptions(
     name: &str,
 ) -> Result<Vec<(Namespace, Description)>> {
     let (mut seen, mut found) = (HashSet::new(), Vec::new());
+    let name = escape(name);
     let mut namespaces = store.namespaces(thread).await?;
     namespaces.sort_by_key(|namespace| !namespace.is_root());
     for namespace in namespaces {
         for link in Link::path(store, thread, &namespace, None).await? {
             let folded = link.step_before()?.journal.into_iter().flat_map(|task| task.entries);
             let noted = link.progress()?.tasks.into_values().flat_map(|task| task.into_tape());
-            for entry in folded.chain(noted).filter(|entry| entry.key.rsplit(':').nth(1) == Some(name)) {
+            for entry in folded.chain(noted).filter(|entry| entry.key.rsplit(':').nth(1) == Some(&*name)) {
                 if !entry.documents.is_empty() && seen.insert((namespace.path(), entry.documents.clone())) {
                     let description = Description::load(store, &entry).await?;
                     found.push((namespace.clone(), description));

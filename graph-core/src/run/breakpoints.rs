@@ -46,6 +46,18 @@ fn marked(names: &[String], plan: &Plan) -> Result<Vec<bool>> {
 }
 
 impl Driver {
+    /// Whether a restored graph stands at a breakpoint where no run has paused yet, since the one that got there
+    /// was cancelled, failed or died first.
+    pub(super) async fn owes_pause(&self) -> Result<bool> {
+        let (plan, run) = (&*self.lane.plan, self.trail.as_ref().and_then(|trail| trail.reached_by));
+        match self.lane.session.recorder.as_ref().zip(run) {
+            Some((recorder, run)) if self.breaks_after(plan) || self.breaks_before(plan) => {
+                Ok(!recorder.has_paused_since(run).await?)
+            }
+            _ => Ok(false),
+        }
+    }
+
     /// Whether a task of the coming step has a breakpoint before it.
     #[inline]
     pub(super) fn breaks_before(&self, plan: &Plan) -> bool {

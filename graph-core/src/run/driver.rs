@@ -101,6 +101,9 @@ impl Driver {
         let (plan, limit) = (&*lane.plan, lane.session.settings.recursion_limit);
         if self.progress.is_some() {
             self.announce(None, true).await;
+            if self.owes_pause().await? {
+                return Ok(End::Paused);
+            }
         }
         let mut steps = 0;
         while let Some(first) = self.schedule.tasks.first() {

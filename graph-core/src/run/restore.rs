@@ -18,7 +18,7 @@ use crate::ids::{Nesting, escape};
 use crate::record::{Loaded, OpenStep, Reader};
 use crate::state::{LiveState, NO_TASK, StateRef, Write, Writes, make_mut};
 use crate::storage::Batch;
-use crate::{Error, ErrorKind, Interrupt, Result, WaitingJoin};
+use crate::{CheckpointSource, Error, ErrorKind, Interrupt, Result, WaitingJoin};
 
 /// What a look at an unfinished step found, besides that it fits.
 #[derive(Default)]
@@ -51,6 +51,9 @@ impl Driver {
             needs_snapshot: version != migrations.version()
                 || channels.any(|spec| spec.options.saved != rebuilt.values.contains_key(&*spec.name)),
             shape_is_stored: rebuilt.shape.as_ref() == Some(&plan.shape.digest),
+            reached_by: (loaded.header.run).filter(|_| {
+                loaded.header.source == CheckpointSource::Loop && loaded.progress.tasks.is_empty()
+            }),
             ..Trail::default()
         };
         lane.resumed_incomplete.store(trail.needs_snapshot, Ordering::Relaxed);
@@ -150,6 +153,12 @@ impl Driver {
             if let Some((stored, _)) = &saved.result {
                 let mut writes = Writes::from_stored(stored, schema)?;
                 writes.resolve(schema, task)?;
+                // What an abandoned task left can lack ids. It counted its own up from 0, so these count down.
+                let mut position = 0_u32;
+                writes.identify(schema, &mut || {
+                    position = position.wrapping_sub(1);
+                    self.lane.item_id(self.step + 1, task, position)
+                });
                 all.append(&mut writes.0);
             }
         }

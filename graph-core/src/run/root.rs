@@ -82,16 +82,8 @@ impl Request {
         let _tell_tasks = session.ended.clone().drop_guard();
 
         let running = async {
-            let owes_breakpoints = match (&start, &session.recorder) {
-                (Start::Recover, Some(recorder)) => Box::pin(recorder.took_last_step()).await?,
-                _ => false,
-            };
             let mut driver = Box::pin(open(session.clone(), self.plan, start, self.is_admitted)).await?;
             driver.breakpoints = breakpoints;
-            let plan = &*driver.lane.plan;
-            if owes_breakpoints && (driver.breaks_after(plan) || driver.breaks_before(plan)) {
-                return driver.into_outcome(&End::Paused);
-            }
             let end = driver.run().await?;
             driver.into_outcome(&end)
         };

@@ -67,13 +67,14 @@ impl Schedule {
         }
     }
 
-    /// With `keep_tasks` off, the checkpoint's tasks are dropped unread, so their nodes need not exist any more.
+    /// With `keep_tasks` off, the checkpoint's tasks are dropped unread, and so are held nodes that are gone.
     pub(super) fn restore(plan: &Plan, header: &Header, keep_tasks: bool) -> Result<Self> {
         let mut schedule = Self::new(plan);
         for stored in header.next.iter().filter(|_| keep_tasks) {
             schedule.tasks.push(Planned::from_stored(stored, 0, plan)?);
         }
-        schedule.held = header.held.iter().map(|name| plan.require_stored(name)).collect::<Result<_>>()?;
+        let held = header.held.iter().filter(|name| keep_tasks || plan.find(name).is_some());
+        schedule.held = held.map(|name| plan.require_stored(name)).collect::<Result<_>>()?;
         schedule.ran = header.ran.iter().filter_map(|name| plan.find(name)).collect();
         for (join, arrivals) in plan.joins.iter().zip(&mut schedule.arrivals) {
             let names = || join.sources.iter().map(|&source| &plan.node(source).name);

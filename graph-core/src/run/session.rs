@@ -177,6 +177,11 @@ impl Lane {
         xxh3_128(&[&self.seed.to_le_bytes()[..], &step.to_le_bytes(), &task.to_le_bytes(), what].concat())
     }
 
+    /// The id of one of a task's new list items.
+    pub(crate) fn item_id(&self, step: i64, task: u32, position: u32) -> String {
+        format!("{:032x}", self.derive(step, task, &position.to_le_bytes()))
+    }
+
     pub(crate) fn take_seq(&self) -> u64 {
         self.next_seq.fetch_add(1, Ordering::Relaxed)
     }

@@ -11,15 +11,10 @@ use crate::thread::no_checkpointer;
 use crate::{CheckpointId, CheckpointSource, Error, ErrorKind, Namespace, Result, RunStart};
 
 pub(crate) enum Start {
-    Input {
-        writes: Writes,
-        at: Option<CheckpointId>,
-    },
+    Input { writes: Writes, at: Option<CheckpointId> },
     Resume(Answers),
     Rerun(CheckpointId),
     Steer(Box<Steering>),
-    /// As a resume, for a run that was cut off and so may not have had its last breakpoint.
-    Recover,
 }
 
 /// Everything that can refuse the run comes before its first commit.
@@ -41,9 +36,9 @@ pub(super) async fn open(
         Start::Input { writes, at } => {
             let found =
                 if recorder.existed || at.is_some() { base(reader, at.as_ref()).await? } else { None };
-            let end = found.as_ref().map_or(0, |(_, end)| *end);
+            let end = found.as_ref().map_or(0, |base| base.end);
             let mut driver = match found {
-                Some((loaded, _)) => Driver::restore(lane(end), loaded, false)?,
+                Some(base) => Driver::restore(lane(end), base.loaded, false)?,
                 None => Driver::new(lane(0)),
             };
             if plan.keep_finished {
@@ -54,9 +49,7 @@ pub(super) async fn open(
             driver.accept(writes).await.map(|()| driver)
         }
         Start::Steer(steering) => Box::pin(steering.open(&session, recorder, &plan)).await,
-        Start::Resume(_) | Start::Recover => {
-            let answers =
-                if let Start::Resume(answers) = start { answers } else { Answers::ById(Vec::new()) };
+        Start::Resume(answers) => {
             let (mut loaded, end) = reader.require_head(&root).await?;
             let answers = address(answers, &loaded.progress, (!is_admitted).then_some(&*plan))?;
             let mut known = std::mem::take(&mut loaded.progress.answers);
@@ -93,20 +86,32 @@ pub(super) async fn open(
     }
 }
 
-/// The root graph's checkpoint `at` or else its newest, with the first unused entry number. The newest comes with
-/// the progress of its step.
-pub(super) async fn base(reader: Reader<'_>, at: Option<&CheckpointId>) -> Result<Option<(Loaded, u64)>> {
+/// The root graph's checkpoint that a run branches from, or goes on from.
+pub(super) struct Base {
+    /// The newest comes with the progress of its step.
+    pub loaded: Loaded,
+    pub is_newest: bool,
+    /// The first unused entry number.
+    pub end: u64,
+}
+
+/// The checkpoint `at`, or else the newest if there is one.
+pub(super) async fn base(reader: Reader<'_>, at: Option<&CheckpointId>) -> Result<Option<Base>> {
     let root = Namespace::root();
-    let Some(at) = at else { return reader.head(&root).await };
+    let newest =
+        || async { Ok(reader.head(&root).await?.map(|(loaded, end)| Base { loaded, is_newest: true, end })) };
+    let Some(at) = at else { return newest().await };
     require_root(at)?;
-    // A damaged tip must not stand in the way of a branch from before it.
-    if let Ok(Some(newest)) = reader.newest(&root).await
-        && newest.id == *at
-        && let Ok(head) = reader.head(&root).await
-    {
-        return Ok(head);
+    let found = match reader.newest(&root).await {
+        Ok(Some(tip)) if tip.id == *at => newest().await,
+        other => other.map(|_| None),
+    };
+    match found {
+        // A damaged tip must not stand in the way of a branch from before it.
+        Err(error) if error.kind() != ErrorKind::Damaged => Err(error),
+        Ok(Some(base)) => Ok(Some(base)),
+        _ => Ok(Some(Base { loaded: reader.at(at).await?, is_newest: false, end: reader.end(&root).await? })),
     }
-    Ok(Some((reader.at(at).await?, reader.end(&root).await?)))
 }
 
 pub(crate) fn require_root(id: &CheckpointId) -> Result<()> {

@@ -32,11 +32,16 @@ impl Steering {
     ) -> Result<Driver> {
         let (root, reader) = (Namespace::root(), recorder.reader().for_schema(&plan.schema));
         let lane = |end| Lane::outermost(session.clone(), plan.clone(), Namespace::root(), end);
-        let mut driver = match base(reader, self.at.as_ref()).await? {
-            Some((loaded, end)) => Driver::restore(lane(end), loaded, true)?,
+        let base = base(reader, self.at.as_ref()).await?;
+        // The step after an earlier checkpoint runs anew: its nested graphs belong to the other branch.
+        let is_under_way = base.as_ref().is_some_and(|base| base.is_newest);
+        let mut driver = match base {
+            Some(base) => Driver::restore(lane(base.end), base.loaded, true)?,
             None => Driver::new(lane(0)),
         };
-        driver.check_unfinished(reader).await?;
+        if is_under_way {
+            driver.check_unfinished(reader).await?;
+        }
         let mut progress = driver.progress.take().unwrap_or_else(|| Progress::new(0));
         let answers: BTreeMap<_, _> = address(self.answers, &progress, None)?;
 
@@ -53,7 +58,9 @@ impl Steering {
         progress.answers.extend(answers);
         let mut batch = Batch::default();
         driver.checkpoint(CheckpointSource::Fork, &mut batch)?;
-        carry_over(recorder, progress, driver.round, &mut batch).await?;
+        if is_under_way {
+            carry_over(recorder, progress, driver.round, &mut batch).await?;
+        }
         recorder.commit_now(batch).await?;
 
         let (mut loaded, end) = reader.require_head(&root).await?;

@@ -74,6 +74,8 @@ impl<S> Stream for RunStream<S> {
         }
         match this.events.poll_recv(context) {
             Poll::Ready(None) if matches!(this.run, Phase::Running(_)) => Poll::Pending,
+            // Nodes that never wait use up tokio's budget, and the channel then hides what it has.
+            Poll::Pending => this.events.try_recv().map_or(Poll::Pending, |event| Poll::Ready(Some(event))),
             polled => polled,
         }
     }

@@ -26,6 +26,8 @@ pub(super) struct Trail {
     /// The stored values lack a channel, so changes alone would not rebuild the state.
     pub needs_snapshot: bool,
     pub shape_is_stored: bool,
+    /// Of a restored checkpoint: the run whose step led to it, if no task has left a trace since.
+    pub reached_by: Option<u64>,
 
     // The rest is for the next checkpoint only.
     pub changes: ChangeLog,

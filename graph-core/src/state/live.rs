@@ -45,10 +45,7 @@ impl LiveState {
     ) -> Result<()> {
         while let Some(channel) = self.lit.pop() {
             let (index, spec) = (channel as usize, &schema.channels[channel as usize]);
-            spec.ops.set(
-                make_mut(&mut self.state)?.channel_mut(index)?,
-                spec.ops.get(initial.channel(index)?)?,
-            )?;
+            spec.reset(&mut self.state, index, initial)?;
             if let Some(log) = log.as_deref_mut().filter(|_| spec.options.saved) {
                 log.replaced.insert(channel, None);
             }
@@ -99,10 +96,7 @@ impl LiveState {
     /// The state with the channels that are left out of the output at their defaults.
     pub(crate) fn into_output(mut self, schema: &Schema, initial: &dyn AnyState) -> Result<StateRef> {
         for (index, spec) in schema.channels.iter().enumerate().filter(|(_, spec)| !spec.options.output) {
-            spec.ops.set(
-                make_mut(&mut self.state)?.channel_mut(index)?,
-                spec.ops.get(initial.channel(index)?)?,
-            )?;
+            spec.reset(&mut self.state, index, initial)?;
         }
         Ok(self.state)
     }

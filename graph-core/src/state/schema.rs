@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{AnyState, ChannelSpec};
+use super::{AnyState, ChannelSpec, StateRef, make_mut};
 use crate::codec::{Bounds, Json};
 use crate::migration::Migrations;
 use crate::{Error, ErrorKind, Result, Text};
@@ -86,6 +86,11 @@ impl Schema {
 impl ChannelSpec {
     pub(crate) fn encode(&self, state: &dyn AnyState, index: usize, bounds: Bounds) -> Result<Json> {
         self.ops.encode_value(state.channel(index)?, bounds).map_err(|error| self.blame(error))
+    }
+
+    /// Gives this channel of `state` the value that it has in `source`.
+    pub(crate) fn reset(&self, state: &mut StateRef, index: usize, source: &dyn AnyState) -> Result<()> {
+        self.ops.set(make_mut(state)?.channel_mut(index)?, self.ops.get(source.channel(index)?)?)
     }
 
     #[cold]

@@ -57,12 +57,12 @@ impl Archive {
 impl<S: State> Timeline<S> {
     /// Makes `name` stand for a checkpoint of the thread, as [`Archive::bookmark`] does.
     pub async fn bookmark(&self, name: &str, checkpoint: &CheckpointId) -> Result<()> {
-        self.archive()?.bookmark(&self.thread, name, checkpoint).await
+        self.graph.archive()?.bookmark(&self.thread, name, checkpoint).await
     }
 
     /// The checkpoint that a bookmark's name, or an id in text, stands for.
     pub async fn resolve(&self, name_or_id: &str) -> Result<CheckpointId> {
-        self.archive()?.resolve(&self.thread, name_or_id).await
+        self.graph.archive()?.resolve(&self.thread, name_or_id).await
     }
 }
 

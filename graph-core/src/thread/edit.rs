@@ -101,7 +101,7 @@ impl<S: 'static> IntoFuture for Edit<S> {
         Box::pin(async move {
             refusal.map_or(Ok(()), Err)?;
             options.at.iter().try_for_each(|at| timeline.ensure_own(at))?;
-            let (archive, plan) = (timeline.archive()?, timeline.graph.plan.clone());
+            let (archive, plan) = (timeline.graph.archive()?, timeline.graph.plan.clone());
             let (outline, state) =
                 contained(options.save(&archive, &timeline.thread, &timeline.namespace, plan)).await?;
             Ok(outline.with(output(state, &timeline.graph.plan.schema)?))

@@ -66,7 +66,8 @@ impl<S: State> Thread<S> {
     }
 
     /// Goes on from the newest checkpoint: after a breakpoint, a failure, a crash, an update or a fork. Tasks
-    /// that had finished do not run again, and unanswered questions are asked again.
+    /// that had finished do not run again, and unanswered questions are asked again. A run that was cut off
+    /// as it came to a breakpoint has not paused there, so this one does.
     pub fn resume(&self) -> Run<S> {
         self.start(Ok(Start::Resume(Answers::ById(Vec::new()))))
     }
@@ -102,18 +103,18 @@ impl<S: State> Thread<S> {
     /// [`resume`](Thread::resume) that to go live from there.
     pub async fn fork_before(&self, difference: &Difference, to: impl Into<ThreadId>) -> Result<Self> {
         let fork = Self::new(&self.graph, to.into());
-        self.archive()?.fork(&self.thread, &difference.checkpoint, fork.id(), []).await?;
+        self.graph.archive()?.fork(&self.thread, &difference.checkpoint, fork.id(), []).await?;
         Ok(fork)
     }
 
     /// Its status, labels and times; `None` if it does not exist.
     pub async fn record(&self) -> Result<Option<ThreadRecord>> {
-        self.archive()?.thread(&self.thread).await
+        self.graph.archive()?.thread(&self.thread).await
     }
 
     /// Its runs, oldest first.
     pub async fn runs(&self) -> Result<Vec<RunRecord>> {
-        self.archive()?.runs(&self.thread).await
+        self.graph.archive()?.runs(&self.thread).await
     }
 
     /// What all its runs have spent, nested graphs included, and failed or cancelled runs too.
@@ -123,7 +124,7 @@ impl<S: State> Thread<S> {
 
     /// The nested graphs that its tasks have run, on all branches, in the order in which they started.
     pub async fn nested(&self) -> Result<Vec<Namespace>> {
-        self.archive()?.nested(&self.thread).await
+        self.graph.archive()?.nested(&self.thread).await
     }
 
     /// The timeline of one of its [`nested`](Thread::nested) graphs, which is an instance of `graph`.

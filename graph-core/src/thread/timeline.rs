@@ -1,6 +1,6 @@
-use super::{Archive, Edit, History, Snapshot, no_checkpointer};
+use super::{Archive, Edit, History, Snapshot};
 use crate::diff::ChannelDiff;
-use crate::record::Loaded;
+use crate::record::{Loaded, Reader};
 use crate::run::Driver;
 use crate::state::owned;
 use crate::{CheckpointId, Error, ErrorKind, Graph, Namespace, Result, State, ThreadId};
@@ -18,32 +18,24 @@ pub struct Timeline<S> {
 impl<S: State> Timeline<S> {
     /// The newest checkpoint, with what has happened since: the writes of finished tasks, and pending questions.
     pub async fn state(&self) -> Result<Snapshot<S>> {
-        self.snapshot(
-            self.archive()?
-                .reader(&self.thread)
-                .for_schema(&self.graph.plan.schema)
-                .require_head(&self.namespace)
-                .await?
-                .0,
-        )
+        let archive = self.graph.archive()?;
+        self.snapshot(self.reader(&archive).require_head(&self.namespace).await?.0)
     }
 
     /// A checkpoint exactly as it was saved.
     pub async fn state_at(&self, checkpoint: &CheckpointId) -> Result<Snapshot<S>> {
         self.ensure_own(checkpoint)?;
-        self.snapshot(
-            self.archive()?.reader(&self.thread).for_schema(&self.graph.plan.schema).at(checkpoint).await?,
-        )
+        self.snapshot(self.reader(&self.graph.archive()?).at(checkpoint).await?)
     }
 
     /// The checkpoints on all branches, newest first.
     pub fn history(&self) -> History {
-        History::new(self.archive(), &self.thread, &self.namespace)
+        History::new(self.graph.archive(), &self.thread, &self.namespace)
     }
 
     /// The channels that differ between two checkpoints of the thread. [`Archive::diff`] also crosses threads.
     pub async fn diff(&self, from: &CheckpointId, to: &CheckpointId) -> Result<Vec<ChannelDiff>> {
-        self.archive()?.diff((&self.thread, from), (&self.thread, to)).await
+        self.graph.archive()?.diff((&self.thread, from), (&self.thread, to)).await
     }
 
     /// Writes `update` as if the last node had returned it: the reducers apply, and that node's edges and
@@ -60,6 +52,10 @@ impl<S: State> Timeline<S> {
         Edit::new(self, update, Some(checkpoint.clone()), false)
     }
 
+    fn reader<'a>(&'a self, archive: &'a Archive) -> Reader<'a> {
+        archive.reader(&self.thread).for_schema(&self.graph.plan.schema)
+    }
+
     fn snapshot(&self, loaded: Loaded) -> Result<Snapshot<S>> {
         let outline = Snapshot::of(&loaded);
         Ok(outline.with(owned(Driver::read_state(self.graph.plan.clone(), loaded)?)?))
@@ -67,10 +63,6 @@ impl<S: State> Timeline<S> {
 }
 
 impl<S> Timeline<S> {
-    pub(super) fn archive(&self) -> Result<Archive> {
-        self.graph.checkpointer.clone().map(Archive).ok_or_else(no_checkpointer)
-    }
-
     pub(super) fn ensure_own(&self, checkpoint: &CheckpointId) -> Result<()> {
         if checkpoint.namespace == self.namespace {
             return Ok(());

@@ -3,7 +3,6 @@ use serde_json::Value;
 use super::snapshot::Snapshots;
 use super::{JsonSnapshot, Prepared, Start};
 use crate::event::Values;
-use crate::thread::no_checkpointer;
 use crate::{
     Archive, CheckpointId, Edit, Error, ErrorKind, Graph, Namespace, Result, Run, RunRecord, ThreadId,
     Timeline, run,
@@ -41,7 +40,7 @@ impl JsonThread {
     /// Answers are bound here to the questions that are pending now. Should those be gone when the run starts, it
     /// fails and changes nothing, so an answer never reaches a question that its sender has not seen.
     pub async fn prepare(&self, start: Start) -> Result<Prepared> {
-        let (archive, plan) = (self.archive()?, &*self.graph.plan);
+        let (archive, plan) = (self.graph.archive()?, &*self.graph.plan);
         Prepared::new(start, plan, archive.reader(&self.id).for_schema(&plan.schema)).await
     }
 
@@ -51,15 +50,15 @@ impl JsonThread {
         self.start(prepared.into_start(&self.graph.plan)).admitted(breakpoints)
     }
 
-    /// Carries on a run of this start that was cut off. Give it the same [`id`](Run::id): if that run had come to
-    /// a breakpoint, this one pauses there, where a plain resume would pass it.
+    /// Carries on a run of this start that was cut off: a resume with the start's breakpoints. Give it the same
+    /// [`id`](Run::id).
     pub fn recover(&self, prepared: Prepared) -> Run<Values> {
-        self.start(Ok(run::Start::Recover)).admitted(prepared.breakpoints)
+        self.start(Ok(run::Start::Resume(run::Answers::ById(Vec::new())))).admitted(prepared.breakpoints)
     }
 
     /// The newest run that was given this [`id`](Run::id).
     pub async fn find_run(&self, id: &str) -> Result<Option<RunRecord>> {
-        Ok(self.archive()?.runs(&self.id).await?.into_iter().rfind(|run| run.id.as_deref() == Some(id)))
+        Ok(self.graph.archive()?.runs(&self.id).await?.into_iter().rfind(|run| run.id.as_deref() == Some(id)))
     }
 
     /// Has its snapshots include the [`state`](super::TaskState::state) of the graphs that their tasks ran.
@@ -75,12 +74,12 @@ impl JsonThread {
 
     /// The same for any graph in the thread.
     pub async fn state_in(&self, namespace: &Namespace) -> Result<JsonSnapshot> {
-        self.snapshots(&self.archive()?).newest(namespace).await
+        self.snapshots(&self.graph.archive()?).newest(namespace).await
     }
 
     /// A checkpoint at any depth.
     pub async fn state_at(&self, checkpoint: &CheckpointId) -> Result<JsonSnapshot> {
-        let archive = self.archive()?;
+        let archive = self.graph.archive()?;
         let newest = archive.reader(&self.id).newest(&checkpoint.namespace).await?;
         self.snapshots(&archive).at(checkpoint, newest.is_some_and(|newest| newest.id == *checkpoint)).await
     }
@@ -93,7 +92,7 @@ impl JsonThread {
         before: Option<&CheckpointId>,
         limit: usize,
     ) -> Result<Vec<JsonSnapshot>> {
-        let archive = self.archive()?;
+        let archive = self.graph.archive()?;
         let (reader, snapshots, mut page) = (archive.reader(&self.id), self.snapshots(&archive), Vec::new());
         let bound = before.map_or(Ok(u64::MAX), |id| id.as_bound_in(namespace))?;
         for listed in reader.history(namespace, bound, limit).await? {
@@ -136,10 +135,6 @@ impl JsonThread {
 
     fn start(&self, start: Result<run::Start>) -> Run<Values> {
         Run::giving(&self.graph, Some(self.id.clone()), start, Values::of)
-    }
-
-    fn archive(&self) -> Result<Archive> {
-        self.graph.checkpointer.clone().map(Archive).ok_or_else(no_checkpointer)
     }
 
     fn snapshots<'a>(&'a self, archive: &'a Archive) -> Snapshots<'a> {

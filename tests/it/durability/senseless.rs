@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use deepgraph_tests::workloads::graphs::Work;
-use graph_core::storage::{Batch, Entry};
+use graph_core::storage::{Batch, Entry, EntryKind};
 
 use super::support::*;
 use crate::engine::support::entries;
@@ -85,4 +85,17 @@ async fn no_number_in_an_entry_causes_a_panic() {
         }
     }
     assert!(damaged > 50, "only {damaged} were noticed");
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_is_its_own_parent_is_damage() {
+    let (memory, mut batch) = (Memory::new(), Batch::default());
+    let thread = thread_in(&memory, graph());
+    thread.run(Work::update()).await.unwrap();
+    // Followed for as long as its depth says, it would never load.
+    let body = json!({ "step": 9, "source": "loop", "time": 0, "depth": 1_u64 << 50 }).to_string();
+    let entry = Entry::new(99, EntryKind::Checkpoint { parent: Some(99) }, body);
+    batch.entries.push((Namespace::root(), entry));
+    memory.claim(thread.id(), false).await.unwrap().commit(batch).await.unwrap();
+    assert_eq!(thread.state().await.map(drop).unwrap_err().kind(), ErrorKind::Damaged);
 }

@@ -81,3 +81,28 @@ async fn each_run_has_a_record_with_the_usage_of_all_depths() -> Result<()> {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn described_work_is_found_by_any_name() -> Result<()> {
+    use graph_core::replay::{Describe, Description, Mismatch};
+
+    struct Page;
+    impl Describe for Page {
+        fn describe(&self) -> Description {
+            Description::default().with_document(storage::Shape::new("7"))
+        }
+
+        fn compare(&self, _: Option<&Description>, _: &dyn std::any::Any) -> Mismatch {
+            Mismatch::new("the page differs")
+        }
+    }
+    const NAME: &str = "GET https://example.com/#top";
+    let fetches = Node::<Doc>::new("n", |_, context| async move {
+        context.record(Effect::new(NAME).described_by(&Page), |_| async { Ok(()) }).await
+    });
+    let memory = Memory::new();
+    thread_in(&memory, only(fetches)).run(Doc::update()).await?;
+    let found = Archive::new(memory).descriptions("t", NAME).await?;
+    assert_eq!(found.iter().map(|(_, page)| page.document(0)).collect::<Vec<_>>(), [Some(7)]);
+    Ok(())
+}

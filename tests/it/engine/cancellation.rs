@@ -90,3 +90,17 @@ async fn a_hot_loop_does_not_starve_a_timeout() -> Result<()> {
     fails(run(only(limited)).await, ErrorKind::Timeout, &[]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_hot_loop_does_not_keep_an_event_from_its_reader() -> Result<()> {
+    let spin = Node::<Doc>::new("n", |_, context| async move {
+        if mark("step") == 1 {
+            context.emit("started").await;
+        }
+        Ok(())
+    });
+    let graph = only(spin).edge("n", "n").compile()?;
+    graph.run(Doc::update()).recursion_limit(2000).stream(Modes::CUSTOM).next().await.unwrap();
+    assert!(ran().len() < 1000);
+    Ok(())
+}

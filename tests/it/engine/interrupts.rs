@@ -74,3 +74,12 @@ async fn new_input_drops_an_unfinished_step_unless_told_to_keep_its_results() ->
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_run_that_reaches_its_limit_at_a_breakpoint_does_not_use_that_up() -> Result<()> {
+    let thread = thread(chain([("a", node("a")), ("b", node("b"))]).interrupt_before(["b"]));
+    fails(thread.run(Doc::update()).recursion_limit(1).await, ErrorKind::RecursionLimit, &[]);
+    assert_eq!(thread.resume().await?.next, ["b"]);
+    assert_eq!(thread.resume().await?.state.log, ["a", "b"]);
+    Ok(())
+}

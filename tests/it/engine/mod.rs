@@ -8,6 +8,7 @@ mod compile;
 mod drawings;
 mod events;
 mod fan_out;
+mod faults;
 mod forks;
 mod hooks;
 mod housekeeping;

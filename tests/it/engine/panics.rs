@@ -96,3 +96,19 @@ async fn retries_and_around_hooks_see_it_as_an_error() -> Result<()> {
     assert_eq!(run(only(rescued)).await?.title, "panicked: boom");
     Ok(())
 }
+
+#[tokio::test]
+async fn what_a_task_does_after_a_panic_in_journalled_work_is_recorded() -> Result<()> {
+    let pays = Node::new("n", |doc, context: Context| async move {
+        context.once("pay", |_| explodes(doc, context.clone())).await
+    });
+    let rescued = pays.around("rescue", |doc, context, next| async move {
+        next.run(doc).await.unwrap_err();
+        Ok(context.store()?.put(&["failures"], "pay", json!(true)).await?)
+    });
+    let thread =
+        only(rescued).compile()?.with_checkpointer(Memory::new()).with_store(Memory::new()).thread("t");
+    thread.run(Doc::update()).await?;
+    assert_eq!(thread.replay().assert_same().await.results, 2);
+    Ok(())
+}

@@ -67,3 +67,16 @@ async fn a_new_channel_starts_at_its_default_even_inside_a_subgraph() -> Result<
     assert_eq!(new.state().await?.state, expected);
     Ok(())
 }
+
+#[tokio::test]
+async fn new_input_goes_on_without_a_deferred_node_that_is_gone() -> Result<()> {
+    let memory = Memory::new();
+    let old = thread_in(&memory, interview().add_node(node("late").defer()).edge("a", "late"));
+    old.run(Doc::update()).await?;
+    let new = thread_in(&memory, interview());
+    fails(new.answer("yes").await, ErrorKind::Incompatible, &["`late`"]);
+    assert_eq!(new.state().await?.next, ["ask"]);
+    new.run(Doc::update()).await?;
+    assert_eq!(new.answer("yes").await?.state.log, ["a", "a", "yes", "z"]);
+    Ok(())
+}

@@ -9,7 +9,7 @@ use super::driver::{End, Outbox};
 use crate::context::{Task, Work};
 use crate::record::{Link, Reader};
 use crate::replay::{DifferenceKind, Halt, Mismatch, Replayer, Spot, compare};
-use crate::state::{StateRef, Writes, make_mut};
+use crate::state::{StateRef, Writes};
 use crate::{CheckpointSource, Error, ErrorKind, Result};
 
 impl Driver {
@@ -121,8 +121,7 @@ impl Driver {
     fn begin_run(&mut self, fresh: &StateRef) -> Result<()> {
         let channels = self.lane.plan.schema.channels.iter().enumerate();
         for (index, spec) in channels.filter(|(_, spec)| !spec.options.saved) {
-            let value = spec.ops.get(fresh.channel(index)?)?;
-            spec.ops.set(make_mut(&mut self.live.state)?.channel_mut(index)?, value)?;
+            spec.reset(&mut self.live.state, index, &**fresh)?;
         }
         Ok(())
     }

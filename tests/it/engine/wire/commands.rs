@@ -92,3 +92,36 @@ async fn destinations_carry_payloads() -> Result<()> {
     fails(guarded.prepare(Start::new().goto(send(json!(2)))).await, ErrorKind::Refused, &["admit"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn an_update_at_an_earlier_checkpoint_runs_its_subgraph_anew() -> Result<()> {
+    let signs = Node::new("n", |doc: Arc<Doc>, _| async move { Ok(Doc::update().log([doc.title.as_str()])) });
+    let (typed, thread) = both(&Memory::new(), around(only(signs)));
+    go(&thread, input(json!({ "title": "old" }))).await?;
+    let start = Start::new().at(&before(&typed, "sub").await).update(json!({ "title": "new" }));
+    assert_eq!(values(&thread, start).await?["log"], json!(["before", "new", "after"]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn partial_work_outlives_an_update_and_its_items_get_ids() -> Result<()> {
+    #[derive(Clone, Default, State)]
+    struct Board {
+        title: Text,
+        #[reducer(by_id)]
+        cards: List<Card>,
+    }
+    let drafts = Node::new("n", |board: Arc<Board>, context: Context| async move {
+        for text in ["one", "two"].into_iter().filter(|_| board.title.is_empty()) {
+            context.save_partial(&Board::update().cards(Card { id: None, text: text.into() })).await?;
+        }
+        context.interrupt::<()>("go on?")
+    });
+    let (typed, thread) = both(&Memory::new(), only(drafts).keep_finished_on_new_input());
+    go(&thread, input(json!({}))).await?;
+    go(&thread, Start::new().update(json!({ "title": "new" }))).await?;
+    let cards = typed.run(Board::update()).await?.state.cards;
+    assert_eq!(cards.iter().map(|card| &card.text).collect::<Vec<_>>(), ["one", "two"]);
+    assert!(cards.iter().all(|card| card.id.is_some()), "{cards:?}");
+    Ok(())
+}
