@@ -5,7 +5,6 @@ type Status = "empty" | "running" | "paused" | "done" | "failed" | "cancelled" |
 
 interface ServerInfo {
   graphs: string[];
-  own_names: string[];
 }
 
 interface ThreadRecord {
@@ -85,7 +84,13 @@ interface Run {
 /** The answer of each route under /inspector/api. */
 interface Routes {
   threads: { total: number; threads: (ThreadRecord & { title: string | null })[] };
-  thread: { record: ThreadRecord; title: string | null; newest: string | null; nested: string[] };
+  thread: {
+    record: ThreadRecord;
+    served: string | null;
+    title: string | null;
+    newest: string | null;
+    nested: string[];
+  };
   runs: { total: number; usage: Record<string, number>; working_ms: number; newest: Run[] };
   history: Checkpoint[];
   outline: Outline;

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 ///
 /// It passes no `admit` hook, and is in the database until the run ends.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct RunConfig {
     /// `config.configurable`.

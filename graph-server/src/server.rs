@@ -106,8 +106,8 @@ impl Server {
         self
     }
 
-    /// How often a run may die with its process before it is given up as an error; 10 by default, and at least 2.
-    /// In a pool that is for the workers to say.
+    /// How often a run may die with its process before it is given up as an error; 10 by default, and 1 counts
+    /// as 2. In a pool that is for the workers to say.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.settings.max_attempts = attempts;
         self
@@ -173,9 +173,7 @@ impl Server {
                 return Err(Error::settings("an inspector runs no graph; use `Server::new`"));
             }
         };
-        if settings.max_running == 0 {
-            return Err(Error::settings("`max_running` must be at least 1"));
-        }
+        settings.check()?;
         let books = Books::new(&database, graphs, settings.error_codes)?;
         let (archive, graphs) = (books.archive.clone(), books.graphs.clone());
         let (store, metrics) = (Arc::new(Fenced(database.store)), Arc::new(Metrics::default()));

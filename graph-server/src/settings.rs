@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::{Error, Result};
+
 /// How often a run may die with its process, unless that is set.
 pub(crate) const MAX_ATTEMPTS: u32 = 10;
 
@@ -20,6 +22,16 @@ pub(crate) struct Settings {
     pub stream_buffer_bytes: usize,
     pub grace: Duration,
     pub error_codes: Option<ErrorCodes>,
+}
+
+impl Settings {
+    pub(crate) fn check(&self) -> Result<()> {
+        let zeros = [("max_running", self.max_running == 0), ("max_attempts", self.max_attempts == 0)];
+        match zeros.iter().find(|(_, is_zero)| *is_zero) {
+            Some((name, _)) => Err(Error::settings(format!("`{name}` must be at least 1"))),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Default for Settings {

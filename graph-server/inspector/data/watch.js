@@ -15,6 +15,8 @@ const [POLL_MS, RUNNING_POLL_MS, LEAST_GAP_MS] = [1500, 500, 80];
 export class Watch {
   /** @type {ThreadRecord | undefined} */
   record;
+  /** The name under which the server runs this thread's graph, if it does. @type {string | null} */
+  served = null;
   /** @type {string | null} */
   title = null;
   /** @type {string | null} */
@@ -60,15 +62,6 @@ export class Watch {
   /** The checkpoint on show. */
   get selected() {
     return route.at || this.newest || "";
-  }
-
-  /** The name under which the server runs this thread's graph, if it does. */
-  get served() {
-    if (!app.info || !this.record) return undefined;
-    const { graphs, own_names } = app.info;
-    const label = this.record.metadata?.graph_id;
-    // A thread that was made elsewhere, as by the command line, has only the graph's own name.
-    return graphs.find((name, index) => (label ? name === label : own_names[index] === this.record?.graph));
   }
 
   /** The server knows the channels of its graphs and their subgraphs, but not those of a graph that a tool ran. */
@@ -147,7 +140,11 @@ export class Watch {
     const { thread, graph } = this;
     // A task that ends before the others of its step changes the state, and no record.
     const ended = this.live.endedTasks;
-    const { record, title, newest, nested } = await read("thread", { thread, graph, known: this.nested.length });
+    const { record, served, title, newest, nested } = await read("thread", {
+      thread,
+      graph,
+      known: this.nested.length,
+    });
     const past = `${record.created_ms} ${record.revision}`;
     if (this.past && past !== this.past) {
       Object.assign(this, { past, nested: [], tree: new Tree(), version: "" });
@@ -155,7 +152,8 @@ export class Watch {
       this.#isWanted = true;
       return;
     }
-    if (this.served) this.live.open();
+    this.served = served;
+    if (served) this.live.open();
     if (nested.length) this.nested = this.nested.concat(nested);
     const version = JSON.stringify([record, newest, this.nested.length, ended]);
     if (version === this.version) return;

@@ -37,7 +37,7 @@ export const brief = (text, length) => (text.length > length ? `${text.slice(0, 
 
 /** Spells out characters that would hide or reorder text. @type {(text: string) => string} */
 export const visible = (text) =>
-  text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (hidden) =>
+  text.replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu, (hidden) =>
     hidden
       .split("")
       .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)

@@ -21,9 +21,10 @@ use serde::Deserialize;
 
 pub(crate) use self::assets::pages;
 use self::titles::Titles;
+use crate::graphs::Graphs;
 
 /// What the page reads, behind the key.
-pub(crate) fn data(archive: Archive) -> Router {
+pub(crate) fn data(archive: Archive, graphs: Option<Arc<Graphs>>) -> Router {
     Router::new()
         .route("/inspector/api/threads", get(threads::list))
         .route("/inspector/api/thread", get(threads::one))
@@ -36,12 +37,14 @@ pub(crate) fn data(archive: Archive) -> Router {
         .route("/inspector/api/entry", get(values::entry))
         .route("/inspector/api/diff", get(values::diff))
         .route_layer(map_response(keep_out_of_caches))
-        .with_state(Source { archive, titles: Arc::default() })
+        .with_state(Source { archive, graphs, titles: Arc::default() })
 }
 
 #[derive(Clone)]
 struct Source {
     archive: Archive,
+    /// `None` if the server only reads.
+    graphs: Option<Arc<Graphs>>,
     titles: Arc<Titles>,
 }
 

@@ -31,7 +31,7 @@ struct Listed {
 }
 
 pub(super) async fn list(State(source): State<Source>, Params(search): Params<Search>) -> Reply<Json<Value>> {
-    let Source { archive, titles } = &source;
+    let Source { archive, titles, .. } = &source;
     let (all, text) = (archive.search().await?, search.text.to_lowercase());
     titles.keep_only(&all);
     let has_text = |other: &str| other.to_lowercase().contains(&text);
@@ -63,7 +63,7 @@ pub(super) struct Known {
 
 /// What the page polls. It loads no state.
 pub(super) async fn one(
-    State(Source { archive, titles }): State<Source>,
+    State(Source { archive, graphs, titles }): State<Source>,
     Params(place): Params<Place>,
     Params(Known { known }): Params<Known>,
 ) -> Reply<Json<Value>> {
@@ -73,7 +73,10 @@ pub(super) async fn one(
     let newest = history::newest(&archive, &place).await?.map(|checkpoint| checkpoint.id);
     let nested: Vec<_> = archive.nested(thread).await?.into_iter().skip(known).collect();
     let title = titles.of(&archive, &record).await;
-    Ok(Json(json!({ "record": record, "title": title, "newest": newest, "nested": nested })))
+    let served = graphs.as_ref().and_then(|graphs| graphs.of_thread(&record)).map(|served| &served.name);
+    Ok(Json(
+        json!({ "record": record, "served": served, "title": title, "newest": newest, "nested": nested }),
+    ))
 }
 
 pub(super) async fn runs(State(source): State<Source>, Params(place): Params<Place>) -> Reply<Json<Value>> {

@@ -17,6 +17,8 @@ use crate::graphs::Served;
 use crate::protocol::select;
 use crate::reply::Reply;
 
+pub(super) const ASSISTANT: &str = "/assistants/{assistant_id}";
+
 pub(super) fn routes(table: Table) -> Table {
     table
         .add(
@@ -29,7 +31,7 @@ pub(super) fn routes(table: Table) -> Table {
                 .takes::<AssistantQuery>()
                 .gives::<usize>(),
         )
-        .add(Route::get("/assistants/{assistant_id}", get, "Get an assistant").gives::<Assistant>())
+        .add(Route::get(ASSISTANT, get, "Get an assistant").gives::<Assistant>())
         .add(
             Route::get("/assistants/{assistant_id}/graph", draw, "Get a graph's nodes and edges")
                 .query(&["xray"])

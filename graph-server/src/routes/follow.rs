@@ -10,7 +10,7 @@ use axum::extract::State;
 use axum::http::header::{CACHE_CONTROL, CONTENT_LOCATION, CONTENT_TYPE, LOCATION};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use futures::{Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt};
 use graph_core::{CheckpointId, ThreadId};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -97,20 +97,25 @@ pub(super) fn result_when_ended(app: App, run: Arc<dyn Active>, tether: Tether) 
         (CONTENT_LOCATION, location(&thread, run.id(), "")),
         (LOCATION, location(&thread, run.id(), "/join")),
     ];
-    let body = futures::stream::try_unfold(Some((app, run)), async |waiting| {
-        let Some((app, run)) = waiting else { return Ok(None) };
-        let ending = match tokio::time::timeout(HEARTBEAT, run.ended()).await {
-            Err(_) => return Ok(Some((Bytes::from_static(b"\n"), Some((app, run))))),
-            Ok(End::Suspended) => return Err(protocol::break_connection().await),
-            Ok(End::Ended(ending)) => ending,
-        };
-        let result = match protocol::result_of(&ending) {
-            Some(result) => result,
-            None => stored_result(&app, &ending.run.thread_id, None).await.unwrap_or_else(|it| refused(&it)),
-        };
-        Ok(Some((result.to_string().into(), None)))
+    // One future for all heartbeats, since reading a result can take longer than the time between two.
+    let body = futures::stream::try_unfold(Some(final_result(app, run).boxed()), async |waiting| {
+        let Some(mut result) = waiting else { return Ok(None) };
+        match tokio::time::timeout(HEARTBEAT, &mut result).await {
+            Err(_) => Ok(Some((Bytes::from_static(b"\n"), Some(result)))),
+            Ok(Some(result)) => Ok(Some((result.to_string().into(), None))),
+            Ok(None) => Err(protocol::break_connection().await),
+        }
     });
     (places, [(CONTENT_TYPE, JSON), (CACHE_CONTROL, "no-store")], tether.hold(body)).into_response()
+}
+
+/// `None` if the server stops first.
+async fn final_result(app: App, run: Arc<dyn Active>) -> Option<Value> {
+    let End::Ended(ending) = run.ended().await else { return None };
+    Some(match protocol::result_of(&ending) {
+        Some(result) => result,
+        None => stored_result(&app, &ending.run.thread_id, None).await.unwrap_or_else(|it| refused(&it)),
+    })
 }
 
 /// The output at a checkpoint, or at the newest.

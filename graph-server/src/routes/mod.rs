@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::response::Redirect;
-use axum::routing::{any, get};
+use axum::routing::{any, get, patch};
 use axum::{Extension, Json, Router};
 use graph_core::Archive;
 
@@ -30,11 +30,13 @@ use crate::{inspector, socket};
 /// The most that one page of a list holds.
 const MAX_PAGE: usize = 1000;
 
+const CHANGING_ASSISTANTS: &str = "changing assistants; each graph is one";
+
 /// Routes of LangGraph's server that this one lacks. A bare 404 would read as an unknown id.
 const UNSUPPORTED: [(&str, &[&str]); 7] = [
     ("crons", &["/runs/crons", "/runs/crons/{*rest}", "/threads/{thread_id}/runs/crons"]),
     (
-        "changing assistants; each graph is one",
+        CHANGING_ASSISTANTS,
         &["/assistants", "/assistants/{assistant_id}/versions", "/assistants/{assistant_id}/latest"],
     ),
     (
@@ -65,28 +67,30 @@ pub(crate) fn all(app: App, guard: &Arc<Guard>) -> Router {
     let table = parts.iter().fold(Table::default(), |table, add| add(table));
     let description = Description(table.openapi().to_string().into());
     let (open, mut private) = table.into_routers(&app);
-    private = private.method_not_allowed_fallback(async || {
-        Refusal::new(
-            StatusCode::METHOD_NOT_ALLOWED,
-            "this route has no such method; /openapi.json lists them",
-        )
-    });
+    let refuse_change = async || Refusal::unsupported(CHANGING_ASSISTANTS);
+    private = private.route(assistants::ASSISTANT, patch(refuse_change).delete(refuse_change));
     for (what, paths) in UNSUPPORTED {
         for path in paths {
             private = private.route(path, any(async move || Refusal::unsupported(what)));
         }
     }
-    with_inspector(open, private.layer(Extension(description)), app.archive.clone(), guard)
+    let data = inspector::data(app.archive.clone(), Some(app.graphs.clone()));
+    with_pages(open, private.layer(Extension(description)).merge(data), guard)
 }
 
 pub(crate) fn read_only(archive: Archive, guard: &Arc<Guard>) -> Router {
     let open = Router::new().route("/ok", get(async || Json(Health { ok: true })));
     let private = Router::new().route("/info", get(async || Json(Info::new(None))));
-    with_inspector(open, private, archive, guard)
+    with_pages(open, private.merge(inspector::data(archive, None)), guard)
 }
 
-fn with_inspector(open: Router, private: Router, archive: Archive, guard: &Arc<Guard>) -> Router {
-    guard.around(open.merge(inspector::pages()), private.merge(inspector::data(archive)))
+fn with_pages(open: Router, private: Router, guard: &Arc<Guard>) -> Router {
+    let wrong_method = async || {
+        Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this route has no such method; `Allow` lists its own")
+    };
+    let [open, private] = [open.merge(inspector::pages()), private]
+        .map(|routes| routes.method_not_allowed_fallback(wrong_method));
+    guard.around(open, private)
 }
 
 /// The front page of a server that is not part of another application.

@@ -16,7 +16,7 @@ use crate::app::App;
 use crate::extract::{Body, Ids, Pairs};
 use crate::protocol::select;
 use crate::reply::{Refusal, Reply};
-use crate::runs::{Accepted, Found, RunId, RunInfo};
+use crate::runs::{Accepted, Found, RunId, RunInfo, detached};
 
 const RUNS: &str = "/threads/{thread_id}/runs";
 const RUN: &str = "/threads/{thread_id}/runs/{run_id}";
@@ -57,10 +57,15 @@ struct Place {
 }
 
 async fn submit(app: &App, place: Place, new: NewRun, is_watched: bool) -> Reply<(Accepted, Tether)> {
-    let cancels = new.cancels_on_disconnect();
-    let accepted = app.runs.submit(new.into_order(app, place.thread_id, is_watched).await?).await?;
-    let tether = Tether::new(app, &accepted.run, cancels);
-    Ok((accepted, tether))
+    let (app, cancels) = (app.clone(), new.cancels_on_disconnect());
+    let order = new.into_order(&app, place.thread_id, is_watched).await?;
+    let submitting = async move {
+        let accepted = app.runs.submit(order).await?;
+        let tether = Tether::new(&app, &accepted.run, cancels);
+        Ok((accepted, tether))
+    };
+    // A run is accepted even if its client leaves meanwhile, and must get its tether then too.
+    if cancels { detached(submitting).await } else { submitting.await }
 }
 
 async fn create(State(app): State<App>, Ids(place): Ids<Place>, Body(new): Body<NewRun>) -> Reply<Response> {

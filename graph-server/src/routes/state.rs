@@ -181,7 +181,10 @@ async fn history(
 ) -> Reply<Response> {
     let (limit, before) = (page_size(query.limit)?, CheckpointRef::first_id([&query.before])?);
     let graph = query.checkpoint.as_ref().map(CheckpointRef::graph).transpose()?.unwrap_or_default();
-    let Some(thread) = open(&app, &id).await? else { return Ok(Json([(); 0]).into_response()) };
+    let thread = match open(&app, &id).await? {
+        Some(thread) if has_checkpoint(&app, &id).await? => thread,
+        _ => return Ok(Json([(); 0]).into_response()),
+    };
     let chosen = match CheckpointRef::first_id([&query.checkpoint])? {
         Some(only) => Some(vec![only]),
         None if query.metadata.is_empty() => None,
@@ -197,6 +200,14 @@ async fn history(
             .boxed(),
     };
     json_list(states.map(move |state| select(ThreadState::new(&id, state?), &query.select))).await
+}
+
+/// The engine does not tell an empty thread from an unknown one.
+async fn has_checkpoint(app: &App, id: &ThreadId) -> Reply<bool> {
+    match app.archive.history(id, &Namespace::root()).limit(1).await {
+        Err(error) if error.kind() == ErrorKind::UnknownThread => Ok(false),
+        newest => Ok(!newest?.is_empty()),
+    }
 }
 
 fn states_before(

@@ -36,20 +36,17 @@ pub(super) struct Info {
     /// Only the inspector is served.
     read_only: bool,
     graphs: Vec<String>,
-    /// The name that each of `graphs` was compiled with, which threads that were made elsewhere go by.
-    own_names: Vec<String>,
     /// An answer to a question that is not pending is refused.
     strict_resume: bool,
 }
 
 impl Info {
     pub(super) fn new(graphs: Option<&Graphs>) -> Self {
-        let served = || graphs.iter().flat_map(|graphs| &graphs.all);
+        let served = graphs.iter().flat_map(|graphs| &graphs.all);
         Self {
             version: env!("CARGO_PKG_VERSION"),
             read_only: graphs.is_none(),
-            graphs: served().map(|served| served.name.clone()).collect(),
-            own_names: served().map(|served| served.graph.name().to_owned()).collect(),
+            graphs: served.map(|served| served.name.clone()).collect(),
             strict_resume: true,
         }
     }

@@ -58,7 +58,6 @@ pub(crate) trait Active: Send + Sync {
 
     fn info(&self) -> RunInfo;
 
-    /// Nothing is lost if the future is dropped.
     async fn ended(&self) -> End;
 
     /// Reads what follows the event with the id `after`, or without one what is still to come. Any id that is not

@@ -180,6 +180,12 @@ impl Runs {
             run.ended().await;
         }
         let delete = async {
+            // The records go first, so that a crash leaves none behind. So a refusal has to come before them.
+            if self.books.checkpointer.is_claimed(thread).await? {
+                let why =
+                    format!("another program is writing thread `{thread}`; delete it once that has ended");
+                return Err(Refusal::conflict(why));
+            }
             self.books.ledger.forget_all(thread).await?;
             Ok(self.books.archive.delete(thread).await?)
         };
@@ -194,8 +200,14 @@ pub async fn forget_runs(store: impl Store, thread: impl Into<ThreadId>) -> grap
 }
 
 /// A handler is dropped when its client leaves, which must not happen between two writes.
-async fn detached<T: Send + 'static>(work: impl Future<Output = Reply<T>> + Send + 'static) -> Reply<T> {
-    tokio::spawn(work).await.unwrap_or_else(|_| Err(stopping()))
+pub(crate) async fn detached<T: Send + 'static>(
+    work: impl Future<Output = Reply<T>> + Send + 'static,
+) -> Reply<T> {
+    let panicked =
+        || Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the request panicked; see the server's log");
+    tokio::spawn(work)
+        .await
+        .unwrap_or_else(|error| Err(if error.is_panic() { panicked() } else { stopping() }))
 }
 
 fn unknown_run(thread: &ThreadId, id: RunId) -> Refusal {

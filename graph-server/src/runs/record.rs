@@ -1,4 +1,6 @@
 //! What is known of a run, as clients see it and as it is kept.
+//!
+//! Later releases read these records, so a new field needs a default. `tests/it/format.rs` has their first form.
 
 use std::fmt;
 use std::str::FromStr;
@@ -153,7 +155,6 @@ pub(crate) struct RunInfo {
     pub multitask_strategy: Strategy,
     pub created_at: String,
     pub updated_at: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
 }
 

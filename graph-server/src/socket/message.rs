@@ -204,18 +204,43 @@ fn question(asked: &Interrupt) -> Value {
 
 /// A message that is too large loses its largest fields, and names them in `omitted`.
 fn encode(mut message: Value) -> String {
-    loop {
-        let text = message.to_string();
-        if text.len() <= MAX_FRAME_BYTES || message.as_object_mut().and_then(omit_largest).is_none() {
-            return text;
+    let text = message.to_string();
+    match message.as_object_mut() {
+        Some(fields) if text.len() > MAX_FRAME_BYTES => omit_largest(fields, text.len() - MAX_FRAME_BYTES),
+        _ => return text,
+    }
+    message.to_string()
+}
+
+/// Makes the text at least `excess` bytes shorter. Each field is measured once, since there can be thousands.
+fn omit_largest(fields: &mut Map<String, Value>, excess: usize) {
+    let optional = fields.iter().filter(|(name, _)| !matches!(name.as_str(), "type" | "omitted"));
+    let mut sizes: Vec<_> = optional.map(|(name, value)| (value.to_string().len(), name.clone())).collect();
+    sizes.sort_unstable();
+    // A name only moves to the list, so what is saved is its value.
+    let mut excess = excess + r#","omitted":[]"#.len();
+    while excess > 0
+        && let Some((size, name)) = sizes.pop()
+    {
+        excess = excess.saturating_sub(size);
+        fields.remove(&name);
+        if let Value::Array(omitted) = fields.entry("omitted").or_insert_with(|| json!([])) {
+            omitted.push(name.into());
         }
     }
 }
 
-fn omit_largest(fields: &mut Map<String, Value>) -> Option<()> {
-    let optional = fields.iter().filter(|(name, _)| !matches!(name.as_str(), "type" | "omitted"));
-    let name = optional.max_by_key(|(_, value)| value.to_string().len())?.0.clone();
-    fields.remove(&name);
-    fields.entry("omitted").or_insert_with(|| json!([])).as_array_mut()?.push(name.into());
-    Some(())
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_of_many_fields_loses_only_as_many_as_it_must() {
+        let fields = (0..800).map(|number| (number.to_string(), json!("x".repeat(2000 + number))));
+        let text = encode(Value::from_iter(fields));
+        assert!((MAX_FRAME_BYTES - 3000..=MAX_FRAME_BYTES).contains(&text.len()), "{}", text.len());
+        let sent: Map<String, Value> = serde_json::from_str(&text).unwrap();
+        let omitted = sent["omitted"].as_array().unwrap();
+        assert_eq!((omitted.len() + sent.len() - 1, &omitted[0]), (800, &json!("799")));
+    }
 }

@@ -8,6 +8,7 @@ use axum::body::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream};
 use serde_json::json;
+use tokio::time::{Instant, timeout_at};
 
 use super::feed::Feed;
 use super::frame::{Frame, Line};
@@ -56,12 +57,12 @@ impl Reader {
     }
 
     async fn next_write(&mut self) -> io::Result<Option<Bytes>> {
-        let mut text = Vec::new();
+        let (mut text, deadline) = (Vec::new(), Instant::now() + HEARTBEAT);
         while text.len() < WRITE_BYTES {
             let taken = match self.mailbox.try_take() {
                 Some(taken) => taken,
                 None if !text.is_empty() => break,
-                None => match tokio::time::timeout(HEARTBEAT, self.mailbox.take()).await {
+                None => match timeout_at(deadline, self.mailbox.take()).await {
                     Ok(taken) => taken,
                     Err(_) => return Ok(Some(Bytes::from_static(b": heartbeat\n\n"))),
                 },
@@ -72,9 +73,8 @@ impl Reader {
             match taken {
                 Taken::Post(frame) if self.wants(&frame) => text.extend_from_slice(&frame.text),
                 Taken::Post(_) => {}
-                Taken::Missed(missed) => {
-                    let notice =
-                        Line { mode: None, name: "lagged".into(), data: json!({ "missed": missed }) };
+                Taken::Missed(count) => {
+                    let notice = Line { mode: None, name: "missed".into(), data: json!({ "count": count }) };
                     text.extend_from_slice(notice.encode(None).as_bytes());
                 }
                 Taken::Closed(_) if !text.is_empty() => break,
@@ -90,5 +90,27 @@ impl Reader {
 
     fn wants(&self, frame: &Frame) -> bool {
         self.modes.is_empty() || frame.mode.is_none_or(|mode| self.modes.contains(&mode))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn events_that_a_client_does_not_get_hold_up_no_heartbeat() {
+        let feed = Feed::new(false, 1024);
+        let mut reader = feed.join(None).only(vec![Mode::Values]);
+        let chatter = async {
+            for _ in 0..10 {
+                feed.send(&Line::new(Mode::Custom, "custom", json!(0)));
+                tokio::time::sleep(HEARTBEAT / 2).await;
+            }
+        };
+        let written = tokio::select! {
+            written = reader.next_write() => written.unwrap(),
+            () = chatter => None,
+        };
+        assert_eq!(written.as_deref(), Some(&b": heartbeat\n\n"[..]));
     }
 }

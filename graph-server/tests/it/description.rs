@@ -72,3 +72,18 @@ async fn metrics_count_runs_and_requests() {
         assert!(text.lines().any(|found| found == line), "{line}\n{text}");
     }
 }
+
+#[tokio::test]
+async fn a_wrong_method_is_refused_in_the_usual_form() {
+    let (server, inspector) =
+        (TestServer::new().await, TestServer::serve(Server::inspector(Memory::new())).await);
+    for path in ["/ok", "/info", "/inspector", "/inspector/api/threads"] {
+        for client in [&server, &inspector] {
+            assert_eq!(client.post(path, json!({})).await.refusal().await.0, 405, "{path}");
+        }
+    }
+    for method in ["PATCH", "DELETE"] {
+        let (status, why) = server.send(method, "/assistants/steps", "").await.refusal().await;
+        assert!(status == 422 && why.contains("changing assistants"), "{status} {why}");
+    }
+}

@@ -44,6 +44,7 @@ async fn unsafe_or_senseless_settings_are_refused() {
         new().allow_origin("https://app.example/page"),
         new().allow_host("*"),
         new().max_running(0),
+        new().max_attempts(0),
         new().graph("a", form()).graph("a", form()),
         Server::inspector(Memory::new()).graph("a", form()),
     ] {

@@ -113,3 +113,19 @@ async fn bad_queries_are_refused_with_a_reason() {
         assert!(refusal.0 == status && refusal.1.contains(reason), "{query}: {refusal:?}");
     }
 }
+
+#[tokio::test]
+async fn the_page_is_told_which_graph_serves_a_thread() {
+    let database = Memory::new();
+    let server = TestServer::on(database.clone(), |server| server).await;
+    let viewer = TestServer::serve(Server::inspector(database)).await;
+    let id = server.read("/assistants/form").await["assistant_id"].take();
+    for (label, served) in
+        [(json!("steps"), json!("steps")), (id, json!("form")), (json!("other"), Value::Null)]
+    {
+        let thread = server.call("/threads", json!({ "metadata": { "graph_id": label } })).await;
+        let path = format!("/inspector/api/thread?thread={}", thread["thread_id"].as_str().unwrap());
+        assert_eq!(server.read(&path).await["served"], served);
+        assert_eq!(viewer.read(&path).await["served"], Value::Null);
+    }
+}

@@ -5,6 +5,7 @@
 mod bounds;
 mod clients;
 mod description;
+mod format;
 mod guards;
 mod inspector;
 mod pool;

@@ -1,11 +1,14 @@
 //! Server-sent events.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use graph_core::{Context, Graph, NodeResult, START, State, StateGraph};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
-use super::support::{Event, TestServer, form, free, gated, named, until, with};
+use super::support::{Event, TestServer, form, free, gated, in_time, named, until, with};
 
 #[derive(Clone, Default, State)]
 struct Flood {
@@ -41,8 +44,8 @@ async fn a_client_that_does_not_read_holds_nothing_up_and_keeps_the_ending() {
     assert!(TestServer::IS_POOLED || replayed.len() < 12, "{}", replayed.len());
     for events in [stream.events().await, replayed] {
         let missed: u64 =
-            named(&events, "lagged").as_array().unwrap().iter().filter_map(|it| it["missed"].as_u64()).sum();
-        let got = events.iter().filter(|event| event.name != "lagged").count();
+            named(&events, "missed").as_array().unwrap().iter().filter_map(|it| it["count"].as_u64()).sum();
+        let got = events.iter().filter(|event| event.name != "missed").count();
         assert!(missed > 0);
         assert_eq!(missed as usize + got, EVENTS + 2, "all but `metadata` and `values` are custom");
         assert_eq!(named(&events, "values").as_array().unwrap().last().unwrap()["is_done"], true);
@@ -157,4 +160,39 @@ async fn a_name_cannot_break_out_of_its_event() {
         json!({ "assistant_id": "outer", "input": {}, "stream_mode": "tasks", "stream_subgraphs": true });
     let events = server.post("/runs/stream", body).await.events().await;
     assert!(events[2].name.starts_with("tasks|in_ner_event: error:"), "{events:?}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn leaving_before_the_reply_cancels_a_run_too() {
+    let (entered, mut has_entered) = tokio::sync::mpsc::unbounded_channel();
+    let go_on = Arc::new(std::sync::Barrier::new(2));
+    let hold_up = {
+        let go_on = go_on.clone();
+        move || {
+            entered.send(()).unwrap();
+            tokio::task::block_in_place(|| go_on.wait());
+        }
+    };
+    let graph = StateGraph::<Flood>::new()
+        .node("hang", |_, _| std::future::pending::<NodeResult<()>>())
+        .edge(START, "hang")
+        .admit(move |_| {
+            hold_up();
+            Ok(())
+        });
+    let server = TestServer::with(|server| server.graph("hang", graph.compile().unwrap())).await;
+    let thread = server.thread().await;
+    let body = json!({ "assistant_id": "hang", "input": {}, "on_disconnect": "cancel" }).to_string();
+    let head =
+        format!("POST {thread}/runs/wait HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}", body.len());
+    let mut connection = TcpStream::connect(server.address).await.unwrap();
+    connection.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.unwrap();
+    in_time(has_entered.recv()).await;
+
+    // The server closes its side as it drops the request.
+    connection.shutdown().await.unwrap();
+    let closed = tokio::time::timeout(Duration::from_secs(60), connection.read(&mut [0])).await;
+    tokio::task::block_in_place(|| go_on.wait());
+    assert_eq!(closed.unwrap().unwrap(), 0);
+    until(async || server.read(&format!("{thread}/runs")).await[0]["status"] == "interrupted").await;
 }

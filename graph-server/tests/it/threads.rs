@@ -1,7 +1,7 @@
 //! Threads, their state and their history.
 
 use graph_checkpoint::Memory;
-use graph_core::{Archive, ThreadId};
+use graph_core::{Archive, Checkpointer, ThreadId};
 use serde_json::{Value, json};
 
 use super::support::{TestServer, free, gated, with};
@@ -90,4 +90,42 @@ async fn history_takes_each_form_of_before_and_a_filter() {
         .call(&state, json!({ "checkpoint": middle, "as_node": "__copy__", "values": { "left": 0 } }))
         .await;
     assert_eq!(server.read(&state).await["next"], json!(["tick"]));
+}
+
+#[tokio::test]
+async fn a_thread_that_has_a_graph_and_no_checkpoint_has_an_empty_history() {
+    let server = TestServer::new().await;
+    let labelled = server.call("/threads", json!({ "metadata": { "graph_id": "steps" } })).await;
+    let undone = server.thread().await;
+    let run = server.start_one_step(&undone, gated("a", 2)).await;
+    server.call(&format!("{run}/cancel?wait=1&action=rollback"), Value::Null).await;
+    for thread in [ids(&json!([labelled])).remove(0), undone] {
+        for query in [json!({}), json!({ "metadata": { "source": "input" } })] {
+            assert_eq!(server.call(&format!("{thread}/history"), query).await, json!([]));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_deletion_that_is_refused_keeps_the_threads_runs() {
+    let database = Memory::new();
+    let server = TestServer::on(database.clone(), |server| server).await;
+    let thread = server.thread().await;
+    let run = server.start(&thread, free("a", 1)).await;
+    server.join(&run).await;
+
+    let _other_writer = database.claim(&thread["/threads/".len()..].into(), false).await.unwrap();
+    assert_eq!(server.send("DELETE", &thread, "").await.status, 409);
+    assert_eq!(server.read(&run).await["status"], "success");
+}
+
+#[tokio::test]
+async fn any_field_of_a_run_can_be_selected() {
+    let server = TestServer::new().await;
+    let thread = server.thread().await;
+    for tag in ["a", "fail"] {
+        server.call(&format!("{thread}/runs/wait"), free(tag, 1)).await;
+    }
+    let runs = server.read(&format!("{thread}/runs?select=error")).await;
+    assert_eq!((&runs[0]["error"]["error"], &runs[1]), (&json!("FAILED"), &json!({ "error": null })));
 }

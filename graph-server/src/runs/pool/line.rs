@@ -5,13 +5,14 @@ use std::sync::Arc;
 use graph_core::store::{Expect, RESERVED, Search};
 use graph_core::{Result, Store, ThreadId};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use tokio::sync::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::dispatch::Ticket;
 use crate::runs::books::Books;
 use crate::runs::ledger::{decode, to_value};
-use crate::runs::record::{Finished, RunId, RunInfo, Stop};
+use crate::runs::record::{Finished, Job, RunId, RunInfo, Stop};
 
 const LINES: [&str; 2] = [RESERVED, "lines"];
 const TURNSTILES: usize = 256;
@@ -19,10 +20,17 @@ const TURNSTILES: usize = 256;
 /// In place of an attempt's number: the run is being ended without a worker, and no attempt may begin.
 pub(super) const SEIZED: u32 = u32::MAX;
 
+/// The fields of a later release. Old and new processes edit one line during an upgrade, so these must be written back.
+///
+/// What is inside a run's `info` or its verdict is not, and so a new fact that must last belongs beside those.
+type Unknown = Map<String, Value>;
+
 /// Oldest first. Only the first can run. A thread without unfinished runs has no item.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Line {
     pub runs: Vec<Entry>,
+    #[serde(flatten)]
+    unknown: Unknown,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,6 +46,8 @@ pub(super) struct Entry {
     pub attempts: Attempts,
     /// Once it is there, the run has ended and nothing changes how.
     pub verdict: Option<Verdict>,
+    #[serde(flatten)]
+    unknown: Unknown,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -51,6 +61,8 @@ pub(super) struct Attempts {
     pub deaths: u32,
     /// How often the run was started again because it could not read or write.
     pub outages: u32,
+    #[serde(flatten)]
+    unknown: Unknown,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -72,6 +84,20 @@ impl Line {
 }
 
 impl Entry {
+    pub(super) fn new(Job { info, terms, .. }: &Job, is_watched: bool) -> Self {
+        Self {
+            job: info.run_id.to_string(),
+            info: info.clone(),
+            is_temporary: terms.is_temporary,
+            not_before_ms: terms.not_before_ms,
+            is_heard: is_watched || info.kwargs.stream_resumable,
+            stop: None,
+            attempts: Attempts::default(),
+            verdict: None,
+            unknown: Unknown::new(),
+        }
+    }
+
     pub(super) fn id(&self) -> RunId {
         self.info.run_id
     }

@@ -1,4 +1,6 @@
 //! What goes through the relay: a bell for each thread, and the events of each run.
+//!
+//! Processes of two releases exchange these during an upgrade, so a new field needs a default.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::line::{Attempts, Entry, Line};
+use super::line::{Entry, Line};
 use super::patrol::Patrol;
 use super::remote::{Remote, Start};
 use super::{Links, Pool, follower};
@@ -123,17 +123,7 @@ impl Host for Replica {
         if self.is_draining() {
             return Err(stopping());
         }
-        let (info, terms) = (&draft.job.info, &draft.job.terms);
-        let entry = Entry {
-            job: info.run_id.to_string(),
-            info: info.clone(),
-            is_temporary: terms.is_temporary,
-            not_before_ms: terms.not_before_ms,
-            is_heard: is_watched || info.kwargs.stream_resumable,
-            stop: None,
-            attempts: Attempts::default(),
-            verdict: None,
-        };
+        let entry = Entry::new(&draft.job, is_watched);
         pool.books.make_room(&draft).await?;
         pool.shelf.put_job(&thread, &entry.job, &draft.saved).await?;
         let enlisted = pool.lines.edit(&thread, |line| self.enlist(line, &entry)).await?;

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use axum::body::Bytes;
 
 use crate::runs::host::Past;
+use crate::runs::ledger;
 use crate::runs::record::RunId;
 use crate::stream::Feed;
 
 const MAX_AGE: Duration = Duration::from_secs(300);
 const MAX_BYTES: usize = 64 << 20;
-/// About what a run weighs without its events and its result.
+/// About what a run weighs without its record, its events and its result.
 const OVERHEAD: usize = 2048;
 
 #[derive(Default)]
@@ -25,7 +26,9 @@ pub(super) struct Recent {
 
 impl Recent {
     pub(super) fn keep(&mut self, past: Past, feed: Arc<Feed>) {
-        let weight = OVERHEAD + feed.weight() + past.result.as_ref().map_or(0, Bytes::len);
+        // The record has the client's metadata, of any size.
+        let record = ledger::encode(&past.run).map_or(0, |text| text.len());
+        let weight = OVERHEAD + record + feed.weight() + past.result.as_ref().map_or(0, Bytes::len);
         self.order.push_back((past.run.info.run_id, Instant::now(), weight));
         self.runs.insert(past.run.info.run_id, (past, feed));
         self.bytes += weight;
@@ -45,5 +48,25 @@ impl Recent {
             self.runs.remove(&id);
             self.bytes -= weight;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_runs_metadata_counts_towards_the_bound() {
+        let info = json!({
+            "run_id": RunId::generate(), "thread_id": "t", "assistant_id": "a", "status": "success",
+            "metadata": { "note": "x".repeat(100_000) }, "multitask_strategy": "enqueue",
+            "kwargs": { "stream_mode": [], "stream_subgraphs": false, "stream_resumable": false },
+            "created_at": "", "updated_at": "",
+        });
+        let (mut recent, run) = (Recent::default(), ledger::decode(json!({ "info": info })).unwrap());
+        recent.keep(Past { run, result: None }, Arc::new(Feed::new(false, 0)));
+        assert!(recent.bytes > 100_000, "{}", recent.bytes);
     }
 }

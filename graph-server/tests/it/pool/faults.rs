@@ -261,7 +261,7 @@ async fn a_loss_is_told_and_the_ending_comes_even_if_the_relay_loses_it() {
         let events = stream.events().await;
         let ending = &events.last().unwrap().data;
         assert_eq!(ending.get("log").unwrap_or(&ending["error"]), &last);
-        assert_eq!(named(&events, "lagged") == json!([]), loses_end);
+        assert_eq!(named(&events, "missed") == json!([]), loses_end);
     };
     let log = json!(["a2", "a1"]);
     join_all([("a", false, log.clone()), ("a", true, log), ("fail", true, json!("FAILED"))].map(case)).await;
