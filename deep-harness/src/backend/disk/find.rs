@@ -154,7 +154,6 @@ struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     fn new(search: &'a Search, grep: &Grep) -> Self {
         let searcher = SearcherBuilder::new()
-            .binary_detection(BinaryDetection::quit(0))
             .line_terminator(grep_matcher::LineTerminator::crlf())
             .heap_limit(Some(MAX_FILE_BYTES as usize))
             .build();
@@ -196,6 +195,13 @@ impl<'a> Scanner<'a> {
         if looks_binary(&start[..read]) {
             return Err(NotText.into());
         }
+        // As on every backend, the start decides. But a huge data file with a header of text would use up the time.
+        let gives_up_at_nul = size > MAX_FILE_BYTES && path != search.root();
+        searcher.set_binary_detection(if gives_up_at_nul {
+            BinaryDetection::quit(0)
+        } else {
+            BinaryDetection::none()
+        });
         // Most files are whole by now, and need no further call to find their end.
         let rest = InTime { file, search }.take(if read as u64 == size { 0 } else { u64::MAX });
         let sink = sinks::Bytes(|number, line| {

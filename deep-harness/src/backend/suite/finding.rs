@@ -13,6 +13,7 @@ checks![
     a_glob_follows_its_pattern,
     a_grep_is_literal_unless_asked,
     a_grep_covers_only_what_is_selected,
+    only_its_start_makes_a_file_binary,
     a_search_that_is_cut_short_says_so,
 ];
 
@@ -98,6 +99,16 @@ async fn a_grep_covers_only_what_is_selected(files: &Files) -> NodeResult<()> {
     same(files.grep(&filtered, &grep).await?.partial, None)?;
     same(matches(files, filtered, grep.clone()).await?, ["/src/lib.rs:1"])?;
     fails(files.grep(&under("/binary")?, &grep).await, NotText)
+}
+
+/// A crash can leave NULs in the middle of a log.
+async fn only_its_start_makes_a_file_binary(files: &Files) -> NodeResult<()> {
+    files.write("/log", &format!("error\n{}error\n\0\0\nerror\n", "fine\n".repeat(2000))).await?;
+    for root in ["/", "/log"] {
+        let found = matches(files, under(root)?, Grep::literal("error")?).await?;
+        same(found, ["/log:3", "1=error", "2002=error", "2004=error"])?;
+    }
+    Ok(())
 }
 
 async fn a_search_that_is_cut_short_says_so(files: &Files) -> NodeResult<()> {
