@@ -7,6 +7,9 @@ use encoding_rs::{Encoding, UTF_8};
 const HEAD_BYTES: usize = 8 << 10;
 /// Parsing takes time by the square of the nesting, and a parse cannot be stopped.
 const MAX_TAGS: usize = 20_000;
+/// A parser copies those of these that were left open into every later paragraph, which takes memory by the square.
+const FORMATTING: [&str; 14] =
+    ["a", "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong", "tt", "u"];
 const NOT_CONTENT: &str = "head, script, style, noscript, template, svg, iframe, nav, aside, footer, body > header, \
     button, select, dialog, [hidden], [aria-hidden=true], [role=navigation], [role=banner], [role=contentinfo]";
 
@@ -28,7 +31,7 @@ fn charset(content_type: &str) -> Option<&'static Encoding> {
 }
 
 fn meta_charset(bytes: &[u8]) -> Option<&'static Encoding> {
-    let head = Document::from(&*String::from_utf8_lossy(&bytes[..bytes.len().min(HEAD_BYTES)]));
+    let head = parse(&String::from_utf8_lossy(&bytes[..bytes.len().min(HEAD_BYTES)]));
     let named =
         head.select("meta[charset], meta[http-equiv]").iter().find_map(|meta| match meta.attr("charset") {
             Some(label) => Encoding::for_label_no_replacement(label.as_bytes()),
@@ -38,9 +41,22 @@ fn meta_charset(bytes: &[u8]) -> Option<&'static Encoding> {
     named.map(Encoding::output_encoding)
 }
 
+/// Parses the first tags, with the [`FORMATTING`] ones renamed to elements that mean nothing.
+fn parse(html: &str) -> Document {
+    let mut pieces = html.split('<');
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces.take(MAX_TAGS) {
+        let (opening, tag) = piece.strip_prefix('/').map_or(("<", piece), |tag| ("</", tag));
+        let name =
+            tag.split(|c: char| c.is_ascii_whitespace() || matches!(c, '/' | '>')).next().unwrap_or(tag);
+        let is_formatting = FORMATTING.iter().any(|known| known.eq_ignore_ascii_case(name));
+        plain.extend([opening, if is_formatting { "x-" } else { "" }, tag]);
+    }
+    Document::from(plain)
+}
+
 fn readable(html: &str) -> String {
-    let end = html.match_indices('<').nth(MAX_TAGS).map_or(html.len(), |(at, _)| at);
-    let page = Document::from(&html[..end]);
+    let page = parse(html);
     page.select(NOT_CONTENT).remove();
     let marked = ["main, [role=main]", "article"].into_iter().map(|part| page.select(part));
     let texts = marked.filter(|part| part.length() == 1).map(|part| part.formatted_text());
@@ -73,4 +89,18 @@ pub(super) fn without_emphasis(text: String) -> String {
     ["<em>", "</em>", "<b>", "</b>", "<strong>", "</strong>"]
         .iter()
         .fold(text, |text, tag| text.replace(tag, ""))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn formatting_that_is_never_closed_is_not_copied_into_each_paragraph() {
+        let open: String = (0..100).map(|id| format!("<b id={id}><FONT\nid={id}>")).collect();
+        let html = format!("<p>{open}{}", "<p>x".repeat(100));
+        let elements = parse(&html).select("*").length();
+        assert!(elements < 400, "{elements}");
+        assert_eq!(tidy(&readable(&html)), ["x"; 100].join("\n\n"));
+    }
 }
