@@ -2,6 +2,8 @@
 //!
 //! The result may allow more than the server does, which checks the arguments itself.
 
+use std::collections::{BTreeMap, HashSet};
+
 use deep_models::ToolSpec;
 use serde_json::{Map, Value, json};
 
@@ -12,26 +14,30 @@ const CHOICES: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 pub(super) fn acceptable(given: &Schema) -> Value {
     let simplified = ToolSpec::new("", "", given.clone().into()).simplified_schema().as_object().cloned();
     let mut root = simplified.unwrap_or_default();
-    let mut properties = take_properties(&mut root);
-    // The top must be a plain object, so its alternatives give it their properties.
-    for key in CHOICES {
-        let Some(Value::Array(choices)) = root.remove(key) else { continue };
-        for mut choice in choices {
-            for (name, property) in choice.as_object_mut().map(take_properties).unwrap_or_default() {
-                match properties.get_mut(&name) {
-                    Some(known) if *known != property => {
-                        *known = json!({ "anyOf": [known.take(), property] })
-                    }
-                    _ => drop(properties.insert(name, property)),
-                }
-            }
-        }
-    }
+    let properties = gather_properties(&mut root);
     root.retain(|key, _| !matches!(key.as_str(), "enum" | "const" | "not"));
     root.extend([("type".into(), "object".into()), ("properties".into(), properties.into())]);
     let mut root = root.into();
     mend(&mut root);
     root
+}
+
+/// The top must be a plain object, so its alternatives give it their properties.
+fn gather_properties(root: &mut Schema) -> Schema {
+    let mut all = Vec::from_iter(take_properties(root));
+    for key in CHOICES {
+        let Some(Value::Array(mut choices)) = root.remove(key) else { continue };
+        all.extend(choices.iter_mut().filter_map(Value::as_object_mut).flat_map(take_properties));
+    }
+    let (mut seen, mut forms) = (HashSet::new(), BTreeMap::<_, Vec<_>>::new());
+    for (name, form) in all.iter().filter(|property| seen.insert(*property)) {
+        forms.entry(name).or_default().push(form);
+    }
+    let one_of = |forms: &[&Value]| match forms {
+        [only] => Value::clone(only),
+        several => json!({ "anyOf": several }),
+    };
+    forms.into_iter().map(|(name, forms)| (name.clone(), one_of(&forms))).collect()
 }
 
 fn take_properties(schema: &mut Schema) -> Schema {

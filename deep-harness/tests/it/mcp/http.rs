@@ -94,6 +94,17 @@ async fn schemas_are_mended_and_hints_kept() {
 }
 
 #[tokio::test]
+async fn many_alternatives_give_a_property_one_flat_list() {
+    let action = |number| json!({ "const": number });
+    let choice = |number| json!({ "properties": { "action": action(number), "id": { "type": "string" } } });
+    let choices: Vec<_> = (0..80).chain(0..80).map(choice).collect();
+    let (tools, _) = connect(json!([{ "name": "a", "inputSchema": { "oneOf": choices } }])).await;
+    let actions: Vec<_> = (0..80).map(action).collect();
+    let properties = json!({ "action": { "anyOf": actions }, "id": { "type": "string" } });
+    assert_eq!(tools[0].spec().schema()["properties"], properties);
+}
+
+#[tokio::test]
 async fn every_kind_of_content_reaches_the_model() {
     let (tools, _) = connect(json!([named("a")])).await;
     let text = |text: &str| json!({ "type": "text", "text": text });
