@@ -64,7 +64,10 @@ impl Secrets {
 
     pub(crate) fn add_url(&mut self, url: &Url) {
         url.query_pairs().for_each(|(_, value)| self.add(&value));
-        url.query().into_iter().chain(url.password()).for_each(|part| self.add(part));
+        [url.query(), Some(url.username()), url.password()]
+            .into_iter()
+            .flatten()
+            .for_each(|part| self.add(part));
     }
 
     pub(crate) fn hide(&self, text: &str) -> String {

@@ -76,9 +76,10 @@ impl ShellBackend {
         self.inherit_env_except::<OsString>([])
     }
 
-    /// As [`inherit_env`](Self::inherit_env), without these variables too.
-    pub fn inherit_env_except<N: Into<OsString>>(self, names: impl IntoIterator<Item = N>) -> Self {
-        Self { inherits_except: Some(names.into_iter().map(Into::into).collect()), ..self }
+    /// As [`inherit_env`](Self::inherit_env), without these variables too. Calls add up.
+    pub fn inherit_env_except<N: Into<OsString>>(mut self, names: impl IntoIterator<Item = N>) -> Self {
+        self.inherits_except.get_or_insert_default().extend(names.into_iter().map(Into::into));
+        self
     }
 
     /// Sets how much of a command's output is kept, both streams together. The default is 100,000 bytes.

@@ -10,7 +10,7 @@ use crate::remote::{Secrets, expand, sensitive, web_url};
 
 /// A graph on a server, whose state has `messages`.
 ///
-/// Its URL and headers are never stored, and are hidden where the server's errors repeat them.
+/// Its URL and headers are never stored, and the keys in them are hidden where the server's errors repeat them.
 #[derive(Clone)]
 #[must_use]
 pub struct AsyncSubAgent {
@@ -18,9 +18,10 @@ pub struct AsyncSubAgent {
     pub(super) description: String,
     pub(super) graph_id: String,
     url: String,
-    headers: Vec<(String, String)>,
+    pub(super) headers: Vec<(String, String)>,
     pub(super) strategy: UpdateStrategy,
     pub(super) timeout: Duration,
+    /// The values of the variables that were filled in.
     pub(super) secrets: Secrets,
 }
 
@@ -58,9 +59,7 @@ impl AsyncSubAgent {
 
     /// Adds a header to each request, such as `x-api-key`. No key is taken from the environment.
     pub fn with_header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        let value = value.into();
-        self.secrets.add(&value);
-        self.headers.push((name.into(), value));
+        self.headers.push((name.into(), value.into()));
         self
     }
 

@@ -105,6 +105,7 @@ impl Client {
         let connection = self.connection.get_or_init(|| {
             let ((url, headers), mut secrets) = (self.agent.check()?, self.agent.secrets.clone());
             secrets.add_url(&url);
+            self.agent.headers.iter().for_each(|(_, value)| secrets.add(value));
             Ok(Connection { http: client_for(&url)?, url, headers, secrets })
         });
         connection.as_ref().map_err(Failure::lasting)

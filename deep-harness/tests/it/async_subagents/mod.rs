@@ -246,6 +246,18 @@ async fn a_bad_call_or_server_is_an_error_for_the_model() {
 }
 
 #[tokio::test]
+async fn a_key_is_hidden_as_a_variables_default_and_as_a_urls_user() {
+    let site = Site::start(|_| Reply::json(401, json!({ "detail": format!("bad key {KEY}") })));
+    let at = |url: String| AsyncSubAgent::new("digger", "Digs.", url, "dig");
+    let by_default = at(site.url("/")).with_header("x-api-key", format!("${{UNSET:-{KEY}}}"));
+    let by_user = at(site.url("/").replace("://", &format!("://{KEY}@")));
+    for remote in [by_default.with_variables(|_| None).unwrap(), by_user] {
+        let result = Parent::of(remote).call("start_async_task", digging()).await;
+        assert_fails(&result, "TOOL_ERROR", &["bad key [hidden]"]);
+    }
+}
+
+#[tokio::test]
 async fn a_list_outlasts_a_silent_server() {
     let (mock, silent) = (Mock::start(), Site::start(|_| Reply::Stall));
     let parent = Parent::of(remote(&mock.site));
