@@ -27,11 +27,20 @@ impl MemorySource {
     #[cfg(feature = "disk")]
     pub fn on_disk(file: impl AsRef<std::path::Path>) -> BackendResult<Self> {
         let file = std::path::absolute(file)?;
-        let root = file.ancestors().last().unwrap_or(&file);
-        let segments: Vec<_> =
-            file.strip_prefix(root).unwrap_or(&file).iter().map(|s| s.to_string_lossy()).collect();
+        // A virtual path has no `..`, and only the system knows where that leads after a link.
+        let real = match file.ancestors().find(|folder| folder.ends_with("..")) {
+            Some(folder) => folder.canonicalize()?.join(file.strip_prefix(folder).unwrap_or(&file)),
+            None => file.clone(),
+        };
+        let root = real.ancestors().last().unwrap_or(&real);
+        let names: Option<Vec<_>> =
+            real.strip_prefix(root).unwrap_or(&real).iter().map(|name| name.to_str()).collect();
+        let names = names.ok_or_else(|| {
+            let problem = "the path is not UTF-8. Give that of a link to the file.";
+            crate::backend::BackendError::new(crate::backend::BackendErrorKind::InvalidPath, problem)
+        })?;
         let backend = crate::backend::DiskBackend::new(root)?.allow_links_outside();
-        let source = Self::new(backend, format!("/{}", segments.join("/")));
+        let source = Self::new(backend, format!("/{}", names.join("/")));
         Ok(source.shown_as(file.display().to_string()).with_edit_tool())
     }
 
@@ -102,8 +111,8 @@ pub(super) fn for_prompt(file: &str) -> String {
         }
         let (ticks, after) = rest.split_at(rest.len() - rest.trim_start_matches('`').len());
         // Inline code ends within its line; only a fence spans several.
-        let reach = if ticks.len() < 3 { after.split('\n').next().unwrap_or(after) } else { after };
-        let end = (ticks.len() + reach.find(ticks).map_or(0, |end| end + ticks.len())).max(1);
+        let closed = after.find(ticks).filter(|end| ticks.len() >= 3 || !after[..*end].contains('\n'));
+        let end = (ticks.len() + closed.map_or(0, |end| end + ticks.len())).max(1);
         kept.push_str(&rest[..end]);
         rest = &rest[end..];
     }

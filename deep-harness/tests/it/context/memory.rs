@@ -94,6 +94,22 @@ async fn the_users_own_file_is_created_on_disk_and_read_by_the_next_run() {
     assert!(system_of(&model).ends_with("tool=\"edit_memory\">\nlikes tea\n</memory>"));
 }
 
+#[cfg(all(unix, feature = "disk"))]
+#[tokio::test]
+async fn a_file_on_disk_is_the_one_that_the_system_would_open() {
+    use std::os::unix::ffi::OsStrExt;
+    let home = tempfile::tempdir().unwrap();
+    std::fs::create_dir_all(home.path().join("real/project")).unwrap();
+    std::os::unix::fs::symlink("real/project", home.path().join("link")).unwrap();
+    let file = home.path().join("link/../new/AGENTS.md");
+    let memory = MemoryFiles::new().with_source(MemorySource::on_disk(&file).unwrap());
+    results_of(memory, "edit_memory", &[json!({ "file_path": file, "new_string": "likes tea" })]).await;
+    assert_eq!(std::fs::read_to_string(home.path().join("real/new/AGENTS.md")).unwrap(), "likes tea\n");
+
+    let error = MemorySource::on_disk(home.path().join(std::ffi::OsStr::from_bytes(b"\xff.md"))).unwrap_err();
+    assert!(error.to_string().contains("UTF-8"), "{error}");
+}
+
 #[tokio::test]
 async fn unchanged_files_are_not_written_to_the_state_again() {
     use graph_core::reducer::KeepLast;
