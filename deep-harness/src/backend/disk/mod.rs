@@ -50,6 +50,8 @@ impl DiskBackend {
 
     /// Keeps a real file or folder, which need not exist yet, from every operation. It is not listed, searched,
     /// read or written, by its name or through a link, and a folder that holds it cannot be deleted.
+    ///
+    /// A relative path starts at this process's current folder, not at the root.
     pub fn hide(self, path: impl AsRef<Path>) -> Self {
         self.hiding(path.as_ref(), false)
     }

@@ -70,7 +70,8 @@ impl Bubblewrap {
         self
     }
 
-    /// Shows a folder at the top of the workspace as empty and read-only. It must exist.
+    /// Shows a folder at the top of the workspace as empty and read-only. It must exist. A relative path starts
+    /// at this process's current folder.
     pub fn hide(mut self, folder: impl Into<PathBuf>) -> Self {
         self.hidden.push(folder.into());
         self
