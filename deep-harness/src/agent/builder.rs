@@ -191,6 +191,8 @@ impl AgentBuilder {
         let instructions = self.middleware.iter().filter_map(|middleware| middleware.instructions());
         let paragraphs: Vec<_> =
             self.prompts.into_iter().chain(instructions).filter(|text| !text.trim().is_empty()).collect();
+        let needs_store =
+            self.store.is_none() && self.middleware.iter().any(|middleware| middleware.needs_store());
         let parts = Parts {
             model: self.model,
             system: (!paragraphs.is_empty()).then(|| paragraphs.join("\n\n").into()),
@@ -200,11 +202,12 @@ impl AgentBuilder {
             rules,
             fatal_codes: self.fatal_codes,
             max_error_bytes: self.max_error_bytes,
+            needs_store,
         };
         let graph = graph::compile(self.name, self.channels, self.migrations, &Arc::new(parts))?;
         let graph = self.checkpointer.into_iter().fold(graph, |graph, saver| graph.with_checkpointer(saver));
         let graph = self.store.into_iter().fold(graph, |graph, store| graph.with_store(store));
-        Ok(Agent { graph, needs_checkpointer })
+        Ok(Agent { graph, needs_checkpointer, needs_store })
     }
 
     /// The middleware's tools, then the user's.

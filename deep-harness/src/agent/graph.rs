@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use deep_models::{ChatRequest, Role};
 use graph_core::{
-    Admission, ChannelSpec, Channels, Command, Context, END, Goto, Graph, Migration, Node, NodeError,
+    Admission, ChannelSpec, Channels, Command, Context, END, Error, Goto, Graph, Migration, Node, NodeError,
     NodeResult, Result, START, StateGraph, Update,
 };
 
@@ -50,8 +50,11 @@ pub(super) fn compile(
         targets
     };
     // Calls that a `before_agent` hook adds run only if it jumps to them.
-    let begin =
+    let mut begin =
         Node::new(BEGIN, |state: Arc<Channels>, _| async move { pairing::repair(&state, Scope::LastTurn) });
+    if parts.needs_store {
+        begin = begin.before("(store)", require_store);
+    }
     let finish = Node::new(FINISH, |_, _| async { Ok(()) });
     let paired = |node: Node<Channels>, scope| {
         node.before("(pairing)", move |state, _| async move { pairing::repair(&state, scope) })
@@ -117,6 +120,13 @@ fn target(jump: Jump) -> &'static str {
 
 fn jump(state: &Channels) -> Result<Option<Jump>> {
     state.get(&JUMP).copied()
+}
+
+/// Building cannot tell, since `with_store`, a parent graph or a server may still bring one.
+async fn require_store(_: Arc<Channels>, context: Context) -> NodeResult<()> {
+    let problem = "the agent needs a store, as for a `StoreBackend`, and has none; give it one with `store` on its \
+                   builder, or with `with_store` on its graph or on that backend";
+    context.store().map(drop).map_err(|error| Error::new(error.kind(), problem).into())
 }
 
 async fn ask_model(

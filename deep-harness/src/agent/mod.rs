@@ -34,6 +34,8 @@ use crate::{ApprovalRule, MESSAGES, Middleware, Tool};
 pub struct Agent {
     graph: Graph<Channels>,
     needs_checkpointer: bool,
+    /// It uses a store, and was built without one.
+    pub(crate) needs_store: bool,
 }
 
 impl Agent {
@@ -102,4 +104,5 @@ pub(crate) struct Parts {
     rules: Vec<ApprovalRule>,
     fatal_codes: Vec<String>,
     max_error_bytes: usize,
+    needs_store: bool,
 }

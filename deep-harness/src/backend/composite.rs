@@ -49,6 +49,10 @@ impl CompositeBackend {
         Ok(self)
     }
 
+    fn backends(&self) -> impl Iterator<Item = &Arc<dyn Backend>> {
+        self.routes.iter().chain([&self.default]).map(|route| &route.backend)
+    }
+
     /// The route that a path goes to, and the path as that sees it.
     fn owner(&self, path: &VirtualPath) -> (&Route, VirtualPath) {
         let top = VirtualPath::root();
@@ -202,8 +206,16 @@ impl Backend for CompositeBackend {
         self.default.backend.execute(scope, command, timeout).await
     }
 
+    fn is_in_state(&self) -> bool {
+        self.backends().all(|backend| backend.is_in_state())
+    }
+
+    fn needs_store(&self) -> bool {
+        self.backends().any(|backend| backend.needs_store())
+    }
+
     fn channels(&self) -> Vec<ChannelSpec> {
-        self.routes.iter().chain([&self.default]).flat_map(|route| route.backend.channels()).collect()
+        self.backends().flat_map(|backend| backend.channels()).collect()
     }
 }
 

@@ -107,6 +107,11 @@ pub trait Backend: Send + Sync + 'static {
         false
     }
 
+    /// Whether it uses the running graph's store, so that an agent's run without one fails at its start.
+    fn needs_store(&self) -> bool {
+        false
+    }
+
     /// The channels that it needs in the agent's state. A middleware that uses it declares them as its own.
     fn channels(&self) -> Vec<ChannelSpec> {
         Vec::new()
@@ -114,6 +119,7 @@ pub trait Backend: Send + Sync + 'static {
 }
 
 #[async_trait]
+#[warn(clippy::missing_trait_methods, reason = "a default here would silently replace the backend's own")]
 impl<B: Backend + ?Sized> Backend for Arc<B> {
     async fn ls(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<Found<Entry>> {
         B::ls(self, scope, path).await
@@ -177,6 +183,10 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
 
     fn is_in_state(&self) -> bool {
         B::is_in_state(self)
+    }
+
+    fn needs_store(&self) -> bool {
+        B::needs_store(self)
     }
 
     fn channels(&self) -> Vec<ChannelSpec> {

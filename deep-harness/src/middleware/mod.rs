@@ -138,6 +138,11 @@ pub trait Middleware: Send + Sync + 'static {
         false
     }
 
+    /// Whether it uses the graph's store, so that a run without one fails at its start.
+    fn needs_store(&self) -> bool {
+        false
+    }
+
     /// Whether a deep agent's declared sub-agents get it too, unless they have one of its name.
     fn is_inherited(&self) -> bool {
         false

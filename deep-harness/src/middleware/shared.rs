@@ -48,6 +48,10 @@ impl<M: Middleware + ?Sized> Middleware for Arc<M> {
         M::needs_checkpointer(self)
     }
 
+    fn needs_store(&self) -> bool {
+        M::needs_store(self)
+    }
+
     fn is_inherited(&self) -> bool {
         M::is_inherited(self)
     }

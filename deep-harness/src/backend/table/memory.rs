@@ -37,4 +37,4 @@ impl Table for MemoryBackend {
     }
 }
 
-table_backend!(MemoryBackend, channels: Vec::new());
+table_backend!(MemoryBackend {});

@@ -41,9 +41,10 @@ trait Table {
     ) -> BackendResult<T>;
 }
 
-/// Implements `Backend` for a `Table`. A blanket implementation would show users a trait that they cannot name.
+/// Implements `Backend` for a `Table`, with any further methods. A blanket implementation would show users a trait
+/// that they cannot name.
 macro_rules! table_backend {
-    ($table:ty, channels: $channels:expr) => {
+    ($table:ty { $($method:item)* }) => {
         const _: () = {
             use $crate::backend::{Backend, Edit, Entry, FileMatches, Found, Grep, Page, Search, Window};
 
@@ -107,13 +108,7 @@ macro_rules! table_backend {
                     self.load(scope, search.root(), Reach::Inside).await?.grep(search, grep).await
                 }
 
-                fn is_in_state(&self) -> bool {
-                    !self.channels().is_empty()
-                }
-
-                fn channels(&self) -> Vec<graph_core::ChannelSpec> {
-                    $channels
-                }
+                $($method)*
             }
         };
     };

@@ -1,5 +1,5 @@
 use graph_core::reducer::Merge;
-use graph_core::{Channel, Update};
+use graph_core::{Channel, ChannelSpec, Update};
 
 use super::wire::FilesForm;
 use super::{FileData, Planned, Reach, Table, Tree, table_backend};
@@ -48,4 +48,12 @@ impl Table for StateBackend {
     }
 }
 
-table_backend!(StateBackend, channels: vec![FILES.spec()]);
+table_backend!(StateBackend {
+    fn is_in_state(&self) -> bool {
+        true
+    }
+
+    fn channels(&self) -> Vec<ChannelSpec> {
+        vec![FILES.spec()]
+    }
+});

@@ -17,8 +17,8 @@ type Namespace = dyn Fn(&Scope) -> BackendResult<Vec<String>> + Send + Sync;
 
 /// Keeps files in a [`Store`], where every thread sees them: one item a file, keyed by its path.
 ///
-/// It uses the running graph's store unless it is [given one](Self::with_store). Concurrent edits all apply,
-/// from other processes too.
+/// It uses the running graph's store unless it is [given one](Self::with_store). With neither, an agent's run
+/// fails at its start. Concurrent edits all apply, from other processes too.
 ///
 /// ```
 /// use deep_harness::backend::StoreBackend;
@@ -136,7 +136,11 @@ impl Table for StoreBackend {
     }
 }
 
-table_backend!(StoreBackend, channels: Vec::new());
+table_backend!(StoreBackend {
+    fn needs_store(&self) -> bool {
+        self.store.is_none()
+    }
+});
 
 impl fmt::Debug for StoreBackend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

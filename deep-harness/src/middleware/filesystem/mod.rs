@@ -182,6 +182,10 @@ impl Middleware for Filesystem {
         self.offered().filter_map(|tool| tool.approval_rule(&self.0)).collect()
     }
 
+    fn needs_store(&self) -> bool {
+        self.0.backend.needs_store()
+    }
+
     fn validate(&self) -> Result<(), BuildError> {
         let Settings { backend, tools, descriptions, limits, rules, eviction, .. } = &*self.0;
         let mut mistakes = [rules.mistakes(), &limits.mistakes()].concat();

@@ -206,6 +206,10 @@ impl Middleware for MemoryFiles {
         state.get(&MEMORY).map_or(0, |prompt| estimate_tokens(prompt))
     }
 
+    fn needs_store(&self) -> bool {
+        self.sources.iter().any(|source| source.backend.needs_store())
+    }
+
     fn validate(&self) -> Result<(), BuildError> {
         let errors = self.sources.iter().filter_map(|source| VirtualPath::new(&source.path).err());
         BuildError::unless_empty(errors.map(|error| format!("memory has a bad source. {error}")).collect())

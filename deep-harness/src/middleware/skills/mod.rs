@@ -218,6 +218,10 @@ impl Middleware for Skills {
         state.get(&SKILLS).map_or(0, |catalogue| estimate_tokens(&catalogue.prompt))
     }
 
+    fn needs_store(&self) -> bool {
+        self.sources.iter().any(|(backend, _)| backend.needs_store())
+    }
+
     fn validate(&self) -> Result<(), BuildError> {
         let errors = self.sources.iter().filter_map(|(_, folder)| VirtualPath::new(folder).err());
         BuildError::unless_empty(errors.map(|error| format!("skills has a bad source. {error}")).collect())

@@ -218,6 +218,11 @@ impl Middleware for SubAgents {
         agents.any(|agent| matches!(agent.kind, Kind::Mounted { can_pause: true, .. }))
     }
 
+    fn needs_store(&self) -> bool {
+        let mut agents = self.built().iter().flat_map(|agents| agents.iter());
+        agents.any(|agent| matches!(agent.kind, Kind::Mounted { needs_store: true, .. }))
+    }
+
     fn validate(&self) -> Result<(), BuildError> {
         self.built().as_ref().map(drop).map_err(BuildError::clone)
     }

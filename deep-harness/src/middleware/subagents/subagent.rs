@@ -29,6 +29,7 @@ pub(crate) enum Kind {
     Mounted {
         runner: Arc<Runner>,
         can_pause: bool,
+        needs_store: bool,
     },
     /// Built together with its parent, whose settings fill its gaps.
     Declared(Box<SubAgentSpec>),
@@ -72,7 +73,11 @@ impl SubAgent {
                 .map(move |output| Ok(ToolOutput::new(reply(output?))))
                 .boxed()
         });
-        Self::new(name.into(), description.into(), Kind::Mounted { runner, can_pause: false })
+        Self::new(
+            name.into(),
+            description.into(),
+            Kind::Mounted { runner, can_pause: false, needs_store: false },
+        )
     }
 
     /// Mounts an agent. The task is its one user message, and its answer is the reply. If both agents keep files
@@ -119,7 +124,7 @@ impl Kind {
     pub(crate) fn agent(agent: Agent, mut channels: Vec<String>) -> Self {
         // Even if the user lists them: files come back through the merge, and the conversation not at all.
         channels.retain(|name| name != FILES.name() && name != MESSAGES.name());
-        let can_pause = agent.needs_checkpointer();
+        let (can_pause, needs_store) = (agent.needs_checkpointer(), agent.needs_store);
         let runner: Arc<Runner> = Arc::new(move |name, task, context| {
             let sharing =
                 channels.iter().fold(Sharing::new(context.state()).read(FILES.name()), Sharing::read_write);
@@ -134,7 +139,7 @@ impl Kind {
                 Ok(reply.with_update(writes).with_update(merge::propose(&context, &output)?))
             })
         });
-        Self::Mounted { runner, can_pause }
+        Self::Mounted { runner, can_pause, needs_store }
     }
 }
 

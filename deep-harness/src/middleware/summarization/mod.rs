@@ -250,6 +250,10 @@ impl Middleware for Summarization {
         of_backend.chain([SUMMARY.spec(), TRUNCATED.spec()]).collect()
     }
 
+    fn needs_store(&self) -> bool {
+        self.backend.as_ref().is_some_and(|backend| backend.needs_store())
+    }
+
     fn validate(&self) -> Result<(), BuildError> {
         let limits =
             [self.window, self.default_window, self.input_limit].into_iter().flatten().map(Size::Tokens);

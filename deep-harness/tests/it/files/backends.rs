@@ -90,6 +90,13 @@ async fn routes_take_whole_segments_and_cover_what_is_under_them() {
     assert!(Files::outside_run(default).exists("/a/memo").await.unwrap());
 }
 
+#[test]
+fn a_composite_is_in_the_state_only_if_all_its_parts_are() {
+    let composite = CompositeBackend::new(StateBackend::new());
+    assert!(composite.is_in_state());
+    assert!(!composite.route("/a", MemoryBackend::new()).unwrap().is_in_state());
+}
+
 #[tokio::test]
 async fn a_store_outlives_threads_and_keeps_namespaces_apart() {
     struct User(&'static str);

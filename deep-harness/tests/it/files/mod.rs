@@ -7,6 +7,7 @@ mod eviction;
 mod large_trees;
 #[cfg(unix)]
 mod permissions;
+mod store;
 mod text;
 mod tools;
 
