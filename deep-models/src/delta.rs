@@ -2,7 +2,6 @@
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc;
 
 use crate::Message;
 use crate::text::pieces;
@@ -37,7 +36,21 @@ impl Delta {
 
 /// Receives deltas. The model reads no further until [`send`](Self::send) returns.
 ///
-/// A closure `|delta: Delta| ...` is a sink, and so is a bounded tokio channel's sender.
+/// A closure `|delta: Delta| ...` is a sink. One that has to wait, as for room in a channel, is a type of your own:
+///
+/// ```
+/// use deep_models::{Delta, DeltaSink, async_trait};
+///
+/// struct Forward(tokio::sync::mpsc::Sender<Delta>);
+///
+/// #[async_trait]
+/// impl DeltaSink for Forward {
+///     async fn send(&mut self, delta: Delta) {
+///         // The reply still completes if the receiver is gone.
+///         let _ = self.0.send(delta).await;
+///     }
+/// }
+/// ```
 #[async_trait]
 pub trait DeltaSink: Send {
     /// Takes the next delta.
@@ -48,14 +61,6 @@ pub trait DeltaSink: Send {
 impl<F: FnMut(Delta) + Send> DeltaSink for F {
     async fn send(&mut self, delta: Delta) {
         self(delta);
-    }
-}
-
-/// If the receiver is gone the deltas are dropped, and the reply still completes.
-#[async_trait]
-impl DeltaSink for mpsc::Sender<Delta> {
-    async fn send(&mut self, delta: Delta) {
-        let _ = mpsc::Sender::send(self, delta).await;
     }
 }
 

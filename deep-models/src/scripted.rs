@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use crate::{ChatModel, ChatRequest, DeltaSink, Message, ModelError, ModelErrorKind, delta};
 

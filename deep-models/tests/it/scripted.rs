@@ -1,7 +1,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use deep_models::{ChatModel, ChatRequest, Delta, Message, ModelError, ModelErrorKind, ScriptedModel};
+use deep_models::{
+    ChatModel, ChatRequest, Delta, DeltaSink, Message, ModelError, ModelErrorKind, ScriptedModel, async_trait,
+};
 use tokio::time::timeout;
 
 #[tokio::test]
@@ -36,12 +38,16 @@ async fn a_call_cancelled_during_its_latency_leaves_the_reply() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_full_channel_holds_the_model_back_and_a_closed_one_does_not() {
-    let model = ScriptedModel::from_fn(|_| Ok(Message::assistant("word ".repeat(20))));
-    let request = ChatRequest::default();
-    let (mut sender, receiver) = tokio::sync::mpsc::channel(2);
-    assert!(timeout(Duration::from_secs(1), model.stream(&request, &mut sender)).await.is_err());
-    assert_eq!(receiver.len(), 2);
-    drop(receiver);
-    assert_eq!(model.stream(&request, &mut sender).await.unwrap().text().len(), 100);
+async fn a_slow_sink_holds_the_model_back() {
+    struct Slow(usize);
+    #[async_trait]
+    impl DeltaSink for Slow {
+        async fn send(&mut self, _: Delta) {
+            self.0 += 1;
+            tokio::time::sleep(Duration::from_secs(2)).await;
+        }
+    }
+    let (model, mut sink) = (ScriptedModel::new([Message::assistant("word ".repeat(20))]), Slow(0));
+    assert!(timeout(Duration::from_secs(3), model.stream(&ChatRequest::default(), &mut sink)).await.is_err());
+    assert_eq!(sink.0, 2);
 }

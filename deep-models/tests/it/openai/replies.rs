@@ -65,8 +65,9 @@ async fn a_delta_arrives_before_the_reply_ends() {
         ]);
     let server = server.unwrap();
     let model = server.client().build().unwrap();
-    let (mut sender, mut receiver) = tokio::sync::mpsc::channel(1);
-    let call = tokio::spawn(async move { model.stream(&hello(), &mut sender).await });
+    let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
+    let mut sink = move |delta| sender.send(delta).unwrap();
+    let call = tokio::spawn(async move { model.stream(&hello(), &mut sink).await });
     assert_eq!(receiver.recv().await, Some(Delta::Text("Hi".into())));
     assert!(!call.is_finished());
 }
