@@ -37,6 +37,22 @@ pub fn literal_address(url: &Url) -> Option<IpAddr> {
     url.host_str()?.trim_matches(['[', ']']).parse().ok()
 }
 
+/// `0.0.0.0` counts, since a variable such as `OLLAMA_HOST` often says where the server listens.
 pub(crate) fn is_loopback(url: &Url) -> bool {
-    url.host_str() == Some("localhost") || literal_address(url).is_some_and(|ip| ip.is_loopback())
+    let address = literal_address(url).map(|ip| ip.to_canonical());
+    url.host_str() == Some("localhost") || address.is_some_and(|ip| ip.is_loopback() || ip.is_unspecified())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn this_machine_is_known_by_each_of_its_names() {
+        let is_loopback = |host| super::is_loopback(&format!("http://{host}:1").parse().unwrap());
+        assert!(
+            ["LOCALHOST", "127.0.0.2", "0.0.0.0", "[::1]", "[::]", "[::ffff:127.0.0.1]"]
+                .into_iter()
+                .all(is_loopback)
+        );
+        assert!(!["localhost.test", "192.0.2.1"].into_iter().any(is_loopback));
+    }
 }

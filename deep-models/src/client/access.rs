@@ -66,20 +66,9 @@ impl Wanted {
         let name = self.rename.as_deref().or(choice.name).or(self.offline.then_some(UNNAMED));
         let name = name.ok_or_else(|| unnamed(&choice))?.to_owned();
 
-        let own_key =
-            self.api_key_env.as_deref().filter(|key| self.api_key.is_none() && !is_of(provider, key));
-        let url_variable = match own_key.map(|key| key.split_once("_API_KEY")) {
-            None => provider.url_variable.to_owned(),
-            Some(Some((stem, _))) if stem.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
-                format!("{stem}_BASE_URL")
-            }
-            // Not shown, since it could be the key itself.
-            Some(_) => {
-                return Err(config(
-                    "`api_key_env` must be a variable's name such as OPENROUTER_API_KEY, with _API_KEY in it",
-                ));
-            }
-        };
+        let key_variable = self.api_key_env.as_deref().filter(|_| self.api_key.is_none());
+        let url_variable = url_variable(provider, key_variable)?;
+        let own_key = key_variable.filter(|key| !is_of(provider, key));
         let region = if provider.api == Api::Bedrock { self.region(variables)? } else { None };
         let parse = |text: &str| base_url(provider, text, &url_variable);
         let given = self.base_url.as_deref().or(choice.url);
@@ -184,6 +173,20 @@ fn is_region(text: &str) -> bool {
             && place.split('-').all(|word| all(word, u8::is_ascii_lowercase))
             && all(number, u8::is_ascii_digit)
     })
+}
+
+/// The variable that holds the address for the key in the variable `key`.
+fn url_variable(provider: &Provider, key: Option<&str>) -> Result<String, ModelError> {
+    let Some(key) = key else { return Ok(provider.url_variable.to_owned()) };
+    let is_name = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    match key.split_once("_API_KEY") {
+        _ if is_name && is_of(provider, key) => Ok(provider.url_variable.to_owned()),
+        Some((stem, _)) if is_name => Ok(format!("{stem}_BASE_URL")),
+        // Not shown, since it could hold the key itself.
+        _ => Err(config(
+            "`api_key_env` must be a variable's name such as OPENROUTER_API_KEY, with _API_KEY in it",
+        )),
+    }
 }
 
 /// Whether `key` names one of the provider's keys, such as `OPENAI_API_KEY_2`.

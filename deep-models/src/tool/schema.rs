@@ -1,15 +1,19 @@
 //! Rewrites a JSON Schema into the subset that strict providers accept.
 
+use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 
 type Schema = Map<String, Value>;
 
-/// Past this many visited schemas references stay closed: a few that fan out can grow exponentially.
-const MAX_VISITS: usize = 10_000;
-const MAX_OPEN_REFERENCES: usize = 24;
+/// Once about this much is written, references stay closed: a few that fan out can grow exponentially.
+const MAX_BYTES: usize = 1 << 20;
+/// What a schema counts as, besides its names and values.
+const SCHEMA_BYTES: usize = 100;
+/// They also stay closed below this many schemas, or a chain of deep ones would overflow the stack.
+const MAX_DEPTH: usize = 48;
 
 pub(super) fn simplify(root: &Value) -> Value {
-    let mut schema = Simplifier { root, open: vec!["#"], visits: 0 }.schema(root);
+    let mut schema = Simplifier { root, open: vec!["#"], depth: 0, bytes: 0 }.schema(root);
     // Servers insist on both keys, even for a tool without arguments.
     if schema.entry("type").or_insert_with(|| "object".into()) == "object" {
         schema.entry("properties").or_insert_with(|| json!({}));
@@ -21,20 +25,25 @@ struct Simplifier<'a> {
     root: &'a Value,
     /// The references being inlined, outermost first.
     open: Vec<&'a str>,
-    visits: usize,
+    depth: usize,
+    bytes: usize,
 }
 
 impl<'a> Simplifier<'a> {
     /// Descends only where a schema is expected, so a property or a default named `$ref` is safe.
     fn schema(&mut self, source: &'a Value) -> Schema {
-        self.visits += 1;
+        self.depth += 1;
+        self.bytes += SCHEMA_BYTES;
         let mut schema = Schema::new();
         for (key, value) in source.as_object().into_iter().flatten() {
             let value = match (key.as_str(), value) {
                 ("$ref" | "$defs" | "definitions" | "$schema" | "$id", _) => continue,
                 ("properties" | "patternProperties" | "dependentSchemas", Value::Object(named)) => named
                     .iter()
-                    .map(|(name, item)| (name.clone(), self.child(item)))
+                    .map(|(name, item)| {
+                        self.bytes += name.len();
+                        (name.clone(), self.child(item))
+                    })
                     .collect::<Schema>()
                     .into(),
                 ("anyOf" | "oneOf" | "allOf" | "prefixItems" | "items", Value::Array(items)) => {
@@ -47,7 +56,10 @@ impl<'a> Simplifier<'a> {
                     "additionalProperties" | "additionalItems" | "unevaluatedProperties" | "unevaluatedItems",
                     Value::Object(_),
                 ) => self.child(value),
-                _ => value.clone(),
+                _ => {
+                    self.bytes += key.len() + size(value);
+                    value.clone()
+                }
             };
             schema.insert(key.clone(), value);
         }
@@ -56,6 +68,7 @@ impl<'a> Simplifier<'a> {
         }
         collapse_choices(&mut schema);
         flatten_types(&mut schema);
+        self.depth -= 1;
         schema
     }
 
@@ -64,17 +77,31 @@ impl<'a> Simplifier<'a> {
     }
 
     fn inline(&mut self, reference: &'a str) -> Schema {
-        let Some(target) = reference.strip_prefix('#').and_then(|path| self.root.pointer(path)) else {
-            return Schema::new();
+        // A reference is a URL, though not every writer escapes it as one.
+        let find = |path| {
+            self.root
+                .pointer(path)
+                .or_else(|| self.root.pointer(&percent_decode_str(path).decode_utf8().ok()?))
         };
-        if self.open.contains(&reference) || self.open.len() > MAX_OPEN_REFERENCES || self.visits > MAX_VISITS
-        {
-            return target.get("type").map(|kind| ("type".to_owned(), kind.clone())).into_iter().collect();
+        let Some(target) = reference.strip_prefix('#').and_then(find) else { return Schema::new() };
+        if self.open.contains(&reference) || self.depth > MAX_DEPTH || self.bytes > MAX_BYTES {
+            let kind = target.get("type").filter(|kind| size(kind) <= SCHEMA_BYTES);
+            return kind.map(|kind| ("type".to_owned(), kind.clone())).into_iter().collect();
         }
         self.open.push(reference);
         let schema = self.schema(target);
         self.open.pop();
         schema
+    }
+}
+
+/// About how many bytes the value takes as text.
+fn size(value: &Value) -> usize {
+    2 + match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(size).sum(),
+        Value::Object(keys) => keys.iter().map(|(key, item)| key.len() + size(item)).sum(),
+        _ => 0,
     }
 }
 

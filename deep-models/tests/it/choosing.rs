@@ -83,6 +83,8 @@ fn each_mistake_says_what_to_set() {
         (bedrock().region("s3-us-west-2"), "region is invalid"),
         (bedrock().region("x.test/us-east-1"), "region is invalid"),
         (named("m").api_key_env("sk-secret"), "with _API_KEY in it"),
+        (named("m").api_key_env("OPENAI_API_KEY=sk-secret"), "a variable's name"),
+        (named("m").api_key_env("ROUTER_API_KEY=sk-secret"), "a variable's name"),
         (named("m").api_key_env("OPENAI_API_KEY_2"), "set OPENAI_API_KEY_2"),
         (named("m").api_key_env("ROUTER_API_KEY"), "ROUTER_BASE_URL"),
     ] {

@@ -80,6 +80,38 @@ fn references_that_fan_out_stay_bounded() {
 }
 
 #[test]
+fn references_to_deep_or_large_schemas_stay_bounded() {
+    let mut deep = json!({"$ref": "#/$defs/0"});
+    for level in 0..30 {
+        let next = json!({"$ref": format!("#/$defs/{}", level + 1)});
+        deep["$defs"][level.to_string()] = (0..120).fold(next, |inner, _| json!({"items": inner}));
+    }
+    assert!(simplified(deep).to_string().matches("items").count() <= 240);
+
+    let long = "x".repeat(100_000);
+    for large in [json!({"description": long}), json!({"type": long}), json!({"properties": {&long: {}}})] {
+        let schema = json!({"$defs": {"Large": large}, "anyOf": vec![json!({"$ref": "#/$defs/Large"}); 200]});
+        assert!(simplified(schema).to_string().len() < 2 << 20);
+    }
+}
+
+#[test]
+#[allow(dead_code)]
+fn a_reference_to_a_name_that_needs_escaping_is_followed() {
+    #[derive(JsonSchema)]
+    #[schemars(rename = "Größe in cm")]
+    struct Size {
+        width: bool,
+    }
+    #[derive(JsonSchema)]
+    struct Order {
+        size: Size,
+    }
+    let schema = simplified(schema_for!(Order).into());
+    assert_eq!(schema["properties"]["size"]["properties"], json!({"width": {"type": "boolean"}}));
+}
+
+#[test]
 fn clones_share_one_simplification() {
     let spec = ToolSpec::new("t", "Does it.", json!({}));
     assert!(std::ptr::eq(spec.clone().simplified_schema(), spec.simplified_schema()));

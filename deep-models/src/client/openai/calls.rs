@@ -6,7 +6,11 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::client::ids::{UNNAMED, fresh_id, unused_id};
+use crate::text::clip;
 use crate::{Delta, ToolCall};
+
+/// Far more than any tool's name has. Each delta repeats the name, and one event can hold any number of fragments.
+const SHOWN_NAME_CHARS: usize = 256;
 
 /// One entry of a `tool_calls` list. What is missing is empty.
 pub(super) struct Fragment<'a> {
@@ -128,7 +132,7 @@ impl Calls {
         }
         draft.arguments.push_str(&fragment.arguments);
         draft.keep_extras(&fragment);
-        Delta::ToolCall { index: self.current, name: draft.name.clone(), arguments: fragment.arguments }
+        Delta::tool_call(self.current, clip(&draft.name, SHOWN_NAME_CHARS), fragment.arguments)
     }
 }
 

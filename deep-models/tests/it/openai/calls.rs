@@ -178,3 +178,14 @@ async fn an_id_may_return_in_a_later_turn() {
         assert_eq!([&turns[2]["tool_calls"][0]["id"], &turns[3]["tool_call_id"]], [second; 2]);
     }
 }
+
+#[tokio::test]
+async fn a_long_name_is_not_copied_into_every_delta() {
+    let fragments =
+        [open(Some(0), "c", &"n".repeat(10_000), "")].into_iter().chain(vec![more(Some(0), " "); 100]);
+    let event = delta(json!({"tool_calls": Value::from_iter(fragments)}));
+    let server = TestServer::with_replies([Reply::events([event])]).unwrap();
+    let mut deltas = Vec::new();
+    server.client().build().unwrap().stream(&hello(), &mut |delta| deltas.push(delta)).await.unwrap();
+    assert!(deltas.len() == 101 && json!(deltas).to_string().len() < 100_000);
+}
