@@ -48,7 +48,8 @@ impl SqliteBuilder {
 
     /// Never creates or changes the database; claiming a thread fails. Other writers' commits are still seen.
     ///
-    /// SQLite needs its `-wal` and `-shm` files even to read, so the folder must be writable unless they exist.
+    /// If the file or its folder is write-protected and nobody has the database open, it is read as a file that
+    /// does not change. Open it again to see what a writer adds later.
     pub fn read_only(self, read_only: bool) -> Self {
         Self { read_only, ..self }
     }

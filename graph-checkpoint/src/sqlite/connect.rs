@@ -99,8 +99,13 @@ impl Database {
         connection.set_db_config(SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
         connection.set_prepared_statement_cache_capacity(48);
         let mut database = Self { connection, path: fs::canonicalize(path)?, is_frozen };
-        database.connection.busy_handler(Some(wait_for_lock))?;
+        database.wait_with(wait_for_lock)?;
         Ok(database)
+    }
+
+    /// Sets who decides, from the number of waits so far, whether to try a lock again.
+    pub(super) fn wait_with(&mut self, wait: fn(i32) -> bool) -> Result<(), Fault> {
+        Ok(self.connection.busy_handler(Some(wait))?)
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -123,8 +128,12 @@ impl Database {
             return Err(Fault::NoWal);
         }
         self.pragma_update(None, "synchronous", if survive_power_loss { "FULL" } else { "NORMAL" })?;
-        // On macOS a plain `fsync` stops at the drive's cache.
-        self.pragma_update(None, "fullfsync", survive_power_loss)?;
+        // On macOS a plain `fsync` stops at the drive's cache, and a power cut during a move could then damage the file.
+        self.pragma_update(
+            None,
+            if survive_power_loss { "fullfsync" } else { "checkpoint_fullfsync" },
+            true,
+        )?;
         // Lets the log shrink again after a huge step or a long read.
         Ok(self.pragma_update(None, "journal_size_limit", 16 << 20)?)
     }
@@ -165,7 +174,7 @@ pub(super) fn beside(database: &Path, suffix: &str) -> PathBuf {
 
 /// Whether to try a lock again, for about a minute in all. SQLite's own handler backs off to ten tries a
 /// second, which lets a busy writer in another process starve this one.
-fn wait_for_lock(waits: i32) -> bool {
+pub(super) fn wait_for_lock(waits: i32) -> bool {
     thread::sleep(Duration::from_millis(1));
     waits < 60_000
 }

@@ -2,28 +2,45 @@
 //!
 //! That waits for the disk twice. Left to SQLite it happens inside a commit, and holds up every run.
 
+use std::fs;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
-use super::connect::Database;
-use super::fault::Fault;
+use super::connect::{Database, beside, wait_for_lock};
+use super::fault::{Fault, is_busy};
 
 /// After about this many pages the log is moved: SQLite's own default.
 const USUAL_PAGES: usize = 1000;
 /// The log starts over only once all of it is moved, which never happens beside a writer that does not pause.
 /// At this length the writer moves the rest itself.
 const MOST_PAGES: i32 = 4000;
+/// Other processes' writes, and reads that overlap, can still keep it from starting over. At this length the writer
+/// pauses until it is empty.
+const MOST_BYTES: u64 = 32 << 20;
+/// For how many milliseconds one try to empty the log keeps other writers out. SQLite waits for a reader's slot even
+/// after a newer read has taken it, so many short tries succeed where a long one would not.
+const TRY_MILLIS: i32 = 20;
+/// The tries of a writer that has steps waiting: about a second.
+const QUICK_TRIES: u32 = 50;
+/// About a minute.
+const PATIENT_TRIES: u32 = 3000;
 /// What was written during a move follows this much later, when a burst of writes may be over.
 const FOLLOW_UP: Duration = Duration::from_millis(40);
 
 pub(super) struct LogMover {
     database: Arc<Mutex<Database>>,
+    file: PathBuf,
     /// About how many were written since the last move began.
     pages: usize,
+    /// The same, since the last look at the file.
+    unmeasured: usize,
+    /// The length in bytes at which the writer next pauses.
+    allowed: u64,
     /// Started on first need, which a short run never has.
     thread: Option<(Sender<()>, JoinHandle<()>)>,
 }
@@ -31,14 +48,21 @@ pub(super) struct LogMover {
 impl LogMover {
     /// Takes the work over from `writer`, whose log must exist.
     pub(super) fn new(writer: &Database, survive_power_loss: bool) -> Result<Self, Fault> {
-        let database = writer.another()?;
+        let mut database = writer.another()?;
         database.use_wal(survive_power_loss)?;
+        database.wait_with(|waits| waits < TRY_MILLIS && wait_for_lock(waits))?;
         writer.pragma_update(None, "wal_autocheckpoint", MOST_PAGES)?;
-        Ok(Self { database: Arc::new(Mutex::new(database)), pages: 0, thread: None })
+        let (file, database) = (beside(writer.path(), "-wal"), Arc::new(Mutex::new(database)));
+        Ok(Self { database, file, pages: 0, unmeasured: 0, allowed: MOST_BYTES, thread: None })
     }
 
     /// Notes that about this many pages were committed.
     pub(super) fn wrote(&mut self, pages: usize) {
+        self.unmeasured = self.unmeasured.saturating_add(pages);
+        if self.unmeasured >= USUAL_PAGES {
+            self.unmeasured = 0;
+            self.keep_short();
+        }
         self.pages = self.pages.saturating_add(pages);
         if self.pages < USUAL_PAGES {
             return;
@@ -55,9 +79,42 @@ impl LogMover {
         }
     }
 
-    /// Waits for a move that is under way, and lets none start.
-    pub(super) fn pause(&self) -> MutexGuard<'_, Database> {
-        self.database.lock()
+    /// Moves all of the log and empties its file.
+    pub(super) fn empty(&self) -> Result<(), Fault> {
+        self.shorten(0, PATIENT_TRIES)
+    }
+
+    fn keep_short(&mut self) {
+        let length = self.length();
+        if length <= MOST_BYTES {
+            self.allowed = MOST_BYTES;
+        } else if length > self.allowed && self.shorten(MOST_BYTES, QUICK_TRIES).is_err() {
+            // Nothing helps against a read that stays open, so it must not cost a pause at every look.
+            self.allowed = length.saturating_mul(2);
+        }
+    }
+
+    /// Tries to empty the log, until that works or another process has brought it down to `enough` bytes.
+    fn shorten(&self, enough: u64, mut tries: u32) -> Result<(), Fault> {
+        let (database, mut waits) = (self.database.lock(), 0);
+        while tries > 0 {
+            let outcome = database.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| {
+                Ok((row.get::<_, bool>(0)?, row.get::<_, i64>(1)?))
+            });
+            match outcome {
+                Ok((false, _)) => return Ok(()),
+                Err(error) if !is_busy(&error) => return Err(error.into()),
+                _ if enough > 0 && self.length() <= enough => return Ok(()),
+                // Another process is moving the log, which will end. SQLite calls no busy handler for that.
+                Ok((_, -1)) if wait_for_lock(waits) => waits += 1,
+                _ => tries -= 1,
+            }
+        }
+        Err(Fault::LogInUse)
+    }
+
+    fn length(&self) -> u64 {
+        fs::metadata(&self.file).map_or(0, |file| file.len())
     }
 }
 

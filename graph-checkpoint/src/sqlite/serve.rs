@@ -1,9 +1,9 @@
 //! The threads that run SQLite.
 
+use std::time::Duration;
 use std::{iter, thread};
 
-use crossbeam_channel::{Receiver, Sender};
-
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use tokio::sync::oneshot;
 
 use super::connect::Database;
@@ -22,6 +22,8 @@ const SYNCED_GROUP: usize = 256;
 
 /// About how many pages a change to the store adds to the log.
 const JOB_PAGES: usize = 4;
+/// How often releases that could not be written are tried again, when no other write takes them along.
+const RELEASE_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T, Fault>>;
 
@@ -105,7 +107,7 @@ fn serve_requests(writer: Option<Writer>, queue: Receiver<Request>, largest_grou
     };
     let (mut group, mut replies, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
     let mut closing = false;
-    while !closing && let Some(first) = handoff::receive(&queue) {
+    while !closing && let Some(first) = next_request(&mut writer, &queue) {
         for request in iter::once(first).chain(queue.try_iter()).take(largest_group) {
             match request {
                 Request::Write(write, reply) => {
@@ -128,4 +130,14 @@ fn serve_requests(writer: Option<Writer>, queue: Receiver<Request>, largest_grou
         }
     }
     Some(writer)
+}
+
+fn next_request(writer: &mut Writer, queue: &Receiver<Request>) -> Option<Request> {
+    while writer.has_unreleased() {
+        match queue.recv_timeout(RELEASE_PAUSE) {
+            Err(RecvTimeoutError::Timeout) => writer.release_again(),
+            received => return received.ok(),
+        }
+    }
+    handoff::receive(queue)
 }

@@ -23,7 +23,7 @@ const STRAYS: [(&str, &str); 3] = [
 
 /// Rewrites the file without its free pages, and empties the log, which holds older versions of pages.
 pub(super) fn compact(writer: &Writer) -> Result<u64, Fault> {
-    let (database, _paused) = (writer.connection(), writer.log.pause());
+    let database = writer.connection();
     let size = || {
         let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
         database.query_row(sql, [], |row| row.get(0)).map(i64::cast_unsigned)
@@ -32,9 +32,7 @@ pub(super) fn compact(writer: &Writer) -> Result<u64, Fault> {
     writer
         .transaction(|_| if is_any_thread_held(writer)? { Ok(()) } else { remove_unused_shapes(database) })?;
     database.execute_batch("VACUUM")?;
-    if database.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
-        return Err(Fault::LogInUse);
-    }
+    writer.log.empty()?;
     Ok(before.saturating_sub(size()?))
 }
 

@@ -134,6 +134,16 @@ impl Writer {
         outcomes
     }
 
+    /// Whether other processes still see a claim that was given up.
+    pub(super) fn has_unreleased(&self) -> bool {
+        !self.unreleased.is_empty()
+    }
+
+    /// Tries those releases again, as any write does.
+    pub(super) fn release_again(&mut self) {
+        let _ = self.transact(&[]);
+    }
+
     /// The connection, for what cannot run in a transaction.
     pub(super) fn connection(&self) -> &Connection {
         &self.database

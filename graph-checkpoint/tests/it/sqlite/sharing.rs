@@ -1,6 +1,7 @@
 //! Several users of one file.
 
 use std::pin::pin;
+use std::time::Duration;
 
 use futures::FutureExt as _;
 
@@ -22,6 +23,24 @@ async fn a_claim_binds_other_checkpointers() {
     assert_eq!(count(&second, &thread()).await.unwrap(), 2);
     second.close().await.unwrap();
     assert_eq!(files(&folder), ["runs.db"]);
+}
+
+#[tokio::test]
+async fn a_release_that_failed_reaches_other_checkpointers_without_a_further_write() {
+    let (_folder, path) = scratch();
+    let (first, second) = (Sqlite::open(&path).await.unwrap(), Sqlite::open(&path).await.unwrap());
+    let claim = write(&first, &thread(), 1).await;
+    run_sql(&path, "CREATE TRIGGER full_disk BEFORE DELETE ON claims BEGIN SELECT RAISE(FAIL, 'full'); END");
+    drop(claim);
+    assert!(!first.is_claimed(&thread()).await.unwrap() && second.is_claimed(&thread()).await.unwrap());
+
+    run_sql(&path, "DROP TRIGGER full_disk");
+    let freed = async {
+        while second.is_claimed(&thread()).await.unwrap() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), freed).await.unwrap();
 }
 
 #[cfg(unix)]
