@@ -3,6 +3,7 @@
 
 mod broken;
 mod contract;
+mod exports;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "sqlite")]

@@ -22,7 +22,11 @@ async fn many_set_one_schema_up_at_once() -> Result<()> {
 #[ignore = "needs Postgres"]
 async fn a_newer_format_and_another_applications_tables_are_refused() {
     let site = Site::new();
-    site.connect().await;
+    let postgres = site.connect().await;
+    let _claim = write(&postgres, &thread(), 1).await;
+    postgres.close().await.unwrap();
+    // In a format that it knew, a writer would clear these away as it connected.
+    site.run("UPDATE receipts SET issued = issued - interval '25 hours'").await;
     site.run("INSERT INTO deepgraph_format VALUES (99)").await;
     for read_only in [false, true] {
         let connected = Postgres::builder(site.url()).read_only(read_only).connect().await;
@@ -32,6 +36,7 @@ async fn a_newer_format_and_another_applications_tables_are_refused() {
             "has format 99, and this version reads up to 1; upgrade",
         );
     }
+    assert_eq!((site.count("claims").await, site.count("receipts").await), (1, 1));
 
     let site = Site::new();
     site.run(&format!("CREATE SCHEMA {}; CREATE TABLE items (price integer)", site.schema)).await;
