@@ -1,8 +1,10 @@
 //! The list of commands, and the flags that several share. A command's own flags are in its module.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
 use crate::chat::{self, ChatFlags};
@@ -22,6 +24,28 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn into_command(self) -> Command {
         self.command.unwrap_or(Command::Chat(self.chat))
+    }
+}
+
+/// Adds the remedy for two slips that clap only names.
+pub(crate) fn with_tip(mut mistake: clap::Error) -> clap::Error {
+    let tip = match (mistake.kind(), mistake.get(ContextKind::InvalidSubcommand)) {
+        (ErrorKind::InvalidSubcommand, Some(ContextValue::String(given))) if given.contains(' ') => {
+            r#"to give the agent a task, use `deepgraph run "TASK"`"#
+        }
+        (ErrorKind::ArgumentConflict, Some(_)) => "flags go after the command",
+        _ => return mistake,
+    };
+    mistake.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    mistake
+}
+
+/// An `AGE`. Other tools read `6m` as months, and here that slip would remove nearly everything.
+pub(crate) fn parse_age(text: &str) -> std::result::Result<Duration, String> {
+    match text.trim().strip_suffix(['m', 'M']).map(str::trim_end).filter(|count| count.parse::<f64>().is_ok())
+    {
+        Some(count) => Err(format!("write {count}min or {count}months")),
+        None => humantime::parse_duration(text).map_err(|error| error.to_string()),
     }
 }
 

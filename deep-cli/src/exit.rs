@@ -63,7 +63,7 @@ impl From<graph_core::Error> for Failure {
                 Self::failed(error.message()).coded(PiiBlocked::CODE)
             }
             UnknownThread | UnknownCheckpoint | ThreadExists | Incompatible | Refused | UnknownInterrupt
-            | InvalidAnswer => Self::usage(error.message()),
+            | InvalidAnswer | InvalidFilter => Self::usage(error.message()),
             InvalidUpdate if error.node().is_none() => Self::usage(error),
             Cancelled => {
                 Self { exit: Exit::Cancelled, ..Self::failed("the run was cancelled").coded("CANCELLED") }

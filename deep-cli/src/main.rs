@@ -36,7 +36,7 @@ fn main() -> ExitCode {
         Ok(args) => args,
         Err(help) if !help.use_stderr() => help.exit(),
         Err(mistake) => {
-            terminal::note(hide_passwords(mistake.to_string()).trim_end());
+            terminal::note(hide_passwords(args::with_tip(mistake).to_string()).trim_end());
             return ExitCode::from(Exit::Usage as u8);
         }
     };

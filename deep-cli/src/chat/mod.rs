@@ -161,6 +161,10 @@ impl Chat<'_> {
     async fn open(&mut self, record: ThreadRecord) -> Result<After> {
         session::ensure_own(&record, &self.graph)?;
         let thread = self.graph.thread(&record.id);
+        if record.status == Status::Empty {
+            (self.thread, self.todos) = (thread, Vec::new());
+            return Ok(After::Prompt);
+        }
         let now = thread.state().await?;
         (self.thread, self.todos) = (thread, todos(&now.state));
         if self.input.is_person() {
@@ -169,7 +173,7 @@ impl Chat<'_> {
             turns::recap(&now.state);
         }
         match record.status {
-            Status::Done | Status::Empty => {}
+            Status::Done => {}
             Status::Running => return Err(Failure::busy()),
             Status::Paused if !now.interrupts.is_empty() => return self.retry().await,
             _ => say(Style::Yellow, "Its last turn is unfinished, and /retry goes on with it."),
@@ -179,7 +183,12 @@ impl Chat<'_> {
 
     /// Goes on with a turn that failed, was stopped, or waits for approval.
     async fn retry(&mut self) -> Result<After> {
-        if self.thread.record().await?.is_none_or(|record| record.status == Status::Done) {
+        if self
+            .thread
+            .record()
+            .await?
+            .is_none_or(|record| matches!(record.status, Status::Done | Status::Empty))
+        {
             return Err(Failure::usage("there is no unfinished turn; /fork goes back to an earlier one"));
         }
         let questions = self.thread.state().await?.interrupts;

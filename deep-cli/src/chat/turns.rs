@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use deep_harness::{Agent, MESSAGES};
 use deep_models::{Message, Role};
-use graph_core::{Archive, Channels, CheckpointId, CheckpointSource, Namespace, ThreadId};
+use graph_core::{Archive, Channels, CheckpointId, CheckpointSource, Namespace, Status, ThreadId};
 use serde_json::Value;
 
 use crate::exit::Result;
@@ -25,7 +25,8 @@ pub(super) async fn of(archive: &Archive, thread: &ThreadId) -> Result<Vec<Turn>
     let (mut turns, mut end, mut seen) = (Vec::new(), None, BTreeSet::new());
     let mut origin = Some((thread.clone(), None));
     while let Some((thread, from)) = origin.take().filter(|(thread, _)| seen.insert(thread.to_string())) {
-        let Some(record) = archive.thread(&thread).await? else { break };
+        let record = archive.thread(&thread).await?.filter(|record| record.status != Status::Empty);
+        let Some(record) = record else { break };
         let history = archive.history(&thread, &Namespace::root()).await?;
         let by_id: BTreeMap<_, _> = history.iter().map(|info| (info.id.to_string(), info)).collect();
         let mut next = from.or_else(|| Some(history.first()?.id.clone()));

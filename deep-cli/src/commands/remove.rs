@@ -9,7 +9,7 @@ use graph_core::{Archive, ErrorKind, Status, ThreadId};
 use serde_json::json;
 
 use super::threads::Filters;
-use crate::args::Place;
+use crate::args::{Place, parse_age};
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Failure, Result};
 use crate::terminal::{self, counted, joined};
@@ -24,7 +24,7 @@ pub(crate) struct PruneFlags {
     #[arg(long, value_name = "N", group = "rule")]
     keep: Option<usize>,
     /// Remove only checkpoints at least this old, such as 30d or 12h
-    #[arg(long, value_name = "AGE", group = "rule", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "AGE", group = "rule", value_parser = parse_age)]
     older_than: Option<Duration>,
     #[command(flatten)]
     removal: Removal,

@@ -5,7 +5,7 @@ use graph_core::housekeeping::ThreadSearch;
 use graph_core::{Archive, RunStart, Status, ThreadRecord};
 use serde_json::{Value, json};
 
-use crate::args::Place;
+use crate::args::{Place, parse_age};
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Result};
 use crate::kinds;
@@ -35,10 +35,10 @@ pub(super) struct Filters {
     #[arg(long, value_name = "NAME")]
     graph: Option<String>,
     /// Only threads last used at least this long ago, such as 30d or 12h
-    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
     older_than: Option<Duration>,
     /// Only threads used less than this long ago
-    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
     newer_than: Option<Duration>,
     /// Only threads with this metadata; VALUE is JSON, or else text
     #[arg(long, value_name = "KEY=VALUE", value_parser = label)]

@@ -28,6 +28,10 @@ impl Location {
     /// What is refused is not repeated, since a password may be anywhere in it.
     fn parse(value: PathBuf) -> std::result::Result<Self, &'static str> {
         let text = value.to_string_lossy();
+        // Whoever writes this wants nothing saved, and would get a file of that name.
+        if text == ":memory:" {
+            return Err("cannot be in memory; name a file, and remove it afterwards");
+        }
         if !is_address(&text) {
             return Ok(Self::File(value));
         }

@@ -11,6 +11,9 @@ fn a_run_that_cannot_start_creates_nothing() {
     user.exits(2, &["run", "--workspace", "file", "Go"]).complains(&["not a folder"]);
     user.exits(2, &["run", "--config", "none.toml", "Go"]).complains(&["none.toml", "--config"]);
     user.exits(2, &["run", "--db", "nowhere/a.db", "Go"]).complains(&["nowhere/a.db", "create the folder"]);
+    user.exits(2, &["run", "--db", ":memory:", "Go"]).complains(&["--db", "name a file"]);
+    user.exits(2, &["Fix the typos"]).complains(&["Fix the typos", "deepgraph run"]);
+    user.exits(2, &["--quiet", "run", "Go"]).complains(&["--quiet", "after the command"]);
     user.exits(2, &["run", "--thread", "", "Go"]).complains(&["--thread"]);
     Printed::of(user.command(&["run", "Go"]).env_remove("MODEL_NAME").output().unwrap(), 2)
         .complains(&["MODEL_NAME"]);

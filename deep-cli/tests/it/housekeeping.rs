@@ -28,6 +28,13 @@ fn threads_are_filtered_and_deleted_for_good() {
         assert_eq!(listed(&user, &filter), json!([]));
     }
     user.exits(2, &on(&["threads", "--status", "finished"]));
+    user.exits(2, &on(&["threads", "--metadata", r#"a={"$over": 1}"#])).complains(&["`$over`"]);
+    for command in ["threads", "delete", "prune"] {
+        user.exits(2, &on(&[command, "--older-than", "6m"])).complains(&["6min or 6months"]);
+    }
+    for age in ["6min", "6months", "1h30m"] {
+        assert_eq!(listed(&user, &["--newer-than", age]), json!(["old", "t"]));
+    }
 
     user.exits(2, &on(&["delete"])).complains(&["--thread", "--older-than"]);
     user.exits(2, &on(&["delete", "--thread", "t", "--status", "done"]));

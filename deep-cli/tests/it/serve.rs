@@ -172,6 +172,14 @@ fn a_thread_of_the_command_line_is_served_whatever_its_id() {
 }
 
 #[test]
+fn a_chat_can_start_in_a_thread_that_a_client_left_empty() {
+    let user = User::new([say("Hello.")]);
+    let thread = Serving::start(&user, &[]).thread();
+    assert_eq!(user.types(0, &["chat", "--thread", &thread], "/history\n/usage\nHi\n").stdout, "Hello.\n");
+    assert_eq!(column(&user.json(&["threads"]), "/id"), json!([thread]));
+}
+
+#[test]
 fn runs_carry_on_after_a_kill_and_no_pii_of_theirs_is_on_disk() {
     let first = calls([write_file("/a.txt", "A")]);
     let (user, request) = watched(vec![first.into(), stall(), say("One.").into(), say("Two.").into()]);
