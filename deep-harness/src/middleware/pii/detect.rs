@@ -1,13 +1,19 @@
-//! The built-in kinds. Only ASCII letters and digits count as part of a word, so Chinese text is a boundary.
+//! The built-in kinds. Chinese text has no spaces, so it is never a part of a match, and is always a boundary.
 
 use std::net::Ipv6Addr;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::OnceLock;
 
 use regex_automata::Input;
 use regex_automata::meta::Regex;
 
 use super::fold::narrow;
+
+/// The Latin, Greek and Cyrillic letters beyond ASCII, and their accents. Of the kinds, only an email address has any.
+const LETTERS: [RangeInclusive<char>; 4] = ['À'..='Ö', 'Ø'..='ö', 'ø'..='\u{52F}', '\u{1E00}'..='\u{1EFF}'];
+
+/// In a name such as O’Brien, as a word processor sets it.
+const APOSTROPHE: char = '’';
 
 /// A kind of personal data that can be found without a pattern of your own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,10 +64,13 @@ impl PiiKind {
         }
     }
 
-    /// What a match looks like, at its longest. Each pattern is searched for apart.
+    /// What a match looks like, at its longest. Each pattern is searched for apart. `LETTER` stands for one of
+    /// [`LETTERS`] or of ASCII's.
     fn patterns(self) -> &'static [&'static str] {
         match self {
-            Self::Email => &[r"[a-z0-9][a-z0-9._%+-]*@(?:[a-z0-9-]+\.)+[a-z]{2,}"],
+            Self::Email => {
+                &[r"(?:LETTER|\d)(?:(?:'|(?u:’))?(?:LETTER|[\d._%+-]))*@(?:(?:LETTER|[\d-])+\.)+LETTER{2,}"]
+            }
             Self::CreditCard => &[r"[2-6](?:\d{12,18}|\d{3}(?:[ -]\d{3,6}){2,4})"],
             Self::Ip => &[
                 r"\d{1,3}(?:\.\d{1,3}){3}",
@@ -85,10 +94,10 @@ impl PiiKind {
 
     pub(super) fn find(self, text: &str) -> Vec<Range<usize>> {
         static COMPILED: [OnceLock<Vec<Regex>>; PiiKind::ALL.len()] = [const { OnceLock::new() }; _];
-        #[expect(clippy::expect_used, reason = "the patterns are fixed, and the tests use each")]
-        let compile = |pattern| Regex::new(&format!("(?i-u){pattern}")).expect("a valid pattern");
         let mut found = Vec::new();
-        for regex in COMPILED[self as usize].get_or_init(|| self.patterns().iter().map(compile).collect()) {
+        for regex in
+            COMPILED[self as usize].get_or_init(|| self.patterns().iter().copied().map(compile).collect())
+        {
             let mut from = 0;
             while let Some(candidate) = regex.find(Input::new(text).range(from..)) {
                 let accepted = self.accept(text, candidate.range());
@@ -152,6 +161,13 @@ impl PiiKind {
     }
 }
 
+#[expect(clippy::expect_used, reason = "the patterns are fixed, and the tests use each")]
+fn compile(pattern: &str) -> Regex {
+    let ranges: String = LETTERS.iter().map(|range| format!("{}-{}", range.start(), range.end())).collect();
+    let pattern = pattern.replace("LETTER", &format!("(?u-i:[A-Za-z{ranges}])"));
+    Regex::new(&format!("(?i-u){pattern}")).expect("a valid pattern")
+}
+
 /// Whether no match, nor what decides one, can reach across the end of `start`.
 pub(super) fn can_cut_after(start: &str) -> bool {
     let mut last = start.chars().rev().map(|c| narrow(c).unwrap_or(c));
@@ -161,7 +177,8 @@ pub(super) fn can_cut_after(start: &str) -> bool {
             let is_escape = || start.trim_end().as_bytes().iter().rev().nth(5) == Some(&b'\\');
             !last.next().is_some_and(|c| c.is_ascii_digit() || c == ')' || is_escape())
         }
-        Some(c) => c == '\n' || !c.is_ascii(),
+        Some('\n') => true,
+        Some(c) => !c.is_ascii() && c != APOSTROPHE && !LETTERS.iter().any(|letters| letters.contains(&c)),
         None => false,
     }
 }

@@ -8,6 +8,11 @@ use super::{all_kinds, scrub};
 pub(super) const VALUES: &[(PiiKind, &str, &str)] = &[
     (PiiKind::Email, "Ann.Lee+x@mail.example.com", "Ann.Lee+x@****.com"),
     (PiiKind::Email, "ann＠example．com", "ann@****.com"),
+    (PiiKind::Email, "o'brien@example.ie", "o'brien@****.ie"),
+    (PiiKind::Email, "D’Arcy@example.com", "D’Arcy@****.com"),
+    (PiiKind::Email, "josé@example.es", "josé@****.es"),
+    (PiiKind::Email, "Zoe\u{308}.Müller@bücher.de", "Zoe\u{308}.Müller@****.de"),
+    (PiiKind::Email, "иван@пример.рф", "иван@****.рф"),
     (PiiKind::CreditCard, "4111 1111 1111 1111", "**** **** **** 1111"),
     (PiiKind::CreditCard, "3782-822463-10005", "****-******-*0005"),
     (PiiKind::CreditCard, "6200000000000005", "************0005"),
@@ -39,6 +44,8 @@ fn each_kind_is_found_in_prose_next_to_chinese_and_in_json() {
         (r#"{"a":"\n"#, r#"\n"}"#),
         (r"\u4e2d", r"\u4e2d"),
         ("id: ", ", 12"),
+        ("to '", "'"),
+        ("‘", "’"),
     ];
     for (kind, value, _) in VALUES {
         for (before, after) in settings {
