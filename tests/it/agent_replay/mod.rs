@@ -3,6 +3,7 @@
 mod differences;
 mod files;
 mod forks;
+mod format;
 mod properties;
 mod size;
 
