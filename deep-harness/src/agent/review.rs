@@ -102,14 +102,14 @@ pub(super) async fn review(
             None | Some(Decision::Approve) => None,
             Some(Decision::Edit { edited_action }) => Some(edited_action),
             Some(Decision::Respond { message }) => {
-                answered.push(Message::tool_result(call.id(), message).with_tool_name(call.name()));
+                answered.push((call, Message::tool_result(call.id(), message).with_tool_name(call.name())));
                 continue;
             }
             Some(Decision::Reject { message }) => {
                 let reason = message.map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
                 let error =
                     ToolError::new(format!("The user rejected this call, so it did not run.{reason}"));
-                answered.push(parts.error_result(call, &error.with_code(ToolError::REJECTED)));
+                answered.push((call, parts.error_result(call, &error.with_code(ToolError::REJECTED))));
                 continue;
             }
         };
@@ -117,13 +117,12 @@ pub(super) async fn review(
         next.approved = asked.then(|| call_digest(&next.resolve(call)));
         cleared.push(next);
     }
-    for result in &answered {
-        if let Some(call) = turn.calls().iter().find(|call| result.tool_call_id() == Some(call.id()))
-            && context.is_streaming(Modes::CUSTOM)
-        {
+    if context.is_streaming(Modes::CUSTOM) {
+        for (call, result) in &answered {
             context.emit(ToolEvent::ended(call, result, Duration::ZERO)).await;
         }
     }
+    let answered: Vec<_> = answered.into_iter().map(|(_, result)| result).collect();
     let dispatch = Dispatch {
         reply: turn.reply.id().map(Text::from),
         digest: Some(turn.reply.digest()),

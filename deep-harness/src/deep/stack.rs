@@ -21,8 +21,8 @@ const SKILLS: &str = "skills";
 const MEMORY: &str = "memory";
 /// The built-ins that come before the user's middleware, in order.
 const OUTER: [&str; 6] = ["todos", SKILLS, FILESYSTEM, SUBAGENTS, "summarization", ASYNC_SUBAGENTS];
-/// Those after it. Each fallback model gets its retries, and neither repeats the user's wrappers. Patching must see whatever the user's did to a request; memory changes, so it comes last in
-/// the prompt, and all before it can be cached.
+/// Those after it. Each fallback model gets its retries, and neither repeats the user's wrappers. Patching must see
+/// whatever the user's did to a request. Memory changes, so it comes last in the prompt, and all before it can be cached.
 const INNER: [&str; 4] = ["model_fallback", "model_retry", "patch_tool_calls", MEMORY];
 
 const GENERAL_PURPOSE: &str = "general-purpose";

@@ -1,4 +1,4 @@
-//! The [`Middleware`] trait, and the built-in middleware, each of which uses only the public API.
+//! The [`Middleware`] trait, and the built-in middleware.
 
 #[cfg(feature = "async-subagents")]
 mod async_subagents;

@@ -16,11 +16,10 @@ pub(super) fn document(content: &(impl Serialize + ?Sized)) -> Shape {
 /// As [`document`], but made only once for each `digest` of the content, and then shared by all runs.
 pub(super) fn shared(digest: u64, make: impl FnOnce() -> Shape) -> Shape {
     static MADE: Mutex<BTreeMap<u64, Shape>> = Mutex::new(BTreeMap::new());
-    let made = || MADE.lock();
-    if let Some(known) = made().get(&digest) {
+    if let Some(known) = MADE.lock().get(&digest) {
         return known.clone();
     }
-    let (new, mut made) = (make(), made());
+    let (new, mut made) = (make(), MADE.lock());
     if made.len() >= REMEMBERED {
         made.clear();
     }

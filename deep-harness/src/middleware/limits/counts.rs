@@ -88,6 +88,30 @@ impl Counter {
     }
 }
 
+/// The setters of a limit that keeps a [`Counter`] as `counter`.
+macro_rules! counter_setters {
+    () => {
+        /// The most calls for one input.
+        pub fn per_run(mut self, calls: u64) -> Self {
+            self.counter.per_run = Some(calls);
+            self
+        }
+
+        /// The most calls in a thread.
+        pub fn per_thread(mut self, calls: u64) -> Self {
+            self.counter.per_thread = Some(calls);
+            self
+        }
+
+        /// Replaces its name, so that an agent can have several such limits. The count is kept under it.
+        pub fn named(mut self, name: impl Into<String>) -> Self {
+            self.counter.name = name.into();
+            self
+        }
+    };
+}
+pub(super) use counter_setters;
+
 /// Ends the run with the limit's message as the answer, after these tool results.
 pub(super) fn end_with(limit: &LimitError, mut results: Vec<Message>) -> Flow {
     results.push(Message::assistant(format!("The work is unfinished: {limit}.")));

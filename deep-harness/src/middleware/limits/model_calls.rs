@@ -3,7 +3,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use graph_core::{ChannelSpec, Channels, Context, NodeResult};
 
-use super::counts::{AtLimit, Counter, end_with};
+use super::counts::{AtLimit, Counter, counter_setters, end_with};
 use crate::middleware::{Flow, Jump, ModelCall, ModelReply, NextModel};
 use crate::{BuildError, LimitError, Middleware};
 
@@ -25,32 +25,16 @@ pub struct ModelCallLimit {
 }
 
 impl ModelCallLimit {
-    /// Give it a limit per run, per thread or both.
+    /// Named `model_call_limit`. Give it a limit per run, per thread or both.
     pub fn new() -> Self {
         Self { counter: Counter::new("model_call_limit".to_owned()), at_limit: AtLimit::End }
     }
 
-    /// The most calls for one input.
-    pub fn per_run(mut self, calls: u64) -> Self {
-        self.counter.per_run = Some(calls);
-        self
-    }
-
-    /// The most calls in a thread.
-    pub fn per_thread(mut self, calls: u64) -> Self {
-        self.counter.per_thread = Some(calls);
-        self
-    }
+    counter_setters!();
 
     /// What happens instead of the next call. The default is [`AtLimit::End`].
     pub fn at_limit(self, at_limit: AtLimit) -> Self {
         Self { at_limit, ..self }
-    }
-
-    /// Replaces the name `model_call_limit`, so that an agent can have several. The count is kept under it.
-    pub fn named(mut self, name: impl Into<String>) -> Self {
-        self.counter.name = name.into();
-        self
     }
 }
 

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -6,7 +7,7 @@ use deep_models::{Message, Role, ToolCall};
 use graph_core::event::Modes;
 use graph_core::{ChannelSpec, Channels, Context, List, NodeResult, Update};
 
-use super::counts::{AtLimit, Counter, end_with};
+use super::counts::{AtLimit, Counter, counter_setters, end_with};
 use crate::middleware::{Flow, Jump};
 use crate::{BuildError, LimitError, MESSAGES, Middleware, ToolEvent};
 
@@ -31,39 +32,22 @@ pub struct ToolCallLimit {
 }
 
 impl ToolCallLimit {
-    /// For all tools together. Give it a limit per run, per thread or both.
+    /// For all tools together, and named `tool_call_limit`. Give it a limit per run, per thread or both.
     pub fn of_all() -> Self {
         Self { counter: Counter::new("tool_call_limit".to_owned()), tool: None, at_limit: AtLimit::Continue }
     }
 
-    /// For one tool. A name that no tool has is a mistake.
+    /// For one tool, and named `tool_call_limit.TOOL`. A name that no tool has is a mistake.
     pub fn of(tool: impl Into<String>) -> Self {
         let tool = tool.into();
         Self { counter: Counter::new(format!("tool_call_limit.{tool}")), tool: Some(tool), ..Self::of_all() }
     }
 
-    /// The most calls for one input.
-    pub fn per_run(mut self, calls: u64) -> Self {
-        self.counter.per_run = Some(calls);
-        self
-    }
-
-    /// The most calls in a thread.
-    pub fn per_thread(mut self, calls: u64) -> Self {
-        self.counter.per_thread = Some(calls);
-        self
-    }
+    counter_setters!();
 
     /// What happens when a turn has a call too many. The default is [`AtLimit::Continue`].
     pub fn at_limit(self, at_limit: AtLimit) -> Self {
         Self { at_limit, ..self }
-    }
-
-    /// Replaces the name, `tool_call_limit` or `tool_call_limit.TOOL`, so that one tool can have several limits.
-    /// The count is kept under it.
-    pub fn named(mut self, name: impl Into<String>) -> Self {
-        self.counter.name = name.into();
-        self
     }
 
     fn error(&self, limit: &str) -> LimitError {
@@ -129,10 +113,10 @@ impl Middleware for ToolCallLimit {
 
 /// The last reply's calls that no hook has answered.
 fn open_calls(messages: &List<Message>) -> Vec<&ToolCall> {
-    let mut answered = Vec::new();
+    let mut answered = HashSet::<&str>::new();
     for message in messages.iter().rev() {
         if message.role() == Role::Assistant {
-            return message.tool_calls().iter().filter(|call| !answered.contains(&call.id())).collect();
+            return message.tool_calls().iter().filter(|call| !answered.contains(call.id())).collect();
         }
         answered.extend(message.tool_call_id());
     }
