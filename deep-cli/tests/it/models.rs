@@ -142,8 +142,8 @@ fn proxy_variables_apply_except_to_loopback() {
         .unwrap()
     });
     let (user, [direct, proxy]) = (User::new([]), &servers);
-    // The client does not know this spelling for loopback, yet a request that missed the proxy would stay here.
-    let remote = direct.base_url().replace("127.0.0.1", "[::ffff:7f00:1]");
+    // No machine can have this name, so only the proxy can answer for it.
+    let remote = direct.base_url().replace("127.0.0.1", "model.invalid");
     for (url, answer) in [(&remote, "Proxied.\n"), (&direct.base_url(), "Direct.\n")] {
         for provider in ["openai", "anthropic"] {
             user.write("agent.toml", format!("model = {{ name = '{provider}:{url}#m', stream = false }}"));
