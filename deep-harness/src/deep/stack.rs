@@ -53,7 +53,9 @@ struct Role<'a> {
 
 pub(super) fn build_main(deep: &DeepAgentBuilder) -> Result<Agent, BuildError> {
     let mut profile = profile_of(deep, &deep.model);
-    let mut more: Vec<Shared> = vec![Arc::new(build_subagents(deep, &mut profile)?)];
+    let subagents = build_subagents(deep, &mut profile)
+        .map_err(|theirs| own_mistakes(deep, &profile).unwrap_or(theirs))?;
+    let mut more: Vec<Shared> = vec![Arc::new(subagents)];
     if !deep.memory_files.is_empty() || !deep.memory_sources.is_empty() {
         let memory = deep.memory_sources.iter().cloned().fold(MemoryFiles::new(), MemoryFiles::with_source);
         more.push(Arc::new(memory.with_files(deep.filesystem.backend().clone(), &deep.memory_files)));
@@ -71,9 +73,7 @@ pub(super) fn build_main(deep: &DeepAgentBuilder) -> Result<Agent, BuildError> {
     });
     BuildError::unless_empty(wrongly_excluded.collect())?;
 
-    let (filesystem, middleware) = (&deep.filesystem, deep.middleware.clone());
-    let role = Role { model: &deep.model, profile, filesystem, skills: &deep.skills, more, middleware };
-    assemble(deep, deep.main.clone(), role, |builder| {
+    assemble(deep, deep.main.clone(), main_role(deep, profile, more), |builder| {
         let builder = deep.prompts.iter().fold(builder, AgentBuilder::system_prompt);
         deep.inherited
             .rules
@@ -81,6 +81,18 @@ pub(super) fn build_main(deep: &DeepAgentBuilder) -> Result<Agent, BuildError> {
             .cloned()
             .fold(builder.tools(deep.inherited.tools.clone()), AgentBuilder::interrupt_on)
     })
+}
+
+fn main_role(deep: &DeepAgentBuilder, profile: Profile, more: Vec<Shared>) -> Role<'_> {
+    let (filesystem, middleware) = (&deep.filesystem, deep.middleware.clone());
+    Role { model: &deep.model, profile, filesystem, skills: &deep.skills, more, middleware }
+}
+
+/// Sub-agents are built first and share the main agent's settings, but a mistake in those is not theirs.
+fn own_mistakes(deep: &DeepAgentBuilder, profile: &Profile) -> Option<BuildError> {
+    let stack = ordered_middleware(deep, &main_role(deep, profile.clone(), Vec::new()));
+    let errors = stack.iter().filter_map(|middleware| middleware.validate().err());
+    BuildError::unless_empty(errors.flat_map(|error| error.mistakes().to_vec()).collect()).err()
 }
 
 fn build_subagents(deep: &DeepAgentBuilder, profile: &mut Profile) -> Result<SubAgents, BuildError> {

@@ -211,3 +211,15 @@ fn small_window() -> Profile {
     profile.context_window = Some(8000);
     profile
 }
+
+#[test]
+fn a_mistake_is_laid_to_whoever_made_it() {
+    let agent = || Agent::deep(ScriptedModel::new([]));
+    let mistakes = |agent: DeepAgentBuilder| agent.build().unwrap_err().mistakes().to_vec();
+    let wrong = || Summarization::new().with_context_window(0);
+    let why = "summarization has a size of 0; give at least 1";
+    assert_eq!(mistakes(agent().summarization(wrong())), [why]);
+    let checker = SubAgentSpec::new("checker", "Checks.").middleware(wrong());
+    assert_eq!(mistakes(agent().subagent(checker)), [format!("sub-agent `checker`: {why}")]);
+    assert!(mistakes(agent().subagent(SubAgentSpec::new(" ", "Checks.")))[0].contains("has no name"));
+}

@@ -145,7 +145,9 @@ pub(crate) fn build_declared(
 ) -> Result<Vec<SubAgent>, BuildError> {
     let (mut mistakes, mut names) = (Vec::new(), BTreeSet::new());
     for agent in &mut agents {
-        if !names.insert(agent.name.clone()) {
+        if agent.name.trim().is_empty() {
+            mistakes.push("a sub-agent has no name; give it one that the model can call it by".to_owned());
+        } else if !names.insert(agent.name.clone()) {
             mistakes.push(format!("two sub-agents are named `{}`; rename one", agent.name));
         }
         let Kind::Declared(spec) = &agent.kind else { continue };
