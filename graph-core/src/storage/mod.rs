@@ -93,9 +93,9 @@ pub trait Claim: Send + Sync + 'static {
     /// Saves all of the batch or none of it.
     ///
     /// Commits land in the order in which their futures are first polled, and go on if the future is then
-    /// dropped: a node's timeout drops one, and later ones rest on it. After a takeover or a [release](Batch::release) this fails with
-    /// [`Superseded`](crate::ErrorKind::Superseded). An entry whose namespace and number are taken fails
-    /// the batch with [`Storage`](crate::ErrorKind::Storage).
+    /// dropped: a node's timeout drops one, and later ones rest on it. After a takeover or a
+    /// [release](Batch::release) this fails with [`Superseded`](crate::ErrorKind::Superseded). An entry whose
+    /// namespace and number are taken fails the batch with [`Storage`](crate::ErrorKind::Storage).
     async fn commit(&self, batch: Batch) -> Result<()>;
 }
 

@@ -81,7 +81,7 @@ fn deep(sqlite: &Sqlite, model: &ScriptedModel, selector: &ScriptedModel) -> Thr
 }
 
 #[tokio::test]
-#[ignore = "how the fixture was made; it writes one only where there is none"]
+#[ignore = "shows how the fixture was made, and writes it only if it is missing"]
 async fn write_the_fixture() {
     if fs::exists(FIXTURE).unwrap() {
         return;

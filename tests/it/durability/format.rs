@@ -1,5 +1,4 @@
-//! A database that format 1 wrote. Users have such files, so once that format is released it is never written again.
-//! Until then: `WRITE_FIXTURE=1 cargo test -p tests --test it write_the_fixture -- --ignored`.
+//! A database that format 1 wrote. Users have such files, so this one is never written again.
 
 use std::fs;
 
@@ -23,9 +22,9 @@ async fn last_review(thread: &Thread<Channels>) -> Result<CheckpointId> {
 }
 
 #[tokio::test]
-#[ignore = "replaces the fixture, if WRITE_FIXTURE is set"]
+#[ignore = "shows how the fixture was made, and writes it only if it is missing"]
 async fn write_the_fixture() -> Result<()> {
-    if std::env::var_os("WRITE_FIXTURE").is_none() {
+    if fs::exists(FIXTURE).unwrap() {
         return Ok(());
     }
     let (_folder, path) = scratch();

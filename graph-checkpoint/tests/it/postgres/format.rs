@@ -1,5 +1,4 @@
-//! A dump of a schema that format 1 wrote. Once that format is released, the dump is never written again. Until then:
-//! `WRITE_FIXTURE=1 tests/services.sh cargo test -p graph-checkpoint --features postgres write_the_dump -- --ignored`.
+//! A dump of a schema that format 1 wrote. Users have such schemas, so the dump is never written again.
 
 use std::fs;
 use std::process::Command;
@@ -40,9 +39,9 @@ async fn empty_site() -> Site {
 }
 
 #[tokio::test]
-#[ignore = "replaces the dump, if WRITE_FIXTURE is set"]
+#[ignore = "shows how the fixture was made, and writes it only if it is missing"]
 async fn write_the_dump() -> Result<()> {
-    if env::var_os("WRITE_FIXTURE").is_none() {
+    if fs::exists(DUMP).unwrap() {
         return Ok(());
     }
     let site = empty_site().await;
