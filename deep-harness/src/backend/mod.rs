@@ -65,6 +65,6 @@ pub use self::shell::ShellBackend;
 pub use self::table::{FILES, FileData, MemoryBackend, StateBackend, StoreBackend};
 
 /// One of a fixed set of locks, always the same for one key.
-fn stripe<'a, L>(locks: &'a [L; 64], key: &[u8]) -> &'a L {
+pub(crate) fn stripe<'a, L>(locks: &'a [L; 64], key: &[u8]) -> &'a L {
     &locks[xxhash_rust::xxh3::xxh3_64(key) as usize % locks.len()]
 }

@@ -3,8 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use tokio::sync::Mutex;
+
 use crate::backend::BackendErrorKind::{NotDirectory, NotFound};
-use crate::backend::{Backend, BackendResult, Edit, Files, MAX_FILE_BYTES};
+use crate::backend::{Backend, BackendResult, Edit, Files, MAX_FILE_BYTES, stripe};
 
 /// A file that [`MemoryFiles`](super::MemoryFiles) puts in the prompt.
 #[derive(Clone)]
@@ -80,11 +82,14 @@ impl MemorySource {
         if !old.is_empty() {
             return files.edit(&self.path, &Edit::new(old, new)).await.map(drop);
         }
+        // A backend has no way to write only if the file is still empty.
+        static TURNS: [Mutex<()>; 64] = [const { Mutex::const_new(()) }; 64];
+        let _turn = stripe(&TURNS, self.path.as_bytes()).lock().await;
         let (text, new) = (self.read(files, MAX_FILE_BYTES).await?, format!("{}\n", new.trim_end()));
         if text.is_empty() {
             return files.write(&self.path, &new).await;
         }
-        // As an edit, so that it cannot undo what another run has added since the read.
+        // As an edit, so that it cannot undo what another process has added since the read.
         let text = text.replace("\r\n", "\n");
         let longer = format!("{text}{}{new}", if text.ends_with('\n') { "" } else { "\n" });
         files.edit(&self.path, &Edit::new(text, longer)).await.map(drop)

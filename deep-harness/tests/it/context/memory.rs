@@ -94,6 +94,19 @@ async fn the_users_own_file_is_created_on_disk_and_read_by_the_next_run() {
     assert!(system_of(&model).ends_with("tool=\"edit_memory\">\nlikes tea\n</memory>"));
 }
 
+#[cfg(feature = "disk")]
+#[tokio::test]
+async fn runs_that_each_add_the_first_entry_lose_none() {
+    let home = tempfile::tempdir().unwrap();
+    let file = home.path().join("AGENTS.md");
+    let memory = MemoryFiles::new().with_source(MemorySource::on_disk(&file).unwrap());
+    let entries = ["a", "b", "c", "d"];
+    let calls = entries.map(|entry| [json!({ "file_path": file, "new_string": entry })]);
+    futures::future::join_all(calls.iter().map(|call| results_of(memory.clone(), "edit_memory", call))).await;
+    let saved = std::fs::read_to_string(&file).unwrap();
+    assert_eq!(std::collections::BTreeSet::from_iter(saved.lines()), entries.into());
+}
+
 #[cfg(all(unix, feature = "disk"))]
 #[tokio::test]
 async fn a_file_on_disk_is_the_one_that_the_system_would_open() {
