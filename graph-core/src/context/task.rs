@@ -280,9 +280,18 @@ impl Task {
     pub(crate) fn prepare(&self, writes: &mut Writes) -> Result<()> {
         writes.resolve(&self.lane.plan.schema, self.index)?;
         writes.identify(&self.lane.plan.schema, &mut || {
-            self.lane.item_id(self.step, self.index, self.ids_given.fetch_add(1, Ordering::Relaxed))
+            self.lane.item_id(self.step, self.index, self.next_item())
         });
         Ok(())
+    }
+
+    /// Journalled work numbers its items apart, in its tally, so that skipping it does not free their ids.
+    fn next_item(&self) -> u32 {
+        let of_work = self.log.get().and_then(|log| {
+            let mut log = log.lock();
+            log.is_inside_work().then(|| log.occurrence("#/item") | 1 << 31)
+        });
+        of_work.unwrap_or_else(|| self.ids_given.fetch_add(1, Ordering::Relaxed))
     }
 
     /// The state as the next hook sees it: with `writes` applied to a copy.

@@ -7,7 +7,7 @@ use deep_harness::middleware::{
     Allowance, ArgumentTruncation, Budget, LIMIT_REACHED, ModelCallLimit, ModelFallback, Price, Size,
     Summarization, TODOS, Todo, TodoStatus, ToolCallLimit, ToolSelector,
 };
-use deep_harness::{ApprovalResponse, ApprovalRule, Decision, LimitError, MESSAGES, ToolError};
+use deep_harness::{ApprovalResponse, ApprovalRule, Decision, LimitError, MESSAGES, ToolContext, ToolError};
 use deep_models::structured::Structured;
 use deep_models::{ModelError, ModelErrorKind, TokenUsage};
 use graph_checkpoint::Sqlite;
@@ -22,7 +22,10 @@ fn tools() -> [Tool; 2] {
         Some(_) => Ok("noted"),
         None => Err(ToolError::new("no text").with_code("EMPTY").into()),
     });
-    [note, Tool::from_spec(spec("publish"), async |_: Value, _| Ok("published"))]
+    let publish = async |_: Value, context: ToolContext| {
+        context.once("send", async |key| Ok(format!("published as {key}"))).await
+    };
+    [note, Tool::from_spec(spec("publish"), publish)]
 }
 
 fn paid(reply: Message) -> Message {
@@ -139,7 +142,8 @@ async fn its_summary_counts_and_spending_go_on() {
     let request = model.requests().remove(0);
     let sent: Vec<_> = request.messages.iter().map(Message::text).collect();
     assert!(sent[0].contains("Two notes."), "{sent:?}");
-    assert_eq!(sent[1..], ["", "noted", "", "published"]);
+    // Work that an upgrade cuts off must get its key again.
+    assert_eq!(sent[1..], ["", "noted", "", "published as 24a888d0-0150-8946-b287-598e0dabf97b"]);
     let archive = Summarization::summary(&state).unwrap().archive().unwrap();
     assert!(
         state

@@ -122,3 +122,29 @@ async fn an_update_can_be_journalled() -> Result<()> {
     assert_eq!(ran(), ["work"]);
     Ok(())
 }
+
+#[derive(Clone, Default, State)]
+struct Deck {
+    #[reducer(by_id)]
+    cards: List<Card>,
+}
+
+#[tokio::test]
+async fn an_id_that_recalled_work_gave_out_is_not_given_again() -> Result<()> {
+    let add = |text: &str| Update::<Deck>::from(Deck::update().cards([Card { id: None, text: text.into() }]));
+    let thread = thread(only(Node::new("n", move |deck: Arc<Deck>, context: Context| async move {
+        let draft = |_| async {
+            let mut update = add("inside");
+            context.preview(deck, &mut update)?;
+            Ok(context.save_update(&update)?)
+        };
+        let saved = context.once("draft", draft).await?;
+        context.interrupt::<()>("?")?;
+        Ok(context.load_update::<Deck>(&saved)?.and(add("after")))
+    })));
+    thread.run(Deck::update()).await?;
+    let cards = thread.answer(()).await?.state.cards;
+    assert_eq!(Vec::from_iter(cards.iter().map(|card| &card.text)), ["inside", "after"]);
+    thread.replay().assert_same().await;
+    Ok(())
+}
