@@ -2,6 +2,7 @@
 //!
 //! Nothing here needs the user's types, so any thread can be read, and forked, without its graph's code.
 
+mod books;
 mod carry;
 mod cursor;
 mod fold;

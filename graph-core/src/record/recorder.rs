@@ -1,6 +1,5 @@
 //! A thread's one writer.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,10 +7,11 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Reader;
-use crate::storage::{Batch, Claim, Metadata, Shape, now_ms};
+use super::books::{Books, Flush, Sending};
+use crate::storage::{Batch, Shape, now_ms};
 use crate::{
-    Checkpointer, EarlierRuns, Error, ErrorKind, Namespace, Result, RunRecord, RunStart, Status, Text,
-    ThreadId, ThreadRecord, Usage,
+    Checkpointer, EarlierRuns, Error, ErrorKind, Result, RunRecord, RunStart, Status, Text, ThreadId,
+    ThreadRecord, Usage,
 };
 
 /// What to do when another writer holds the thread.
@@ -39,44 +39,15 @@ pub(crate) struct Recorder {
     books: Mutex<Books>,
 }
 
-struct Books {
-    claim: Option<Arc<dyn Claim>>,
-    thread: ThreadRecord,
-    /// The metadata that is known to be stored. Sent again, it could undo what someone has merged in since.
-    stored_metadata: Metadata,
-    run: Option<RunRecord>,
-    /// The caller's id for the run, until that begins.
-    run_id: Option<String>,
-    opened: bool,
-    usage_changed: bool,
-    /// What waits for the end of the run, when saving only at exit.
-    deferred: Option<Batch>,
-    /// Entries that were removed again while they waited.
-    withdrawn: HashSet<(Namespace, u64)>,
-    /// The digests of the documents that this writer has used, and those that are still to be sent.
-    documents: HashSet<Text>,
-    unsent: Vec<Shape>,
-    /// What waits for the first commit, while the run may yet be refused.
-    held: Option<Batch>,
-    /// After a lost commit, later ones would refer to entries that are not there.
-    lost: Option<(ErrorKind, String)>,
-}
-
-impl Books {
-    /// Makes each later commit but the last fail with `error`, and drops what waits for one.
-    fn lose(&mut self, error: &Error) {
-        (self.held, self.deferred) = (None, None);
-        self.lost.get_or_insert_with(|| (error.kind(), error.to_string()));
-    }
-}
-
 /// Gives the thread up when a run or edit ends in any way, even if a leaked context still holds the recorder.
 pub(crate) struct ClaimGuard(pub Arc<Recorder>);
 
 impl Drop for ClaimGuard {
     fn drop(&mut self) {
-        let claim = self.0.books.lock().claim.take();
-        drop(claim);
+        let mut books = self.0.books.lock();
+        let holders = (books.claim.take(), books.flush.take());
+        drop(books);
+        drop(holders);
     }
 }
 
@@ -98,21 +69,7 @@ impl Recorder {
         };
         let record = store.thread(thread).await?;
         let existed = record.is_some();
-        let books = Books {
-            claim: Some(claim.into()),
-            stored_metadata: record.as_ref().map(|record| record.metadata.clone()).unwrap_or_default(),
-            thread: record.unwrap_or_else(|| ThreadRecord::new(thread, "")),
-            run: None,
-            run_id: None,
-            opened: false,
-            usage_changed: false,
-            deferred: None,
-            withdrawn: HashSet::new(),
-            documents: HashSet::new(),
-            unsent: Vec::new(),
-            held: None,
-            lost: None,
-        };
+        let books = Books::new(claim.into(), thread, record);
         let recorder = Self {
             store: store.clone(),
             thread: thread.clone(),
@@ -225,46 +182,37 @@ impl Recorder {
 
     /// Commits even when saving only at exit. Once it returns, reads see all that was recorded before it.
     pub(crate) async fn commit_now(&self, mut batch: Batch) -> Result<()> {
-        let claim = {
-            let books = &mut *self.books.lock();
-            if let Some((kind, message)) = books.lost.as_ref().filter(|_| !batch.release) {
-                return Err(Error::new(*kind, message));
-            }
-            if let Some(deferred) = &mut books.deferred {
-                let withdrawn = std::mem::take(&mut books.withdrawn);
-                deferred
-                    .entries
-                    .retain(|(namespace, entry)| !withdrawn.contains(&(namespace.clone(), entry.seq)));
-                batch.entries.splice(..0, deferred.entries.drain(..));
-                batch.removed.append(&mut deferred.removed);
-                batch.shapes.append(&mut deferred.shapes);
-            }
-            if let Some(held) = books.held.take() {
-                batch.entries.splice(..0, held.entries);
-            }
-            batch.shapes.append(&mut books.unsent);
-            if !books.opened || batch.release {
-                let record = batch.thread.insert(books.thread.clone());
-                record.metadata.retain(|key, value| books.stored_metadata.get(key) != Some(value));
-            }
-            if batch.thread.is_some() || books.usage_changed {
-                // Rounded up, so that a limit which a run has reached is still reached when read back.
-                let worked = self.claimed.elapsed().as_micros().div_ceil(1000).try_into().unwrap_or(u64::MAX);
-                books.run.iter_mut().for_each(|run| run.working_ms = worked);
-                batch.runs.extend(books.run.clone());
-            }
-            (books.opened, books.usage_changed) = (true, false);
-            books.claim.clone()
+        let (sending, metadata) = loop {
+            let earlier = {
+                let books = &mut *self.books.lock();
+                match &books.flush {
+                    Some(flush) => flush.clone(),
+                    None => {
+                        books.complete(&mut batch, self.claimed)?;
+                        let metadata = batch.thread.as_ref().map(|record| record.metadata.clone());
+                        break (books.send(&mut batch)?, metadata);
+                    }
+                }
+            };
+            self.await_flush(earlier).await?;
         };
-        let ended = || Error::new(ErrorKind::Cancelled, "the run has ended, so nothing more can be saved");
-        let metadata = batch.thread.as_ref().map(|record| record.metadata.clone());
-        let result = claim.ok_or_else(ended)?.commit(batch).await;
-        if let Err(error) = &result {
-            self.books.lock().lose(error);
-        } else if let Some(metadata) = metadata {
+        match sending {
+            Sending::Direct(claim) => {
+                claim.commit(batch).await.inspect_err(|error| self.books.lock().lose(error))?
+            }
+            Sending::Flush(flush) => self.await_flush(flush).await?,
+        }
+        if let Some(metadata) = metadata {
             self.books.lock().stored_metadata.extend(metadata);
         }
-        result
+        Ok(())
+    }
+
+    async fn await_flush(&self, flush: Flush) -> Result<()> {
+        let outcome = flush.clone().await.map_err(|error| Error::new(error.kind(), error.to_string()));
+        let books = &mut *self.books.lock();
+        books.flush.take_if(|current| current.ptr_eq(&flush));
+        outcome.inspect_err(|error| books.lose(error))
     }
 
     /// Saves a last batch with the final status, and gives the thread up.

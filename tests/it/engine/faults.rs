@@ -16,6 +16,8 @@ enum Fault {
     Cancel,
     /// Its reply comes after the timeout of any node around it.
     Stall,
+    /// It fails, with no effect, just after such a timeout.
+    FailLate,
     /// The run is dropped while it waits for the reply.
     Die,
 }
@@ -35,10 +37,12 @@ impl Strike {
 
     async fn around<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
         let fault = (self.calls.fetch_add(1, Ordering::Relaxed) == self.at_call).then_some(self.fault);
-        let reply = if fault == Some(Fault::Fail) { None } else { Some(call.await?) };
+        let reply =
+            if matches!(fault, Some(Fault::Fail | Fault::FailLate)) { None } else { Some(call.await?) };
         match fault {
             Some(Fault::Cancel) => self.cancel.cancel(),
             Some(Fault::Stall) => sleep(10 * SECOND).await,
+            Some(Fault::FailLate) => sleep(5 * SECOND + SECOND / 10).await,
             Some(Fault::Die) => std::future::pending().await,
             _ => {}
         }
@@ -123,7 +127,7 @@ async fn carry_through(graph: &Graph<Doc>, strike: &Strike, at_exit: bool) -> Re
 /// done could all be saved.
 async fn strike_everywhere(graph: StateGraph<Doc>, log: &[&str], check: impl Fn(&[String], bool) -> bool) {
     let graph = graph.compile().unwrap();
-    for fault in [Fault::Fail, Fault::LoseReply, Fault::Cancel, Fault::Stall, Fault::Die] {
+    for fault in [Fault::Fail, Fault::LoseReply, Fault::Cancel, Fault::Stall, Fault::FailLate, Fault::Die] {
         for at_exit in [false, true] {
             for at_call in 0.. {
                 let strike = Strike { fault, at_call, calls: Arc::default(), cancel: Cancel::new() };
@@ -133,7 +137,7 @@ async fn strike_everywhere(graph: StateGraph<Doc>, log: &[&str], check: impl Fn(
                 let is_saved = match fault {
                     Fault::Cancel | Fault::Stall => true,
                     Fault::Die => !at_exit,
-                    Fault::Fail | Fault::LoseReply => false,
+                    Fault::Fail | Fault::FailLate | Fault::LoseReply => false,
                 };
                 let marks = ran();
                 assert!(check(&marks, is_saved), "{case}: {marks:?}");
