@@ -21,7 +21,12 @@ impl Message {
             [Block::Text(text)] => json!(text),
             blocks => blocks.iter().map(show_block).collect(),
         };
-        let metadata = json!({ "model_name": fields.model, "finish_reason": fields.finish_reason, "error_code": fields.error });
+        let metadata = json!({
+            "model_name": fields.model,
+            "finish_reason": fields.finish_reason,
+            "error_code": fields.error,
+            "instead": fields.instead,
+        });
         let kind = match fields.role {
             Role::User => "human",
             Role::Assistant => "ai",
@@ -183,6 +188,7 @@ fn read(json: &Value, class: Option<&str>) -> Result<Message, String> {
                 Some(given.tool_call_id.ok_or("a tool's message needs a `tool_call_id`")?.into());
             let code = || text(&metadata["error_code"]).unwrap_or_else(|| "TOOL_ERROR".into());
             fields.error = (given.status.as_deref() == Some("error")).then(code).map(Box::from);
+            fields.instead = Deserialize::deserialize(&metadata["instead"]).ok();
         }
         Role::System | Role::User => {}
     }

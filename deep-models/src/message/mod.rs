@@ -71,6 +71,22 @@ pub enum FinishReason {
     Other,
 }
 
+/// What a person put in the place of a tool call, as its result records it. No provider is sent this.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Instead {
+    /// Another call, whose result this is.
+    Edited {
+        /// Its tool.
+        name: String,
+        /// Its arguments.
+        args: serde_json::Value,
+    },
+    /// The result itself. No tool ran.
+    Answered,
+}
+
 /// One turn of a conversation. Cloning shares it; an edit copies it only if it is shared.
 ///
 /// The serde form is the stored format:
@@ -174,6 +190,11 @@ impl Message {
         self.0.fields.error.as_deref()
     }
 
+    /// What a person put in the place of the call that this is the result of.
+    pub fn instead(&self) -> Option<&Instead> {
+        self.0.fields.instead.as_deref()
+    }
+
     /// The tokens that the provider reported for this reply.
     pub fn usage(&self) -> Option<TokenUsage> {
         self.0.fields.usage.as_deref().copied()
@@ -238,6 +259,12 @@ impl Message {
     #[must_use]
     pub fn with_tool_name(self, name: impl Into<String>) -> Self {
         self.edit(|fields| fields.name = Some(name.into().into_boxed_str()))
+    }
+
+    /// Records that this is not the result of the call as the model made it.
+    #[must_use]
+    pub fn with_instead(self, instead: Instead) -> Self {
+        self.edit(|fields| fields.instead = Some(Box::new(instead)))
     }
 
     /// Records the tokens that this reply took.

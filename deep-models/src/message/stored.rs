@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{SeqAccess, Visitor, value::SeqAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Block, FinishReason, Message, Role, TokenUsage};
+use super::{Block, FinishReason, Instead, Message, Role, TokenUsage};
 use crate::ToolCall;
 
 /// Unknown keys are refused: a misspelt `content` would otherwise load as an empty message.
@@ -32,6 +32,8 @@ pub(super) struct Fields {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub instead: Option<Box<Instead>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Box<TokenUsage>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finish_reason: Option<FinishReason>,
@@ -49,6 +51,7 @@ impl Fields {
             tool_call_id: None,
             name: None,
             error: None,
+            instead: None,
             usage: None,
             finish_reason: None,
             model: None,

@@ -1,4 +1,4 @@
-use deep_models::{Block, FinishReason, Image, Message, Reasoning, TokenUsage, ToolCall};
+use deep_models::{Block, FinishReason, Image, Instead, Message, Reasoning, TokenUsage, ToolCall};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -157,5 +157,17 @@ proptest! {
             .with_tool_call(ToolCall::new("b", "t", json!({raw: number})));
         prop_assert_eq!(reload(&message).digest(), message.digest());
         prop_assert_eq!(reload(&message), message);
+    }
+}
+
+#[test]
+fn a_result_keeps_what_a_person_put_in_its_calls_place() {
+    let edited = Instead::Edited { name: "ls".into(), args: json!({ "path": "/" }) };
+    let stored = json!({ "edited": { "name": "ls", "args": { "path": "/" } } });
+    for (instead, stored) in [(edited, stored), (Instead::Answered, json!("answered"))] {
+        let result = Message::tool_result("c1", "done").with_instead(instead.clone());
+        assert_eq!(json!(result)["instead"], stored);
+        assert_eq!(reload(&result).instead(), Some(&instead));
+        assert_eq!(Message::from_langchain(&result.to_langchain()).unwrap(), result);
     }
 }
