@@ -21,6 +21,7 @@ pub struct ThreadSearch {
     metadata: Vec<Value>,
     updated_ms: Range<u64>,
     by_creation: bool,
+    has_metadata: bool,
     offset: usize,
     limit: usize,
 }
@@ -35,6 +36,7 @@ impl Archive {
             metadata: Vec::new(),
             updated_ms: 0..u64::MAX,
             by_creation: false,
+            has_metadata: true,
             offset: 0,
             limit: usize::MAX,
         }
@@ -77,6 +79,11 @@ impl ThreadSearch {
         Self { by_creation: true, ..self }
     }
 
+    /// Leaves the metadata out of the records that it gives, which keeps a long list small. Filters still see it.
+    pub fn without_metadata(self) -> Self {
+        Self { has_metadata: false, ..self }
+    }
+
     /// Skips this many.
     pub fn offset(self, offset: usize) -> Self {
         Self { offset, ..self }
@@ -95,7 +102,10 @@ impl ThreadSearch {
         loop {
             let page = self.archive.threads(after.as_ref(), PAGE).await?;
             let last = page.last().filter(|_| page.len() == PAGE).map(|last| last.id.clone());
-            found.extend(page.into_iter().filter(|record| self.matches(record, &filters)));
+            for mut record in page.into_iter().filter(|record| self.matches(record, &filters)) {
+                record.metadata.retain(|_, _| self.has_metadata);
+                found.push(record);
+            }
             let is_done = last <= after;
             if is_done || found.len() / 2 > wanted {
                 let time = |record: &ThreadRecord| {
