@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Agent, Parts, graph};
-use crate::middleware::StructuredOutput;
+use crate::middleware::{AgentTools, Setup, StructuredOutput};
 use crate::text::listed;
 use crate::{ApprovalRule, BuildError, Middleware, Tool};
 
@@ -176,7 +176,8 @@ impl AgentBuilder {
             }
             mistakes.extend(middleware.validate().err().iter().flat_map(BuildError::mistakes).cloned());
         }
-        let tools = self.gather_tools(&mut mistakes);
+        let mut tools = self.gather_tools(&mut mistakes);
+        let instructions = self.set_up_middleware(&mut tools, &mut mistakes);
         let rules = self.gather_rules(&tools, &mut mistakes);
         self.check_required_tools(&tools, &mut mistakes);
         let needs_checkpointer =
@@ -188,7 +189,6 @@ impl AgentBuilder {
         }
         BuildError::unless_empty(mistakes)?;
 
-        let instructions = self.middleware.iter().filter_map(|middleware| middleware.instructions());
         let paragraphs: Vec<_> =
             self.prompts.into_iter().chain(instructions).filter(|text| !text.trim().is_empty()).collect();
         let needs_store =
@@ -197,14 +197,20 @@ impl AgentBuilder {
             model: self.model,
             system: (!paragraphs.is_empty()).then(|| paragraphs.join("\n\n").into()),
             specs: tools.iter().map(|tool| tool.spec().clone()).collect(),
-            tools: tools.into_iter().map(|tool| (tool.name().to_owned(), tool)).collect(),
+            tools: tools.iter().map(|tool| (tool.name().to_owned(), tool.clone())).collect(),
             middleware: self.middleware,
             rules,
             fatal_codes: self.fatal_codes,
             max_error_bytes: self.max_error_bytes,
             needs_store,
         };
-        let graph = graph::compile(self.name, self.channels, self.migrations, &Arc::new(parts))?;
+        let graph = graph::compile(
+            self.name,
+            self.channels,
+            self.migrations,
+            AgentTools(tools.into()),
+            &Arc::new(parts),
+        )?;
         let graph = self.checkpointer.into_iter().fold(graph, |graph, saver| graph.with_checkpointer(saver));
         let graph = self.store.into_iter().fold(graph, |graph, store| graph.with_store(store));
         Ok(Agent { graph, needs_checkpointer, needs_store })
@@ -255,6 +261,24 @@ impl AgentBuilder {
             tools.retain(|tool| only.iter().any(|name| name == tool.name()));
         }
         tools
+    }
+
+    /// Gives the middleware's part of the system prompt.
+    fn set_up_middleware(&self, tools: &mut [Tool], mistakes: &mut Vec<String>) -> Vec<String> {
+        let mut setup = Setup::new(tools);
+        for middleware in &self.middleware {
+            setup.instructions.extend(middleware.instructions());
+            middleware.setup(&mut setup);
+        }
+        for (name, text) in
+            setup.descriptions.iter().filter(|(name, _)| !self.descriptions.contains_key(name))
+        {
+            if let Some(tool) = tools.iter_mut().find(|tool| tool.name() == name) {
+                *tool = tool.clone().with_description(text);
+            }
+        }
+        mistakes.extend(setup.mistakes);
+        setup.instructions
     }
 
     fn check_required_tools(&self, tools: &[Tool], mistakes: &mut Vec<String>) {

@@ -15,7 +15,7 @@ use super::review::{self, DISPATCH};
 use super::tool_task::{self, TOOL, TOOL_NODE};
 use super::{Parts, Phase};
 use crate::messages::TALLY;
-use crate::middleware::{Jump, ModelCall, NextModel};
+use crate::middleware::{AgentTools, Jump, ModelCall, NextModel};
 use crate::{MESSAGES, Origin, Scrubbers};
 
 const BEGIN: &str = "start";
@@ -30,6 +30,7 @@ pub(super) fn compile(
     name: String,
     channels: Vec<ChannelSpec>,
     migrations: Vec<Migration>,
+    offered: AgentTools,
     parts: &Arc<Parts>,
 ) -> Result<Graph<Channels>> {
     let middleware = &parts.middleware;
@@ -77,6 +78,7 @@ pub(super) fn compile(
     let mut graph = channels
         .fold(StateGraph::new(), StateGraph::channel)
         .name(name)
+        .attach(offered)
         .keep_finished_on_new_input()
         .admit(move |admission| admit(&admitting, &of_input, admission))
         .add_node(Phase::BeforeAgent.attach(paired(begin, Scope::Everything), middleware))

@@ -6,7 +6,7 @@ use deep_models::ChatModel;
 
 use super::{DeepAgentBuilder, Profile};
 use crate::middleware::{
-    FileOperation, Filesystem, Inheritance, Kind, MemoryFiles, ModelRetry, PatchToolCalls, Skills,
+    FileOperation, Filesystem, Inheritance, Kind, MemoryFiles, ModelRetry, PatchToolCalls, Skills, SubAgent,
     SubAgentSpec, SubAgents, Todos, build_declared,
 };
 use crate::text::listed;
@@ -53,8 +53,17 @@ struct Role<'a> {
 
 pub(super) fn build_main(deep: &DeepAgentBuilder) -> Result<Agent, BuildError> {
     let mut profile = profile_of(deep, &deep.model);
-    let subagents = build_subagents(deep, &mut profile)
-        .map_err(|theirs| own_mistakes(deep, &profile).unwrap_or(theirs))?;
+    match build_subagents(deep, &mut profile) {
+        Ok(subagents) => build_with(deep, profile, subagents),
+        // Sub-agents are built first and share the main agent's settings, but a mistake in those is not theirs.
+        Err(theirs) => {
+            let stand_in = SubAgent::agent("stand-in", "", &Agent::builder(deep.model.clone()).build()?);
+            Err(build_with(deep, profile, SubAgents::new([stand_in])).err().unwrap_or(theirs))
+        }
+    }
+}
+
+fn build_with(deep: &DeepAgentBuilder, profile: Profile, subagents: SubAgents) -> Result<Agent, BuildError> {
     let mut more: Vec<Shared> = vec![Arc::new(subagents)];
     if !deep.memory_files.is_empty() || !deep.memory_sources.is_empty() {
         let memory = deep.memory_sources.iter().cloned().fold(MemoryFiles::new(), MemoryFiles::with_source);
@@ -73,7 +82,9 @@ pub(super) fn build_main(deep: &DeepAgentBuilder) -> Result<Agent, BuildError> {
     });
     BuildError::unless_empty(wrongly_excluded.collect())?;
 
-    assemble(deep, deep.main.clone(), main_role(deep, profile, more), |builder| {
+    let (filesystem, middleware) = (&deep.filesystem, deep.middleware.clone());
+    let role = Role { model: &deep.model, profile, filesystem, skills: &deep.skills, more, middleware };
+    assemble(deep, deep.main.clone(), role, |builder| {
         let builder = deep.prompts.iter().fold(builder, AgentBuilder::system_prompt);
         deep.inherited
             .rules
@@ -81,18 +92,6 @@ pub(super) fn build_main(deep: &DeepAgentBuilder) -> Result<Agent, BuildError> {
             .cloned()
             .fold(builder.tools(deep.inherited.tools.clone()), AgentBuilder::interrupt_on)
     })
-}
-
-fn main_role(deep: &DeepAgentBuilder, profile: Profile, more: Vec<Shared>) -> Role<'_> {
-    let (filesystem, middleware) = (&deep.filesystem, deep.middleware.clone());
-    Role { model: &deep.model, profile, filesystem, skills: &deep.skills, more, middleware }
-}
-
-/// Sub-agents are built first and share the main agent's settings, but a mistake in those is not theirs.
-fn own_mistakes(deep: &DeepAgentBuilder, profile: &Profile) -> Option<BuildError> {
-    let stack = ordered_middleware(deep, &main_role(deep, profile.clone(), Vec::new()));
-    let errors = stack.iter().filter_map(|middleware| middleware.validate().err());
-    BuildError::unless_empty(errors.flat_map(|error| error.mistakes().to_vec()).collect()).err()
 }
 
 fn build_subagents(deep: &DeepAgentBuilder, profile: &mut Profile) -> Result<SubAgents, BuildError> {

@@ -12,6 +12,7 @@ mod memory;
 mod patch_tool_calls;
 mod pii;
 mod retry;
+mod setup;
 mod shared;
 mod skills;
 mod structured_output;
@@ -45,6 +46,7 @@ pub use self::memory::{MemoryEvent, MemoryFiles, MemorySource};
 pub use self::patch_tool_calls::PatchToolCalls;
 pub use self::pii::{Pii, PiiBlocked, PiiKind, PiiRule, PiiStrategy};
 pub use self::retry::{ModelFallback, ModelRetry, ToolRetry};
+pub use self::setup::{AgentTools, Setup};
 pub use self::skills::{SkillEvent, Skills};
 pub(crate) use self::structured_output::StructuredOutput;
 pub(crate) use self::subagents::{Inheritance, Kind, build_declared};
@@ -107,7 +109,8 @@ pub trait Middleware: Send + Sync + 'static {
         Vec::new()
     }
 
-    /// Fixed text for the system prompt, after the agent's own. Add text that varies in `wrap_model_call`.
+    /// Fixed text for the system prompt, after the agent's own. Add text that names a tool in `setup`, since the
+    /// agent may leave the tool out, and text that varies in `wrap_model_call`.
     fn instructions(&self) -> Option<String> {
         None
     }
@@ -167,6 +170,9 @@ pub trait Middleware: Send + Sync + 'static {
     fn validate(&self) -> Result<(), BuildError> {
         Ok(())
     }
+
+    /// Runs once for each agent that is built with it, when that agent's tools are settled.
+    fn setup(&self, setup: &mut Setup) {}
 
     /// Rewrites or refuses input, edits and answers before anything is stored.
     fn admit(&self, admission: Admission<'_, Channels>) -> NodeResult<()> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use graph_core::{Admission, ChannelSpec, Channels, Context, NodeResult};
 
-use super::{Flow, Jump, Middleware, ModelCall, ModelReply, NextModel, NextTool, ToolRequest};
+use super::{Flow, Jump, Middleware, ModelCall, ModelReply, NextModel, NextTool, Setup, ToolRequest};
 use crate::{ApprovalRule, BuildError, Scrubber, Tool, ToolOutput};
 
 #[async_trait]
@@ -70,6 +70,10 @@ impl<M: Middleware + ?Sized> Middleware for Arc<M> {
 
     fn validate(&self) -> Result<(), BuildError> {
         M::validate(self)
+    }
+
+    fn setup(&self, setup: &mut Setup) {
+        M::setup(self, setup);
     }
 
     fn admit(&self, admission: Admission<'_, Channels>) -> NodeResult<()> {

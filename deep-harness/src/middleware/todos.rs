@@ -5,6 +5,7 @@ use graph_core::{Channel, ChannelSpec, List, Update};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Setup;
 use crate::{Middleware, Tool, ToolOutput};
 
 /// The agent's todo list.
@@ -13,6 +14,8 @@ pub const TODOS: Channel<KeepLast<List<Todo>>> = Channel::new("todos").kind("tod
 fn schema() -> serde_json::Value {
     schemars::schema_for!(Vec<Todo>).into()
 }
+
+const WRITE_TODOS: &str = "write_todos";
 
 const DESCRIPTION: &str =
     "Replace your todo list with a new one. Send every item each time, with its current status.";
@@ -100,7 +103,7 @@ impl Middleware for Todos {
 
     fn tools(&self) -> Vec<Tool> {
         vec![
-            Tool::new("write_todos", &self.description, |Arguments { todos }, _| async move {
+            Tool::new(WRITE_TODOS, &self.description, |Arguments { todos }, _| async move {
                 let echo = format!("The todo list is now: {}", serde_json::to_string(&todos)?);
                 Ok(ToolOutput::new(echo).with_update(Update::new().write(&TODOS, todos)))
             })
@@ -108,7 +111,9 @@ impl Middleware for Todos {
         ]
     }
 
-    fn instructions(&self) -> Option<String> {
-        Some(self.instructions.clone())
+    fn setup(&self, setup: &mut Setup) {
+        if setup.tools().has(WRITE_TODOS) {
+            setup.add_instructions(&self.instructions);
+        }
     }
 }

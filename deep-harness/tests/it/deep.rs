@@ -46,6 +46,43 @@ async fn by_default_it_plans_has_files_and_delegates() {
 }
 
 #[tokio::test]
+async fn a_removed_tool_is_not_named_to_the_model() {
+    let names = |request: &ChatRequest, tool: &str| {
+        let mut texts = request.tools.iter().map(|tool| tool.description()).chain(request.system.as_deref());
+        texts.any(|text| text.contains(&format!("`{tool}`")))
+    };
+    for tool in ["write_todos", "task"] {
+        assert!(names(&first_request("m", |agent| agent).await, tool));
+        assert!(!names(&first_request("m", |agent| agent.without_tool(tool)).await, tool));
+        let without = profile(json!({ "excluded_tools": [tool] }));
+        assert!(!names(&first_request("m", |agent| agent.profile("*", without)).await, tool));
+    }
+
+    let inner = ScriptedModel::new([Message::assistant("ok")]);
+    let reader = SubAgentSpec::new("reader", "Reads.").model(inner.clone()).only_tools(["read_file"]);
+    let outer = one_turn([("task", json!({ "subagent_type": "reader", "description": "x" }))]);
+    Agent::deep(outer).subagent(reader).build().unwrap().run(Agent::input("go")).await.unwrap();
+    assert!(!names(&inner.requests()[0], "write_todos"));
+}
+
+#[tokio::test]
+async fn a_hook_sees_the_tools_of_the_agent_that_it_runs_in() {
+    use deep_harness::middleware::{AgentTools, before_model};
+
+    let log = Log::default();
+    let seen = log.clone();
+    let look = before_model("look", move |_, context| {
+        seen.add(AgentTools::of(&context).unwrap().iter().map(|tool| tool.name()).collect::<String>());
+        async { Ok(()) }
+    });
+    let inner = ScriptedModel::new([Message::assistant("ok")]);
+    let reader = SubAgentSpec::new("reader", "Reads.").model(inner).only_tools(["grep"]).middleware(look);
+    let outer = one_turn([("task", json!({ "subagent_type": "reader", "description": "x" }))]);
+    Agent::deep(outer).subagent(reader).build().unwrap().run(Agent::input("go")).await.unwrap();
+    assert_eq!(log.lines(), ["grep"]);
+}
+
+#[tokio::test]
 async fn the_prompt_is_base_then_users_then_middlewares_and_memory_last() {
     let mine = wrap_model_call("mine", |call, _, next| async move {
         next.run(call.with_instructions("MINE-LINE")).await

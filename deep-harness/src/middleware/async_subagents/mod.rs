@@ -14,6 +14,7 @@ use graph_core::ChannelSpec;
 pub use self::agent::{AsyncSubAgent, UpdateStrategy};
 use self::client::Client;
 pub use self::task::{ASYNC_TASKS, AsyncTask, AsyncTaskStatus};
+use super::Setup;
 use crate::{BuildError, Middleware, Tool};
 
 const INSTRUCTIONS: &str = "## Background tasks
@@ -70,8 +71,10 @@ impl Middleware for AsyncSubAgents {
         tools::all(&self.clients)
     }
 
-    fn instructions(&self) -> Option<String> {
-        Some(self.instructions.clone())
+    fn setup(&self, setup: &mut Setup) {
+        if setup.tools().has("start_async_task") {
+            setup.add_instructions(&self.instructions);
+        }
     }
 
     fn validate(&self) -> Result<(), BuildError> {

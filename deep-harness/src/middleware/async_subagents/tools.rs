@@ -23,8 +23,7 @@ const CHECK: &str =
 const UPDATE: &str = "Send a further message to a background task, finished or not. It keeps its id, and its agent \
 remembers the work so far.";
 const CANCEL: &str = "Stop a background task that is no longer needed.";
-const LIST: &str =
-    "List the background tasks with their present statuses. `check_async_task` gives one's result.";
+const LIST: &str = "List the background tasks with their present statuses. It does not give their results.";
 
 /// How many tasks a list asks about at once.
 const AT_ONCE: usize = 8;
@@ -41,13 +40,13 @@ struct Start {
 
 #[derive(Deserialize, JsonSchema)]
 struct Named {
-    /// The whole id that `start_async_task` gave.
+    /// The whole id that the task was given when it started.
     task_id: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct FollowUp {
-    /// The whole id that `start_async_task` gave.
+    /// The whole id that the task was given when it started.
     task_id: String,
     /// What to tell the agent.
     message: String,

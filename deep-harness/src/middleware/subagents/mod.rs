@@ -17,9 +17,11 @@ pub(crate) use self::spec::Inheritance;
 pub use self::spec::SubAgentSpec;
 pub(crate) use self::subagent::Kind;
 pub use self::subagent::SubAgent;
-use super::Flow;
+use super::{Flow, Setup};
 use crate::text::listed;
 use crate::{Agent, AgentBuilder, ApprovalRule, BuildError, Middleware, Tool, ToolContext, ToolError};
+
+const TASK: &str = "task";
 
 const DESCRIPTION: &str = "Hand a self-contained piece of work to a sub-agent and get back its one reply. The sub-agent \
 sees none of this conversation, so put everything that it needs in `description`, and say what it should reply with.";
@@ -208,11 +210,13 @@ impl Middleware for SubAgents {
             }
         };
         // The sub-agent's own checkpoints are its record.
-        vec![Tool::from_spec(ToolSpec::new("task", description, schema), task).without_journal()]
+        vec![Tool::from_spec(ToolSpec::new(TASK, description, schema), task).without_journal()]
     }
 
-    fn instructions(&self) -> Option<String> {
-        (!self.agents.is_empty()).then(|| self.instructions.clone())
+    fn setup(&self, setup: &mut Setup) {
+        if !self.agents.is_empty() && setup.tools().has(TASK) {
+            setup.add_instructions(&self.instructions);
+        }
     }
 
     fn needs_checkpointer(&self) -> bool {
