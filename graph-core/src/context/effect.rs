@@ -16,6 +16,7 @@ use crate::{Error, ErrorKind, Result};
 pub struct Effect<'a> {
     pub(super) name: Cow<'a, str>,
     pub(super) request: Result<Option<String>>,
+    pub(super) is_exact: bool,
     pub(super) traits: Traits<'a>,
 }
 
@@ -37,13 +38,19 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 impl<'a> Effect<'a> {
     /// Work that is known by its name and by how often that name has occurred in the task.
     pub fn new(name: impl Into<Cow<'a, str>>) -> Self {
-        Self { name: name.into(), request: Ok(None), traits: Traits::default() }
+        Self { name: name.into(), request: Ok(None), is_exact: false, traits: Traits::default() }
     }
 
     /// Keeps a digest of the request with the result, so that it is never given for a different request.
     /// The order of a map's keys does not count, but that of a `HashSet` does.
     pub fn request(self, request: &(impl Serialize + ?Sized)) -> Self {
         Self { request: digest(request).map(Some), ..self }
+    }
+
+    /// Has [`record`](crate::Context::record) fail, as `once` does, if the work was already done for a different
+    /// request. Otherwise it does the work again.
+    pub fn exact(self) -> Self {
+        Self { is_exact: true, ..self }
     }
 
     /// Keeps a description beside the digest, so that a [replay](crate::replay) can say how a request differs.

@@ -75,6 +75,13 @@ impl Context {
         self.journalled(effect.into(), Saved::WithTask, work).await
     }
 
+    /// Saves now, in one commit, the results that [`record`](Context::record) has given this task so far. Like
+    /// those of [`once`](Context::once), they then outlive a failure, a retry and a crash.
+    pub async fn save_recorded(&self) -> Result<()> {
+        let done = self.task.log().recorded.extract_if(.., |entry| entry.ending.is_done()).collect();
+        self.save_at_once(done).await
+    }
+
     /// Whether this is a [replay](crate::replay), in which results come from the record and nothing outside may
     /// be touched.
     pub fn is_replaying(&self) -> bool {
@@ -111,7 +118,7 @@ impl Context {
 
     pub(super) async fn journalled<T, Fut>(
         &self,
-        Effect { name, request, traits }: Effect<'_>,
+        Effect { name, request, is_exact, traits }: Effect<'_>,
         saved: Saved,
         run: impl FnOnce(IdempotencyKey) -> Fut,
     ) -> NodeResult<T>
@@ -129,7 +136,7 @@ impl Context {
             let recorded = recorded.inspect_err(|_| task.log().retract(&counted, occurrence))?;
             return Ok(codec::decode(&recorded).map_err(blame)?);
         }
-        if let Some(known) = self.recall(&work.key, &work.request, saved).map_err(blame)? {
+        if let Some(known) = self.recall(&work.key, &work.request, saved, is_exact).map_err(blame)? {
             return Ok(codec::decode(&known.result).map_err(blame)?);
         }
 
@@ -155,15 +162,31 @@ impl Context {
         };
         task.log().used.push(entry.key.clone());
         if saved == Saved::AtOnce {
-            task.restore(vec![entry.clone()]);
-            task.lane.note(task.round, NoteEvent::Once { task: task.index, entry }).await?;
+            self.save_at_once(vec![entry]).await?;
         } else {
             task.log().recorded.push(entry);
         }
         Ok(value)
     }
 
-    fn recall(&self, key: &str, request: &Option<String>, saved: Saved) -> Result<Option<JournalEntry>> {
+    /// Makes the entries outlive this attempt, in one commit.
+    pub(super) async fn save_at_once(&self, entries: Vec<JournalEntry>) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let task = &self.task;
+        task.restore(entries.clone());
+        let notes = entries.into_iter().map(|entry| NoteEvent::Once { task: task.index, entry });
+        task.lane.note(task.round, notes).await
+    }
+
+    fn recall(
+        &self,
+        key: &str,
+        request: &Option<String>,
+        saved: Saved,
+        is_exact: bool,
+    ) -> Result<Option<JournalEntry>> {
         let mut log = self.task.log();
         match log.kept.get(key).filter(|_| saved != Saved::ForReplay).cloned() {
             Some(entry) if entry.request == *request => {
@@ -174,7 +197,7 @@ impl Context {
                 Ok(Some(entry))
             }
             // Neither the old result nor a second side effect is safe.
-            Some(_) if saved == Saved::AtOnce => Err(Error::new(
+            Some(_) if is_exact || saved == Saved::AtOnce => Err(Error::new(
                 ErrorKind::Incompatible,
                 "this work was already done for a different request; rerun the step to do it again",
             )),

@@ -42,7 +42,7 @@ impl Context {
             return Ok(());
         }
         let (part, writes) = (task.log().occurrence("#/partial"), self.save_update(update)?.0);
-        task.lane.note(task.round, NoteEvent::Partial { task: task.index, part, writes }).await
+        task.lane.note(task.round, [NoteEvent::Partial { task: task.index, part, writes }]).await
     }
 
     /// Encodes an update to this graph, to be part of the result of [`once`](Context::once) or

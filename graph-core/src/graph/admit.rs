@@ -49,7 +49,10 @@ pub(super) fn erase<S>(hook: impl Fn(Admission<'_, S>) -> NodeResult<()> + Send 
                     verdict
                 }
             }
-            .map_err(|refusal| Error::from(refusal).with_kind(ErrorKind::Refused))
+            .map_err(|refusal| match refusal.kind() {
+                ErrorKind::Incompatible => refusal.into(),
+                _ => Error::from(refusal).with_kind(ErrorKind::Refused),
+            })
         })
     })
 }

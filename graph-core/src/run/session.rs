@@ -205,10 +205,13 @@ impl Lane {
     }
 
     /// Saves progress in the step that `round` opened, if the run is being saved.
-    pub(crate) async fn note(&self, round: u64, event: NoteEvent) -> Result<()> {
+    pub(crate) async fn note(&self, round: u64, events: impl IntoIterator<Item = NoteEvent>) -> Result<()> {
         let Some(recorder) = &self.session.recorder else { return Ok(()) };
-        let (note, mut batch) = (Note { round, run: recorder.run_number(), event }, Batch::default());
-        self.open_step.lock().note(&self.namespace, self.take_seq(), note, &mut batch)?;
+        let (run, mut batch) = (recorder.run_number(), Batch::default());
+        for event in events {
+            let note = Note { round, run, event };
+            self.open_step.lock().note(&self.namespace, self.take_seq(), note, &mut batch)?;
+        }
         recorder.commit(batch).await
     }
 }

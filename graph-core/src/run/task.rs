@@ -190,7 +190,7 @@ impl Report {
     pub(super) async fn deliver(self) -> Result<()> {
         let Self { task, note, end, written } = self;
         if let Some(note) = note {
-            task.lane.note(task.round, note).await?;
+            task.lane.note(task.round, [note]).await?;
         }
         if task.node != START_NODE {
             if let Some(writes) = written {

@@ -148,3 +148,18 @@ async fn an_id_that_recalled_work_gave_out_is_not_given_again() -> Result<()> {
     thread.replay().assert_same().await;
     Ok(())
 }
+
+#[tokio::test]
+async fn what_was_recorded_can_be_saved_at_once_and_held_to_its_request() -> Result<()> {
+    let thread = thread(only(task(|context| async move {
+        let amount = context.get::<u32>()?;
+        context.record(Effect::new("pay").request(amount).exact(), |_| effect("pay")).await?;
+        context.save_recorded().await?;
+        if mark("try") == 1 { Err(NodeError::msg("not yet")) } else { Ok(Doc::update()) }
+    })));
+    fails(thread.run(Doc::update()).provide(5_u32).await, ErrorKind::Node, &["not yet"]);
+    fails(thread.resume().provide(6_u32).await, ErrorKind::Incompatible, &["different request"]);
+    thread.resume().provide(5_u32).await?;
+    assert_eq!(ran(), ["pay", "try", "try"]);
+    Ok(())
+}
