@@ -1,5 +1,8 @@
 //! What the code of `#[derive(State)]` calls. Not for direct use.
 
+use std::any::Any;
+use std::marker::PhantomData;
+
 pub use crate::state::Schema;
 use crate::{Channel, ChannelSpec, List, Map, Reducer};
 
@@ -31,3 +34,27 @@ impl<V: Clone> MapField for Map<V> {
 pub fn field<T, R: Reducer<Value = T>>(channel: &Channel<R>) -> ChannelSpec {
     channel.field_spec()
 }
+
+/// Has the channel compare what it saves with what that loads as.
+pub fn compared(spec: ChannelSpec, equal: fn(&dyn Any, &dyn Any) -> bool) -> ChannelSpec {
+    ChannelSpec { equal, ..spec }
+}
+
+/// `Compare::<T>::equal` is the inherent function if `T` has `==`, and otherwise that of [`Uncompared`].
+#[derive(Debug)]
+pub struct Compare<T>(PhantomData<T>);
+
+impl<T: PartialEq + 'static> Compare<T> {
+    /// True also for values of another type.
+    pub fn equal(a: &dyn Any, b: &dyn Any) -> bool {
+        a.downcast_ref::<T>() == b.downcast_ref::<T>()
+    }
+}
+
+pub trait Uncompared {
+    fn equal(_: &dyn Any, _: &dyn Any) -> bool {
+        true
+    }
+}
+
+impl<T> Uncompared for Compare<T> {}

@@ -40,8 +40,14 @@ fn state_impl(input: &DeriveInput, update: &Ident, fields: &[Field<'_>]) -> Toke
         }
     });
     let specs = fields.iter().map(|field| {
-        let (key, ty) = (field.key(), field.ty);
-        quote_spanned!(ty.span()=> ::graph_core::derive_support::field::<#ty, _>(&Self::#key))
+        let (key, ty, parts) = (field.key(), field.ty, &field.parts);
+        let spec = quote_spanned!(ty.span()=> ::graph_core::derive_support::field::<#ty, _>(&Self::#key));
+        quote! {
+            ::graph_core::derive_support::compared(#spec, |__written, __loaded| {
+                ::graph_core::derive_support::Compare::<#ty>::equal(__written, __loaded)
+                    #(&& ::graph_core::derive_support::Compare::<#parts>::equal(__written, __loaded))*
+            })
+        }
     });
     let idents: Vec<_> = fields.iter().map(|field| field.ident).collect();
     let indices: Vec<_> = (0..fields.len()).collect();
@@ -60,6 +66,8 @@ fn state_impl(input: &DeriveInput, update: &Ident, fields: &[Field<'_>]) -> Toke
             type Update = #update;
 
             fn fields() -> ::std::vec::Vec<::graph_core::ChannelSpec> {
+                #[allow(unused_imports)]
+                use ::graph_core::derive_support::Uncompared as _;
                 ::std::vec![#(#specs),*]
             }
 

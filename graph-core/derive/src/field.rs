@@ -13,6 +13,8 @@ pub(crate) struct Field<'a> {
     pub ty: &'a Type,
     /// The reducer's type, if the field names one.
     reducer: Option<TokenStream>,
+    /// The types besides its own in which it is saved: its items and its writes.
+    pub parts: Vec<TokenStream>,
     /// Calls to the builder methods of `Channel`.
     pub options: Vec<TokenStream>,
 }
@@ -22,8 +24,14 @@ impl<'a> Field<'a> {
         let unnamed =
             || syn::Error::new_spanned(field, "a state's fields need names, which name its channels");
         let ident = field.ident.as_ref().ok_or_else(unnamed)?;
-        let mut parsed =
-            Self { ident, visibility: &field.vis, ty: &field.ty, reducer: None, options: Vec::new() };
+        let mut parsed = Self {
+            ident,
+            visibility: &field.vis,
+            ty: &field.ty,
+            reducer: None,
+            parts: Vec::new(),
+            options: Vec::new(),
+        };
         for attribute in &field.attrs {
             if attribute.path().is_ident("reducer") {
                 attribute.parse_nested_meta(|meta| parsed.read_reducer(&meta))?;
@@ -54,6 +62,7 @@ impl<'a> Field<'a> {
     fn read_reducer(&mut self, meta: &ParseNestedMeta<'_>) -> syn::Result<()> {
         let (ty, span) = (self.ty, self.ty.span());
         let item = quote_spanned!(span=> <#ty as ::graph_core::derive_support::ListField>::Item);
+        let value = quote_spanned!(span=> <#ty as ::graph_core::derive_support::MapField>::Value);
         let word = word(meta);
         refuse_std_collection(&word, ty)?;
         let reducer = match word.as_str() {
@@ -63,9 +72,7 @@ impl<'a> Field<'a> {
             "sum" => quote_spanned!(span=> ::graph_core::reducer::Sum<#ty>),
             "append" => quote_spanned!(span=> ::graph_core::reducer::Append<#item>),
             "by_id" => quote_spanned!(span=> ::graph_core::reducer::ById<#item>),
-            "merge" => quote_spanned!(span=>
-                ::graph_core::reducer::Merge<<#ty as ::graph_core::derive_support::MapField>::Value>
-            ),
+            "merge" => quote_spanned!(span=> ::graph_core::reducer::Merge<#value>),
             "with" => {
                 let custom: Type = meta.value()?.parse()?;
                 quote!(#custom)
@@ -75,6 +82,14 @@ impl<'a> Field<'a> {
                     "unknown reducer; use last, keep_last, ephemeral, append, sum, merge, by_id or `with = Type`",
                 ));
             }
+        };
+        let write = quote!(<#reducer as ::graph_core::Reducer>::Write);
+        self.parts = match word.as_str() {
+            "append" => vec![quote!(::std::vec::Vec<#item>), item],
+            "by_id" => vec![quote!(::graph_core::reducer::ListEdits<#item>), item],
+            "merge" => vec![quote!(::graph_core::reducer::MapEdits<#value>), value],
+            "with" => vec![write],
+            _ => Vec::new(),
         };
         match self.reducer.replace(reducer) {
             Some(_) => Err(meta.error("a field has one reducer")),

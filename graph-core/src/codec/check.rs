@@ -22,12 +22,26 @@ pub(super) struct Findings {
     pub has_raw_json: bool,
     /// No more than its JSON takes.
     pub least_bytes: usize,
+    /// The sum of the [paths](key_path) of all keys in its JSON, unless one of them is not text.
+    pub key_paths: u64,
 }
 
 pub(super) fn check<T: Serialize + ?Sized>(value: &T, bounds: Bounds) -> Result<Findings, Error> {
-    let tally = Tally { bounds, bytes: Cell::new(0), has_raw_json: Cell::new(false) };
-    let digest = value.serialize(Checker { tally: &tally, depth: 0, wrappers: 0, is_key: false })?;
-    Ok(Findings { digest, has_raw_json: tally.has_raw_json.get(), least_bytes: tally.bytes.get() })
+    let tally =
+        Tally { bounds, bytes: Cell::new(0), has_raw_json: Cell::new(false), key_paths: Cell::new(0) };
+    let digest = value.serialize(Checker { tally: &tally, depth: 0, wrappers: 0, path: 0, is_key: false })?;
+    Ok(Findings {
+        digest,
+        has_raw_json: tally.has_raw_json.get(),
+        least_bytes: tally.bytes.get(),
+        key_paths: tally.key_paths.get(),
+    })
+}
+
+/// The digest of a key and of the keys around it, whose own digest is `outer`, or 0 if there are none.
+#[inline]
+pub(super) fn key_path(outer: u64, key: &str) -> u64 {
+    mix(outer, named(key))
 }
 
 pub(super) fn too_large(limit: usize) -> Error {
@@ -40,6 +54,7 @@ struct Tally {
     /// No more than the JSON will take, so that a huge value is refused before it is encoded.
     bytes: Cell<usize>,
     has_raw_json: Cell<bool>,
+    key_paths: Cell<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -47,6 +62,7 @@ struct Checker<'a> {
     tally: &'a Tally,
     depth: usize,
     wrappers: usize,
+    path: u64,
     is_key: bool,
 }
 
@@ -92,6 +108,14 @@ impl<'a> Checker<'a> {
             "it is nested more than {} levels deep; flatten it",
             self.tally.bounds.depth
         ))
+    }
+
+    /// For the value under the key with this digest.
+    #[inline]
+    fn under(self, key: u64) -> Self {
+        let (path, paths) = (mix(self.path, key), &self.tally.key_paths);
+        paths.set(paths.get().wrapping_add(path));
+        Self { path, ..self }
     }
 
     fn wrapped(self) -> Result<Self, Error> {
@@ -231,7 +255,7 @@ impl<'a> ser::Serializer for Checker<'a> {
         variant: Name,
         _: usize,
     ) -> Result<Parts<'a>, Error> {
-        self.enter(2, mix(named(name), named(variant)))
+        self.under(named(variant)).enter(2, mix(named(name), named(variant)))
     }
 
     fn serialize_map(self, _: Option<usize>) -> Result<Parts<'a>, Error> {
@@ -252,7 +276,7 @@ impl<'a> ser::Serializer for Checker<'a> {
         variant: Name,
         _: usize,
     ) -> Result<Parts<'a>, Error> {
-        self.enter(2, mix(named(name), named(variant)))
+        self.under(named(variant)).enter(2, mix(named(name), named(variant)))
     }
 }
 
@@ -270,19 +294,21 @@ impl Parts<'_> {
     }
 
     fn field<T: Serialize + ?Sized>(&mut self, name: Name, part: &T) -> Result<(), Error> {
-        self.digest ^= named(name);
-        self.element(part)
+        let key = named(name);
+        self.digest = mix(self.digest ^ key, part.serialize(self.inner.under(key))?);
+        Ok(())
     }
 
     /// A hash set or hash map has another order once it is loaded, so order must not count.
-    fn unordered<T: Serialize + ?Sized>(&mut self, key: u64, part: &T) -> Result<(), Error> {
-        self.digest = self.digest.wrapping_add(mix(key, part.serialize(self.inner)?));
+    fn unordered<T: Serialize + ?Sized>(&mut self, key: Option<u64>, part: &T) -> Result<(), Error> {
+        let inner = key.map_or(self.inner, |key| self.inner.under(key));
+        self.digest = self.digest.wrapping_add(mix(key.unwrap_or(NULL), part.serialize(inner)?));
         Ok(())
     }
 }
 
 macro_rules! checks_each_part {
-    ($($compound:ident::$method:ident($($name:ident)?) by $check:ident($($first:literal)?);)*) => {
+    ($($compound:ident::$method:ident($($name:ident)?) by $check:ident($($first:expr)?);)*) => {
         $(impl ser::$compound for Parts<'_> {
             type Ok = u64;
             type Error = Error;
@@ -299,7 +325,7 @@ macro_rules! checks_each_part {
 }
 
 checks_each_part! {
-    SerializeSeq::serialize_element() by unordered(0);
+    SerializeSeq::serialize_element() by unordered(None);
     SerializeTuple::serialize_element() by element();
     SerializeTupleStruct::serialize_field() by element();
     SerializeTupleVariant::serialize_field() by element();
@@ -316,7 +342,7 @@ impl ser::SerializeMap for Parts<'_> {
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        self.unordered(self.keys.last().copied().unwrap_or(NULL), value)
+        self.unordered(self.keys.last().copied(), value)
     }
 
     fn end(mut self) -> Digest {

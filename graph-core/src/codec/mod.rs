@@ -1,7 +1,9 @@
 //! The one way from a value to storage and back.
 
 mod check;
+mod dropped;
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::mem::discriminant;
 
@@ -24,6 +26,13 @@ pub trait Data: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {}
 
 impl<T: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Data for T {}
 
+/// Compares a value with what it loads as. It gives `true` for a type that it cannot compare.
+///
+/// serde does not tell which variant of an untagged enum it writes, nor what it skips, but a type's `==` knows.
+pub(crate) type Equal = fn(&dyn Any, &dyn Any) -> bool;
+
+pub(crate) const UNCOMPARED: Equal = |_, _| true;
+
 /// How large and how deep a value may be.
 #[derive(Clone, Copy)]
 pub(crate) struct Bounds {
@@ -39,21 +48,31 @@ impl Bounds {
 
 /// Encodes a value for storage, or refuses one that would not load back as it is.
 pub(crate) fn encode<T: Serialize + DeserializeOwned>(value: &T) -> Result<Json> {
-    encode_within(value, Bounds::WRITE)
+    encode_if(value, Bounds::WRITE, |_| true)
 }
 
-pub(crate) fn encode_within<T: Serialize + DeserializeOwned>(value: &T, bounds: Bounds) -> Result<Json> {
+/// As [`encode`], for a part of a channel.
+pub(crate) fn encode_compared<T: Data>(value: &T, bounds: Bounds, equal: Equal) -> Result<Json> {
+    // A value that is unequal to itself cannot be judged so.
+    encode_if(value, bounds, |loaded| equal(value, loaded) || !equal(value, value))
+}
+
+fn encode_if<T: Serialize + DeserializeOwned>(
+    value: &T,
+    bounds: Bounds,
+    is_equal: impl FnOnce(&T) -> bool,
+) -> Result<Json> {
     let (json, digest) = write(value, bounds).map_err(refusal::<T>)?;
     // A type's two serde halves can disagree, and only loading shows it.
     let loaded: T = serde_json::from_str(json.get())
         .map_err(|error| refusal::<T>(format_args!("it would not load again: {error}")))?;
     let has_same_content = check::check(&loaded, bounds).is_ok_and(|found| found.digest == digest);
-    if has_same_content && is_same_variant(value, &loaded) {
+    if has_same_content && is_same_variant(value, &loaded) && is_equal(&loaded) {
         return Ok(json);
     }
     Err(refusal::<T>(
-        "it would load as a different value; look for an untagged enum whose variants overlap, or a field that \
-         is written and not read",
+        "it would load as a different value; look for an untagged enum whose variants overlap, a field that \
+         is written and not read, or a `#[serde(skip)]` field that `==` compares",
     ))
 }
 
@@ -113,6 +132,24 @@ fn refusal<T: ?Sized>(why: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Encode, format!("cannot save a `{}`: {why}", std::any::type_name::<T>()))
 }
 
+/// Loads a stored value, or refuses if `T` has no place for a part of it, which the next save would then lose.
+pub(crate) fn load<T: Serialize + DeserializeOwned>(json: &RawValue) -> Result<T> {
+    let value = decode(json)?;
+    let Some(field) = dropped::find(json.get(), &value) else { return Ok(value) };
+    let why = format!(
+        "a `{}` has no place for the stored field `{field}`; keep the field, name it in a `#[serde(alias)]`, or \
+         convert the value in a `Migration`",
+        std::any::type_name::<T>()
+    );
+    Err(Error::new(ErrorKind::Incompatible, why))
+}
+
+/// Whether [`load`] would accept `json`, given what it decodes to.
+pub(crate) fn is_whole<T: Serialize + DeserializeOwned>(json: &str, decoded: &T) -> bool {
+    dropped::find(json, decoded).is_none()
+}
+
+/// Reads JSON as a type that may take only a part of it.
 pub(crate) fn decode<T: DeserializeOwned>(json: &RawValue) -> Result<T> {
     serde_json::from_str(json.get()).map_err(misfit::<T>)
 }

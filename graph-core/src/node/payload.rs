@@ -28,7 +28,7 @@ impl PayloadCodec {
     pub(crate) fn of<P: Data>() -> Self {
         Self::new::<P>(
             Arc::new(|payload| codec::encode(cast::<P>(payload.as_any())?)),
-            Arc::new(|json| codec::decode::<P>(json).map(Erased::new)),
+            Arc::new(|json| codec::load::<P>(json).map(Erased::new)),
             Arc::new(|json| Ok(Erased::new(crate::wire::form::from_json::<P>(&json)?))),
         )
     }

@@ -34,10 +34,17 @@ pub(crate) struct ListCodec {
 impl ListCodec {
     pub(crate) const fn of<T: Data>() -> Self {
         Self {
-            decode: |cursor| cursor.value::<T>().map(Erased::new),
+            decode: |cursor| {
+                let mut after = *cursor;
+                let item: T = after.value()?;
+                codec::is_whole(cursor.0.get(..cursor.0.len() - after.0.len())?, &item).then(|| {
+                    *cursor = after;
+                    Erased::new(item)
+                })
+            },
             collect: |items| {
                 let typed = items.into_iter().map(|item| match item {
-                    Item::Json(json) => codec::decode::<T>(&json),
+                    Item::Json(json) => codec::load::<T>(&json),
                     Item::Decoded(item, _) => item.take(),
                 });
                 typed.collect::<Result<List<T>>>().map(Erased::new)

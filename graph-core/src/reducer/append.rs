@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{OpLog, Reducer, Traits};
 use crate::record::{ListCodec, Op};
 use crate::wire::form::{each_item, from_json};
-use crate::{Data, List, NodeResult, codec};
+use crate::{Data, List, NodeResult};
 
 /// A write adds its items to the end of a list.
 pub struct Append<T>(PhantomData<fn() -> T>);
@@ -38,7 +38,8 @@ impl<T: Data> Reducer for Append<T> {
 
     fn reduce_logged(list: &mut List<T>, items: Vec<T>, log: &mut OpLog) -> NodeResult<()> {
         if !items.is_empty() {
-            log.push(|| Ok(Op::Append(items.iter().map(codec::encode).collect::<Result<_, _>>()?)))?;
+            let encode = log.encoder::<T>();
+            log.push(|| Ok(Op::Append(items.iter().map(encode).collect::<Result<_, _>>()?)))?;
         }
         Self::reduce(list, items)
     }

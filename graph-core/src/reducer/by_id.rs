@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{NextId, OpLog, Reducer, Traits};
 use crate::record::{ListCodec, Op};
 use crate::wire::form::{each_item, from_json, marked, to_json};
-use crate::{Data, List, NodeError, NodeResult, Text, codec};
+use crate::{Data, List, NodeError, NodeResult, Text};
 
 /// A list whose items have ids: a write appends new ones, replaces known ones in place, and removes.
 ///
@@ -136,7 +136,7 @@ impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> 
     const KIND: Option<&'static str> = T::KIND;
 
     fn reduce(list: &mut List<T>, edits: ListEdits<T>) -> NodeResult<()> {
-        Self::reduce_logged(list, edits, &mut OpLog::new(false))
+        Self::reduce_logged(list, edits, &mut OpLog::new(None))
     }
 
     fn combine(earlier: &mut ListEdits<T>, later: ListEdits<T>) -> Option<ListEdits<T>> {
@@ -175,7 +175,7 @@ impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> 
         for edit in edits.0 {
             match edit {
                 ListEdit::Put(item) => {
-                    let json = log.is_saving().then(|| codec::encode(&item)).transpose()?;
+                    let json = log.is_saving().then(|| log.encoder::<T>()(&item)).transpose()?;
                     match (list.put(item, T::id), json) {
                         (Some(index), Some(json)) => log.push(|| Ok(Op::Replace(index, json)))?,
                         (None, Some(json)) => log.push(|| Ok(Op::Append(vec![json])))?,

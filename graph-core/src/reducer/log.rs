@@ -1,5 +1,6 @@
+use crate::codec::{self, Bounds, Equal, Json, UNCOMPARED};
 use crate::record::Op;
-use crate::{Result, codec};
+use crate::{Data, Result};
 
 /// What a reducer did with one write.
 pub struct OpLog {
@@ -8,12 +9,24 @@ pub struct OpLog {
     /// The ops do not tell the new value: it must be stored whole.
     pub(crate) replaced: bool,
     bytes: usize,
+    equal: Equal,
 }
 
 impl OpLog {
+    /// `saving` is how the channel compares its items, if it is being saved.
     #[inline]
-    pub(crate) fn new(saving: bool) -> Self {
-        Self { ops: saving.then(Vec::new), replaced: false, bytes: 0 }
+    pub(crate) fn new(saving: Option<Equal>) -> Self {
+        Self {
+            ops: saving.map(|_| Vec::new()),
+            replaced: false,
+            bytes: 0,
+            equal: saving.unwrap_or(UNCOMPARED),
+        }
+    }
+
+    pub(crate) fn encoder<T: Data>(&self) -> impl Fn(&T) -> Result<Json> + Copy + use<T> {
+        let equal = self.equal;
+        move |item| codec::encode_compared(item, Bounds::WRITE, equal)
     }
 
     #[inline]

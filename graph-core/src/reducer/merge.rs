@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{OpLog, Reducer, Traits};
 use crate::record::Op;
 use crate::wire::form::{from_json, marked, to_json};
-use crate::{Data, Map, NodeError, NodeResult, Text, codec};
+use crate::{Data, Map, NodeError, NodeResult, Text};
 
 /// A write puts and removes keys of a map, and leaves the others alone.
 pub struct Merge<V>(PhantomData<fn() -> V>);
@@ -66,7 +66,7 @@ impl<V: Data> Reducer for Merge<V> {
     const TRAITS: Traits = Traits::named("merge");
 
     fn reduce(map: &mut Map<V>, edits: MapEdits<V>) -> NodeResult<()> {
-        Self::reduce_logged(map, edits, &mut OpLog::new(false))
+        Self::reduce_logged(map, edits, &mut OpLog::new(None))
     }
 
     fn combine(earlier: &mut MapEdits<V>, later: MapEdits<V>) -> Option<MapEdits<V>> {
@@ -100,10 +100,11 @@ impl<V: Data> Reducer for Merge<V> {
     }
 
     fn reduce_logged(map: &mut Map<V>, edits: MapEdits<V>, log: &mut OpLog) -> NodeResult<()> {
+        let encode = log.encoder::<V>();
         for edit in edits.0 {
             match edit {
                 MapEdit::Put(key, value) => {
-                    log.push(|| Ok(Op::Put(key.clone(), codec::encode(&value)?)))?;
+                    log.push(|| Ok(Op::Put(key.clone(), encode(&value)?)))?;
                     map.insert(key, value);
                 }
                 MapEdit::Remove(key) => {

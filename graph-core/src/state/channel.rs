@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::ops::{self, ChannelOps};
 use crate::Reducer;
+use crate::codec::{Equal, UNCOMPARED};
 use crate::erased::Erased;
 use crate::reducer::Traits;
 use crate::wire::form::{self, ReducerForm, WireForm, WireOps};
@@ -120,6 +121,7 @@ impl<R: Reducer> Channel<R> {
             wire: self.wire.unwrap_or(form::ops::<R, ReducerForm>()),
             schema: self.schema,
             first_value: None,
+            equal: UNCOMPARED,
         }
     }
 }
@@ -146,6 +148,8 @@ pub struct ChannelSpec {
     pub(crate) wire: &'static dyn WireOps,
     pub(crate) schema: Option<fn() -> Value>,
     pub(crate) first_value: Option<fn() -> Erased>,
+    /// For its values, its writes and its items.
+    pub(crate) equal: Equal,
 }
 
 impl<R: Reducer<Value: Default>> Channel<R> {

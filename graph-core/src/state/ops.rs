@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use serde_json::value::RawValue;
 
-use crate::codec::{self, Bounds, Json};
+use crate::codec::{self, Bounds, Equal, Json};
 use crate::erased::{Erased, cast, cast_mut};
 use crate::record::StoredValue;
 use crate::reducer::{NextId, OpLog, Traits};
@@ -26,8 +26,8 @@ pub(crate) trait ChannelOps: Send + Sync {
     fn set(&self, slot: &mut dyn Any, value: Erased) -> Result<()>;
 
     fn least_size(&self, slot: &dyn Any) -> Result<usize>;
-    fn encode_value(&self, slot: &dyn Any, bounds: Bounds) -> Result<Json>;
-    fn encode_write(&self, write: &dyn Any) -> Result<Json>;
+    fn encode_value(&self, slot: &dyn Any, bounds: Bounds, equal: Equal) -> Result<Json>;
+    fn encode_write(&self, write: &dyn Any, equal: Equal) -> Result<Json>;
     fn decode_value(&self, stored: StoredValue) -> Result<Erased>;
     fn decode_write(&self, json: &RawValue) -> Result<Erased>;
 }
@@ -86,22 +86,23 @@ impl<R: Reducer> ChannelOps for Ops<R> {
         cast::<R::Value>(slot).map(codec::least_size)
     }
 
-    fn encode_value(&self, slot: &dyn Any, bounds: Bounds) -> Result<Json> {
-        codec::encode_within(cast::<R::Value>(slot)?, bounds)
+    fn encode_value(&self, slot: &dyn Any, bounds: Bounds, equal: Equal) -> Result<Json> {
+        codec::encode_compared(cast::<R::Value>(slot)?, bounds, equal)
     }
 
-    fn encode_write(&self, write: &dyn Any) -> Result<Json> {
-        codec::encode(cast::<R::Write>(write)?)
+    fn encode_write(&self, write: &dyn Any, equal: Equal) -> Result<Json> {
+        codec::encode_compared(cast::<R::Write>(write)?, Bounds::WRITE, equal)
     }
 
     fn decode_value(&self, stored: StoredValue) -> Result<Erased> {
         match (stored, R::TRAITS.list) {
             (StoredValue::List(items), Some(list)) => (list.collect)(items),
-            (stored, _) => stored.decode::<R::Value>().map(Erased::new),
+            (StoredValue::Whole(json), _) => codec::load::<R::Value>(&json).map(Erased::new),
+            (parts, _) => codec::load::<R::Value>(&parts.to_json()?).map(Erased::new),
         }
     }
 
     fn decode_write(&self, json: &RawValue) -> Result<Erased> {
-        codec::decode::<R::Write>(json).map(Erased::new)
+        codec::load::<R::Write>(json).map(Erased::new)
     }
 }

@@ -59,7 +59,7 @@ impl<S> Update<S> {
         mut edit: impl FnMut(&str, &mut serde_json::Value) -> NodeResult<bool>,
     ) -> NodeResult<()> {
         for write in &mut self.writes.0 {
-            let Ok(stored) = write.encode() else { continue };
+            let Ok(stored) = write.encode(codec::UNCOMPARED) else { continue };
             let mut json = codec::decode(&stored)?;
             if edit(&write.name, &mut json)? {
                 let stored = codec::encode(&json)?;

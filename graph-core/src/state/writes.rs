@@ -6,7 +6,7 @@ use std::fmt;
 
 use super::ops::{self, ChannelOps};
 use super::{Channel, ChannelSpec, Schema};
-use crate::codec::{Bounds, Json};
+use crate::codec::{Bounds, Equal, Json, UNCOMPARED};
 use crate::erased::Erased;
 use crate::record::{StoredValue, StoredWrite};
 use crate::{Error, ErrorKind, Reducer, Result};
@@ -39,12 +39,12 @@ impl Write {
         spec.blame(Error::new(ErrorKind::InvalidUpdate, why))
     }
 
-    pub(crate) fn encode(&self) -> Result<Json> {
+    pub(crate) fn encode(&self, equal: Equal) -> Result<Json> {
         let given = self.given.as_any();
         let json = if self.overwrite {
-            self.ops.encode_value(given, Bounds::WRITE)
+            self.ops.encode_value(given, Bounds::WRITE, equal)
         } else {
-            self.ops.encode_write(given)
+            self.ops.encode_write(given, equal)
         };
         json.map_err(|error| error.during(format_args!("channel `{}`", self.name)))
     }
@@ -138,11 +138,12 @@ impl Writes {
     pub(crate) fn to_stored(&self, schema: &Schema) -> Result<Vec<StoredWrite>> {
         let mut stored = Vec::new();
         for write in &self.0 {
-            if schema.require(&write.name)?.1.options.saved {
+            let (_, spec) = schema.require(&write.name)?;
+            if spec.options.saved {
                 let (channel, version) = (write.name.as_ref().into(), schema.migrations.version());
                 stored.push(StoredWrite {
                     channel,
-                    value: write.encode()?,
+                    value: write.encode(spec.equal)?,
                     overwrite: write.overwrite,
                     version,
                 });
@@ -172,7 +173,7 @@ impl fmt::Debug for Writes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut map = f.debug_map();
         for write in &self.0 {
-            match write.encode() {
+            match write.encode(UNCOMPARED) {
                 Ok(json) if write.overwrite => map.entry(&write.name, &format_args!("overwrite {json}")),
                 Ok(json) => map.entry(&write.name, &format_args!("{json}")),
                 Err(error) => map.entry(&write.name, &error),
