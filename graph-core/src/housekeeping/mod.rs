@@ -18,7 +18,7 @@ mod walk;
 
 pub use self::check::Checked;
 pub use self::export::Export;
-pub(crate) use self::hold::Hold;
+pub(crate) use self::hold::{Hold, claim_after_housekeeping};
 pub use self::import::ExportedThread;
 pub use self::prune::{Keep, Prune, Pruned};
 pub use self::search::ThreadSearch;

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::Reader;
 use super::books::{Books, Flush, Sending};
+use crate::housekeeping::claim_after_housekeeping;
 use crate::storage::{Batch, Shape, now_ms};
 use crate::{
     Checkpointer, EarlierRuns, Error, ErrorKind, Result, RunRecord, RunStart, Status, Text, ThreadId,
@@ -18,7 +19,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnBusy {
-    /// Fail with [`ErrorKind::Busy`].
+    /// Fail with [`ErrorKind::Busy`]. A prune, a rollback or a change of bookmarks is waited for, up to a minute.
     #[default]
     Refuse,
     /// Wait until the thread is free. Several waiters get it in no particular order.
@@ -63,6 +64,9 @@ impl Recorder {
                 Err(error) if error.kind() == ErrorKind::Busy && on_busy == OnBusy::Wait => {
                     tokio::time::sleep(pause).await;
                     pause = (pause * 2).min(Duration::from_millis(100));
+                }
+                Err(error) if error.kind() == ErrorKind::Busy => {
+                    break Box::pin(claim_after_housekeeping(&**store, thread)).await?;
                 }
                 other => break other?,
             }

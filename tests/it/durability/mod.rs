@@ -3,10 +3,13 @@
 mod crashes;
 mod damage;
 mod disks;
+mod dropped;
 mod format;
 mod limits;
 mod migrations;
+mod overlaps;
 mod processes;
+mod pruning;
 mod senseless;
 pub(crate) mod support;
 mod values;

@@ -107,7 +107,10 @@ impl Prune {
 
     async fn prune(&self, thread: &ThreadId, pruned: &mut Pruned) -> Result<()> {
         let store = &*self.archive.0;
-        let hold = if self.dry_run { None } else { Some(Hold::take(&self.archive, thread).await?) };
+        let mut hold = if self.dry_run { None } else { Some(Hold::take(&self.archive, thread).await?) };
+        if let Some(hold) = &mut hold {
+            hold.note_abandoned().await?;
+        }
         let record = store.thread(thread).await?.ok_or_else(|| no_thread(thread))?;
         let (pins, since_ms) = (Pins::new(record.bookmarks.values()), self.keep.age.map(ago));
 
@@ -130,9 +133,13 @@ impl Prune {
             }
             selections.insert(namespace, selection);
         }
-        if let Some(mut hold) = hold.filter(|_| removed > 0) {
-            (hold.record.pruned, hold.record.revision) = (true, hold.record.revision.wrapping_add(1));
-            hold.commit(batch).await?;
+        match hold {
+            Some(mut hold) if removed > 0 => {
+                (hold.record.pruned, hold.record.revision) = (true, hold.record.revision.wrapping_add(1));
+                hold.commit(batch).await?;
+            }
+            Some(hold) => hold.release().await?,
+            None => {}
         }
         pruned.threads += u64::from(removed > 0);
         (pruned.removed, pruned.kept) = (pruned.removed + removed, pruned.kept + kept);
