@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
 use futures::{StreamExt, stream};
-use graph_core::ThreadRecord;
+use graph_core::{Error, ErrorKind, ThreadRecord};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -18,6 +18,7 @@ use crate::app::App;
 use crate::extract::Body;
 use crate::protocol::{Thread, ThreadStatus, select};
 use crate::reply::Reply;
+use crate::runs::Failure;
 
 pub(super) fn routes(table: Table) -> Table {
     table
@@ -118,15 +119,18 @@ impl ThreadQuery {
             if matches.len() == wanted {
                 break;
             }
-            if self.values.is_empty()
-                || newest_state(app, &record)
-                    .await?
-                    .is_some_and(|state| contains(&state.values, &self.values))
-            {
+            if self.values.is_empty() || self.has_values(app, &record).await? {
                 matches.push(record);
             }
         }
         Ok(matches)
+    }
+
+    async fn has_values(&self, app: &App, record: &ThreadRecord) -> Reply<bool> {
+        match newest_state(app, record).await {
+            Ok(state) => Ok(state.is_some_and(|state| contains(&state.values, &self.values))),
+            Err(refusal) => damage_of(app, record).await.map(|_| false).ok_or(refusal),
+        }
     }
 
     fn needs_state(&self) -> bool {
@@ -137,6 +141,12 @@ impl ThreadQuery {
     }
 }
 
+/// What is wrong with a thread that could not be read, if it is damaged. That must not fail the list of the others.
+async fn damage_of(app: &App, record: &ThreadRecord) -> Option<Failure> {
+    let damage = app.archive.check_thread(&record.id).await.ok()?.damage.into_iter().next()?;
+    Some(Failure::from(&Error::new(ErrorKind::Damaged, damage.to_string())))
+}
+
 async fn search(State(app): State<App>, Body(query): Body<ThreadQuery>) -> Reply<Response> {
     let found = query.matches(&app, query.offset.saturating_add(page_size(query.limit)?)).await?;
     let needs_state = query.needs_state();
@@ -144,10 +154,15 @@ async fn search(State(app): State<App>, Body(query): Body<ThreadQuery>) -> Reply
         let app = app.clone();
         async move {
             if needs_state {
-                return describe(&app, record).await;
+                let refusal = match describe(&app, record.clone()).await {
+                    Ok(thread) => return Ok(thread),
+                    Err(refusal) => refusal,
+                };
+                let damage = damage_of(&app, &record).await.ok_or(refusal)?;
+                return Ok(Thread::new(record, ThreadStatus::Error, None, Some(damage)));
             }
             let status = status(&app, &record).await?;
-            Ok(Thread::new(record, status, None, None))
+            Reply::Ok(Thread::new(record, status, None, None))
         }
     });
     json_list(threads.map(move |thread| select(thread?, &query.select))).await
