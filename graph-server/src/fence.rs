@@ -11,7 +11,7 @@ pub(crate) struct Fenced(pub Arc<dyn Store>);
 
 impl Fenced {
     /// A query that names no label leaves them out by itself.
-    fn open(&self, namespace: &[impl AsRef<str>]) -> Result<&dyn Store> {
+    pub(crate) fn open(&self, namespace: &[impl AsRef<str>]) -> Result<&dyn Store> {
         if namespace.first().is_some_and(|label| label.as_ref().starts_with(RESERVED)) {
             let why = "a namespace that starts with U+10FFFF is the server's own; choose another";
             return Err(Error::new(ErrorKind::Refused, why));

@@ -74,6 +74,16 @@ impl Memory {
         Self::default()
     }
 
+    fn claim_now(&self, thread: &ThreadId, take_over: bool) -> Result<Box<dyn Claim>> {
+        let mut stored = self.0.threads.entry(thread.clone()).or_default();
+        if stored.writer.is_some() && !take_over {
+            return Err(rules::busy(thread));
+        }
+        let epoch = self.0.next_epoch.fetch_add(1, Ordering::Relaxed);
+        stored.writer = Some(epoch);
+        Ok(Box::new(MemoryClaim { data: self.0.clone(), thread: thread.clone(), epoch }))
+    }
+
     fn read<T: Default>(&self, thread: &ThreadId, read: impl FnOnce(&Thread) -> T) -> T {
         self.0.threads.get(thread).map(|thread| read(&thread)).unwrap_or_default()
     }
@@ -88,13 +98,7 @@ impl fmt::Debug for Memory {
 #[async_trait]
 impl Checkpointer for Memory {
     async fn claim(&self, thread: &ThreadId, take_over: bool) -> Result<Box<dyn Claim>> {
-        let mut stored = self.0.threads.entry(thread.clone()).or_default();
-        if stored.writer.is_some() && !take_over {
-            return Err(rules::busy(thread));
-        }
-        let epoch = self.0.next_epoch.fetch_add(1, Ordering::Relaxed);
-        stored.writer = Some(epoch);
-        Ok(Box::new(MemoryClaim { data: self.0.clone(), thread: thread.clone(), epoch }))
+        self.claim_now(thread, take_over)
     }
 
     async fn is_claimed(&self, thread: &ThreadId) -> Result<bool> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use graph_core::Result;
-use graph_core::storage::{Message, Relay, async_trait};
+use graph_core::storage::{Fence, Message, Relay, async_trait};
 use parking_lot::MutexGuard;
 use tokio::sync::watch;
 
@@ -59,6 +59,10 @@ impl Memory {
 
 #[async_trait]
 impl Relay for Memory {
+    fn fence(&self) -> Option<&dyn Fence> {
+        Some(self)
+    }
+
     async fn publish(&self, topic: &str, bodies: Vec<String>, keep: Duration) -> Result<()> {
         let mut topics = self.topics();
         let (first, since) = (topics.published + 1, Instant::now());

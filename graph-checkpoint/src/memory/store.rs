@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
-use graph_core::storage::async_trait;
+use graph_core::storage::{Claim, Fence, async_trait};
 use graph_core::store::{Expect, Item, Listing, Search};
-use graph_core::{Result, Store};
+use graph_core::{Error, ErrorKind, Result, Store, ThreadId};
 use parking_lot::RwLockReadGuard;
 use serde_json::Value;
 
@@ -19,6 +19,31 @@ pub(super) struct Items {
 }
 
 impl Items {
+    fn write(&mut self, namespace: &[&str], key: &str, value: Option<Value>, expect: Expect) -> bool {
+        let place = place(namespace, key);
+        if !expect.holds(self.by_place.get(&place).map(|old| old.version)) {
+            return false;
+        }
+        let old = self.by_place.remove(&place);
+        if let Some(value) = value {
+            self.last_version += 1;
+            let mut item = Item::new(namespace, key, value, self.last_version);
+            item.created_ms = old.map_or(item.created_ms, |old| old.created_ms);
+            self.by_place.insert(place, item);
+        }
+        true
+    }
+
+    fn ensure_unchanged(&self, guard: &Item) -> Result<()> {
+        match self.by_place.get(&(guard.namespace.clone(), guard.key.clone())) {
+            Some(item) if item.version == guard.version => Ok(()),
+            _ => Err(Error::new(
+                ErrorKind::Superseded,
+                "the item that guards this write has changed; read it again",
+            )),
+        }
+    }
+
     fn under<'a>(&'a self, prefix: &'a [String]) -> impl Iterator<Item = &'a Item> {
         let from_prefix = self.by_place.range((prefix.to_vec(), String::new())..).map(|(_, item)| item);
         from_prefix.take_while(|item| item.namespace.starts_with(prefix))
@@ -49,18 +74,7 @@ impl Store for Memory {
         expect: Expect,
     ) -> Result<bool> {
         value.as_ref().map(rules::encode_item).transpose()?;
-        let (place, items) = (place(namespace, key), &mut *self.0.items.write());
-        if !expect.holds(items.by_place.get(&place).map(|old| old.version)) {
-            return Ok(false);
-        }
-        let old = items.by_place.remove(&place);
-        if let Some(value) = value {
-            items.last_version += 1;
-            let mut item = Item::new(namespace, key, value, items.last_version);
-            item.created_ms = old.map_or(item.created_ms, |old| old.created_ms);
-            items.by_place.insert(place, item);
-        }
-        Ok(true)
+        Ok(self.0.items.write().write(namespace, key, value, expect))
     }
 
     async fn search(&self, search: Search) -> Result<Vec<Item>> {
@@ -71,5 +85,28 @@ impl Store for Memory {
 
     async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>> {
         listing.select(self.items().under(listing.prefix()).map(|item| Ok(item.namespace.clone())))
+    }
+}
+
+#[async_trait]
+impl Fence for Memory {
+    async fn take_over_guarded(&self, guard: &Item, thread: &ThreadId) -> Result<Box<dyn Claim>> {
+        let items = self.items();
+        items.ensure_unchanged(guard)?;
+        self.claim_now(thread, true)
+    }
+
+    async fn write_guarded(
+        &self,
+        guard: &Item,
+        namespace: &[&str],
+        key: &str,
+        value: Option<Value>,
+        expect: Expect,
+    ) -> Result<bool> {
+        value.as_ref().map(rules::encode_item).transpose()?;
+        let mut items = self.0.items.write();
+        items.ensure_unchanged(guard)?;
+        Ok(items.write(namespace, key, value, expect))
     }
 }

@@ -72,6 +72,11 @@ impl Fault {
         {
             return Self::storage(cause, "load the thread again").of(Nature::EntryTaken(place));
         }
+        match code.code() {
+            "DG002" => return Self::new(ErrorKind::Incompatible, cause, "upgrade Deepgraph to write to it"),
+            "DG003" => return Self::new(ErrorKind::Superseded, cause, "read it again").of(Nature::Rejected),
+            _ => {}
+        }
         let (remedy, nature) = match (code, code.code().get(..2).unwrap_or_default()) {
             (&SqlState::INVALID_PASSWORD, _) => (PASSWORD, Nature::Lasting),
             (_, "28") => ("check the user, `sslmode` and the server's pg_hba.conf", Nature::Lasting),

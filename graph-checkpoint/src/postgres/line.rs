@@ -14,9 +14,10 @@ use tokio_postgres::types::ToSql;
 
 use super::fault::{Fault, Nature};
 use super::link::Link;
+use super::schema::FORMAT;
 use super::writes::{Op, Write};
 
-const SAVE: &str = "CALL save($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL)";
+const SAVE: &str = "CALL save($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, NULL)";
 
 /// A group takes no further write once it has this many, or this many bytes.
 const GROUP_WRITES: usize = 128;
@@ -105,8 +106,8 @@ impl Line {
         let names: Vec<_> = ops.iter().map(|op| op.name.as_slice()).collect();
         let bodies: Vec<_> = ops.iter().map(|op| op.body.as_slice()).collect();
         let [xs, ys, zs] = [0, 1, 2].map(|index| ops.iter().map(|op| op.numbers[index]).collect::<Vec<_>>());
-        let params: [&(dyn ToSql + Sync); 9] =
-            [&self.owner, &self.index, &self.calls, &kinds, &names, &bodies, &xs, &ys, &zs];
+        let params: [&(dyn ToSql + Sync); 10] =
+            [&FORMAT, &self.owner, &self.index, &self.calls, &kinds, &names, &bodies, &xs, &ys, &zs];
         let rows = self.link.query(SAVE, &params, newest).await?;
         Ok(rows.first().ok_or_else(|| Fault::damaged("the procedure `save` gave no answer"))?.try_get(0)?)
     }

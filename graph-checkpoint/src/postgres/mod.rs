@@ -7,6 +7,7 @@ mod bells;
 mod builder;
 mod connect;
 mod fault;
+mod fence;
 mod line;
 mod link;
 mod presence;
@@ -25,7 +26,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use graph_core::storage::{Batch, Claim, Damage, Entry, Metadata, Scan, Shape, async_trait};
+use graph_core::storage::{Batch, Claim, Damage, Entry, Listed, Metadata, Scan, Shape, async_trait};
 use graph_core::{Checkpointer, Namespace, Result, RunRecord, ThreadId, ThreadRecord};
 
 pub use self::builder::PostgresBuilder;
@@ -86,6 +87,19 @@ impl Postgres {
         self.0.close().await;
         Ok(())
     }
+
+    /// `write` gets the claim's epoch.
+    async fn claim_by(&self, thread: &ThreadId, write: impl FnOnce(i64) -> Write) -> Result<Box<dyn Claim>> {
+        self.0.check_writable()?;
+        // Made first, so that the thread is given up again if this future is dropped halfway.
+        let (service, epoch) = (self.0.clone(), self.0.next_epoch());
+        let claim = PostgresClaim { service, thread: thread.clone(), epoch, is_over: AtomicBool::new(false) };
+        if self.0.write(write(epoch)).await? {
+            return Ok(Box::new(claim));
+        }
+        claim.is_over.store(true, Ordering::Relaxed);
+        Err(rules::busy(thread))
+    }
 }
 
 impl fmt::Display for Postgres {
@@ -103,15 +117,7 @@ impl fmt::Debug for Postgres {
 #[async_trait]
 impl Checkpointer for Postgres {
     async fn claim(&self, thread: &ThreadId, take_over: bool) -> Result<Box<dyn Claim>> {
-        self.0.check_writable()?;
-        // Made first, so that the thread is given up again if this future is dropped halfway.
-        let (service, epoch) = (self.0.clone(), self.0.next_epoch());
-        let claim = PostgresClaim { service, thread: thread.clone(), epoch, is_over: AtomicBool::new(false) };
-        if self.0.write(Write::claim(thread, epoch, take_over)).await? {
-            return Ok(Box::new(claim));
-        }
-        claim.is_over.store(true, Ordering::Relaxed);
-        Err(rules::busy(thread))
+        self.claim_by(thread, |epoch| Write::claim(thread, epoch, take_over)).await
     }
 
     async fn is_claimed(&self, thread: &ThreadId) -> Result<bool> {
@@ -128,6 +134,29 @@ impl Checkpointer for Postgres {
     async fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>> {
         let from = after.map(|id| rows::successor(id.as_str().as_bytes())).unwrap_or_default();
         self.0.read(rows::THREADS, params![from, bigint(limit)], rows::thread).await
+    }
+
+    async fn sound_threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Listed> {
+        let mut from = after.map(|id| rows::successor(id.as_str().as_bytes())).unwrap_or_default();
+        let mut listed = Listed::default();
+        loop {
+            let wanted = limit - listed.threads.len();
+            let page = self.0.query(rows::THREADS, params![from, bigint(wanted)]).await?;
+            for row in &page {
+                match rows::thread(row) {
+                    Ok(record) => listed.threads.push(record),
+                    Err(fault) => {
+                        let thread = rows::text(row, 0).ok().map(ThreadId::from);
+                        listed.damaged.push(Damage::new(thread.as_ref(), fault.cause()));
+                    }
+                }
+            }
+            let Some(last) = page.last().filter(|_| page.len() == wanted && listed.threads.len() < limit)
+            else {
+                return Ok(listed);
+            };
+            from = rows::successor(last.try_get(0).map_err(|error| self.0.error(error))?);
+        }
     }
 
     async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>> {

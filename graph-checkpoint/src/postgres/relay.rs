@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use graph_core::Result;
-use graph_core::storage::{Message, Relay, async_trait};
+use graph_core::storage::{Fence, Message, Relay, async_trait};
 use tokio::time::sleep;
 use tokio_postgres::Row;
 
@@ -27,6 +27,10 @@ fn message(row: &Row) -> Result<Message, Fault> {
 
 #[async_trait]
 impl Relay for Postgres {
+    fn fence(&self) -> Option<&dyn Fence> {
+        Some(self)
+    }
+
     async fn publish(&self, topic: &str, bodies: Vec<String>, keep: Duration) -> Result<()> {
         if bodies.is_empty() {
             return Ok(());

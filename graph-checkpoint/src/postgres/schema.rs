@@ -7,8 +7,8 @@ use tokio_postgres::error::SqlState;
 use super::fault::Fault;
 
 /// The first makes format 1, and each further one the next. One that has been released never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
-const FORMAT: i32 = MIGRATIONS.len() as i32;
+const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+pub(super) const FORMAT: i32 = MIGRATIONS.len() as i32;
 
 /// `DGph` in ASCII: the first half of the advisory lock under which a schema is migrated.
 const MIGRATION_LOCK: i32 = 0x4447_7068;
@@ -46,9 +46,9 @@ impl Schema {
             let cause = format!("it has no Deepgraph tables in the schema {name:?}");
             return Err(Fault::new(Storage, cause, "check the database's name and `schema=`"));
         }
-        if found < FORMAT && !may_write {
-            let cause = format!("the schema {name:?} has the older format {found}");
-            return Err(Fault::new(Incompatible, cause, "connect once for writing, which upgrades it"));
+        if !may_write {
+            // Reads are the same in every format so far.
+            return Ok(());
         }
         for (format, migration) in (1..).zip(MIGRATIONS).filter(|(format, _)| *format > found) {
             let migrated = client.batch_execute(&self.step(format, migration)).await;
@@ -100,6 +100,7 @@ impl Schema {
                 END IF;
                 INSERT INTO "{name}".deepgraph_format VALUES ({format}) ON CONFLICT DO NOTHING;
                 IF FOUND THEN
+                    LOCK TABLE "{name}".deepgraph_format;
                     EXECUTE $migration${migration}$migration$;
                 END IF;
             END $step$"#
@@ -116,8 +117,8 @@ impl Schema {
             ),
             Some((&SqlState::INSUFFICIENT_PRIVILEGE, message)) => Fault::new(
                 Storage,
-                format!("the schema {name:?} cannot be set up ({message})"),
-                "connect once as a role that may create it, or grant this role CREATE",
+                format!("the schema {name:?} cannot be set up or upgraded ({message})"),
+                "connect once as its owner or a role that may create it, or grant this role CREATE",
             ),
             _ => error.into(),
         }

@@ -6,6 +6,7 @@ use tokio_postgres::Row;
 
 use super::fault::Fault;
 use super::rows::{self, params};
+use super::schema::FORMAT;
 use super::service::{Params, Service};
 use super::store;
 use crate::rules::NeededShapes;
@@ -46,8 +47,9 @@ pub(super) async fn compact(service: &Service) -> Result<u64> {
 /// Removes none if a thread is held, or anything is written while this looks.
 async fn remove_unused_shapes(service: &Service) -> Result<()> {
     let mark = |row: &Row| Ok(row.try_get::<_, Option<Vec<u8>>>(0)?);
-    let Some(Some(mark)) = service.read("SELECT quiet_mark($1)", params![service.owner], mark).await?.pop()
-    else {
+    // A later format may need shapes in ways that this version cannot see.
+    let query = "SELECT quiet_mark($1), require_format($2)";
+    let Some(Some(mark)) = service.read(query, params![service.owner, FORMAT], mark).await?.pop() else {
         return Ok(());
     };
     let (needed, mut unused) = (needed_shapes(service).await?, Vec::new());

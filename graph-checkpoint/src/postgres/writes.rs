@@ -154,6 +154,12 @@ impl Write {
         Self { subject: Subject::Topic(bell), ops }.checked()
     }
 
+    /// Makes it fail, instead of landing, unless the item in that place has this version.
+    pub(super) fn guarded(mut self, place: &str, version: u64) -> Self {
+        self.ops.push(Op::new("guard").name(place).numbers([version.cast_signed()]));
+        self
+    }
+
     /// About how many bytes it takes to send.
     pub(super) fn size(&self) -> usize {
         self.ops.iter().map(|op| 64 + op.name.len() + op.body.len()).sum()

@@ -54,7 +54,7 @@ impl SqliteBuilder {
         Self { read_only, ..self }
     }
 
-    /// Opens the database.
+    /// Opens the database, and upgrades an older format unless it is [read-only](Self::read_only).
     ///
     /// A file that is not SQLite, belongs to another application or has a newer format is left untouched, with
     /// an [`Incompatible`](graph_core::ErrorKind::Incompatible) error. A damaged one gives

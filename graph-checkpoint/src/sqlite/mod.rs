@@ -25,7 +25,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use graph_core::storage::{Batch, Claim, Damage, Entry, Metadata, Scan, Shape, async_trait};
+use graph_core::storage::{Batch, Claim, Damage, Entry, Listed, Metadata, Scan, Shape, async_trait};
 use graph_core::{Checkpointer, Namespace, Result, RunRecord, ThreadId, ThreadRecord};
 
 pub use self::builder::SqliteBuilder;
@@ -107,6 +107,11 @@ impl Checkpointer for Sqlite {
     async fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>> {
         let after = after.cloned();
         self.0.read(move |reader| reader.threads(after.as_ref(), limit)).await
+    }
+
+    async fn sound_threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Listed> {
+        let after = after.cloned();
+        self.0.read(move |reader| reader.sound_threads(after.as_ref(), limit)).await
     }
 
     async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>> {

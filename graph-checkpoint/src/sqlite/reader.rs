@@ -1,6 +1,6 @@
 //! Reads. Each is one statement, and so sees whole commits only.
 
-use graph_core::storage::{Scan, Shape};
+use graph_core::storage::{Damage, Listed, Scan, Shape};
 use graph_core::{Namespace, RunRecord, ThreadId, ThreadRecord};
 use rusqlite::{CachedStatement, Params, Row};
 
@@ -53,6 +53,24 @@ impl Reader {
     pub(super) fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>, Fault> {
         let after = after.map(ThreadId::as_str);
         self.rows(sql::THREADS, (after.unwrap_or(""), after), limit, record)
+    }
+
+    pub(super) fn sound_threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Listed, Fault> {
+        let (after, mut statement) = (after.map(ThreadId::as_str), self.prepare(sql::THREADS)?);
+        let (mut rows, mut listed) = (statement.query((after.unwrap_or(""), after))?, Listed::default());
+        while listed.threads.len() < limit
+            && let Some(row) = rows.next()?
+        {
+            match record(row) {
+                Ok(record) => listed.threads.push(record),
+                Err(Fault::Damaged(why)) => {
+                    let thread = row.get::<_, String>(0).ok().map(ThreadId::from);
+                    listed.damaged.push(Damage::new(thread.as_ref(), why.to_string()));
+                }
+                Err(fault) => return Err(fault),
+            }
+        }
+        Ok(listed)
     }
 
     pub(super) fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>, Fault> {

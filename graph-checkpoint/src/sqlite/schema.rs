@@ -10,8 +10,10 @@
 //! | `lanes` | namespace of a thread | `lane`, which rises in order of first use; `thread`, `namespace` |
 //! | `entries` | entry | `key`, which is `lane << 32` plus its number; `checkpoint`, 0 for a note; `parent`; `checksum`; `body` |
 //! | `shapes` | graph shape | `digest`, `body` |
-//! | `claims` | thread with a writer | `thread`; `owner`, which names a lock file; `epoch`, which tells that owner's claims apart |
+//! | `claims` | thread with a writer | `thread`; `owner`, which names a lock file; `epoch`, which tells that owner's claims apart, from [`FIRST_EPOCH`] up |
 //! | `items` | item of the store | `version`; `namespace`, each label followed by U+0001; `key`; `created`, `updated`; `checksum`; `value` |
+//! | `item_reads` | version of an item that a thread has read | `version`; `reader`, a hash of the thread's id |
+//! | `old_items` | such a version, once it is replaced | As `items` |
 //!
 //! `entries` has no index and nothing points at a thread's newest entry. So a step inserts one row and usually
 //! changes one page, and a scan is one range of rowids:
@@ -29,10 +31,14 @@ use super::fault::Fault;
 
 /// `DGph` in ASCII.
 const APPLICATION_ID: i32 = 0x4447_7068;
-pub(super) const FORMAT: i32 = 1;
+/// The first makes format 1, and each further one the next. One that has been released never changes.
+const MIGRATIONS: [&str; 2] = [FORMAT_1, FORMAT_2];
+pub(super) const FORMAT: i32 = MIGRATIONS.len() as i32;
+/// Where a writer's epochs start. Those of format 1 start at 1, which is how the file tells them apart.
+pub(super) const FIRST_EPOCH: i64 = 1 << 48;
 
 // The check keeps `lane << 32` positive. A body comes last, so that a skipped row's overflow pages stay unread.
-const TABLES: &str = "
+const FORMAT_1: &str = "
 CREATE TABLE threads (
     id TEXT PRIMARY KEY, last INTEGER NOT NULL, checksum INTEGER NOT NULL, record TEXT NOT NULL
 ) WITHOUT ROWID;
@@ -56,14 +62,33 @@ CREATE TABLE items (
 );
 ";
 
+// A writer of format 1 checks the format only as it opens the file, so the trigger keeps it off the threads.
+const FORMAT_2: &str = "
+CREATE TABLE item_reads (version INTEGER, reader INTEGER, PRIMARY KEY (version, reader)) WITHOUT ROWID;
+CREATE INDEX item_reads_by_reader ON item_reads (reader);
+CREATE TABLE old_items (
+    version INTEGER PRIMARY KEY, namespace TEXT NOT NULL, key TEXT NOT NULL,
+    created INTEGER NOT NULL, updated INTEGER NOT NULL, checksum INTEGER NOT NULL, value TEXT NOT NULL
+);
+CREATE INDEX old_items_by_place ON old_items (namespace, key);
+CREATE TRIGGER refuse_format_1 BEFORE INSERT ON claims WHEN NEW.epoch < 1 << 48 BEGIN
+    SELECT RAISE(ABORT, 'the file has format 2 or later, and this version writes 1; upgrade Deepgraph');
+END;
+";
+
 /// Whether the database has our tables, or else is blank. Any other file is an error. Writes nothing.
 pub(super) fn is_present(connection: &Connection) -> Result<bool, Fault> {
-    // One statement, so that all three come from before or after another process's `create`.
+    format(connection).map(|format| format > 0)
+}
+
+/// 0 if the database is blank.
+fn format(connection: &Connection) -> Result<i32, Fault> {
+    // One statement, so that all three come from before or after another process's `upgrade`.
     let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                FROM pragma_application_id, pragma_user_version";
     match connection.query_row(sql, [], |row| <(i32, i32, i64)>::try_from(row)) {
-        Ok((0, 0, 0)) => Ok(false),
-        Ok((APPLICATION_ID, FORMAT, _)) => Ok(true),
+        Ok((0, 0, 0)) => Ok(0),
+        Ok((APPLICATION_ID, format @ 1..=FORMAT, _)) => Ok(format),
         Ok((APPLICATION_ID, format, _)) if format > FORMAT => Err(Fault::Newer(format)),
         Ok((APPLICATION_ID, format, _)) => Err(Fault::Damaged(format!("there is no format {format}").into())),
         Ok(_) => Err(Fault::Foreign),
@@ -76,11 +101,23 @@ pub(super) fn is_present(connection: &Connection) -> Result<bool, Fault> {
     }
 }
 
-/// Sets a blank database up, inside the caller's write transaction.
-pub(super) fn create(connection: &Connection) -> Result<(), Fault> {
-    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
-    connection.pragma_update(None, "user_version", FORMAT)?;
-    Ok(connection.execute_batch(TABLES)?)
+/// Brings a blank or older database up to [`FORMAT`], inside the caller's write transaction.
+pub(super) fn upgrade(connection: &Connection) -> Result<(), Fault> {
+    let found = format(connection)?;
+    for (format, migration) in (1..).zip(MIGRATIONS).filter(|(format, _)| *format > found) {
+        connection.execute_batch(migration)?;
+        connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+        connection.pragma_update(None, "user_version", format)?;
+    }
+    Ok(())
+}
+
+/// Fails if a later release has migrated the file since it was opened. It reads only the header.
+pub(super) fn ensure_current(connection: &Connection) -> Result<(), Fault> {
+    match connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))? {
+        format if format > FORMAT => Err(Fault::Newer(format)),
+        _ => Ok(()),
+    }
 }
 
 /// The ends of a range of entry numbers, as the low halves of keys. `None` if no entry can be in it.

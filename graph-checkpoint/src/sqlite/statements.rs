@@ -87,7 +87,7 @@ mod tests {
     #[test]
     fn a_scan_is_one_rowid_range_and_sorts_nothing() {
         let connection = Connection::open_in_memory().unwrap();
-        schema::create(&connection).unwrap();
+        schema::upgrade(&connection).unwrap();
         let mut explain = connection.prepare(&format!("EXPLAIN QUERY PLAN {ENTRIES}")).unwrap();
         let plan = explain.query_map(("t", "", 0, 9, 0), |row| row.get::<_, String>(3)).unwrap();
         let plan: Vec<_> = plan.map(Result::unwrap).collect();

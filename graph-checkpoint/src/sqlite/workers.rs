@@ -46,7 +46,7 @@ impl Workers {
         Ok(Self {
             path,
             owner,
-            next_epoch: AtomicI64::new(1),
+            next_epoch: AtomicI64::new(super::schema::FIRST_EPOCH),
             requests,
             reads,
             closed: Mutex::new(Some(closed)),

@@ -22,6 +22,7 @@ macro_rules! checks {
 mod batches;
 mod claims;
 mod concurrency;
+mod fence;
 mod graphs;
 mod ids;
 mod records;
@@ -86,6 +87,19 @@ pub async fn run_relay<R: Relay, F: Future<Output = R>>(mut fresh: impl FnMut() 
     let mut report = Report::new();
     for (name, check) in relay::CHECKS {
         report.record(format!("relay::{name}"), judge(check(Arc::new(fresh().await))).await);
+    }
+    report
+}
+
+/// As [`run`], for the [`Fence`](graph_core::storage::Fence) of a pool's database.
+pub async fn run_fence<D, F>(mut fresh: impl FnMut() -> F) -> Report
+where
+    D: Checkpointer + Store + Relay,
+    F: Future<Output = D>,
+{
+    let mut report = Report::new();
+    for (name, check) in fence::CHECKS {
+        report.record(format!("fence::{name}"), judge(check(Arc::new(fresh().await))).await);
     }
     report
 }

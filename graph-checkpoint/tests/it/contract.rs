@@ -41,3 +41,9 @@ async fn sqlite_keeps_the_contract() {
     let report = suite::run_store(fresh).await;
     assert!(report.passed(), "{report}");
 }
+
+#[tokio::test]
+async fn memory_is_a_fence() {
+    let report = suite::run_fence(|| async { Memory::new() }).await;
+    assert!(report.passed(), "{report}");
+}

@@ -164,7 +164,7 @@ impl<R: BufRead> Lines<R> {
         let any = self.advance(HEADING_LIMIT)?;
         self.seal.add(self.text.trim_ascii());
         let why = match serde_json::from_slice(&self.text).map(|heading: Heading| heading.deepgraph_export) {
-            Ok(FORMAT) => return Ok(()),
+            Ok(1..=FORMAT) => return Ok(()),
             Ok(format) if format > FORMAT => {
                 format!(
                     "the export has format {format}, and this version reads up to {FORMAT}; upgrade Deepgraph"

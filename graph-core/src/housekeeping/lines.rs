@@ -9,7 +9,7 @@ use super::walk::Part;
 use crate::storage::{Entry, EntryKind};
 use crate::{Error, ErrorKind, Namespace, Result, RunRecord, Text, ThreadRecord};
 
-pub(super) const FORMAT: u64 = 1;
+pub(super) const FORMAT: u64 = 2;
 
 /// The first line. Later formats may add to it.
 #[derive(Serialize, Deserialize)]

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::{CheckpointId, ThreadId};
+use crate::{CheckpointId, ThreadId, ThreadRecord};
 
 /// One fault that a check found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -31,4 +31,14 @@ impl fmt::Display for Damage {
             (None, _) => f.write_str(&self.problem),
         }
     }
+}
+
+/// Threads that were listed, and those that had to be passed over.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Listed {
+    /// The threads whose records are sound.
+    pub threads: Vec<ThreadRecord>,
+    /// One for each thread whose record cannot be read.
+    pub damaged: Vec<Damage>,
 }

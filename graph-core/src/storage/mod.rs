@@ -8,6 +8,7 @@
 
 mod damage;
 mod entry;
+mod fence;
 pub(crate) mod records;
 mod relay;
 
@@ -16,8 +17,9 @@ use std::sync::Arc;
 
 pub use async_trait::async_trait;
 
-pub use self::damage::Damage;
+pub use self::damage::{Damage, Listed};
 pub use self::entry::{Entry, EntryKind, Scan, Shape};
+pub use self::fence::Fence;
 pub use self::records::{Metadata, now_ms};
 pub use self::relay::{Message, Relay};
 use crate::{Namespace, Result, RunRecord, ThreadId, ThreadRecord};
@@ -43,6 +45,12 @@ pub trait Checkpointer: Send + Sync + 'static {
 
     /// Up to `limit` thread records whose id is greater than `after`, in bytewise order of id.
     async fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>>;
+
+    /// As [`threads`](Self::threads), but a damaged record is named and passed over, and does not count towards
+    /// `limit`. The default is for a medium that cannot decay.
+    async fn sound_threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Listed> {
+        Ok(Listed { threads: self.threads(after, limit).await?, damaged: Vec::new() })
+    }
 
     /// The thread's runs, by number. An unknown thread has none.
     async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>>;
@@ -140,6 +148,10 @@ impl<C: Checkpointer + ?Sized> Checkpointer for Arc<C> {
 
     async fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>> {
         (**self).threads(after, limit).await
+    }
+
+    async fn sound_threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Listed> {
+        (**self).sound_threads(after, limit).await
     }
 
     async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>> {

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::Fence;
 use crate::Result;
 
 /// Passes short-lived messages between the processes that share a database. A pool of servers and workers needs one.
@@ -24,6 +25,12 @@ pub trait Relay: Send + Sync + 'static {
     /// If there is none, this waits up to `wait` for one, and may give up early. Thousands of readers can wait at
     /// once, and any of them can be dropped.
     async fn read(&self, topic: &str, after: u64, limit: usize, wait: Duration) -> Result<Vec<Message>>;
+
+    /// The guarded writes of the same database. With none, a pool tests and then writes, so a worker that freezes
+    /// between the two can still write to the store, or unseat its successor, when it wakes.
+    fn fence(&self) -> Option<&dyn Fence> {
+        None
+    }
 }
 
 /// What a [`Relay`] passes on.
@@ -56,5 +63,9 @@ impl<R: Relay + ?Sized> Relay for Arc<R> {
 
     async fn read(&self, topic: &str, after: u64, limit: usize, wait: Duration) -> Result<Vec<Message>> {
         (**self).read(topic, after, limit, wait).await
+    }
+
+    fn fence(&self) -> Option<&dyn Fence> {
+        (**self).fence()
     }
 }

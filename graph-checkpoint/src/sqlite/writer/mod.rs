@@ -55,14 +55,12 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    /// Sets the database up if it is blank, and clears away what dead writers have left.
+    /// Sets the database up or upgrades it, and clears away what dead writers have left.
     pub(super) fn new(database: Database, survive_power_loss: bool) -> Result<Self, Fault> {
         database.use_wal(survive_power_loss)?;
         database.pragma_update(None, "cache_size", CACHED_PAGES)?;
         execute(&database, sql::BEGIN, [])?;
-        if !schema::is_present(&database)? {
-            schema::create(&database)?;
-        }
+        schema::upgrade(&database)?;
         let owner = Owner::register(database.path())?;
         clear_dead_owners(&database)?;
         execute(&database, sql::COMMIT, [])?;
@@ -81,7 +79,9 @@ impl Writer {
         database.tidy_on_close();
         database.busy_timeout(Duration::ZERO)?;
         if execute(&database, sql::BEGIN, []).is_ok() {
-            clear_dead_owners(&database)?;
+            if schema::ensure_current(&database).is_ok() {
+                clear_dead_owners(&database)?;
+            }
             execute(&database, sql::COMMIT, [])?;
         }
         // An empty log lets even a viewer, if it is the last to close, remove the files beside the database.
@@ -158,8 +158,9 @@ impl Writer {
     ) -> Result<T, Fault> {
         self.database.pragma_update(None, "secure_delete", true)?;
         execute(&self.database, sql::BEGIN, [])?;
-        let committed =
-            work(&self.database).and_then(|done| Ok(execute(&self.database, sql::COMMIT, []).map(|_| done)?));
+        let committed = schema::ensure_current(&self.database)
+            .and_then(|()| work(&self.database))
+            .and_then(|done| Ok(execute(&self.database, sql::COMMIT, []).map(|_| done)?));
         // Left on, it would only cost steps some time.
         let _ = self.database.pragma_update(None, "secure_delete", false);
         committed.inspect_err(|_| drop(execute(&self.database, sql::ROLLBACK, [])))
@@ -180,6 +181,7 @@ impl Writer {
     }
 
     fn apply_and_commit(&mut self, group: &[Write]) -> Result<Vec<Outcome>, Fault> {
+        schema::ensure_current(&self.database)?;
         self.unreleased.iter().try_for_each(|ticket| self.release(ticket))?;
         let outcomes =
             group.iter().map(|(ticket, change)| self.apply(ticket, change)).collect::<Result<_, _>>()?;

@@ -17,7 +17,7 @@ fn writer() -> (Writer, TempDir) {
 }
 
 fn ticket(epoch: i64) -> Ticket {
-    Ticket { thread: epoch.to_string().into(), epoch }
+    Ticket { thread: epoch.to_string().into(), epoch: schema::FIRST_EPOCH + epoch }
 }
 
 fn commit(epoch: i64, bytes: usize) -> Write {

@@ -133,3 +133,10 @@ async fn expired_messages_go_and_their_numbers_do_not_come_back() -> Result<()> 
     assert!(postgres.newest("brief").await? > postgres.newest("other").await?);
     Ok(())
 }
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn it_is_a_fence() {
+    let report = suite::run_fence(fresh).await;
+    assert!(report.passed(), "{report}");
+}

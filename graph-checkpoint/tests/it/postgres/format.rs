@@ -89,3 +89,46 @@ async fn the_dump_is_read_resumed_and_forked() -> Result<()> {
     assert_eq!(postgres.verify().await?, []);
     Ok(())
 }
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_viewer_leaves_format_1_alone_and_many_writers_upgrade_it_at_once() -> Result<()> {
+    let site = empty_site().await;
+    site.run(&fs::read_to_string(DUMP).unwrap()).await;
+    let viewer = Postgres::builder(site.url()).read_only(true).connect().await?;
+    let checked = graph_core::Archive::new(viewer.clone()).check().await?;
+    assert_eq!((checked.threads, checked.damage, site.count("deepgraph_format").await), (2, vec![], 1));
+
+    // As a writer of format 1 claims a thread.
+    let old = site.client().await;
+    let claim = "CALL save(7, 0, $1, '{open claim}', '{done}', '{\"\"}', '{1}', '{1}', '{NULL}', NULL)";
+    let claim = old.prepare(claim).await.unwrap();
+    old.query(&claim, &[&1_i64]).await.unwrap();
+
+    let all = futures::future::try_join_all((0..6).map(|_| Postgres::connect(site.url()))).await?;
+    assert_eq!((site.count("deepgraph_format").await, site.count("claims").await), (2, 0));
+    let refusal = old.query(&claim, &[&2_i64]).await.unwrap_err();
+    assert!(refusal.as_db_error().unwrap().message().contains("has format 2"), "{refusal:?}");
+    for (number, postgres) in all.iter().enumerate() {
+        write(postgres, &number.to_string().into(), 1).await;
+    }
+    assert_eq!(viewer.threads(None, 99).await?.len(), 8);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn nothing_is_written_once_a_later_release_has_migrated_the_schema() -> Result<()> {
+    let site = Site::new();
+    let postgres = site.connect().await;
+    let claim = write(&postgres, &thread(), 1).await;
+    site.run("INSERT INTO deepgraph_format VALUES (3)").await;
+    let refused = |result: Result<()>| expect_error(result, ErrorKind::Incompatible, "format 3");
+    refused(claim.commit(step(1)).await);
+    refused(postgres.claim(&"other".into(), true).await.map(drop));
+    refused(postgres.put(&["n"], "k", json!(1)).await);
+    refused(postgres.merge_metadata(&thread(), [("k".into(), json!(1))].into()).await.map(drop));
+    refused(postgres.compact().await.map(drop));
+    assert_eq!((numbers(&postgres, &thread()).await, site.count("items").await), (vec![0], 0));
+    Ok(())
+}

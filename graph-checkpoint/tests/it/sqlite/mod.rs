@@ -6,6 +6,7 @@ mod lifecycle;
 mod log;
 mod processes;
 mod sharing;
+mod upgrades;
 
 use std::fs;
 use std::path::{Path, PathBuf};

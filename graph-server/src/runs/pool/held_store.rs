@@ -2,15 +2,13 @@
 
 use graph_core::storage::async_trait;
 use graph_core::store::{Expect, Item, Listing, Search};
-use graph_core::{Result, Store};
+use graph_core::{ErrorKind, Result, Store};
 use serde_json::Value;
 
 use super::hold::Hold;
 use crate::fence::Fenced;
 
 /// Refuses the writes of an attempt that was overtaken, whose nodes go on for a moment when their worker wakes.
-///
-/// Items have no claim, so the check is a call of its own: a write that had passed it before the freeze still lands.
 pub(super) struct HeldStore {
     hold: Hold,
     store: Fenced,
@@ -35,8 +33,23 @@ impl Store for HeldStore {
         value: Option<Value>,
         expect: Expect,
     ) -> Result<bool> {
-        self.hold.check().await?;
-        self.store.write(namespace, key, value, expect).await
+        let (store, fence) = (self.store.open(namespace)?, self.hold.pool.relay.fence());
+        let write = |guard: Item| {
+            let value = value.clone();
+            async move {
+                match fence {
+                    Some(fence) => fence.write_guarded(&guard, namespace, key, value, expect).await,
+                    None => store.write(namespace, key, value, expect).await,
+                }
+            }
+        };
+        match self.hold.guarded(write).await {
+            // Work that a node left in the background may outlast its run.
+            Err(error) if error.kind() == ErrorKind::Superseded && self.hold.has_retired() => {
+                store.write(namespace, key, value, expect).await
+            }
+            written => written,
+        }
     }
 
     async fn search(&self, search: Search) -> Result<Vec<Item>> {

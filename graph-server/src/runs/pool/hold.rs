@@ -1,13 +1,15 @@
 //! The right to write a run's thread and to end the run, which one process has at a time.
 //!
-//! It is a token in the run's entry. A holder that was frozen and overtaken finds another there: when it claims the
-//! thread, which it checks once it has the claim, and when it ends the run, which is a change of that entry.
+//! It is a token in the run's entry. A holder that was frozen and overtaken finds another there: when it claims a
+//! free thread, which it checks once it has the claim; when it takes the thread over or writes to the store, which the
+//! database does only while the line is unchanged; and when it ends the run, which is a change of that entry.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use graph_core::storage::{Batch, Claim, Entry as Logged, Scan, Shape, async_trait};
+use graph_core::store::Item;
 use graph_core::{
     Archive, Checkpointer, Error, ErrorKind, Namespace, Result, RunRecord, ThreadId, ThreadRecord,
 };
@@ -32,7 +34,6 @@ pub(super) struct Hold {
     pub thread: ThreadId,
     pub run: RunId,
     pub token: String,
-    /// It saw the run to its end, and so was never overtaken.
     has_retired: Arc<AtomicBool>,
 }
 
@@ -62,11 +63,25 @@ impl Hold {
         line.runs.into_iter().find(|entry| self.holds(entry)).ok_or_else(overtaken)
     }
 
-    /// Fails if another process has taken the run from it.
-    pub(super) async fn check(&self) -> Result<()> {
-        match self.entry().await {
-            Err(error) if !self.has_retired.load(Ordering::SeqCst) => Err(error),
-            _ => Ok(()),
+    /// It saw the run to its end, and so was never overtaken.
+    pub(super) fn has_retired(&self) -> bool {
+        self.has_retired.load(Ordering::SeqCst)
+    }
+
+    /// Makes a [guarded](graph_core::storage::Fence) write, whose guard is a line in which it holds the run. It gives
+    /// [`overtaken`] once there is no such line.
+    pub(super) async fn guarded<T, F: Future<Output = Result<T>>>(
+        &self,
+        write: impl Fn(Item) -> F,
+    ) -> Result<T> {
+        loop {
+            let read = self.pool.lines.read_guard(&self.thread).await?;
+            let held = read.filter(|(line, _)| line.runs.iter().any(|entry| self.holds(entry)));
+            match write(held.ok_or_else(overtaken)?.1).await {
+                // Any change of the line does this, such as a new run that joins it.
+                Err(error) if error.kind() == ErrorKind::Superseded => {}
+                written => return written,
+            }
         }
     }
 
@@ -88,8 +103,13 @@ impl Hold {
                 claim => break claim?,
             };
             if Instant::now() >= deadline {
-                // A holder that is overtaken just here unseats its successor, which then takes the thread back.
-                break checkpointer.claim(&self.thread, true).await?;
+                let take_over = |guard: Item| async move {
+                    match self.pool.relay.fence() {
+                        Some(fence) => fence.take_over_guarded(&guard, &self.thread).await,
+                        None => checkpointer.claim(&self.thread, true).await,
+                    }
+                };
+                break self.guarded(take_over).await?;
             }
             tokio::time::sleep(CLAIM_RETRY).await;
         };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use graph_core::store::{Expect, RESERVED, Search};
+use graph_core::store::{Expect, Item, RESERVED, Search};
 use graph_core::{Result, Store, ThreadId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -131,8 +131,13 @@ impl Lines {
     }
 
     pub(super) async fn read(&self, thread: &ThreadId) -> Result<Line> {
+        Ok(self.read_guard(thread).await?.map(|(line, _)| line).unwrap_or_default())
+    }
+
+    /// The line, with its item as a guard for writes that rest on it.
+    pub(super) async fn read_guard(&self, thread: &ThreadId) -> Result<Option<(Line, Item)>> {
         let item = self.store.get(&LINES, thread.as_str()).await?;
-        item.map_or_else(|| Ok(Line::default()), |item| decode(item.value))
+        item.map(|mut item| Ok((decode(item.value.take())?, item))).transpose()
     }
 
     pub(super) async fn all(&self) -> Result<Vec<(ThreadId, Result<Line>)>> {
