@@ -34,6 +34,8 @@ mod execution;
 mod files;
 mod page;
 mod path;
+#[cfg(feature = "disk")]
+mod protected;
 #[cfg(feature = "shell")]
 mod sandbox;
 mod scope;
@@ -56,6 +58,8 @@ pub use self::execution::Execution;
 pub use self::files::Files;
 pub use self::page::{Page, Position, Window};
 pub use self::path::VirtualPath;
+#[cfg(feature = "disk")]
+pub use self::protected::Protected;
 #[cfg(feature = "shell")]
 pub use self::sandbox::{Bubblewrap, CommandLimits, CommandPrefix, Sandbox, SandboxBackend};
 pub use self::scope::Scope;

@@ -3,6 +3,7 @@
 //! Links are followed here, to learn where a path really leads. The file is then opened through cap-std, which
 //! holds the confinement even if a link is changed in between.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
@@ -11,7 +12,8 @@ use cap_std::ambient_authority;
 use cap_std::fs::{Dir, Metadata};
 
 use crate::backend::BackendErrorKind::{Denied, InvalidPath};
-use crate::backend::{BackendError, BackendResult, VirtualPath};
+use crate::backend::protected::{is_env_name, is_git_config_name, is_git_name, is_in_git};
+use crate::backend::{BackendError, BackendResult, Protected, VirtualPath};
 
 /// As on Linux.
 const MAX_LINKS: usize = 40;
@@ -21,6 +23,9 @@ pub(super) struct Jail {
     pub root: PathBuf,
     pub confined: bool,
     pub hidden: Vec<Hidden>,
+    pub protected: Vec<Protected>,
+    /// The home folder, unless the root is inside it. Such a root is meant, even if it is a dot folder.
+    home: Option<PathBuf>,
     dir: Arc<Dir>,
 }
 
@@ -42,18 +47,39 @@ impl Jail {
     pub(super) fn open(root: &Path) -> io::Result<Self> {
         let root = fs::canonicalize(root)?;
         let dir = Arc::new(Dir::open_ambient_dir(&root, ambient_authority())?);
-        Ok(Self { root, confined: true, hidden: Vec::new(), dir })
+        let home = std::env::home_dir().and_then(|home| fs::canonicalize(home).ok());
+        let home = home.filter(|home| home.starts_with(&root));
+        Ok(Self { root, confined: true, hidden: Vec::new(), protected: Protected::ALL.into(), home, dir })
     }
 
     /// What a path leads to.
     pub(super) fn locate(&self, path: &VirtualPath) -> BackendResult<Place> {
-        self.admit(follow(&self.root.join(&path.as_str()[1..]), MAX_LINKS)?)
+        let named = self.root.join(&path.as_str()[1..]);
+        let real = follow(&named, MAX_LINKS)?;
+        // A `.env` that is a link is as secret as one that is a file.
+        if named != real && self.hides(&named) {
+            return Err(reserved());
+        }
+        self.admit(real)
     }
 
-    /// The entry that a path names, even if that is a link.
+    /// As [`locate`](Self::locate), for a file that is to be written.
+    pub(super) fn locate_to_change(&self, path: &VirtualPath) -> BackendResult<Place> {
+        let place = self.locate(path)?;
+        self.check_changeable(path, &place).map(|()| place)
+    }
+
+    /// The entry that a path names, even if that is a link, if it and all that is in it may be deleted.
     pub(super) fn locate_entry(&self, path: &VirtualPath) -> BackendResult<Place> {
         let folder = self.locate(&path.parent().ok_or_else(BackendError::root_stays)?)?;
-        self.admit(folder.real.join(path.name()))
+        let place = self.admit(folder.real.join(path.name()))?;
+        self.check_changeable(path, &place)?;
+        if place.metadata()?.is_dir() && self.has_protected_inside(&place.real)? {
+            let problem = "this folder holds reserved files, such as .env or .git, so it was not deleted. Delete \
+                           the other files in it, or ask the user.";
+            return Err(BackendError::new(Denied, problem));
+        }
+        Ok(place)
     }
 
     pub(super) fn resolve(&self, path: &VirtualPath) -> BackendResult<VirtualPath> {
@@ -65,16 +91,61 @@ impl Jail {
     }
 
     pub(super) fn hides(&self, real: &Path) -> bool {
+        let in_home = self.home.as_ref().and_then(|home| real.strip_prefix(home).ok()?.iter().next());
         self.hidden.iter().any(|hidden| hidden.covers(real))
+            || self.protects(Protected::HomeSettings)
+                && in_home.is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+            || real.file_name().is_some_and(|name| {
+                let is_env = self.protects(Protected::EnvFiles) && is_env_name(name);
+                (is_env || is_git_config_name(name) && self.is_read_only(real)) && !real.is_dir()
+            })
+    }
+
+    /// [`hides`](Self::hides) for the names in one folder. It builds no path for an ordinary name.
+    pub(super) fn hides_in(&self, folder: &Path) -> impl Fn(&OsStr) -> bool {
+        let may_hide_any = self.hides_inside(folder) || self.home.as_deref() == Some(folder);
+        move |name| {
+            (may_hide_any || is_env_name(name) || is_git_config_name(name)) && self.hides(&folder.join(name))
+        }
     }
 
     pub(super) fn hides_inside(&self, folder: &Path) -> bool {
         self.hidden.iter().any(|hidden| hidden.path.starts_with(folder))
     }
 
+    fn protects(&self, kind: Protected) -> bool {
+        self.protected.contains(&kind)
+    }
+
+    fn is_read_only(&self, path: &Path) -> bool {
+        self.protects(Protected::GitFolders) && is_in_git(path.strip_prefix(&self.root).unwrap_or(path))
+    }
+
+    fn check_changeable(&self, path: &VirtualPath, place: &Place) -> BackendResult<()> {
+        if self.is_read_only(Path::new(&path.as_str()[1..])) || self.is_read_only(&place.real) {
+            return Err(BackendError::new(Denied, "Git's own files cannot be changed or deleted."));
+        }
+        Ok(())
+    }
+
+    fn has_protected_inside(&self, folder: &Path) -> io::Result<bool> {
+        let mut folders = vec![folder.to_owned()];
+        while let Some(folder) = folders.pop() {
+            let hides = self.hides_in(&folder);
+            for child in fs::read_dir(&folder)? {
+                let (name, kind) = child.and_then(|child| Ok((child.file_name(), child.file_type()?)))?;
+                if hides(&name) || self.protects(Protected::GitFolders) && is_git_name(&name) {
+                    return Ok(true);
+                }
+                folders.extend(kind.is_dir().then(|| folder.join(name)));
+            }
+        }
+        Ok(false)
+    }
+
     fn admit(&self, real: PathBuf) -> BackendResult<Place> {
         if self.hides(&real) {
-            return Err(BackendError::new(Denied, "this path is reserved, and cannot be read or changed."));
+            return Err(reserved());
         }
         let (dir, base) = if real.starts_with(&self.root) {
             (self.dir.clone(), self.root.as_path())
@@ -111,6 +182,10 @@ impl Hidden {
         let rest = real.as_os_str().as_encoded_bytes().strip_prefix(self.path.as_os_str().as_encoded_bytes());
         real.starts_with(&self.path) || (self.side_files && matches!(rest, Some([b'-' | b'.', ..])))
     }
+}
+
+fn reserved() -> BackendError {
+    BackendError::new(Denied, "this path is reserved, and cannot be read or changed.")
 }
 
 /// Like `canonicalize`, but the end of the path, or of a link in it, need not exist.

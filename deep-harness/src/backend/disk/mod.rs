@@ -13,9 +13,10 @@ use async_trait::async_trait;
 use self::jail::{Hidden, Jail};
 use super::BackendErrorKind::Other;
 use super::{Backend, BackendError, BackendResult, Edit, Entry, FileMatches, Found, Grep, Page, Scope};
-use super::{Search, VirtualPath, Window};
+use super::{Protected, Search, VirtualPath, Window};
 
-/// Keeps files in a real folder, which is its `/`. No path and no link leads out of that.
+/// Keeps files in a real folder, which is its `/`. No path and no link leads out of that, and the
+/// [`Protected`] files, such as `.env` and `.git`, are kept from the agent.
 ///
 /// A write replaces its file in one step and keeps its permissions. Changes to a file from this process take
 /// turns, so no edit is lost. Forks do not rewind these files.
@@ -45,6 +46,12 @@ impl DiskBackend {
     /// Lets links lead out of the root. Whatever they lead to can then be read and changed.
     pub fn allow_links_outside(mut self) -> Self {
         Arc::make_mut(&mut self.0).confined = false;
+        self
+    }
+
+    /// Treats the files of this kind as any others.
+    pub fn allow(mut self, kind: Protected) -> Self {
+        Arc::make_mut(&mut self.0).protected.retain(|protected| *protected != kind);
         self
     }
 
@@ -96,7 +103,7 @@ impl Backend for DiskBackend {
     }
 
     async fn upload(&self, _: &Scope, path: &VirtualPath, bytes: Vec<u8>) -> BackendResult<()> {
-        self.run(path, move |jail, path| change::write(&jail.locate(path)?, &bytes)).await
+        self.run(path, move |jail, path| change::write(&jail.locate_to_change(path)?, &bytes)).await
     }
 
     async fn delete(&self, _: &Scope, path: &VirtualPath) -> BackendResult<()> {
@@ -113,7 +120,7 @@ impl Backend for DiskBackend {
 
     async fn edit(&self, _: &Scope, path: &VirtualPath, edit: &Edit) -> BackendResult<usize> {
         let edit = edit.clone();
-        self.run(path, move |jail, path| change::edit(&jail.locate(path)?, &edit)).await
+        self.run(path, move |jail, path| change::edit(&jail.locate_to_change(path)?, &edit)).await
     }
 
     async fn glob(&self, _: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {

@@ -64,9 +64,9 @@ pub(super) fn list(jail: &Jail, place: &Place, path: &VirtualPath) -> BackendRes
         return Ok(Found::new(vec![Entry::new(path.clone(), kind)]));
     }
     let (mut found, mut children) = (Found::new(Vec::new()), place.dir.read_dir(&place.relative)?);
-    let may_hide = jail.hides_inside(&place.real);
+    let hides = jail.hides_in(&place.real);
     for child in children.by_ref().take(MAX_ENTRIES) {
-        if may_hide && child.as_ref().is_ok_and(|child| jail.hides(&place.real.join(child.file_name()))) {
+        if child.as_ref().is_ok_and(|child| hides(&child.file_name())) {
             continue;
         }
         let described = child.ok().and_then(|child| {

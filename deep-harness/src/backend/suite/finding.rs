@@ -23,7 +23,6 @@ const PROJECT: &[(&str, &str)] = &[
     ("/src.rs", ""),
     ("/notes.md", "f(a.b)"),
     ("/.config/app.rs", "f(a.b)\n"),
-    ("/.git/HEAD", "f(a.b)\n"),
 ];
 
 fn under(path: &str) -> BackendResult<Search> {
@@ -44,7 +43,7 @@ async fn a_listing_is_one_sorted_level(files: &Files) -> NodeResult<()> {
     same(files.ls("/").await?.items.iter().any(|entry| entry.kind == EntryKind::File), false)?;
     fill(files, PROJECT).await?;
     for (path, wanted) in [
-        ("/", "/.config/ /.git/ /notes.md /src/ /src.rs"),
+        ("/", "/.config/ /notes.md /src/ /src.rs"),
         ("/src", "/src/deep/ /src/lib.rs"),
         ("/notes.md", "/notes.md"),
     ] {

@@ -42,6 +42,8 @@ impl MemorySource {
             crate::backend::BackendError::new(crate::backend::BackendErrorKind::InvalidPath, problem)
         })?;
         let backend = crate::backend::DiskBackend::new(root)?.allow_links_outside();
+        let backend =
+            crate::backend::Protected::ALL.into_iter().fold(backend, |backend, kind| backend.allow(kind));
         let source = Self::new(backend, format!("/{}", names.join("/")));
         Ok(source.shown_as(file.display().to_string()).with_edit_tool())
     }

@@ -44,6 +44,7 @@ async fn a_skill_inside_another_is_not_listed_but_can_be_read() {
 async fn bundled_files_stay_within_the_folder_and_the_filter() {
     let root = tempfile::tempdir().unwrap();
     let backend = deep_harness::backend::DiskBackend::new(root.path()).unwrap();
+    let backend = backend.allow(deep_harness::backend::Protected::EnvFiles);
     let files = Files::outside_run(backend.clone());
     files.write("/s/tea/SKILL.md", &skill("tea", "Tea", "")).await.unwrap();
     for path in ["/secret", "/s/tea/.env"] {

@@ -107,3 +107,24 @@ async fn commands_die_with_the_process_that_started_them() {
     parent.wait().unwrap();
     until(|| !bench.is_held()).await;
 }
+
+#[tokio::test]
+#[ignore = "needs the program bwrap"]
+async fn commands_get_no_env_file_and_cannot_change_git_s_files() {
+    let bench = Bench::new();
+    for folder in ["api/deep", ".git/hooks"] {
+        fs::create_dir_all(bench.path(folder)).unwrap();
+    }
+    for file in ["api/deep/.env", ".env.local", ".git/config"] {
+        fs::write(bench.path(file), "SECRET").unwrap();
+    }
+    let files = Files::outside_run(Bubblewrap::new(&bench.workspace).start().await.unwrap());
+    for refused in
+        ["cat api/deep/.env", "mv api web", "mv api/deep api/flat", "touch .git/hooks/x", "mv .git old"]
+    {
+        assert_eq!(run(&files, &format!("{refused} || echo refused")).await.stdout, "refused\n", "{refused}");
+    }
+    let found = run(&files, "echo open >api/deep/new; echo x >.git/config; grep -rh . .").await;
+    assert_eq!(found.stdout, "open\n");
+    assert_eq!(fs::read_to_string(bench.path(".git/config")).unwrap(), "SECRET");
+}
