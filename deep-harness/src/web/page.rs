@@ -1,6 +1,6 @@
 //! Fetching the pages that a search found.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use deep_models::__http::client_builder;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
@@ -43,6 +43,7 @@ impl Fetcher {
     }
 
     async fn fetch(&self, url: &Url) -> Result<String, String> {
+        let started = Instant::now();
         if !self.guard.admits(url) {
             return Err("its address is not public".into());
         }
@@ -56,8 +57,10 @@ impl Fetcher {
             return Err(format!("it gave {status}, {kind}"));
         }
         let bytes = read_up_to(response, MAX_PAGE_BYTES).await.map_err(|error| root_cause(&error))?;
-        let text = tokio::task::spawn_blocking(move || text::of_page(&bytes, &kind)).await;
-        text.ok().flatten().ok_or_else(|| "it is not text in a known encoding".into())
+        // The timeout around this cannot stop another thread, so the parser looks at the clock itself.
+        let deadline = started + self.timeout.min(Duration::from_hours(24));
+        let text = tokio::task::spawn_blocking(move || text::of_page(&bytes, &kind, deadline)).await;
+        Ok(text.map_err(|lost| lost.to_string())??)
     }
 }
 

@@ -1,11 +1,16 @@
 //! From a page's bytes to its readable text.
 
+use std::time::Instant;
+
 use dom_query::Document;
 use encoding_rs::{Encoding, UTF_8};
+use html5ever::tendril::TendrilSink;
+use html5ever::tree_builder::TreeBuilderOpts;
+use html5ever::{ParseOpts, parse_document};
 
-/// Browsers look for the encoding in 1,024 bytes, and then again if it comes later.
-const HEAD_BYTES: usize = 8 << 10;
-/// Parsing takes time by the square of the nesting, and a parse cannot be stopped.
+/// How much is parsed between two looks at the clock. A tag takes time by the square of its attributes.
+const STEP_BYTES: usize = 256;
+/// Parsing takes time by the square of the nesting.
 const MAX_TAGS: usize = 20_000;
 /// A parser copies those of these that were left open into every later paragraph, which takes memory by the square.
 const FORMATTING: [&str; 14] =
@@ -13,15 +18,17 @@ const FORMATTING: [&str; 14] =
 const NOT_CONTENT: &str = "head, script, style, noscript, template, svg, iframe, nav, aside, footer, body > header, \
     button, select, dialog, [hidden], [aria-hidden=true], [role=navigation], [role=banner], [role=contentinfo]";
 
-/// `None` if it is not text. `content_type` is in lower case, and empty if the server gave none.
-pub(super) fn of_page(bytes: &[u8], content_type: &str) -> Option<String> {
-    let is_html = content_type.is_empty() || content_type.contains("html");
-    let declared = charset(content_type).or_else(|| is_html.then(|| meta_charset(bytes))?);
-    let text = declared.unwrap_or(UTF_8).decode(bytes).0;
-    let text = if is_html { readable(&text) } else { text.into_owned() };
-    // Binary data, or an encoding that was not declared.
-    let is_garbled = text.matches(['\u{fffd}', '\0']).count() > 1 + text.chars().count() / 50;
-    (!is_garbled).then(|| tidy(&text))
+/// `content_type` is in lower case, and empty if the server gave none. Only the start of a long page is given, so
+/// `bytes` may end inside a character.
+pub(super) fn of_page(bytes: &[u8], content_type: &str, deadline: Instant) -> Result<String, &'static str> {
+    let text = charset(content_type).unwrap_or(UTF_8).decode(bytes).0;
+    if text.trim_end_matches(char::REPLACEMENT_CHARACTER).contains(char::REPLACEMENT_CHARACTER) {
+        return Err("it is not text in UTF-8 or in the encoding that its header names");
+    }
+    if !content_type.is_empty() && !content_type.contains("html") {
+        return Ok(tidy(&text));
+    }
+    Ok(tidy(&readable(&parse(&text, deadline).ok_or("it took too long")?)))
 }
 
 fn charset(content_type: &str) -> Option<&'static Encoding> {
@@ -30,19 +37,8 @@ fn charset(content_type: &str) -> Option<&'static Encoding> {
     Encoding::for_label_no_replacement(label.as_bytes())
 }
 
-fn meta_charset(bytes: &[u8]) -> Option<&'static Encoding> {
-    let head = parse(&String::from_utf8_lossy(&bytes[..bytes.len().min(HEAD_BYTES)]));
-    let named =
-        head.select("meta[charset], meta[http-equiv]").iter().find_map(|meta| match meta.attr("charset") {
-            Some(label) => Encoding::for_label_no_replacement(label.as_bytes()),
-            None => charset(&meta.attr("content")?.to_lowercase()),
-        });
-    // A tag that could be read as ASCII is not in UTF-16, whatever it says.
-    named.map(Encoding::output_encoding)
-}
-
-/// Parses the first tags, with the [`FORMATTING`] ones renamed to elements that mean nothing.
-fn parse(html: &str) -> Document {
+/// Parses the first tags, with the [`FORMATTING`] ones renamed to elements that mean nothing. `None` at the deadline.
+fn parse(html: &str, deadline: Instant) -> Option<Document> {
     let mut pieces = html.split('<');
     let mut plain = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces.take(MAX_TAGS) {
@@ -52,11 +48,18 @@ fn parse(html: &str) -> Document {
         let is_formatting = FORMATTING.iter().any(|known| known.eq_ignore_ascii_case(name));
         plain.extend([opening, if is_formatting { "x-" } else { "" }, tag]);
     }
-    Document::from(plain)
+    let tree_builder = TreeBuilderOpts { scripting_enabled: false, ..TreeBuilderOpts::default() };
+    let mut parser = parse_document(Document::default(), ParseOpts { tree_builder, ..ParseOpts::default() });
+    let mut rest = plain.as_str();
+    while !rest.is_empty() && Instant::now() < deadline {
+        let (step, after) = rest.split_at(rest.floor_char_boundary(STEP_BYTES));
+        parser.process(step.into());
+        rest = after;
+    }
+    rest.is_empty().then(|| parser.finish())
 }
 
-fn readable(html: &str) -> String {
-    let page = parse(html);
+fn readable(page: &Document) -> String {
     page.select(NOT_CONTENT).remove();
     let marked = ["main, [role=main]", "article"].into_iter().map(|part| page.select(part));
     let texts = marked.filter(|part| part.length() == 1).map(|part| part.formatted_text());
@@ -99,8 +102,16 @@ mod tests {
     fn formatting_that_is_never_closed_is_not_copied_into_each_paragraph() {
         let open: String = (0..100).map(|id| format!("<b id={id}><FONT\nid={id}>")).collect();
         let html = format!("<p>{open}{}", "<p>x".repeat(100));
-        let elements = parse(&html).select("*").length();
+        let page = parse(&html, Instant::now() + std::time::Duration::from_secs(600)).unwrap();
+        let elements = page.select("*").length();
         assert!(elements < 400, "{elements}");
-        assert_eq!(tidy(&readable(&html)), ["x"; 100].join("\n\n"));
+        assert_eq!(tidy(&readable(&page)), ["x"; 100].join("\n\n"));
+    }
+
+    #[test]
+    fn parsing_stops_at_the_deadline_even_inside_one_tag() {
+        let attributes: String = (0..150_000).map(|number| format!(" a{number}")).collect();
+        let deadline = Instant::now() + std::time::Duration::from_millis(200);
+        assert_eq!(of_page(format!("<p{attributes}>x").as_bytes(), "", deadline), Err("it took too long"));
     }
 }

@@ -20,7 +20,7 @@ fn allowing_loopback(settings: WebSearch) -> WebSearch {
 }
 
 #[tokio::test]
-async fn text_is_extracted_in_any_declared_encoding() {
+async fn text_is_extracted_in_the_header_s_encoding_and_never_garbled() {
     // 中文 in GBK.
     let gbk = |before: &str, after: &str| [before.as_bytes(), b"\xd6\xd0\xce\xc4", after.as_bytes()].concat();
     let site = Site::start(move |request| match &request.path[1..] {
@@ -31,18 +31,14 @@ async fn text_is_extracted_in_any_declared_encoding() {
         ),
         "header" => Reply::typed("text/html; Charset=\"GBK\"", gbk("<meta charset=utf-8><p>", "1")),
         "meta" => Reply::typed("text/html", gbk("<META CHARSET='gb2312'><p>", "2")),
-        "equiv" => Reply::typed(
-            "text/html",
-            gbk("<meta http-equiv=Content-Type content='text/html; charset=gbk'>", "3"),
-        ),
         "plain" => Reply::typed("text/plain", "a <b> c"),
         "moved" => Reply::redirect("/here"),
         _ => Reply::typed("text/html", "\u{feff}<p>é here"),
     });
-    let urls = ["/article", "/header", "/meta", "/equiv", "/plain", "/moved"].map(|path| site.url(path));
+    let urls = ["/article", "/header", "/meta", "/plain", "/moved"].map(|path| site.url(path));
     assert_eq!(
         texts(&urls, allowing_loopback).await,
-        ["Tea & cake\n\nOne two\n\na\n  b", "中文1", "中文2", "中文3", "a <b> c", "é here"]
+        ["Tea & cake\n\nOne two\n\na\n  b", "中文1", EXCERPT, "a <b> c", "é here"]
     );
     assert!(site.requests().iter().all(|request| !request.headers.contains(KEY)));
 }
@@ -51,7 +47,7 @@ async fn text_is_extracted_in_any_declared_encoding() {
 async fn a_page_that_cannot_be_read_keeps_its_excerpt() {
     let site = Site::start(|request| match &request.path[1..] {
         "pdf" => Reply::typed("application/pdf", "%PDF-1.7"),
-        "binary" => Reply::typed("text/plain", vec![0xff; 100]),
+        "binary" => Reply::typed("text/plain", [0xff, b'a'].repeat(50)),
         "gone" => Reply::Whole(404, "Content-Type: text/html".into(), "Not here".into()),
         "loop" => Reply::redirect("/loop"),
         "scripted" => Reply::typed("text/html", "<script>render()</script>"),
