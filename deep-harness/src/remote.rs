@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use deep_models::__http::client_builder_for;
+use deep_models::__http::{client_builder_for, secrets_in_path};
 use reqwest::header::HeaderValue;
 use reqwest::{Client, StatusCode, Url, redirect};
 
@@ -64,6 +64,7 @@ impl Secrets {
 
     pub(crate) fn add_url(&mut self, url: &Url) {
         url.query_pairs().for_each(|(_, value)| self.add(&value));
+        secrets_in_path(url).for_each(|part| self.add(&part));
         [url.query(), Some(url.username()), url.password()]
             .into_iter()
             .flatten()

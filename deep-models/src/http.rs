@@ -7,6 +7,9 @@ use reqwest::{Client, ClientBuilder, Url};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 
+/// A shorter part of a path, such as `v1` or `openai`, is no key.
+const MIN_KEY_BYTES: usize = 8;
+
 /// Loading the system's roots is slow, and fails where there are none, so plain HTTP goes without.
 pub fn client_builder(needs_roots: bool) -> Result<ClientBuilder, String> {
     // rustls deprecates ring for lacking post-quantum key exchange; we accept that for the simple build.
@@ -30,6 +33,26 @@ pub fn client_builder(needs_roots: bool) -> Result<ClientBuilder, String> {
 pub fn client_builder_for(url: &Url) -> Result<ClientBuilder, String> {
     let builder = client_builder(url.scheme() == "https")?;
     Ok(if is_loopback(url) { builder.no_proxy() } else { builder })
+}
+
+/// What of a URL's path could be a key, as gateways put it there. Nothing tells a key from a name, so each long part
+/// counts. One that could be an ordinary word comes with its slash, so that hiding it does not garble a sentence.
+pub fn secrets_in_path(url: &Url) -> impl Iterator<Item = String> {
+    let long = url.path().split('/').filter(|part| part.len() >= MIN_KEY_BYTES);
+    long.map(|part| match part.len() < 16 && part.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        true => format!("/{part}"),
+        false => part.to_owned(),
+    })
+}
+
+/// A URL for a message: without its login, its query, and what of its path could be a key.
+pub fn shown_url(url: &Url) -> String {
+    let path = url
+        .path()
+        .trim_end_matches('/')
+        .split('/')
+        .map(|part| if part.len() >= MIN_KEY_BYTES { "[hidden]" } else { part });
+    format!("{}{}", url.origin().ascii_serialization(), path.collect::<Vec<_>>().join("/"))
 }
 
 /// The host, if it is written as an address. Parsing has made forms such as `0x7f.1` plain.

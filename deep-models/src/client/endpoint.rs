@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::access::{Access, Credentials, Target};
 use super::config;
 use super::provider::Api;
-use crate::__http::{client_builder_for, is_loopback};
+use crate::__http::{client_builder_for, is_loopback, secrets_in_path, shown_url};
 use crate::text::clip;
 use crate::{ModelError, ModelErrorKind};
 
@@ -22,7 +22,6 @@ pub(super) struct Endpoint {
     client: Client,
     url: Url,
     headers: HeaderMap,
-    /// The URL without its user, password and query.
     shown_url: String,
     secrets: Vec<String>,
     /// Names the setting that gives the address.
@@ -63,7 +62,7 @@ impl Endpoint {
         }
         Ok(Self {
             client: client(&url, connect_timeout)?,
-            shown_url: format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/')),
+            shown_url: shown_url(&url),
             secrets: secrets(&url, &keys),
             url_setting: format!("the base URL ({})", target.url_variable),
             key_advice: access.advice.clone(),
@@ -187,7 +186,9 @@ fn client(url: &Url, connect_timeout: Duration) -> Result<Client, ModelError> {
 fn secrets(url: &Url, keys: &[&String]) -> Vec<String> {
     let in_query = url.query_pairs().map(|(_, value)| value.into_owned());
     let mut secrets: Vec<_> = in_query.filter(|value| value.len() >= REAL_SECRET_BYTES).collect();
-    secrets.extend([url.query(), url.password()].into_iter().flatten().map(str::to_owned));
+    let user = Some(url.username()).filter(|user| user.len() >= REAL_SECRET_BYTES);
+    secrets.extend([url.query(), url.password(), user].into_iter().flatten().map(str::to_owned));
+    secrets.extend(secrets_in_path(url));
     // Some JSON writers escape slashes.
     secrets.extend(keys.iter().flat_map(|&key| [key.clone(), key.replace('/', "\\/")]));
     secrets.retain(|secret| !secret.is_empty());
