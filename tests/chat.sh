@@ -113,6 +113,8 @@ eventually shows 'Thinking, 1s'
 lacks 'typed ahead'
 keys C-c
 eventually shows 'Stopped.'
+eventually ends_with 'you> typed ahead'
+keys C-c
 
 # A call that is left undecided is asked about by the next chat, where its command is edited.
 enter 'you>' 'Run it'
@@ -154,15 +156,36 @@ eventually grep -sq 'row 60' "$root/demo/count.txt"
 enter 'you>' Sleep
 enter 'approve?' y
 eventually shows '1s execute echo'
-keys C-c
+keys 'a line' Enter C-c
 eventually shows 'Stopped.'
 eventually test ! -e "/proc/$(<"$root/demo/pid")/cwd"
 
-# Keys that were pressed before a question do not answer it.
-enter 'you>' 'Run it'
-keys y Enter
-eventually ends_with 'approve?'
-lacks '> execute echo first'
+# A line that was typed ahead is not sent past a stop or a failure.
+eventually ends_with 'you> a line'
+keys C-c
+
+# Keys that were pressed before a question do not answer it, nor does the rest of their line. All of it is kept.
+enter 'you>' 'Wait and run'
+eventually shows 'Thinking, 1s'
+keys y Enter 'do not plx' BSpace a
+eventually shows '$ echo late'
+enter 'finish the line> do not pla' y
+enter 'approve?' 'what is this'
+eventually ends_with $'always\napprove?'
+keys Up
+eventually ends_with 'approve? what is this'
+keys C-u
+enter 'approve?' n
+eventually ends_with $'you> y\ndo not play'
+lacks '> execute echo late'
+keys C-c
+
+# After a turn that went well, a line that was typed ahead is sent.
+enter 'you>' Wait
+eventually shows 'Thinking, 1s'
+keys 'next one' Enter
+eventually shows '; Wait; next one.'
+eventually ends_with 'you>'
 
 # A request to terminate leaves the terminal as it was found.
 kill "$(pgrep -P "$(term display -p '#{pane_pid}')")"

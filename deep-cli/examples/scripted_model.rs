@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 const ANSWER: &str = "The greeting in `greet.py` now takes a name, and **both reviewers** agree that nothing else \
 calls it, so no other file had to change.\x1b]0;a hostile title\x07\x1b[2J";
 
+/// Long enough to type in.
+const WHILE: Duration = Duration::from_secs(3);
+
 fn main() -> std::io::Result<()> {
     let mut stumbles = 0;
     let server = TestServer::start(move |request| reply(request, &mut stumbles))?;
@@ -61,6 +64,10 @@ fn reply(request: &Value, stumbles: &mut usize) -> Reply {
         ("Search the code" | "Search the tests", _) => calls("No callers.", Vec::new()),
         ("Run it", 0) => calls("", vec![("execute", json!({ "command": "echo first" }))])
             .with_delay(Duration::from_millis(100)),
+        ("Wait and run", 0) => {
+            calls("", vec![("execute", json!({ "command": "echo late" }))]).with_delay(WHILE)
+        }
+        ("Wait", _) => calls("Waited.", Vec::new()).with_delay(WHILE),
         ("Tell a long story", _) => unfinished("Once upon a time there was").then_stall(),
         ("Stumble", _) => {
             *stumbles += 1;

@@ -80,6 +80,7 @@ pub(crate) async fn watch(
             }
             _ = signals.next() => {
                 if std::mem::replace(&mut is_cancelled, true) {
+                    keyboard.iter().for_each(Keyboard::discard);
                     drop(keyboard);
                     std::process::exit(Exit::Cancelled as i32);
                 }

@@ -1,6 +1,6 @@
 //! What the user types: with line editing and history on a terminal, and as plain lines from a pipe.
 
-use std::io::{self, BufRead, IsTerminal};
+use std::io::{self, BufRead, IsTerminal, Read};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
@@ -17,6 +17,9 @@ use crate::exit::{Failure, Result};
 use crate::signals::{Signals, Stop};
 use crate::terminal::{self, Keyboard, Style, say, visible};
 
+/// For how many tenths of a second a request is on the screen, with no key pressed, before it takes an answer.
+const SETTLE: u8 = 5;
+
 pub(super) enum Typed {
     Line(String),
     /// Ctrl-C.
@@ -29,6 +32,8 @@ pub(super) struct Input {
     /// `None` for a pipe. It is shared with the thread that waits for keys.
     editor: Option<Arc<Mutex<Editor<SlashCompleter, FileHistory>>>>,
     history: Option<PathBuf>,
+    /// What was typed while no prompt was open, for the next message.
+    ahead: String,
     pub signals: Signals,
 }
 
@@ -40,7 +45,7 @@ impl Input {
             history.iter().for_each(|file| drop(editor.load_history(file)));
             Arc::new(Mutex::new(editor))
         });
-        Ok(Self { editor, history, signals: Signals::watch()? })
+        Ok(Self { editor, history, ahead: String::new(), signals: Signals::watch()? })
     }
 
     pub(super) fn is_person(&self) -> bool {
@@ -54,10 +59,24 @@ impl Input {
     }
 
     /// The next message or command, which is never blank. On a terminal, Ctrl-C only clears the line.
-    pub(super) async fn message(&mut self) -> Result<Typed> {
+    ///
+    /// One line that was typed ahead is taken as it is, if all `went_well` meanwhile. Other text waits at the prompt.
+    pub(super) async fn message(&mut self, went_well: bool) -> Result<Typed> {
         self.blank_line();
+        let is_expected = went_well && self.ahead.is_empty();
+        if !self.gather(1).await? {
+            return Ok(Typed::End);
+        }
         loop {
-            match self.read("you> ", "").await? {
+            let ahead = std::mem::take(&mut self.ahead);
+            let typed = match ahead.strip_suffix('\n') {
+                Some(line) if is_expected && !line.contains('\n') => {
+                    terminal::note(format_args!("you> {line}"));
+                    Typed::Line(line.to_owned())
+                }
+                finished => self.read("you> ", finished.unwrap_or(&ahead)).await?,
+            };
+            match typed {
                 Typed::Line(line) if line.trim().is_empty() => {}
                 Typed::Interrupt if self.is_person() => say(Style::Dim, "(Ctrl-D or /exit leaves.)"),
                 Typed::Line(line) => {
@@ -69,12 +88,50 @@ impl Input {
         }
     }
 
-    /// The answer to a question. Keys that were pressed before it was shown are not one.
-    pub(super) async fn answer(&mut self, prompt: &str) -> Result<Typed> {
-        if self.is_person() {
-            Keyboard::discard();
+    /// Sets aside what was typed before a question could be read, so that none of it is taken for the answer.
+    /// `false` if the user leaves the question meanwhile.
+    pub(super) async fn settle(&mut self) -> Result<bool> {
+        let known = self.ahead.len();
+        if !self.gather(SETTLE).await? {
+            return Ok(false);
         }
-        self.read(prompt, "").await
+        if self.ahead.len() == known {
+            return Ok(true);
+        }
+        say(Style::Yellow, "What you typed before this question does not answer it, and is kept for later.");
+        // The rest of a half-typed line is no answer either, however late it comes.
+        if !self.ahead.ends_with('\n') {
+            let start = self.ahead.rfind('\n').map_or(0, |end| end + 1);
+            let begun = self.ahead.split_at(start).1.to_owned();
+            let Typed::Line(line) = self.read("finish the line> ", &begun).await? else { return Ok(false) };
+            self.ahead.truncate(start);
+            self.ahead.extend([&line, "\n"].into_iter().filter(|_| !line.is_empty()));
+        }
+        Ok(true)
+    }
+
+    /// The answer to a question. Up brings back one of several words, in case it comes to nothing.
+    pub(super) async fn answer(&mut self, prompt: &str) -> Result<Typed> {
+        let typed = self.read(prompt, "").await?;
+        if let Typed::Line(line) = &typed
+            && line.trim().contains(char::is_whitespace)
+        {
+            self.remember(line);
+        }
+        Ok(typed)
+    }
+
+    /// Adds to `ahead` until no key has come for so many tenths of a second. `false` on a request to terminate.
+    async fn gather(&mut self, tenths: u8) -> Result<bool> {
+        let Some(_modes) = Keyboard::save().until_quiet(tenths) else { return Ok(true) };
+        let keys = self.wait(|| {
+            let mut bytes = Vec::new();
+            io::stdin().read_to_end(&mut bytes)?;
+            Ok(Typed::Line(String::from_utf8_lossy(&bytes).into_owned()))
+        });
+        let Typed::Line(keys) = keys.await.map_err(unreadable)? else { return Ok(false) };
+        add_keys(&mut self.ahead, &keys);
+        Ok(true)
     }
 
     /// Lets the user change a text: on the line, or in their own editor if it has several.
@@ -150,6 +207,21 @@ impl Input {
                 format_args!("warning: cannot save what you type in {}: {error}", file.display()),
             );
             self.history = None;
+        }
+    }
+}
+
+/// Adds the text in `keys`, without blank lines at its start. Backspace works, and other special keys do nothing.
+fn add_keys(text: &mut String, keys: &str) {
+    for (index, piece) in keys.replace('\r', "\n").split(['\x7f', '\x08']).enumerate() {
+        if index > 0 && !text.ends_with('\n') {
+            text.pop();
+        }
+        let printable = anstream::adapter::strip_str(piece).flat_map(str::chars);
+        for key in printable.filter(|key| !key.is_control() || matches!(key, '\n' | '\t')) {
+            if key != '\n' || !text.is_empty() {
+                text.push(key);
+            }
         }
     }
 }

@@ -112,6 +112,7 @@ impl Chat<'_> {
             None => Ok(After::Prompt),
         };
         loop {
+            let went_well = matches!(after, Ok(After::Prompt));
             match after {
                 _ if self.input.signals.is_terminated => return Ok(Exit::Cancelled),
                 Ok(After::Prompt) => {}
@@ -126,7 +127,7 @@ impl Chat<'_> {
                 }
                 Err(failure) => say(Style::Red, format_args!("error: {}", failure.message)),
             }
-            after = match self.input.message().await? {
+            after = match self.input.message(went_well).await? {
                 Typed::Line(line) => match slash::parse(&line) {
                     Some((name, argument)) => self.command(name, argument).await,
                     None => self.turn(self.thread.run(Agent::input(line))).await,

@@ -22,6 +22,8 @@ struct Case<'a> {
     action: &'a ActionRequest,
     allowed: &'a [DecisionKind],
     edited: Option<Value>,
+    /// An edit of the arguments that was not valid JSON, for the next edit to start from.
+    unfinished: Option<String>,
 }
 
 impl Chat<'_> {
@@ -46,6 +48,7 @@ impl Chat<'_> {
                     action,
                     allowed: &review.allowed_decisions,
                     edited: None,
+                    unfinished: None,
                 };
                 let Some(decision) = self.decide(case, &place, &mut drafts).await? else { return Ok(None) };
                 decisions.push(decision);
@@ -77,7 +80,7 @@ impl Chat<'_> {
                 say(Style::Dim, "Approved, as you said for this tool.");
                 Choice::Yes
             } else {
-                let Some(choice) = self.choose(&case).await? else { return Ok(None) };
+                let Some(choice) = self.choose(&mut case).await? else { return Ok(None) };
                 choice
             };
             match choice {
@@ -94,7 +97,7 @@ impl Chat<'_> {
         }
     }
 
-    async fn choose(&mut self, case: &Case<'_>) -> Result<Option<Choice>> {
+    async fn choose(&mut self, case: &mut Case<'_>) -> Result<Option<Choice>> {
         use DecisionKind::{Approve, Edit, Reject, Respond};
         let can_run = case.allows(Approve) || case.edited.is_some();
         let menu = [
@@ -105,6 +108,9 @@ impl Chat<'_> {
             (case.allows(Approve), "always"),
         ];
         let menu = joined(menu.iter().filter(|(is_allowed, _)| *is_allowed).map(|(_, choice)| choice));
+        if !self.input.settle().await? {
+            return Ok(None);
+        }
         say(Style::Dim, &menu);
         loop {
             let Typed::Line(line) = self.input.answer("approve? ").await? else { return Ok(None) };
@@ -139,7 +145,7 @@ impl Chat<'_> {
     }
 
     /// The new arguments: `json`, or else what the user makes of the present ones.
-    async fn edit(&mut self, case: &Case<'_>, json: &str) -> Result<Option<Value>> {
+    async fn edit(&mut self, case: &mut Case<'_>, json: &str) -> Result<Option<Value>> {
         let parse = |json: &str| {
             let why = |error| Failure::usage(format!("the arguments are not a JSON object: {error}"));
             serde_json::from_str(json).map(|object| Some(Value::Object(object))).map_err(why)
@@ -148,7 +154,7 @@ impl Chat<'_> {
             return parse(json);
         }
         let mut arguments = case.arguments().clone();
-        let whole = exact_json(&arguments);
+        let whole = case.unfinished.take().unwrap_or_else(|| exact_json(&arguments));
         // A text with hidden characters is safe on the screen only as JSON.
         match main_argument(&case.action.name).and_then(|key| arguments.get_mut(key)) {
             Some(Value::String(text)) if visible(text) == *text => {
@@ -157,7 +163,7 @@ impl Chat<'_> {
                 Ok(Some(arguments))
             }
             _ => match self.input.revise(&whole).await? {
-                Typed::Line(revised) => parse(&revised),
+                Typed::Line(revised) => parse(&revised).inspect_err(|_| case.unfinished = Some(revised)),
                 _ => Ok(None),
             },
         }

@@ -180,6 +180,9 @@ impl<'a> Job<'a> {
         let watcher = if self.flags.json { Watcher::Program } else { Watcher::Person(&mut progress) };
         let advice = format!("The thread is saved. To go on: {}", self.resume_command);
         let outcome = session::watch(run, watcher, &mut Signals::watch()?).await;
+        if outcome.as_ref().is_err_and(|error| error.kind() == graph_core::ErrorKind::Cancelled) {
+            terminal::Keyboard::save().discard();
+        }
         let outcome = outcome.map_err(|error| session::explain(error, &advice))?;
         if outcome.is_paused() {
             return self.ask(&outcome.interrupts, &outcome.usage);
