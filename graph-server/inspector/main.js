@@ -4,6 +4,7 @@ import { app, onRedraw, redraw, refreshList } from "./data/app.js";
 import { reasonOf, request } from "./data/http.js";
 import { route } from "./data/route.js";
 import { Watch } from "./data/watch.js";
+import { watchingButtons } from "./ui/decisive.js";
 import { fill, h } from "./ui/dom.js";
 import { restoreTheme } from "./ui/theme.js";
 import { keyForm } from "./views/key.js";
@@ -53,7 +54,7 @@ async function connect() {
 }
 
 restoreTheme();
-onRedraw(draw);
+onRedraw(() => watchingButtons(draw));
 listenToKeys(() => watch);
 document.body.append(notice, key, page);
 draw();

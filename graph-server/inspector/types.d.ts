@@ -51,6 +51,10 @@ interface Question {
   source?: string;
   node: string;
   question: unknown;
+  /** A sentence on why it is asked again. */
+  changed?: string;
+  /** Its task failed after it was answered. */
+  is_answered?: boolean;
 }
 
 interface Snapshot {
@@ -83,7 +87,11 @@ interface Run {
 
 /** The answer of each route under /inspector/api. */
 interface Routes {
-  threads: { total: number; threads: (ThreadRecord & { title: string | null })[] };
+  threads: {
+    total: number;
+    threads: (ThreadRecord & { title: string | null })[];
+    damaged: { thread: string; problem: string }[];
+  };
   thread: {
     record: ThreadRecord;
     served: string | null;
@@ -118,6 +126,10 @@ interface Message {
   answers: string | undefined;
   name: string | undefined;
   error: string | undefined;
+  /** What a person put in the place of the call that it is the result of. */
+  instead: { kind: "answered" } | { kind: "edited"; call?: Omit<ToolCall, "id"> } | undefined;
+  /** Why a reply is not whole. */
+  flaw: string | undefined;
   model: string | undefined;
   tokens: [input: number, output: number] | undefined;
 }

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { becomes, openTab, press, sees, seesNo, startBrowser, visit } from "./support/browser.js";
+import { becomes, openTab, press, say, sees, seesNo, startBrowser, visit } from "./support/browser.js";
 import { DELEGATE, RELEASE_NOTES, RESEARCH, SLOWLY, startModel, TWO_EDITS } from "./support/model.js";
 import { asking, serve, workspace } from "./support/programs.js";
 
@@ -16,12 +16,6 @@ after(() => Promise.all([browser.close(), server.stop()]));
 async function afterAsking(prompt, use, options) {
   const thread = await server.run("agent", asking(prompt));
   await visit(browser, `${server.url}/inspector#thread=${thread}`, (page) => use(page, thread), options);
-}
-
-/** @type {(page: Page, text: string) => Promise<void>} */
-async function say(page, text) {
-  await page.getByLabel("Message", { exact: true }).fill(text);
-  await page.keyboard.press("Enter");
 }
 
 test("a thread is started, followed, approved and read", () =>
@@ -133,13 +127,13 @@ test("a fork with an edited message is a branch, and the old one stays", () =>
   }));
 
 test("text shows as it is streamed, and a run can be cancelled and resumed", () =>
-  afterAsking("Hello", async (page) => {
+  afterAsking("Hello", async (page, thread) => {
     await say(page, SLOWLY);
     await sees(page, ".streamed .prose", /^The first half$/);
     await sees(page, ".node[data-state=running]", "model");
-    await say(page, "And then this");
+    await server.call(`/threads/${thread}/runs`, { assistant_id: "agent", input: asking("And then this") });
     await sees(page, ".queued", "1 run queued");
-    await press(page, "Cancel");
+    await press(page, "Cancel, with 1 queued run");
     await becomes(page, "cancelled");
     await seesNo(page, ".queued");
     await seesNo(page, ".prose", "The first half");

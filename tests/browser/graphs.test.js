@@ -96,6 +96,13 @@ test("threads are paged, searched and filtered", async () => {
   });
 });
 
+test("threads that cannot be read are named above the list", () =>
+  visit(browser, server.url, async (page) => {
+    const json = { total: 0, threads: [], damaged: [{ thread: "t1", problem: "<b>bad</b> record" }] };
+    await page.route("**/api/threads?*", (route) => route.fulfill({ json }));
+    await sees(page, ".sidebar .problem", /1 thread cannot be read\s+t1: <b>bad<\/b> record/);
+  }));
+
 test("10,000 steps make a few dozen rows, and new ones are read alone", async (context) => {
   const thread = await server.run("counter", { to: 10_000 });
   await visit(browser, server.url, async (page) => {

@@ -2,13 +2,13 @@
 
 import { refreshList } from "./app.js";
 import { request } from "./http.js";
-import { isObject, listOf } from "./json.js";
+import { isObject, listOf, textOf } from "./json.js";
 import { go, place } from "./route.js";
 
 /** @typedef {import("./watch.js").Watch} Watch */
 
-/** @type {(watch: Watch, rest: string) => string} */
-const under = (watch, rest) => `threads/${encodeURIComponent(watch.thread)}/${rest}`;
+/** @type {(place: {thread: string}, rest: string) => string} */
+const under = ({ thread }, rest) => `threads/${encodeURIComponent(thread)}/${rest}`;
 
 /** @type {(value: unknown) => Fields} */
 const fieldsOf = (value) => (isObject(value) ? value : {});
@@ -21,22 +21,44 @@ export async function startThread(graph) {
 }
 
 /**
- * Starts a run with `input` or a `command`. With neither, the thread carries on.
+ * A busy thread refuses it, since by its turn the thread would not be as the user saw it.
+ * @param {string} thread
+ * @param {string | null} graph
+ * @param {Fields} body
+ */
+export async function startRun(thread, graph, body) {
+  const order = { assistant_id: graph, multitask_strategy: "reject", ...body };
+  return `${fieldsOf(await request(under({ thread }, "runs"), order)).run_id}`;
+}
+
+/**
+ * Starts a run with a `command`. Without one, the thread carries on.
  * @param {Watch} watch
  * @param {Fields} body
  */
 export async function run(watch, body) {
-  await request(under(watch, "runs"), { assistant_id: watch.served, ...body });
-  watch.refresh();
+  await startRun(watch.thread, watch.served, body).finally(() => watch.refresh());
+}
+
+/** The ids of the unfinished runs, the queued ones first. @param {string} thread */
+export async function activeRuns(thread) {
+  const ids = [];
+  for (const status of ["pending", "running"]) {
+    const runs = listOf(await request(under({ thread }, `runs?status=${status}&limit=100`)));
+    ids.push(...runs.map((run) => `${fieldsOf(run).run_id}`));
+  }
+  return [...new Set(ids)];
+}
+
+/** @type {(thread: string, run: string) => Promise<{isOver: boolean, error: string | undefined}>} */
+export async function runState(thread, run) {
+  const { status, error } = fieldsOf(await request(under({ thread }, `runs/${run}`)));
+  return { isOver: status !== "pending" && status !== "running", error: textOf(fieldsOf(error).message) };
 }
 
 /** Cancels the queued runs first, or the next of them would start. @param {Watch} watch */
 export async function cancel(watch) {
-  for (const status of ["pending", "running"]) {
-    for (const { run_id } of listOf(await request(under(watch, `runs?status=${status}&limit=100`))).map(fieldsOf)) {
-      await request(under(watch, `runs/${run_id}/cancel`), {});
-    }
-  }
+  for (const run of await activeRuns(watch.thread)) await request(under(watch, `runs/${run}/cancel`), {});
   watch.refresh();
 }
 

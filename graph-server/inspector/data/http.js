@@ -32,8 +32,12 @@ export async function request(path, body) {
   const text = await response.text();
   const value = text && response.headers.get("content-type")?.includes("json") ? parse(text) : undefined;
   if (response.ok) return value;
-  throw new Error((isObject(value) && textOf(value.detail)) || `The server answered ${response.status}.`);
+  const reason = (isObject(value) && textOf(value.detail)) || `The server answered ${response.status}.`;
+  throw new Error(reason, { cause: response.status });
 }
+
+/** Whether a request was refused because its thread is running. @param {unknown} error */
+export const isBusy = (error) => error instanceof Error && error.cause === 409;
 
 /** @param {Response | undefined} response */
 function noteConnection(response) {

@@ -67,7 +67,12 @@ export class Live {
     this.#dropFinished(saved);
     return [...this.#drafts.values()]
       .filter(({ source }) => source === graph)
-      .map(({ item, text, reasoning }) => ({ ...toMessage({ id: item, role: "assistant" }), text, reasoning }));
+      .map(({ item, text, reasoning }) => ({
+        ...toMessage({ id: item, role: "assistant" }),
+        text,
+        reasoning,
+        flaw: undefined,
+      }));
   }
 
   /** @param {Message[]} saved */

@@ -13,6 +13,22 @@ const ROLES = new Map([
   ["ai", "assistant"],
 ]);
 
+/** By a reply's `finish_reason`. @type {Map<unknown, string>} */
+const FLAWS = new Map([
+  ["length", "cut off"],
+  ["content_filter", "filtered"],
+  ["refusal", "refused"],
+]);
+
+/** @type {(result: Fields, text: string) => Message["instead"]} */
+function insteadOf({ instead, tool_call_id }, text) {
+  if (instead === "answered") return { kind: "answered" };
+  const call = isObject(instead) && instead.edited;
+  if (isObject(call)) return { kind: "edited", call: { name: `${call.name}`, args: call.args } };
+  // Results stored without `instead` have only their note to the model, whose arguments may be shortened.
+  return tool_call_id && text.startsWith("The user edited this call.") ? { kind: "edited" } : undefined;
+}
+
 /** @type {(stored: unknown) => Message} */
 export function toMessage(stored) {
   const fields = isObject(stored) ? stored : { content: textOf(stored) ?? pretty(stored) };
@@ -21,11 +37,13 @@ export function toMessage(stored) {
   /** @type {(type: string, field: string) => string[]} */
   const all = (type, field) =>
     blocks.flatMap((/** @type {Fields} */ block) => (block.type === type ? (textOf(block[field]) ?? []) : []));
-  const role = fields.role ?? fields.type;
+  const named = fields.role ?? fields.type;
+  const [role, text] = [ROLES.get(named) ?? textOf(named) ?? "message", all("text", "text").join("\n")];
+  const isEmpty = role === "assistant" && !text.trim() && !listOf(fields.tool_calls).length;
   return {
     id: textOf(fields.id),
-    role: ROLES.get(role) ?? textOf(role) ?? "message",
-    text: all("text", "text").join("\n"),
+    role,
+    text,
     reasoning: all("reasoning", "text").join("\n"),
     images: all("image", "url"),
     calls: listOf(fields.tool_calls)
@@ -34,6 +52,8 @@ export function toMessage(stored) {
     answers: textOf(fields.tool_call_id),
     name: textOf(fields.name),
     error: textOf(fields.error),
+    instead: insteadOf(fields, text),
+    flaw: FLAWS.get(fields.finish_reason) ?? (isEmpty && !all("image", "url").length ? "empty" : undefined),
     model: textOf(fields.model),
     tokens: isObject(usage) ? [Number(usage.input_tokens), Number(usage.output_tokens)] : undefined,
   };

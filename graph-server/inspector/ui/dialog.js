@@ -1,3 +1,4 @@
+import { decisive } from "./decisive.js";
 import { h } from "./dom.js";
 import { attempt, button, iconButton } from "./parts.js";
 
@@ -10,21 +11,18 @@ import { attempt, button, iconButton } from "./parts.js";
 export function openDialog(title, content, action) {
   const errors = h("div");
   const close = () => dialog.close();
-  const onsubmit = (/** @type {Event} */ event) => {
-    event.preventDefault();
+  const submit = () =>
     attempt(errors, async () => {
       await action?.run();
       close();
     });
-  };
   const form = h(
     "form",
-    { onsubmit },
+    { onsubmit: (event) => event.preventDefault() },
     h("header", {}, h("h2", {}, title), iconButton("close", "Close", close)),
     h("div", "dialog-body", ...content),
     errors,
-    action &&
-      h("footer", {}, button("Cancel", close), h("button", { type: "submit", class: "button primary" }, action.label)),
+    action && h("footer", {}, button("Cancel", close), decisive(action.label, submit, "primary")),
   );
   /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);

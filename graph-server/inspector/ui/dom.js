@@ -46,7 +46,7 @@ export const fill = (parent, ...children) => parent.replaceChildren(...nodes(chi
 
 /**
  * Gives a function that fills `parent` anew only if one of its inputs has changed. The focus stays on the control
- * in the same place.
+ * in the same place, unless that one changes a thread.
  * @param {Element} parent
  * @returns {(inputs: unknown[], content: () => Child) => boolean}
  */
@@ -60,7 +60,8 @@ export function region(parent) {
     const active = /** @type {HTMLElement | null} */ (document.activeElement);
     const focused = active && parent.contains(active) ? controls().indexOf(active) : -1;
     fill(parent, content());
-    if (focused >= 0) controls()[focused]?.focus({ preventScroll: true });
+    const heir = focused >= 0 ? controls()[focused] : undefined;
+    if (!heir?.matches(".decisive")) heir?.focus({ preventScroll: true });
     return true;
   };
 }

@@ -69,20 +69,25 @@ export function fold(style, summary, content, { isOpen = false, onToggle } = {})
   return element;
 }
 
-/** @type {(label: string, text?: string) => HTMLTextAreaElement} */
-export function editor(label, text = "") {
+/** @type {(label: string, text: string | undefined, onType: (text: string) => void) => HTMLTextAreaElement} */
+export function editor(label, text = "", onType) {
   const rows = Math.min(14, Math.max(2, text.split("\n", 14).length));
-  return h("textarea", { class: "editor", "aria-label": label, spellcheck: "false", rows }, text);
+  const field = h("textarea", { class: "editor", "aria-label": label, spellcheck: "false", rows }, text);
+  field.addEventListener("input", () => onType(field.value));
+  return field;
 }
 
-/** An editor's JSON. It throws an error that names the editor. @param {HTMLTextAreaElement} field */
-export function jsonIn(field) {
+/** It throws an error that has the label. @type {(text: string, label: string | null) => unknown} */
+export function jsonOf(text, label) {
   try {
-    return parse(field.value);
+    return parse(text);
   } catch (error) {
-    throw new Error(`${field.ariaLabel} is not valid JSON: ${reasonOf(error)}`);
+    throw new Error(`${label} is not valid JSON: ${reasonOf(error)}`);
   }
 }
+
+/** @param {HTMLTextAreaElement} field */
+export const jsonIn = (field) => jsonOf(field.value, field.ariaLabel);
 
 /**
  * Runs an action once at a time. If it fails, `errors` shows why, and what was typed stays.

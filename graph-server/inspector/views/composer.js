@@ -1,56 +1,64 @@
 // Sends a message, or JSON input to a graph that has no messages.
 
-import { inputsOf, run } from "../data/actions.js";
+import { inputsOf } from "../data/actions.js";
 import { redraw } from "../data/app.js";
+import { draft } from "../data/drafts.js";
 import { isObject } from "../data/json.js";
 import { MESSAGES } from "../data/messages.js";
-import { h } from "../ui/dom.js";
+import { outboxOf, standing } from "../data/outbox.js";
+import { decisive } from "../ui/decisive.js";
+import { fill, h, region } from "../ui/dom.js";
+import { brief } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
-import { attempt, button, jsonIn } from "../ui/parts.js";
+import { attempt, button, jsonIn, problem } from "../ui/parts.js";
 
-/** What has been typed and not sent, by thread. @type {Map<string, string>} */
-const unsent = new Map();
-
-/** @type {(watch: import("../data/watch.js").Watch) => View} */
+/** @type {(watch: import("../data/watch.js").Watch) => View & {field: HTMLTextAreaElement}} */
 export function composer(watch) {
+  const [outbox, saved] = [outboxOf(watch.thread), draft({ text: "", wantsJson: false }, "message", watch.thread)];
   /** The graph's input channels, as the server lists them. @type {string[] | undefined} */
   let inputs;
-  let [hasAsked, wantsJson] = [false, false];
-  const errors = h("div");
+  let [hasAsked, { text: typed, wantsJson }] = [false, saved.get()];
+  /** The thread's standing as it was last drawn, and what a message would then put out of sight. */
+  let [seen, risk, isWarning] = ["", "", false];
+  const [errors, waiting, warning] = [h("div"), h("div"), h("div")];
+  const [drawWaiting, drawWarning] = [region(waiting), region(warning)];
+  const save = () => saved.set({ text: field.value, wantsJson });
   /** @type {HTMLTextAreaElement} */
-  const field = h(
-    "textarea",
-    { rows: 1, oninput: () => unsent.set(watch.thread, field.value) },
-    unsent.get(watch.thread),
-  );
+  const field = h("textarea", { rows: 1, oninput: save }, typed);
   const switchMode = () => {
     wantsJson = !wantsJson;
+    save();
     field.focus();
     redraw();
   };
   const mode = Object.assign(button("JSON", switchMode, "quiet"), { title: "Send any input, as JSON" });
   const submit = h(
     "button",
-    { type: "button", class: "button primary square", "aria-label": "Send", onclick: send },
+    { type: "button", class: "button primary square", "aria-label": "Send", onclick: () => send() },
     icon("up"),
   );
-  const element = h("div", {}, errors, h("div", "composer", field, mode, submit));
+  const element = h("div", {}, waiting, errors, warning, h("div", "composer", field, mode, submit));
 
-  /** An empty thread has no outline yet, so there the channel is known by its usual name. */
-  const channel = () =>
-    watch.newest
-      ? watch.outline()?.channels.find(({ kind, input }) => kind === MESSAGES && input)?.name
-      : inputs?.find((name) => name === "messages");
+  /** Until there is an outline, the channel is known by its usual name. */
+  function channel() {
+    const declared = watch.outline()?.channels;
+    if (!declared) return inputs?.find((name) => name === "messages");
+    return declared.find(({ kind, input }) => kind === MESSAGES && input)?.name;
+  }
 
-  function send() {
-    const [text, name] = [field.value, wantsJson ? undefined : channel()];
-    if (!text.trim()) return;
-    attempt(errors, async () => {
+  function send(isConfirmed = false) {
+    const [text, name, graph] = [field.value, wantsJson ? undefined : channel(), watch.served];
+    field.focus();
+    if (!text.trim() || !graph) return;
+    attempt(errors, () => {
       const input = name ? { [name]: [{ role: "user", content: text }] } : jsonIn(field);
       if (!isObject(input)) throw new Error("Input is a JSON object, with a value for each channel to write.");
-      await run(watch, { input });
-      if (field.value === text) field.value = "";
-      unsent.set(watch.thread, field.value);
+      isWarning = Boolean(risk) && !isConfirmed;
+      redraw();
+      if (isWarning) return;
+      outbox.send({ text, input, graph, seen });
+      field.value = "";
+      save();
     });
   }
 
@@ -59,8 +67,53 @@ export function composer(watch) {
     if (event.key !== "Enter" || event.isComposing || event.shiftKey || !(isText || event.ctrlKey || event.metaKey))
       return;
     event.preventDefault();
-    send();
+    if (!event.repeat) send();
   });
+
+  /** Puts what was not sent before what has been typed since. */
+  function takeBack() {
+    const { texts, why } = outbox.takeReturned();
+    if (texts.length === 0) return false;
+    const [back, { selectionStart, selectionEnd }] = [[...texts, ...(field.value ? [""] : [])].join("\n\n"), field];
+    field.value = back + field.value;
+    field.setSelectionRange(back.length + selectionStart, back.length + selectionEnd);
+    save();
+    fill(errors, why && problem(h("strong", {}, "Not sent: "), why));
+    return true;
+  }
+
+  function weighRisk(/** @type {boolean} */ isBack) {
+    const status = watch.record?.status;
+    if (standing(watch) !== seen || isBack) {
+      if (status === "running" && !isBack) fill(errors);
+      [seen, isWarning] = [standing(watch), false];
+      // Someone who was writing when the run failed may not have looked up.
+      risk = status === "failed" && field.value ? "The run has failed, and a message leaves it unfinished." : "";
+    }
+    if (status === "paused" || (status !== "running" && watch.state().value?.interrupts.length)) {
+      risk = "The run is waiting for you. A message drops it, and nothing that it asks for is done.";
+    }
+  }
+
+  function drawNotes() {
+    const letters = outbox.letters.filter(({ stage }) => stage !== "accepted");
+    const recall = () => {
+      outbox.recall();
+      field.focus();
+    };
+    drawWaiting(letters, () =>
+      letters.map(({ text }) =>
+        h(
+          "div",
+          { class: "unsent queued", role: "status" },
+          h("span", {}, h("span", "hint", "Will be sent when the run is done: "), brief(text, 200)),
+          button("Take back", recall),
+        ),
+      ),
+    );
+    const confirm = () => decisive("Send anyway", () => send(true), "danger");
+    drawWarning([isWarning && risk], () => isWarning && h("div", { class: "unsent", role: "alert" }, risk, confirm()));
+  }
 
   function update() {
     if (watch.served && !hasAsked) {
@@ -72,10 +125,13 @@ export function composer(watch) {
           redraw();
         });
     }
-    if (!inputs || (watch.newest && !watch.outline())) element.hidden = true;
-    const isJson = wantsJson || !channel();
-    const isFirstShow = !element.hidden && !field.ariaLabel;
+    // Once shown it does not hide to wait for an outline, which would take the focus from it.
+    const isFirstShow = !field.ariaLabel;
+    if (isFirstShow && (!inputs || (watch.newest && !watch.outline()))) element.hidden = true;
     if (element.hidden) return;
+    weighRisk(takeBack());
+    drawNotes();
+    const isJson = wantsJson || !channel();
     Object.assign(mode, { hidden: !channel(), ariaPressed: `${wantsJson}` });
     field.classList.toggle("code", isJson);
     field.ariaLabel = isJson ? "The input" : "Message";
@@ -88,5 +144,5 @@ export function composer(watch) {
     field.placeholder = isJson ? `${example}  Ctrl+Enter sends` : `Send a message${effect}`;
     if (isFirstShow && !watch.newest) field.focus();
   }
-  return { element, update };
+  return { element, update, field };
 }

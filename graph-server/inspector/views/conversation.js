@@ -121,7 +121,9 @@ function withResults(messages, status, graphs) {
   for (const call of turns.at(-1)?.calls ?? []) call.status = status;
   const free = [...graphs];
   for (const call of turns.flatMap(({ calls }) => calls).reverse()) {
-    const texts = isObject(call.args) ? Object.values(call.args).filter((value) => typeof value === "string") : [];
+    const instead = call.result?.instead;
+    const args = instead ? instead.kind === "edited" && instead.call?.args : call.args;
+    const texts = isObject(args) ? Object.values(args).filter((value) => typeof value === "string") : [];
     const hasRun = call.result ? call.result.error !== "REJECTED" : call.status !== undefined;
     const found = hasRun ? free.findLastIndex(({ task }) => texts.some((text) => text.trim().startsWith(task))) : -1;
     if (found >= 0) [call.inner] = free.splice(found, 1);

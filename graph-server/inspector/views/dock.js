@@ -1,23 +1,34 @@
 // What is under every tab: a way back from the past, failures, pending questions and the composer.
 
+import { Answers } from "../data/answers.js";
+import { redraw } from "../data/app.js";
 import { go, route } from "../data/route.js";
 import { h, keyed, region } from "../ui/dom.js";
 import { plural } from "../ui/format.js";
 import { button, problem } from "../ui/parts.js";
 import { composer } from "./composer.js";
-import { questionView } from "./question.js";
+import { questionView, unusedView } from "./question.js";
 
 /** Further questions appear as these are answered. */
 const MOST_QUESTIONS = 20;
 
 /** @type {(watch: import("../data/watch.js").Watch) => View} */
 export function dock(watch) {
-  const [notes, questions, input] = [h("div"), h("div", "questions"), composer(watch)];
-  const [drawNotes, drawQuestions] = [region(notes), keyed(questions)];
+  const [notes, questions, unused, input] = [h("div"), h("div", "questions"), h("div", "questions"), composer(watch)];
+  const [drawNotes, drawQuestions, drawUnused] = [region(notes), keyed(questions), keyed(unused)];
+  const answers = new Answers(watch.thread);
 
   let [wasAside, known] = [false, 0];
 
+  /** Someone whose form goes while they type carries on where its text now is, or else in the message box. */
+  function keepTyping(/** @type {HTMLTextAreaElement} */ gone) {
+    const heir = [...unused.querySelectorAll("textarea")].find(({ value }) => value === gone.value);
+    (heir ?? input.field).focus();
+    heir?.setSelectionRange(gone.selectionStart, gone.selectionEnd);
+  }
+
   function update() {
+    const typing = questions.querySelector("textarea:focus");
     const { record } = watch;
     const answer = watch.state();
     const [run] = watch.runs()?.newest ?? [];
@@ -36,11 +47,16 @@ export function dock(watch) {
       failure && problem(h("strong", {}, "The run failed. "), failure),
     ]);
     // What has been typed into a question stays while the past is looked at.
-    questions.hidden = Boolean(route.at) || record?.status === "running";
-    if (!answer.params?.at) {
-      const asked = answer.value?.interrupts.slice(0, MOST_QUESTIONS) ?? [];
+    questions.hidden = Boolean(route.at) || (record?.status === "running" && !typing);
+    if (answer.value && !answer.params?.at) {
+      const asked = answer.value.interrupts;
       drawQuestions(
-        asked.map((question) => [JSON.stringify([question, watch.served]), () => questionView(watch, question)]),
+        asked
+          .slice(0, MOST_QUESTIONS)
+          .map((question) => [JSON.stringify([question, watch.served]), () => questionView(watch, question, answers)]),
+      );
+      drawUnused(
+        answers.unused(watch.graph, asked).map(([key, sheet]) => [key, () => unusedView(key, sheet, answers, redraw)]),
       );
     }
     // In the other tabs they are folded, to leave room.
@@ -51,6 +67,7 @@ export function dock(watch) {
     [wasAside, known] = [isAside, questions.childElementCount];
     input.element.hidden = Boolean(route.at || watch.graph) || !watch.served;
     input.update();
+    if (typing instanceof HTMLTextAreaElement && !typing.isConnected) keepTyping(typing);
   }
-  return { element: h("div", "dock", notes, questions, input.element), update };
+  return { element: h("div", "dock", notes, unused, questions, input.element), update };
 }

@@ -1,20 +1,22 @@
 // Starts a branch from the step on show, with edited values.
 
 import { editableValues, fork, run } from "../data/actions.js";
+import { draft } from "../data/drafts.js";
 import { reasonOf } from "../data/http.js";
-
 import { pretty } from "../data/json.js";
+import { watchingButtons } from "../ui/decisive.js";
 import { openDialog } from "../ui/dialog.js";
 import { fill, h } from "../ui/dom.js";
 import { preview } from "../ui/json-tree.js";
-import { editor, fold, jsonIn, problem, unready } from "../ui/parts.js";
+import { button, editor, fold, jsonOf, problem, unready } from "../ui/parts.js";
 
 /** @param {import("../data/watch.js").Watch} watch */
 export async function openFork(watch) {
   const checkpoint = watch.tree.get(watch.selected);
   if (!watch.canFork || !checkpoint) return;
-  /** @type {Map<string, HTMLTextAreaElement>} */
-  const fields = new Map();
+  const saved = draft(/** @type {[string, string][]} */ ([]), "fork", watch.thread, watch.past, checkpoint.id);
+  /** The text of each channel that is edited. */
+  const texts = new Map(saved.get());
   const channels = h("div", {}, unready({}));
   const asNode = h(
     "select",
@@ -23,16 +25,36 @@ export async function openFork(watch) {
     watch.outline()?.nodes.map(({ name }) => h("option", { value: name }, `what follows ${name}`)),
   );
   const carriesOn = h("input", { type: "checkbox", checked: true });
-  let isForked = false;
+  let [isLoaded, forked] = [false, ""];
 
   async function submit() {
-    const edited = [...fields].filter(([, field]) => field.value !== field.defaultValue);
+    if (!isLoaded) throw new Error("The values have not been read yet.");
     /** @type {[string, unknown][]} */
-    const edits = edited.map(([name, field]) => [name, jsonIn(field)]);
+    const edits = [...texts].map(([name, text]) => [name, jsonOf(text, name)]);
+    const node = asNode.selectedIndex ? asNode.value : undefined;
     // If only the run was refused, trying again must not make a second branch.
-    if (!isForked) await fork(watch, checkpoint?.id ?? "", edits, asNode.selectedIndex ? asNode.value : undefined);
-    isForked = true;
+    if (forked !== JSON.stringify([edits, node])) await fork(watch, checkpoint?.id ?? "", edits, node);
+    forked = JSON.stringify([edits, node]);
+    saved.set([]);
     if (carriesOn.checked) await run(watch, {});
+  }
+
+  /** @type {(name: string, original: string) => HTMLElement[]} */
+  function channelEditor(name, original) {
+    const keep = (/** @type {string} */ text) => {
+      undo.hidden = text === original;
+      if (undo.hidden) texts.delete(name);
+      else texts.set(name, text);
+      saved.set([...texts]);
+    };
+    const field = editor(name, texts.get(name) ?? original, keep);
+    const restore = () => {
+      field.value = original;
+      keep(original);
+    };
+    /** @type {HTMLElement} */
+    const undo = Object.assign(button("Undo the edit", restore, "link"), { hidden: !texts.has(name) });
+    return [field, undo];
   }
 
   openDialog(
@@ -56,17 +78,14 @@ export async function openFork(watch) {
   try {
     const values = Object.entries(await editableValues(watch, checkpoint.id));
     const cards = values.map(([name, value]) => {
-      const open = () => {
-        const field = editor(name, pretty(value));
-        fields.set(name, field);
-        return field;
-      };
+      const open = () => channelEditor(name, pretty(value));
       const isShort = preview(value).length < 100 && values.length <= 4;
       return fold("card", [h("code", "card-title", name), h("span", "hint", preview(value))], open, {
-        isOpen: isShort,
+        isOpen: isShort || texts.has(name),
       });
     });
-    fill(channels, cards);
+    watchingButtons(() => fill(channels, cards));
+    isLoaded = true;
   } catch (error) {
     fill(channels, problem(reasonOf(error)));
   }

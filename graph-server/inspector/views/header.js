@@ -1,6 +1,8 @@
 import { cancel, run } from "../data/actions.js";
 import { nameOf, outerOf, pathOf } from "../data/ids.js";
+import { outboxOf } from "../data/outbox.js";
 import { link, place } from "../data/route.js";
+import { decisive } from "../ui/decisive.js";
 import { h, region } from "../ui/dom.js";
 import { duration, number, plural } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
@@ -39,6 +41,11 @@ export function header(watch) {
     );
   }
 
+  function stop() {
+    outboxOf(watch.thread).recall("the run was cancelled");
+    return cancel(watch);
+  }
+
   function update() {
     const { record, served } = watch;
     // The totals are the whole thread's, which would mislead under a sub-agent's name.
@@ -62,11 +69,13 @@ export function header(watch) {
     const head = watch.state();
     const isAsking = record?.status === "paused" && (head.params?.at || head.value?.interrupts.length !== 0);
     const canResume = !isRunning && !isAsking && !watch.graph && !["done", "empty"].includes(record?.status ?? "empty");
-    drawActions([served, isRunning, canResume, watch.canFork], () => {
+    const queued = record?.status === "running" ? watch.live.queued.size : 0;
+    drawActions([served, isRunning, queued, canResume, watch.canFork], () => {
       if (!served) return undefined;
+      const ends = queued ? `Cancel, with ${plural(queued, "queued run")}` : "Cancel";
       return [
-        isRunning && button([icon("stop"), "Cancel"], () => attempt(errors, () => cancel(watch)), "danger"),
-        canResume && button([icon("play"), "Resume"], () => attempt(errors, () => run(watch, {})), "primary"),
+        isRunning && decisive([icon("stop"), ends], () => attempt(errors, stop), "danger"),
+        canResume && decisive([icon("play"), "Resume"], () => attempt(errors, () => run(watch, {})), "primary"),
         !isRunning && watch.canFork && button([icon("fork"), "Fork"], () => openFork(watch)),
       ];
     });

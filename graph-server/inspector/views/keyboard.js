@@ -36,8 +36,10 @@ const ANYWHERE = {
   t: switchTheme,
   m: () => all(".composer textarea")[0]?.focus(),
   a: () => {
-    all(".question")[0]?.toggleAttribute("open", true);
-    all(".question :is(.button, textarea)")[0]?.focus();
+    const [question] = all(".question");
+    question?.toggleAttribute("open", true);
+    // Never a button, which the next space would press.
+    (question?.querySelector("textarea") ?? question)?.focus();
   },
 };
 

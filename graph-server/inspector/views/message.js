@@ -21,7 +21,7 @@ const LONG_REPLY = 40_000;
  * @param {Set<string>} opened The ids of the calls that are unfolded.
  */
 export function messageView(message, calls, opened) {
-  const { role, text, reasoning, model, tokens } = message;
+  const { role, text, reasoning, flaw, model, tokens } = message;
   const facts = [model, tokens && `${number(tokens[0])} in, ${number(tokens[1])} out`].filter(Boolean).join(" · ");
   return h(
     "article",
@@ -31,6 +31,7 @@ export function messageView(message, calls, opened) {
       fold("reasoning", ["Reasoning"], () => longText(reasoning, "prose"), { isOpen: !text && !calls.length }),
     text && longText(text, "prose", role === "assistant" ? LONG_REPLY : undefined),
     message.images.map(image),
+    flaw && badge("failed", `This reply is not whole: ${flaw}`),
     calls.map((call) => callView(call, opened)),
   );
 }
@@ -54,25 +55,36 @@ function gist(args) {
 
 /** @type {(call: Call, opened: Set<string>) => HTMLElement} */
 function callView({ id, name, args, result, status, inner }, opened) {
-  const outcome = result?.error
-    ? badge("failed", result.error)
-    : result
-      ? h("span", { class: "succeeded", role: "img", "aria-label": "finished" }, icon("check"))
-      : status && badge(status);
+  const instead = result?.instead;
+  const isEdited = instead?.kind === "edited";
+  const ran = isEdited ? instead.call : { name, args };
+  const tick = () => h("span", { class: "succeeded", role: "img", "aria-label": "finished" }, icon("check"));
+  const outcome = [
+    instead && badge("waiting", isEdited ? "edited" : "answered, not run"),
+    result && (result.error ? badge("failed", result.error) : !instead && tick()),
+    !result && status !== "" && badge(status ?? "no result"),
+  ];
   const details = () => [
-    h("h3", {}, "Arguments"),
-    jsonTree(args),
-    result && h("h3", {}, "Result"),
+    ran && h("h3", {}, isEdited ? "Arguments, as edited" : "Arguments"),
+    ran && jsonTree(ran.args),
+    isEdited && h("h3", {}, `The model's call of ${name}, which did not run`),
+    isEdited && jsonTree(args),
+    result && h("h3", {}, instead?.kind === "answered" ? "The answer given in its place" : "Result"),
     result && longText(result.text || "(no text)", "json"),
     ...(result?.images.map(image) ?? []),
   ];
   return h(
     "div",
     "call",
-    fold("", [h("code", "call-name", name), h("span", "hint", gist(args)), outcome], details, {
-      isOpen: opened.has(id),
-      onToggle: (isOpen) => (isOpen ? opened.add(id) : opened.delete(id)),
-    }),
+    fold(
+      "",
+      [h("code", "call-name", ran?.name ?? name), h("span", "hint", ran ? gist(ran.args) : "see its result"), outcome],
+      details,
+      {
+        isOpen: opened.has(id),
+        onToggle: (isOpen) => (isOpen ? opened.add(id) : opened.delete(id)),
+      },
+    ),
     inner && h("a", { class: "call-inner", href: inner.href }, icon("nested"), `Open ${inner.name}`),
   );
 }

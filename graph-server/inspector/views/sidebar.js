@@ -5,7 +5,7 @@ import { query } from "../data/query.js";
 import { link, place, route } from "../data/route.js";
 import { h, region } from "../ui/dom.js";
 import { age, number, plural, time } from "../ui/format.js";
-import { badge, button, empty, iconButton, unready } from "../ui/parts.js";
+import { badge, button, empty, iconButton, problem, unready } from "../ui/parts.js";
 import { switchTheme } from "../ui/theme.js";
 import { openHelp } from "./help.js";
 import { logo } from "./key.js";
@@ -42,11 +42,14 @@ export function sidebar() {
   );
   const [mode, list, count] = [h("span"), h("div", "thread-list"), h("div", "pager")];
   const [drawMode, drawList, drawCount] = [region(mode), region(list), region(count)];
+  const damage = h("div");
+  const drawDamage = region(damage);
   const element = h(
     "nav",
     { class: "sidebar", "aria-label": "Threads" },
     h("header", {}, h("a", { class: "brand", href: "#" }, logo(), "Deepgraph"), mode),
     h("div", "filters", search, status),
+    damage,
     list,
     h(
       "footer",
@@ -64,11 +67,15 @@ export function sidebar() {
   function update() {
     const filter = { text: search.value.trim(), status: status.value === "all" ? "" : status.value };
     const answer = ask({ ...filter, offset, limit: PAGE }, app.listVersion);
-    const { threads, total = 0 } = answer.value ?? {};
+    const { threads, total = 0, damaged = [] } = answer.value ?? {};
     if (threads?.length === 0 && offset > 0) turnTo(0);
     drawMode([app.info], () =>
       startable().length ? iconButton("plus", "New thread", openNewThread) : badge("empty", "read-only"),
     );
+    drawDamage([JSON.stringify(damaged)], () => {
+      const lines = damaged.map(({ thread, problem }) => `\n${thread}: ${problem}`);
+      return lines.length > 0 && problem(h("strong", {}, `${plural(lines.length, "thread")} cannot be read`), lines);
+    });
     drawList([answer, route.thread, Math.floor(Date.now() / 60_000)], () => {
       if (!threads) return unready(answer);
       if (threads.length) return threads.map(item);

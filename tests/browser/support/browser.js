@@ -63,6 +63,15 @@ export const seesNo = (page, selector, text) =>
 /** @type {(page: Page, name: string) => Promise<void>} */
 export const press = (page, name) => page.getByRole("button", { name, exact: true }).first().click();
 
+/** @type {(page: Page) => import("playwright-core").Locator} */
+export const messageBox = (page) => page.getByLabel("Message", { exact: true });
+
+/** @type {(page: Page, text: string) => Promise<void>} */
+export async function say(page, text) {
+  await messageBox(page).fill(text);
+  await page.keyboard.press("Enter");
+}
+
 /** @type {(page: Page, name: string) => Promise<void>} */
 export const openTab = (page, name) => page.getByRole("tab", { name }).click();
 

@@ -6,7 +6,7 @@ import { json } from "node:stream/consumers";
 
 /**
  * A reply with `held` text stops before that text until it is released.
- * @typedef {{text?: string, held?: string, calls?: [name: string, args: unknown][]}} Reply
+ * @typedef {{text?: string, held?: string, calls?: [name: string, args: unknown][], finish?: string}} Reply
  */
 
 export const RELEASE_NOTES = "Draft the release notes for version 2.4";
@@ -14,6 +14,11 @@ export const RESEARCH = "List the changes since 2.3 that users will notice";
 export const TWO_EDITS = "Make two edits";
 export const DELEGATE = "Have it done";
 export const SLOWLY = "Answer slowly";
+export const ONE_BY_ONE = "Edit twice in a row";
+export const SLOW_EDIT = "Think, then edit";
+export const SLOW_FAILURE = "Think, then break";
+export const REWRITE = "Rewrite the plan";
+export const CUT_OFF = "Say too much";
 
 const NOTES = "# Version 2.4\n\n- Exports are streamed.\n- Search takes metadata filters.\n\nShips on Monday.\n";
 
@@ -57,6 +62,19 @@ const SCRIPTS = {
   ],
   [DELEGATE]: [{ calls: [["task", { description: TWO_EDITS, subagent_type: "researcher" }]] }, { text: "It is done." }],
   [SLOWLY]: [{ text: "The first half", held: " and the second." }],
+  [ONE_BY_ONE]: [
+    { calls: [write] },
+    { calls: [edit("Monday", "Friday")] },
+    { calls: [edit("Exports", "Imports")] },
+    { text: "Both are decided." },
+  ],
+  [SLOW_EDIT]: [{ text: "Thinking", held: ".", calls: [write] }, { calls: [edit("Monday", "Friday")] }],
+  [SLOW_FAILURE]: [{ text: "Thinking", held: ".", calls: [write] }],
+  [REWRITE]: [
+    { calls: [["read_file", { file_path: "/plan.md" }]] },
+    { calls: [["write_file", { file_path: "/plan.md", content: "The model's plan" }]] },
+  ],
+  [CUT_OFF]: Array(9).fill({ text: "The answer is forty", finish: "length" }),
 };
 
 /** @param {number} delay How long each reply takes, in milliseconds. */
@@ -66,8 +84,9 @@ export async function startModel(delay = 0) {
     const { messages } = /** @type {{messages: {role: string, content: string}[]}} */ (await json(request));
     const turn = messages.slice(messages.findLastIndex(({ role }) => role === "user"));
     const [asked, replies] = [turn[0].content, turn.filter(({ role }) => role === "assistant").length];
-    if (asked.startsWith("Fail")) return response.writeHead(400).end('{"error": {"message": "scripted refusal"}}');
-    const { text, held, calls = [] } = SCRIPTS[asked]?.[replies] ?? { text: `You said: ${asked}` };
+    const fails = asked.startsWith("Fail") || (asked === SLOW_FAILURE && replies > 0);
+    if (fails) return response.writeHead(400).end('{"error": {"message": "scripted refusal"}}');
+    const { text, held, calls = [], finish } = SCRIPTS[asked]?.[replies] ?? { text: `You said: ${asked}` };
     /** @type {(delta: unknown, finish_reason?: string, usage?: unknown) => void} */
     const send = (delta, finish_reason, usage) => {
       response.write(`data: ${JSON.stringify({ choices: [{ index: 0, delta, finish_reason }], usage })}\n\n`);
@@ -88,7 +107,7 @@ export async function startModel(delay = 0) {
       function: { name, arguments: JSON.stringify(args) },
     }));
     const usage = { prompt_tokens: 1000 + 100 * messages.length, completion_tokens: 50 };
-    send({ tool_calls }, calls.length ? "tool_calls" : "stop", usage);
+    send({ tool_calls }, finish ?? (calls.length ? "tool_calls" : "stop"), usage);
     response.end("data: [DONE]\n\n");
   });
   const url = await listen(server);
