@@ -5,8 +5,7 @@
 
 use anyhow::Context;
 use common::{follow, say};
-use deep_harness::backend::{Files, MemoryBackend};
-use deep_harness::middleware::{Size, Summarization};
+use deep_harness::middleware::{PRIVATE_FILES, Size, Summarization};
 use deep_harness::{Agent, MESSAGES};
 use deep_models::Model;
 
@@ -22,10 +21,8 @@ const TURNS: [&str; 7] = [
 
 #[tokio::main]
 async fn main() -> common::Result {
-    let backend = MemoryBackend::new();
     let agent = Agent::deep(Model::from_env()?)
         .system_prompt("You help to plan a trip. Answer in two sentences at most.")
-        .backend(backend.clone())
         // Tiny, so that it happens at once. By default it waits until 85% of the model's window is full.
         .summarization(Summarization::new().with_trigger(Size::Messages(8)).with_keep(Size::Messages(3)))
         .checkpointer(graph_checkpoint::Memory::new())
@@ -43,10 +40,8 @@ async fn main() -> common::Result {
     say(format!("\nThe thread has {stored} messages. The model gets {sent}, starting with this summary:\n"));
     say(summary.text());
 
-    let files = Files::outside_run(backend);
-    for archive in files.ls("/conversation_history").await?.items {
-        let text = files.read_text(&archive.path, 1 << 20).await?;
-        say(format!("\nArchived in {}:\n\n{}", archive.path, text.trim_end()));
+    for (path, archive) in thread.state().await?.state.get(&PRIVATE_FILES)?.iter() {
+        say(format!("\nArchived in {path}:\n\n{}", archive.as_text().unwrap_or_default().trim_end()));
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use deep_harness::backend::Backend;
-use deep_harness::middleware::{FileOperation, Filesystem, MemoryFiles, MemorySource, Skills};
+use deep_harness::middleware::{Filesystem, MemoryFiles, MemorySource, Skills};
 use serde::Deserialize;
 
 use super::Configure;
@@ -47,7 +47,6 @@ impl SkillOptions {
     pub(super) fn build(self, folders: Vec<SkillFolder>, files: Filesystem) -> Skills {
         Skills::new()
             .with_folders(files.backend().clone(), folders.into_iter().map(|folder| folder.0))
-            .with_file_filter(move |path| files.allows(FileOperation::Read, path))
             .set(self.heading, Skills::with_heading)
             .set(self.more_note, Skills::with_more_note)
             .set(self.budget, Skills::with_budget)

@@ -38,13 +38,12 @@ impl SubAgent {
         main_budget: Option<&Budget>,
         skills: impl FnOnce(Vec<SkillFolder>, Filesystem) -> Option<Skills>,
     ) -> Result<SubAgentSpec> {
-        let files = files.clone().set(self.permissions.clone(), Filesystem::with_permissions);
         let (model_limits, tool_limits) = self.limits.build();
         Ok(SubAgentSpec::new(self.name, self.description)
             .set(self.system_prompt, SubAgentSpec::system_prompt)
             .set(self.model.map(|spec| models.build(spec)).transpose()?, SubAgentSpec::model)
             .set(self.tools.map(ToolSet::flatten), SubAgentSpec::only_tools)
-            .set(skills(self.skills, files), SubAgentSpec::middleware)
+            .set(skills(self.skills, files.clone()), SubAgentSpec::middleware)
             .set(self.response_format.map(|format| format.0), SubAgentSpec::response_format)
             .set(model_limits, SubAgentSpec::middleware)
             .set(tool_limits, SubAgentSpec::middleware)

@@ -202,7 +202,7 @@ impl DeepAgentBuilder {
         self
     }
 
-    /// How long conversations are summarized, for sub-agents too. It gets the agent's backend for its archive.
+    /// How long conversations are summarized, for sub-agents too.
     pub fn summarization(self, summarization: Summarization) -> Self {
         Self { summarization, ..self }
     }

@@ -6,8 +6,8 @@ use deep_models::ChatModel;
 
 use super::{DeepAgentBuilder, Profile};
 use crate::middleware::{
-    FileOperation, Filesystem, Inheritance, Kind, MemoryFiles, ModelRetry, PatchToolCalls, Skills, SubAgent,
-    SubAgentSpec, SubAgents, Todos, build_declared,
+    Filesystem, Inheritance, Kind, MemoryFiles, ModelRetry, PatchToolCalls, Skills, SubAgent, SubAgentSpec,
+    SubAgents, Todos, build_declared,
 };
 use crate::text::listed;
 use crate::{Agent, AgentBuilder, BuildError, Middleware};
@@ -142,7 +142,7 @@ fn build_declared_agent(
         middleware.extend(filesystem_in(&deep.middleware));
     }
     let filesystem =
-        spec.permissions.iter().cloned().fold(deep.filesystem.clone(), Filesystem::with_permissions);
+        spec.permissions.iter().cloned().fold(deep.filesystem.clone(), Filesystem::with_permissions_first);
     let model = spec.model.as_ref().unwrap_or(&deep.model);
     let profile = profile_of(deep, model);
     let role =
@@ -186,8 +186,7 @@ fn assemble(
 }
 
 fn ordered_middleware(deep: &DeepAgentBuilder, role: &Role<'_>) -> Vec<Shared> {
-    let backend = role.filesystem.backend();
-    let mut summarization = deep.summarization.clone().with_default_backend(backend.clone());
+    let mut summarization = deep.summarization.clone();
     if let Some(tokens) = role.profile.context_window {
         summarization = summarization.with_default_context_window(tokens);
     }
@@ -202,11 +201,7 @@ fn ordered_middleware(deep: &DeepAgentBuilder, role: &Role<'_>) -> Vec<Shared> {
         Arc::new(PatchToolCalls::new()),
     ];
     if !role.skills.is_empty() {
-        let (skills, filesystem) =
-            (Skills::new().with_folders(backend.clone(), role.skills), role.filesystem.clone());
-        stack.push(Arc::new(
-            skills.with_file_filter(move |path| filesystem.allows(FileOperation::Read, path)),
-        ));
+        stack.push(Arc::new(Skills::new().with_folders(role.filesystem.backend().clone(), role.skills)));
     }
     stack.extend(role.more.iter().cloned());
 

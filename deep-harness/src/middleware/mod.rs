@@ -35,8 +35,9 @@ pub use self::async_subagents::{
 pub(crate) use self::budget::Accounts;
 pub use self::budget::{Allowance, Budget, Price};
 pub use self::context_editing::ContextEditing;
+pub(crate) use self::filesystem::{ArchiveFolder, HISTORY_FOLDER};
 pub use self::filesystem::{EvictedResult, FileLimits, FileOperation, Filesystem, FilesystemEvent};
-pub use self::filesystem::{Permission, PermissionMode};
+pub use self::filesystem::{PRIVATE_FILES, Permission, PermissionMode};
 pub use self::flow::{Flow, Jump};
 pub use self::from_fn::{
     FnMiddleware, after_agent, after_model, before_agent, before_model, wrap_model_call, wrap_tool_call,

@@ -200,7 +200,7 @@ async fn approval_rules_reach_them_and_they_go_on_in_place_with_their_files() {
 }
 
 #[tokio::test]
-async fn permissions_bind_them_unless_they_have_their_own() {
+async fn permissions_bind_them_besides_their_own() {
     let deny = |path| [Permission::deny([FileOperation::Write], [path])];
     let own = SubAgentSpec::new("own", "Has its own rules.").permissions(deny("/b"));
     let agent = Agent::deep(obedient()).permissions(deny("/a")).subagent(own).build().unwrap();
@@ -210,8 +210,8 @@ async fn permissions_bind_them_unless_they_have_their_own() {
         .await
         .unwrap()
         .state;
-    assert_eq!(texts(&state), ["PERMISSION_DENIED ok", "ok PERMISSION_DENIED"]);
-    assert_eq!(files(&state), ["/a=own", "/b=general"]);
+    assert_eq!(texts(&state), ["PERMISSION_DENIED ok", "PERMISSION_DENIED PERMISSION_DENIED"]);
+    assert_eq!(files(&state), ["/b=general"]);
 }
 
 #[tokio::test]
@@ -372,7 +372,7 @@ async fn an_update_while_one_waits_is_not_undone_by_its_merge() {
 }
 
 #[tokio::test]
-async fn siblings_archives_and_moved_results_come_back_without_a_conflict() {
+async fn their_archives_and_moved_results_stay_with_them() {
     let flood =
         Tool::new("flood", "Floods.", |args: Value, _| async move { Ok(format!("{args}\n").repeat(20_000)) });
     let summarizer = ScriptedModel::from_fn(|_| Ok(Message::assistant("S")));
@@ -384,8 +384,7 @@ async fn siblings_archives_and_moved_results_come_back_without_a_conflict() {
     let calls = json!([1, 1, 2].map(|n| task(json!([["flood", { "n": n }]]))));
     let state = agent.run(input(calls, &[])).await.unwrap().state;
     assert_eq!(codes(&state), ["ok"; 3]);
-    let count = |folder| state.get(&FILES).unwrap().keys().filter(|path| path.starts_with(folder)).count();
-    assert_eq!((count("/large_tool_results/"), count("/conversation_history/")), (2, 3));
+    assert_eq!(files(&state), [""; 0]);
 }
 
 const TEA: &str = "---\nname: tea\ndescription: Brews tea.\n---\nBoil water.";
@@ -418,6 +417,6 @@ async fn permissions_bind_use_skill_in_the_agent_and_in_them() {
         ("/s/secret/SKILL.md", &TEA.replace("tea", "secret")),
     ];
     let state = agent.run(input(json!(calls), &skills)).await.unwrap().state;
-    assert_eq!(codes(&state), ["ok", "PERMISSION_DENIED", "PERMISSION_DENIED", "ok"]);
-    assert_eq!(texts(&state)[3], "ok PERMISSION_DENIED PERMISSION_DENIED");
+    assert_eq!(codes(&state), ["ok", "PERMISSION_DENIED", "INVALID_ARGUMENTS", "ok"]);
+    assert_eq!(texts(&state)[3], "ok PERMISSION_DENIED INVALID_ARGUMENTS");
 }

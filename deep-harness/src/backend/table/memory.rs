@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use graph_core::Reducer;
 use graph_core::reducer::Merge;
+use graph_core::{Map, Reducer};
 use parking_lot::Mutex;
 
 use super::{FileData, Planned, Reach, Table, Tree, table_backend};
@@ -15,6 +15,13 @@ impl MemoryBackend {
     /// With no files.
     pub fn new() -> Self {
         Self::default()
+    }
+}
+
+/// With the files of a channel such as [`FILES`](super::FILES), whose contents are not copied.
+impl From<Map<FileData>> for MemoryBackend {
+    fn from(files: Map<FileData>) -> Self {
+        Self(Arc::new(Mutex::new(Tree(files))))
     }
 }
 

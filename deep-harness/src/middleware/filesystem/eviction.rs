@@ -1,15 +1,18 @@
-//! Moving a tool's result to a file when it would crowd the model's window.
+//! Moving a tool's result to a private file when it would crowd the model's window.
 
 use std::sync::Arc;
 
 use deep_models::{Block, ToolCall, estimate_tokens};
-use graph_core::{Channels, Context, Effect, NodeResult};
+use graph_core::{Channels, Context, Effect, NodeResult, Update};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{FileLimits, Settings};
+use super::private::{PRIVATE_FILES, RESULTS_FOLDER};
+use super::tools::GREP;
+use super::{FileLimits, Filesystem};
 use crate::ToolOutput;
-use crate::backend::{BackendResult, Files, VirtualPath};
+use crate::backend::{BackendResult, FileData, VirtualPath};
+use crate::middleware::AgentTools;
 
 /// What the [`Filesystem`](super::Filesystem) middleware reports, as custom events.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +32,7 @@ pub struct EvictedResult {
     pub tool: String,
     /// The call's id.
     pub call_id: String,
-    /// The file, which has all of its text.
+    /// The file in [`PRIVATE_FILES`], which has all of its text.
     pub path: VirtualPath,
     /// Its estimated tokens.
     pub tokens: usize,
@@ -39,57 +42,59 @@ pub struct EvictedResult {
     pub preview: String,
 }
 
+type Notice = dyn Fn(&EvictedResult) -> String + Send + Sync;
+
 #[derive(Clone)]
 pub(super) struct Eviction {
-    pub folder: String,
-    pub notice: Arc<dyn Fn(&EvictedResult) -> String + Send + Sync>,
+    pub folder: BackendResult<VirtualPath>,
+    pub notice: Option<Arc<Notice>>,
 }
 
 impl Default for Eviction {
     fn default() -> Self {
-        let notice = |EvictedResult { path, lines, preview, .. }: &EvictedResult| {
-            format!(
-                "This result is too large to show ({lines} lines), so all of it was saved to {path}\n\
-                 Search that file with grep, or read parts of it with read_file. Its start and end:\n\n{preview}"
-            )
-        };
-        Self { folder: "/large_tool_results".to_owned(), notice: Arc::new(notice) }
+        Self { folder: VirtualPath::new(RESULTS_FOLDER), notice: None }
     }
 }
 
-impl Eviction {
-    pub(super) fn folder(&self) -> BackendResult<VirtualPath> {
-        VirtualPath::new(&self.folder)
-    }
+fn default_notice(EvictedResult { path, lines, preview, .. }: &EvictedResult, has_grep: bool) -> String {
+    let advice = if has_grep { "Search that file with grep, or read" } else { "Read" };
+    format!(
+        "This result is too large to show ({lines} lines), so all of it was saved to {path}\n\
+         {advice} parts of it with read_file. Its start and end:\n\n{preview}"
+    )
 }
 
 pub(super) async fn evict_if_large(
-    settings: &Settings,
+    filesystem: &Filesystem,
     mut output: ToolOutput,
     call: &ToolCall,
-    state: &Arc<Channels>,
+    state: &Channels,
     context: &Context,
 ) -> NodeResult<ToolOutput> {
+    let settings = &filesystem.0;
     let tokens = output.content.iter().filter_map(Block::as_text).map(estimate_tokens).sum();
-    if settings.limits.evict_tokens.is_none_or(|limit| tokens <= limit) {
+    if settings.limits.evict_tokens.is_none_or(|limit| tokens <= limit) || !filesystem.can_read_back(context)
+    {
         return Ok(output);
     }
     let text = output.text();
-    let path = settings.eviction.folder()?.join(&file_name(call.id(), &text))?;
-    let save = |_| async {
-        let files = Files::new(settings.backend.clone(), context, state);
-        Ok(match files.write(&path, &text).await {
-            Ok(()) => Ok(context.save_update(&files.into_update())?),
-            Err(error) => Err(error),
-        })
+    // An id can recur, so the content's hash makes the name unique. A rerun gets the same name.
+    let (name_end, data) = (format!("{:016x}.txt", xxh3_64(text.as_bytes())), FileData::from(&*text));
+    // A repeated result shares one file, so it is stored once and its notices are equal.
+    let same =
+        state.get(&PRIVATE_FILES)?.iter().find(|(path, file)| path.ends_with(&name_end) && **file == data);
+    let path = match same {
+        Some((path, _)) => VirtualPath::new(path)?,
+        None => settings.eviction.folder.clone()?.join(&(name_start(call.id()) + &name_end))?,
     };
-    let update = match context.record(Effect::new("evict").request(&path), save).await? {
-        Ok(saved) => context.load_update(&saved)?,
-        Err(error) => {
-            tracing::warn!(%error, "a large tool result could not be saved, so it stays in the conversation");
-            return Ok(output);
-        }
+    let new =
+        same.is_none().then(|| Update::<Channels>::new().write(&PRIVATE_FILES, [(path.as_str(), data)]));
+    let save = |_| async { Ok(BackendResult::Ok(context.save_update(&new.unwrap_or_default())?)) };
+    // A stored thread can have a backend's failure in this entry, after which its result stayed.
+    let Ok(saved) = context.record(Effect::new("evict").request(&path), save).await? else {
+        return Ok(output);
     };
+    let update = context.load_update(&saved)?;
 
     let (tool, call_id, lines) = (call.name().to_owned(), call.id().to_owned(), text.lines().count());
     let evicted = EvictedResult {
@@ -101,19 +106,22 @@ pub(super) async fn evict_if_large(
         preview: preview(&text, lines, &settings.limits),
     };
     output.content.retain(|block| block.as_text().is_none());
-    output.content.insert(0, Block::Text((settings.eviction.notice)(&evicted)));
+    let notice = match &settings.eviction.notice {
+        Some(notice) => notice(&evicted),
+        None => default_notice(
+            &evicted,
+            AgentTools::of(context).is_some_and(|tools| filesystem.gives(GREP, tools)),
+        ),
+    };
+    output.content.insert(0, Block::Text(notice));
     context.emit(FilesystemEvent::Evicted(evicted)).await;
     Ok(output.with_update(update))
 }
 
-/// An id is any text and can recur, so the content's hash makes the name unique. A rerun gets the same name.
-fn file_name(call_id: &str, text: &str) -> String {
+/// What the name of a call's file starts with. An id is any text.
+pub(super) fn name_start(call_id: &str) -> String {
     let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
-    format!(
-        "{}-{:016x}.txt",
-        call_id.chars().take(40).map(safe).collect::<String>(),
-        xxh3_64(text.as_bytes())
-    )
+    call_id.chars().take(40).map(safe).chain(['-']).collect()
 }
 
 fn preview(text: &str, count: usize, limits: &FileLimits) -> String {

@@ -3,8 +3,10 @@
 mod eviction;
 mod limits;
 mod permissions;
+mod private;
 mod tools;
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -15,11 +17,13 @@ use graph_core::{ChannelSpec, Context, NodeResult};
 use self::eviction::Eviction;
 pub use self::eviction::{EvictedResult, FilesystemEvent};
 pub use self::limits::FileLimits;
-use self::permissions::Rules;
+use self::permissions::{Access, Rules};
 pub use self::permissions::{FileOperation, Permission, PermissionMode};
-use self::tools::{Definition, EXECUTE, TOOLS};
-use crate::backend::{Backend, VirtualPath};
-use crate::middleware::{NextTool, ToolRequest};
+pub use self::private::PRIVATE_FILES;
+pub(crate) use self::private::{ArchiveFolder, HISTORY_FOLDER};
+use self::tools::{Definition, EXECUTE, READ_FILE, TOOLS, caps_its_results};
+use crate::backend::{Backend, BackendResult, Files, VirtualPath};
+use crate::middleware::{AgentTools, NextTool, Setup, ToolRequest};
 use crate::{ApprovalRule, BuildError, Middleware, Tool, ToolOutput};
 
 const INSTRUCTIONS: &str = "## Files
@@ -31,7 +35,8 @@ const SHELL_INSTRUCTIONS: &str = " Commands start in the workspace's root, so th
 `/src/a.py` is `src/a.py` in a command.";
 
 /// Adds the tools `ls`, `read_file`, `write_file`, `edit_file`, `delete`, `glob` and `grep`, and `execute` if the
-/// backend can. It also moves any other tool's result to a file when that is too large. It is cheap to clone.
+/// backend can. It also moves any other tool's result to one of the [`PRIVATE_FILES`] when that is too large, if the
+/// agent has `read_file`. It is cheap to clone.
 ///
 /// ```
 /// use deep_harness::Agent;
@@ -76,6 +81,14 @@ impl Filesystem {
         }))
     }
 
+    /// That of the agent that a hook or a tool runs in, if that agent has one.
+    pub fn of(context: &Context) -> Option<&Self> {
+        context
+            .attached_by()
+            .find(|(graph, _)| *graph == context.namespace())
+            .map(|(_, filesystem)| filesystem)
+    }
+
     /// Its backend, for other middleware to share.
     pub fn backend(&self) -> &Arc<dyn Backend> {
         &self.0.backend
@@ -103,7 +116,7 @@ impl Filesystem {
 
     /// Replaces its permissions. The first that matches decides, and where none does the call is allowed.
     ///
-    /// They bind these tools, and not other users of the backend.
+    /// They bind these tools, and the agent's skills and memory files.
     pub fn with_permissions(self, permissions: impl IntoIterator<Item = Permission>) -> Self {
         self.set(|settings| settings.rules = Arc::new(Rules::new(permissions)))
     }
@@ -113,15 +126,25 @@ impl Filesystem {
         self.0.rules.for_file(operation, file) == PermissionMode::Allow
     }
 
+    /// Whether its permissions allow reading a file with no approval, both by this path and by where its links lead.
+    pub async fn allows_reading(&self, files: &Files, file: &VirtualPath) -> BackendResult<bool> {
+        Ok(self.0.rules.judge(files, Access::ReadFile, file).await?.mode == PermissionMode::Allow)
+    }
+
+    /// Whether the agent that `context` is in has this middleware's `read_file`, and so can read [`PRIVATE_FILES`].
+    pub fn can_read_back(&self, context: &Context) -> bool {
+        AgentTools::of(context).is_some_and(|tools| self.gives(READ_FILE, tools))
+    }
+
     /// Accepts that a command can reach any file, whatever the permissions say. Without this, having both
     /// permissions and `execute` is a mistake.
     pub fn allow_unguarded_execute(self) -> Self {
         self.set(|settings| settings.unguarded_execute = true)
     }
 
-    /// Sets the folder that large results are moved to. The default is `/large_tool_results`.
+    /// Sets the folder in which the file tools show large results. The default is `/large_tool_results`.
     pub fn with_eviction_folder(self, folder: impl Into<String>) -> Self {
-        self.set(|settings| settings.eviction.folder = folder.into())
+        self.set(|settings| settings.eviction.folder = VirtualPath::new(&folder.into()))
     }
 
     /// Replaces the text that the model gets in the place of a large result.
@@ -129,11 +152,19 @@ impl Filesystem {
         self,
         notice: impl Fn(&EvictedResult) -> String + Send + Sync + 'static,
     ) -> Self {
-        self.set(|settings| settings.eviction.notice = Arc::new(notice))
+        self.set(|settings| settings.eviction.notice = Some(Arc::new(notice)))
     }
 
     pub(crate) fn with_backend(self, backend: impl Backend) -> Self {
         self.set(|settings| settings.backend = Arc::new(backend))
+    }
+
+    /// For a sub-agent: its own rules come first, and these decide the rest. An empty list means no rules at all.
+    pub(crate) fn with_permissions_first(self, permissions: Vec<Permission>) -> Self {
+        if permissions.is_empty() {
+            return self.with_permissions([]);
+        }
+        self.set(|settings| settings.rules = Arc::new(Rules::new(permissions).before(&settings.rules)))
     }
 
     pub(crate) fn has_restrictions(&self) -> bool {
@@ -152,8 +183,13 @@ impl Filesystem {
         })
     }
 
-    fn offers_execute(&self) -> bool {
-        self.offered().any(|tool| tool.name == EXECUTE)
+    fn offers(&self, name: &str) -> bool {
+        self.offered().any(|tool| tool.name == name)
+    }
+
+    /// Whether the agent has this tool of ours. It may have left it out, or have another of that name.
+    fn gives(&self, name: &str, tools: &AgentTools) -> bool {
+        self.offers(name) && tools.has(name)
     }
 }
 
@@ -164,18 +200,31 @@ impl Middleware for Filesystem {
     }
 
     fn channels(&self) -> Vec<ChannelSpec> {
-        self.0.backend.channels()
+        self.0.backend.channels().into_iter().chain([PRIVATE_FILES.spec()]).collect()
     }
 
     fn tools(&self) -> Vec<Tool> {
         self.offered().map(|tool| tool.build(&self.0)).collect()
     }
 
-    fn instructions(&self) -> Option<String> {
-        let notes = self.0.backend.shell_notes().map(|notes| format!(" {notes}"));
-        let shell = if self.offers_execute() { notes.as_deref().unwrap_or(SHELL_INSTRUCTIONS) } else { "" };
-        let default = || self.offered().next().map(|_| format!("{INSTRUCTIONS}{shell}"));
-        self.0.instructions.clone().or_else(default)
+    fn setup(&self, setup: &mut Setup) {
+        let Settings { backend, instructions, rules, unguarded_execute, .. } = &*self.0;
+        let has_shell = self.gives(EXECUTE, setup.tools());
+        if has_shell && !backend.can_execute() {
+            setup.mistake("`execute` is listed, but the backend cannot run commands");
+        } else if has_shell && rules.restrict() && !unguarded_execute {
+            let remedy = "leave that tool out, or accept this with `allow_unguarded_execute`";
+            setup.mistake(format!("permissions do not bind `execute`, which can reach any file; {remedy}"));
+        }
+        if self.offered().any(|tool| setup.tools().has(tool.name)) {
+            let notes = backend.shell_notes().map(|notes| format!(" {notes}"));
+            let shell = if has_shell { notes.as_deref().unwrap_or(SHELL_INSTRUCTIONS) } else { "" };
+            setup.add_instructions(instructions.clone().unwrap_or_else(|| format!("{INSTRUCTIONS}{shell}")));
+        }
+    }
+
+    fn attachments(&self) -> Vec<Arc<dyn Any + Send + Sync>> {
+        vec![Arc::new(self.clone())]
     }
 
     fn approval_rules(&self) -> Vec<ApprovalRule> {
@@ -187,22 +236,16 @@ impl Middleware for Filesystem {
     }
 
     fn validate(&self) -> Result<(), BuildError> {
-        let Settings { backend, tools, descriptions, limits, rules, eviction, .. } = &*self.0;
+        let Settings { tools, descriptions, limits, rules, eviction, .. } = &*self.0;
         let mut mistakes = [rules.mistakes(), &limits.mistakes()].concat();
         mistakes.extend(
-            eviction.folder().err().map(|error| format!("the eviction folder is not valid: {error}")),
+            eviction.folder.as_ref().err().map(|error| format!("the eviction folder is not valid: {error}")),
         );
         let known: Vec<_> = TOOLS.iter().map(|tool| tool.name).collect();
         for name in
             tools.iter().flatten().chain(descriptions.keys()).filter(|name| !known.contains(&name.as_str()))
         {
             mistakes.push(format!("there is no file tool `{name}`; they are {}", known.join(", ")));
-        }
-        if self.offers_execute() && !backend.can_execute() {
-            mistakes.push("`execute` is listed, but the backend cannot run commands".to_owned());
-        } else if self.offers_execute() && rules.restrict() && !self.0.unguarded_execute {
-            let remedy = "leave that tool out, or accept this with `allow_unguarded_execute`";
-            mistakes.push(format!("permissions do not bind `execute`, which can reach any file; {remedy}"));
         }
         BuildError::unless_empty(mistakes)
     }
@@ -213,13 +256,15 @@ impl Middleware for Filesystem {
         context: &Context,
         next: NextTool,
     ) -> NodeResult<ToolOutput> {
-        // These cap their own results, and moving a read to a file would only call for another read.
-        if request.call.name() != EXECUTE && self.offered().any(|tool| tool.name == request.call.name()) {
+        let name = request.call.name();
+        // Moving a read to a file would only call for another read, and a caller could not read a moved answer.
+        let tool = request.substitute.as_ref().or_else(|| next.tool(name));
+        if (caps_its_results(name) && self.offers(name)) || tool.is_some_and(|tool| tool.returns_directly) {
             return next.run(request).await;
         }
         let (call, state) = (request.call.clone(), request.state.clone());
         let output = next.run(request).await?;
-        eviction::evict_if_large(&self.0, output, &call, &state, context).await
+        eviction::evict_if_large(self, output, &call, &state, context).await
     }
 }
 

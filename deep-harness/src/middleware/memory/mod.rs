@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::source::MemorySource;
 use crate::backend::{Backend, Files, VirtualPath};
-use crate::middleware::{Flow, ModelCall, ModelReply, NextModel};
+use crate::middleware::{Filesystem, Flow, ModelCall, ModelReply, NextModel};
 use crate::replay::record_wording;
-use crate::{BuildError, Middleware, Tool, ToolContext, ToolError, ToolOutput};
+use crate::{BuildError, Middleware, Origin, Scrubbers, Tool, ToolContext, ToolError, ToolOutput};
 
 /// Its part of the system prompt, as of the start of the run.
 const MEMORY: Channel<KeepLast<Text>> = Channel::new("memory").private();
@@ -38,7 +38,7 @@ add to its end.";
 #[serde(tag = "type")]
 #[non_exhaustive]
 pub enum MemoryEvent {
-    /// A file is there but could not be read, so the run goes on without it.
+    /// A file could not or may not be read, so the run goes on without it.
     #[serde(rename = "memory_skipped")]
     #[non_exhaustive]
     Skipped {
@@ -124,9 +124,14 @@ impl MemoryFiles {
     }
 
     async fn load(&self, state: &Arc<Channels>, context: &Context) -> (Text, Vec<MemoryEvent>) {
-        let (mut texts, mut skipped) = (Vec::new(), Vec::new());
+        let (mut sources, mut texts, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
         for source in &self.sources {
             let files = Files::new(source.backend.clone(), context, state);
+            if let Err(reason) = check_permissions(source, &files, context).await {
+                skipped.push(MemoryEvent::Skipped { path: source.label(), reason });
+                continue;
+            }
+            sources.push(source);
             texts.push(match source.read(&files, self.max_bytes).await {
                 Ok(text) if text.is_empty() => {
                     let misnamed = files.misnamed(&source.path).await;
@@ -136,7 +141,15 @@ impl MemoryFiles {
                     );
                     text
                 }
-                Ok(text) => source::for_prompt(&text),
+                Ok(text) => {
+                    let mut text = source::for_prompt(&text);
+                    if Scrubbers::of(context, Origin::ToolResult).text(&mut text).is_err() {
+                        let reason = "it has personal data that a rule blocks";
+                        skipped.push(MemoryEvent::Skipped { path: source.label(), reason: reason.into() });
+                        text = format!("[This file is left out: {reason}.]");
+                    }
+                    text
+                }
                 Err(error) => {
                     skipped.push(MemoryEvent::Skipped { path: source.label(), reason: error.to_string() });
                     format!("[This file could not be read. {error}]")
@@ -145,9 +158,8 @@ impl MemoryFiles {
         }
         // An empty file is worth showing only as the place to write to.
         let all_empty = texts.iter().all(String::is_empty);
-        let shown = self
-            .sources
-            .iter()
+        let shown = sources
+            .into_iter()
             .zip(texts)
             .filter(|(source, text)| all_empty || source.has_tool || !text.is_empty());
         let sections = shown.map(|(source, text)| {
@@ -163,6 +175,17 @@ impl MemoryFiles {
 impl Default for MemoryFiles {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+/// The agent's permissions bind a file that it knows by its path and edits with its file tools.
+async fn check_permissions(source: &MemorySource, files: &Files, context: &Context) -> Result<(), String> {
+    let filesystem = Filesystem::of(context).filter(|_| !source.has_tool && source.label.is_none());
+    let (Some(filesystem), Ok(path)) = (filesystem, VirtualPath::new(&source.path)) else { return Ok(()) };
+    match filesystem.allows_reading(files, &path).await {
+        Ok(true) => Ok(()),
+        Ok(false) => Err("the agent's permissions keep it from this file; allow reading it".to_owned()),
+        Err(error) => Err(error.to_string()),
     }
 }
 

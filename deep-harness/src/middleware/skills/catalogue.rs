@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use deep_models::estimate_tokens;
-use graph_core::Text;
+use graph_core::{Context, Text};
 use serde::{Deserialize, Serialize};
 
-use super::SkillEvent;
 use super::front_matter::{self, FrontMatter, one_line};
+use super::{SkillEvent, Skills};
 use crate::backend::BackendErrorKind::{NotDirectory, NotFound};
 use crate::backend::{BackendError, EntryKind, Files, VirtualPath};
+use crate::{Origin, Scrubbers};
 
 pub(super) const FILE_NAME: &str = "SKILL.md";
 /// The limits of the Agent Skills specification. Going over them only warns.
@@ -55,7 +56,14 @@ pub(super) struct Discovery {
 }
 
 impl Discovery {
-    pub(super) async fn scan(&mut self, files: &Files, source: usize, root: &str, max_bytes: u64) {
+    pub(super) async fn scan(
+        &mut self,
+        settings: &Skills,
+        files: &Files,
+        source: usize,
+        root: &str,
+        context: &Context,
+    ) {
         let is_absent = |error: &BackendError| matches!(error.kind(), NotFound | NotDirectory);
         let found = match files.ls(root).await {
             Ok(found) => found,
@@ -67,13 +75,25 @@ impl Discovery {
         }
         for entry in found.items {
             let path = format!("{}/{FILE_NAME}", entry.path);
+            let file = entry.path.join(FILE_NAME).ok().filter(|_| entry.kind != EntryKind::File);
+            let allowed = settings.may_read(files, file.as_ref().unwrap_or(&entry.path), context).await;
+            // Not even a fault is reported, since that would name it.
+            if allowed == Ok(false) {
+                continue;
+            }
+            let read = async {
+                allowed?;
+                files.read_text(&path, settings.max_bytes).await
+            };
             match entry.kind {
-                EntryKind::Directory => match files.read_text(&path, max_bytes).await {
-                    Ok(text) => {
-                        self.add(&text, entry.path, source).unwrap_or_else(|reason| self.skip(&path, reason))
-                    }
+                EntryKind::Directory => match read.await {
+                    Ok(text) => self
+                        .add(&text, entry.path, source, context)
+                        .unwrap_or_else(|reason| self.skip(&path, reason)),
                     Err(error) if is_absent(&error) => {
-                        if let Some((other, remedy)) = files.misnamed(&path).await {
+                        if let Some((other, remedy)) = files.misnamed(&path).await
+                            && settings.may_read(files, &other, context).await == Ok(true)
+                        {
                             self.skip(other.as_str(), remedy);
                         }
                     }
@@ -93,15 +113,27 @@ impl Discovery {
         }
     }
 
-    fn add(&mut self, file: &str, folder: VirtualPath, source: usize) -> Result<(), String> {
+    fn add(
+        &mut self,
+        file: &str,
+        folder: VirtualPath,
+        source: usize,
+        context: &Context,
+    ) -> Result<(), String> {
         let file = front_matter::with_lf(file);
         let front = FrontMatter::parse(front_matter::split(&file)?.0)?;
         let given = |text: &Option<String>| text.as_deref().map(one_line).filter(|text| !text.is_empty());
+        // After parsing, since a mask could break the YAML.
+        let scrubbed = |mut text: String| {
+            let allowed = Scrubbers::of(context, Origin::ToolResult).text(&mut text);
+            allowed.map(|_| text).map_err(|_| "it has personal data that a rule blocks")
+        };
         let description =
             given(&front.description).ok_or("it has no `description`; say there when to use it")?;
+        let (description, keywords) = (scrubbed(description)?, scrubbed(front.keywords().join(", "))?.into());
         let path = format!("{folder}/{FILE_NAME}");
 
-        let name = given(&front.name).unwrap_or_else(|| {
+        let name = given(&front.name).map(scrubbed).transpose()?.unwrap_or_else(|| {
             self.warn(&path, "it has no `name`, so it goes by its folder's");
             folder.name().to_owned()
         });
@@ -116,7 +148,6 @@ impl Discovery {
             self.warn(&path, "its description is over 1,024 characters, and only those are listed");
         }
 
-        let keywords = front.keywords().join(", ").into();
         let skill = Skill { name: name.into(), description: description.into(), keywords, folder, source };
         // That a later source wins is how a project overrides a user's skill. Within one, it is a slip.
         if let Some(loser) =

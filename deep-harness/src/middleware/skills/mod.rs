@@ -14,8 +14,8 @@ use graph_core::{Channel, ChannelSpec, Channels, Context, List, NodeResult, Text
 use serde::{Deserialize, Serialize};
 
 use self::catalogue::{Discovery, Skill};
-use crate::backend::{Backend, Files, VirtualPath};
-use crate::middleware::{Flow, ModelCall, ModelReply, NextModel};
+use crate::backend::{Backend, BackendResult, Files, VirtualPath};
+use crate::middleware::{AgentTools, Filesystem, Flow, ModelCall, ModelReply, NextModel};
 use crate::replay::record_wording;
 use crate::{BuildError, Middleware, Tool};
 
@@ -26,6 +26,12 @@ const INSTRUCTIONS: &str = "## Skills
 A skill holds instructions for one kind of task. When a task matches a description below, load that skill with \
 `use_skill` before you start, and follow it. A description is not enough to work from. Leave the other skills \
 unloaded.";
+/// For an agent that has no `use_skill`.
+const READING_INSTRUCTIONS: &str = "## Skills
+
+A skill holds instructions for one kind of task. When a task matches a description below, read that skill's file \
+before you start, and follow it. A description is not enough to work from. Leave the other skills unread.";
+const USE_SKILL: &str = "use_skill";
 const MORE: &str =
     "{count} more are not listed. To search them, call `use_skill` with a keyword as the name.";
 const DESCRIPTION: &str = "Load a skill's instructions by its name, or one of the files that come with it.";
@@ -69,7 +75,8 @@ type PathFilter = dyn Fn(&VirtualPath) -> bool + Send + Sync;
 /// Lists skills in the system prompt, and adds the tool `use_skill`, which loads one.
 ///
 /// A skill is `<source>/<name>/SKILL.md`, with a `name` and a `description` in YAML front matter. Each run looks
-/// for them again. Of two with one name, the later source's wins.
+/// for them again. Of two with one name, the later source's wins. One that the agent's permissions keep it from reading
+/// is left out.
 ///
 /// ```
 /// use deep_harness::backend::{FILES, FileData, StateBackend};
@@ -94,7 +101,7 @@ pub struct Skills {
     max_bytes: u64,
     part_bytes: usize,
     may_read: Option<Arc<PathFilter>>,
-    instructions: String,
+    instructions: Option<String>,
     more: String,
     description: String,
     heading: String,
@@ -109,7 +116,7 @@ impl Skills {
             max_bytes: 10 << 20,
             part_bytes: 60_000,
             may_read: None,
-            instructions: INSTRUCTIONS.to_owned(),
+            instructions: None,
             more: MORE.to_owned(),
             description: DESCRIPTION.to_owned(),
             heading: HEADING.to_owned(),
@@ -143,15 +150,17 @@ impl Skills {
         Self { part_bytes, ..self }
     }
 
-    /// Which files `use_skill` may read, SKILL.md included, such as those that the agent's permissions allow. It is
-    /// asked about a path and about where its links lead. No bundled file outside a skill's folder is read in any case.
+    /// Which files it may read, in the place of those that the agent's permissions allow unasked. A skill whose SKILL.md
+    /// it may not read is not listed. It is asked about a path and about where its links lead.
+    ///
+    /// No bundled file outside a skill's folder is read in any case.
     pub fn with_file_filter(self, may_read: impl Fn(&VirtualPath) -> bool + Send + Sync + 'static) -> Self {
         Self { may_read: Some(Arc::new(may_read)), ..self }
     }
 
     /// Replaces the text before the list.
     pub fn with_instructions(self, instructions: impl Into<String>) -> Self {
-        Self { instructions: instructions.into(), ..self }
+        Self { instructions: Some(instructions.into()), ..self }
     }
 
     /// Replaces the text after a list that leaves skills out. `{count}` stands for their number.
@@ -169,20 +178,43 @@ impl Skills {
         Self { heading: text.into(), ..self }
     }
 
+    async fn may_read(&self, files: &Files, path: &VirtualPath, context: &Context) -> BackendResult<bool> {
+        match (&self.may_read, Filesystem::of(context)) {
+            (Some(may_read), _) => Ok(may_read(path) && may_read(&files.resolve(path).await?)),
+            (None, Some(filesystem)) => filesystem.allows_reading(files, path).await,
+            (None, None) => Ok(true),
+        }
+    }
+
+    /// The text before the list. `None` if the agent has no way to load a skill.
+    fn instructions_for(&self, context: &Context) -> Option<&str> {
+        let has = |tool| has_tool(context, tool);
+        let default = if has(USE_SKILL) { INSTRUCTIONS } else { READING_INSTRUCTIONS };
+        (has(USE_SKILL) || has("read_file")).then(|| self.instructions.as_deref().unwrap_or(default))
+    }
+
     async fn load(&self, state: &Arc<Channels>, context: &Context) -> (Catalogue, Vec<SkillEvent>) {
+        let Some(instructions) = self.instructions_for(context) else { return Default::default() };
         let mut found = Discovery::default();
         for (index, (backend, folder)) in self.sources.iter().enumerate() {
-            found.scan(&Files::new(backend.clone(), context, state), index, folder, self.max_bytes).await;
+            found.scan(self, &Files::new(backend.clone(), context, state), index, folder, context).await;
         }
         if found.skills.is_empty() {
             return (Catalogue::default(), found.events);
         }
         let (listing, left_out) = catalogue::list(&Vec::from_iter(found.skills.values()), self.budget);
-        let more =
-            if left_out > 0 { self.more.replace("{count}", &left_out.to_string()) } else { String::new() };
-        let prompt = format!("{}\n\n{listing}{more}", self.instructions).trim().into();
+        let more = if left_out > 0 && has_tool(context, USE_SKILL) {
+            self.more.replace("{count}", &left_out.to_string())
+        } else {
+            String::new()
+        };
+        let prompt = format!("{instructions}\n\n{listing}{more}").trim().into();
         (Catalogue { skills: found.skills.into_values().collect(), prompt }, found.events)
     }
+}
+
+fn has_tool(context: &Context, name: &str) -> bool {
+    AgentTools::of(context).is_some_and(|tools| tools.has(name))
 }
 
 impl Default for Skills {
@@ -211,7 +243,7 @@ impl Middleware for Skills {
     fn tools(&self) -> Vec<Tool> {
         let settings = Arc::new(self.clone());
         let run = move |arguments, context| tool::use_skill(settings.clone(), arguments, context);
-        vec![Tool::new("use_skill", &self.description, run).read_only()]
+        vec![Tool::new(USE_SKILL, &self.description, run).read_only()]
     }
 
     fn added_tokens(&self, state: &Channels) -> usize {
@@ -230,7 +262,8 @@ impl Middleware for Skills {
     async fn before_agent(&self, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
         let known = state.get(&SKILLS)?;
         let folders: Vec<_> = self.sources.iter().map(|(_, folder)| &**folder).collect();
-        let wording = format!("{}\n{}\n{}", self.instructions, self.more, folders.join("\n"));
+        let instructions = self.instructions_for(context).unwrap_or_default();
+        let wording = format!("{instructions}\n{}\n{}", self.more, folders.join("\n"));
         record_wording(context, "the skills' part of the prompt", &wording).await?;
         // Only a change is journalled, so a thread does not store the catalogue once for each run.
         let read = |_| async {

@@ -40,7 +40,7 @@ pub(super) async fn use_skill(
     let path = folder.join(file.strip_prefix(&format!("{folder}/")).unwrap_or(file))?;
     let is_body = path == folder.join(FILE_NAME)?;
     let target = files.resolve(&path).await?;
-    let is_allowed = settings.may_read.as_ref().is_none_or(|may_read| may_read(&path) && may_read(&target));
+    let is_allowed = settings.may_read(&files, &path, &context).await?;
     // SKILL.md itself may be a link to elsewhere, as those who keep one copy of a skill make it.
     if !is_allowed || !(is_body || target.starts_with(&files.resolve(folder).await?)) {
         let message = format!("{path} cannot be read as a file of this skill.");

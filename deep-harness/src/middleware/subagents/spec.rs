@@ -11,8 +11,10 @@ use crate::{AgentBuilder, ApprovalRule, Middleware, Tool};
 
 /// A declared sub-agent: an agent like its parent, with a conversation of its own and no `task` tool.
 ///
-/// It has the parent's model, tools, permissions and approval rules unless it sets its own, which then replace
-/// the parent's. It shares the parent's files. It does not get the parent's prompt, memory or skills, and of
+/// It has the parent's model, tools and approval rules unless it sets its own, which then replace the parent's. It
+/// shares the parent's files, under the parent's [permissions](Self::permissions).
+///
+/// It does not get the parent's prompt, memory or skills, and of
 /// its middleware only what [is inherited](Middleware::is_inherited), such as limits and retries.
 #[derive(Clone)]
 #[must_use]
@@ -100,7 +102,8 @@ impl SubAgentSpec {
         self
     }
 
-    /// Its own rules for the file tools, in the place of the parent's.
+    /// Its own rules for the file tools. The parent's decide what none of these matches, so it takes an `allow` to
+    /// reach what the parent may not. With an empty list it has no rules at all.
     pub fn permissions(self, permissions: impl IntoIterator<Item = Permission>) -> Self {
         Self { permissions: Some(permissions.into_iter().collect()), ..self }
     }

@@ -10,8 +10,8 @@ use super::summarizer::{Summarizer, is_overflow};
 use super::summary::{SUMMARY, Summary};
 use super::{Size, Summarization, SummarizationEvent, transcript};
 use crate::ToolError;
-use crate::backend::{Files, VirtualPath};
-use crate::middleware::{ModelCall, ModelReply, NextModel};
+use crate::backend::{FileData, Files, VirtualPath};
+use crate::middleware::{Filesystem, ModelCall, ModelReply, NextModel, PRIVATE_FILES};
 use crate::replay::{keeping_causes, record_wording};
 
 pub(super) struct Compaction<'a> {
@@ -221,17 +221,28 @@ impl<'a> Compaction<'a> {
     /// Puts `text` in the archive and gives its path. The state has the text too, so a failure only warns.
     async fn save(&mut self, name: &str, text: String) -> NodeResult<Option<String>> {
         let Self { settings, context, .. } = *self;
-        let Some(backend) = &settings.backend else { return Ok(None) };
-        let path = VirtualPath::new(&settings.folder)?.join(&format!("{name}.md"))?;
+        let is_readable = Filesystem::of(context).is_some_and(|files| files.can_read_back(context));
+        if !is_readable && settings.backend.is_none() {
+            return Ok(None);
+        }
+        let (state, path) =
+            (&self.call.state, VirtualPath::new(&settings.folder)?.join(&format!("{name}.md"))?);
         let write = |_| async {
-            let files = Files::new(backend.clone(), context, &self.call.state);
-            let written = files.write(&path, &text).await;
-            Ok((written, context.save_update(&files.into_update())?))
+            let (mut written, mut update) = (Ok(()), Update::new());
+            if let Some(backend) = &settings.backend {
+                let files = Files::new(backend.clone(), context, state);
+                (written, update) = (files.write(&path, &text).await, files.into_update());
+            }
+            // A result that does not fit comes here again at each turn.
+            if is_readable && !state.get(&PRIVATE_FILES)?.contains_key(path.as_str()) {
+                update = update.write(&PRIVATE_FILES, [(path.as_str(), FileData::from(&*text))]);
+            }
+            Ok((written, context.save_update(&update)?))
         };
         let (written, update) = context.record(Effect::new("archive").request(&path), write).await?;
         self.write(context.load_update(&update)?);
         let written = written.inspect_err(|error| tracing::warn!(%error, "the archive could not be written"));
-        Ok(written.ok().map(|()| path.to_string()))
+        Ok((is_readable || written.is_ok()).then(|| path.to_string()))
     }
 
     fn with_archive_note(&self, text: &str, path: Option<&str>) -> String {

@@ -9,6 +9,7 @@ mod summarizer;
 mod summary;
 mod transcript;
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ pub use self::size::{Size, Trigger};
 use self::summary::SUMMARY;
 pub use self::summary::Summary;
 use crate::backend::{Backend, VirtualPath};
-use crate::middleware::{ModelCall, ModelReply, ModelRetry, NextModel};
+use crate::middleware::{ArchiveFolder, HISTORY_FOLDER, ModelCall, ModelReply, ModelRetry, NextModel};
 use crate::{BuildError, MESSAGES, Middleware, conversation};
 
 const INTRODUCTION: &str = "The earlier part of this conversation was replaced by the summary below. Carry on \
@@ -33,6 +34,9 @@ const ARCHIVE_NOTE: &str = "The full text is in {path}; look there if you need a
 const RESULT_NOTE: &str = "The middle of this result is left out, since it does not fit in the context window. Ask for less at a time.";
 
 /// Sends the model a summary in the place of the older part of a long conversation. The state keeps every message.
+///
+/// An agent that has [`Filesystem`](super::Filesystem)'s `read_file` is told where to read the messages that were left
+/// out: in its [`PRIVATE_FILES`](super::PRIVATE_FILES).
 ///
 /// It also shortens the long arguments of old calls, and when the provider says that a request is too large, it
 /// makes the request smaller and tries again. It reports all of this as [`SummarizationEvent`]s.
@@ -80,7 +84,7 @@ pub struct Summarization {
 }
 
 impl Summarization {
-    /// With the defaults, and no archive.
+    /// With the defaults.
     pub fn new() -> Self {
         Self {
             trigger: None,
@@ -95,7 +99,7 @@ impl Summarization {
             retry: None,
             overflow_retries: 3,
             backend: None,
-            folder: "/conversation_history".to_owned(),
+            folder: HISTORY_FOLDER.to_owned(),
             arguments: ArgumentTruncation::new(),
             prompt: summarizer::PROMPT.to_owned(),
             introduction: INTRODUCTION.to_owned(),
@@ -177,17 +181,13 @@ impl Summarization {
         Self { overflow_retries: retries, ..self }
     }
 
-    /// Saves what is left out of requests, and tells the model where.
+    /// Also saves what is left out of requests in a backend, for tools or programs of your own, and tells the model
+    /// where. That copy is not deleted with the thread.
     pub fn with_backend(self, backend: impl Backend) -> Self {
         Self { backend: Some(Arc::new(backend)), ..self }
     }
 
-    /// As [`with_backend`](Self::with_backend), unless it has one.
-    pub(crate) fn with_default_backend(self, backend: impl Backend) -> Self {
-        if self.backend.is_some() { self } else { self.with_backend(backend) }
-    }
-
-    /// The archive's folder in the backend. The default is `/conversation_history`.
+    /// The archive's folder. The default is `/conversation_history`.
     pub fn with_archive_folder(self, folder: impl Into<String>) -> Self {
         Self { folder: folder.into(), ..self }
     }
@@ -248,6 +248,13 @@ impl Middleware for Summarization {
     fn channels(&self) -> Vec<ChannelSpec> {
         let of_backend = self.backend.iter().flat_map(|backend| backend.channels());
         of_backend.chain([SUMMARY.spec(), TRUNCATED.spec()]).collect()
+    }
+
+    fn attachments(&self) -> Vec<Arc<dyn Any + Send + Sync>> {
+        VirtualPath::new(&self.folder)
+            .into_iter()
+            .map(|folder| Arc::new(ArchiveFolder(folder)) as _)
+            .collect()
     }
 
     fn needs_store(&self) -> bool {

@@ -1,5 +1,5 @@
-use deep_harness::backend::{FILES, StateBackend};
-use deep_harness::middleware::{Filesystem, FilesystemEvent};
+use deep_harness::backend::StateBackend;
+use deep_harness::middleware::{Filesystem, FilesystemEvent, PRIVATE_FILES};
 use deep_harness::{Agent, Tool};
 use deep_models::{Message, ScriptedModel, ToolCall};
 use graph_checkpoint::Memory;
@@ -7,7 +7,7 @@ use graph_core::event::{EventKind, Modes};
 use serde_json::{Value, json};
 
 use super::tools::Echo;
-use super::{grep, play};
+use super::{grep, ls};
 use crate::stage::{calling, one_turn, texts};
 
 fn agent(model: ScriptedModel, files: Filesystem) -> Agent {
@@ -29,20 +29,22 @@ async fn large_results_get_files_of_their_own_whatever_the_call_id() {
     let replies = [
         say(rows("one")),
         say(rows("two")),
+        say(rows("two")),
         calling([grep("one-04500", "/large_tool_results")]),
         Message::assistant("done"),
     ];
     let agent = agent(ScriptedModel::new(replies), Filesystem::new(StateBackend::new()));
-    let state = agent.thread("t").run(Agent::input("go")).await.unwrap().state;
+    agent.thread("t").run(Agent::input("go")).await.unwrap();
+    let state = agent.thread("t").state().await.unwrap().state;
 
-    let (files, texts) = (state.get(&FILES).unwrap(), texts(&state));
+    let (files, texts) = (state.get(&PRIVATE_FILES).unwrap(), texts(&state));
     assert_eq!(files.len(), 2);
     for (text, mark) in texts.iter().zip(["one", "two"]) {
         let path = text.split_whitespace().find(|word| word.starts_with("/large_tool_results/")).unwrap();
         assert_eq!(files.get(path).unwrap().as_text().unwrap(), rows(mark));
         assert!(text.contains(&format!("{mark}-00005\n[8990 lines left out]\n{mark}-08996")), "{text}");
     }
-    assert!(texts[2].ends_with("4500: one-04500"), "{}", texts[2]);
+    assert!(texts[3].ends_with("4500: one-04500"), "{}", texts[3]);
 }
 
 #[tokio::test]
@@ -65,8 +67,11 @@ async fn the_threshold_is_in_tokens_and_a_move_is_an_event() {
 }
 
 #[tokio::test]
-async fn a_result_that_cannot_be_saved_stays() {
-    let command = "x".repeat(100_000);
-    let (codes, texts) = play(Filesystem::new(Echo), [("execute", json!({ "command": command }))]).await;
-    assert!(codes == ["ok"] && texts[0].starts_with(&command));
+async fn a_repeated_result_has_the_same_notice_even_where_the_backend_takes_no_files() {
+    let flood = || ("execute", json!({ "command": "x".repeat(100_000) }));
+    let model =
+        ScriptedModel::new([calling([flood()]), calling([ls("/"), flood()]), Message::assistant("done")]);
+    let state = agent(model, Filesystem::new(Echo)).thread("t").run(Agent::input("go")).await.unwrap().state;
+    let texts = texts(&state);
+    assert!(texts[0].contains("/large_tool_results/c0-") && texts[0] == texts[2], "{texts:?}");
 }

@@ -7,6 +7,12 @@ mod eviction;
 mod large_trees;
 #[cfg(unix)]
 mod permissions;
+#[cfg(unix)]
+mod privacy;
+#[cfg(unix)]
+mod properties;
+#[cfg(unix)]
+mod reach;
 mod store;
 mod text;
 mod tools;

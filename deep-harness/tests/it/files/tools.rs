@@ -16,10 +16,6 @@ async fn holding(path: &str, content: impl Into<Vec<u8>>) -> Filesystem {
     Filesystem::new(backend)
 }
 
-fn mistakes(files: Filesystem) -> String {
-    files.validate().unwrap_err().to_string()
-}
-
 /// Has no files, and answers a command with that command and its time limit.
 pub(super) struct Echo;
 
@@ -152,19 +148,21 @@ async fn execute_has_a_default_and_a_longest_timeout() {
     assert_eq!(codes, ["ok", "ok", "INVALID_ARGUMENTS"]);
 }
 
-#[test]
-fn tools_and_texts_can_be_chosen_and_mistakes_are_found() {
+#[tokio::test]
+async fn tools_and_texts_can_be_chosen_and_mistakes_are_found() {
     let names =
         |files: &Filesystem| files.tools().iter().map(|tool| tool.name().to_owned()).collect::<Vec<_>>();
+    let build = |files: Filesystem| Agent::builder(one_turn([])).middleware(files).build();
+    let mistakes = |files| build(files).unwrap_err().to_string();
     let plain = Filesystem::new(MemoryBackend::new());
     assert_eq!(names(&plain), ["ls", "read_file", "write_file", "edit_file", "delete", "glob", "grep"]);
     let chosen =
         plain.clone().only_tools(["grep", "ls"]).describe_tool("ls", "Lists.").with_instructions("Hi.");
     assert_eq!(names(&chosen), ["ls", "grep"]);
-    assert_eq!(
-        (chosen.tools()[0].spec().description(), chosen.instructions()),
-        ("Lists.", Some("Hi.".into()))
-    );
+    assert_eq!(chosen.tools()[0].spec().description(), "Lists.");
+    let model = one_turn([ls("/")]);
+    Agent::builder(model.clone()).middleware(chosen).build().unwrap().run(Agent::input("go")).await.unwrap();
+    assert_eq!(model.requests()[0].system.as_deref(), Some("Hi."));
 
     assert!(mistakes(plain.clone().only_tools(["cat"])).contains("no file tool `cat`"));
     assert!(mistakes(plain.clone().only_tools(["execute"])).contains("cannot run commands"));
@@ -173,6 +171,6 @@ fn tools_and_texts_can_be_chosen_and_mistakes_are_found() {
 
     let guarded = Filesystem::new(Echo).with_permissions([Permission::deny([FileOperation::Read], ["/a"])]);
     assert!(mistakes(guarded.clone()).contains("allow_unguarded_execute"));
-    assert!(guarded.clone().only_tools(["ls"]).validate().is_ok());
-    assert!(guarded.allow_unguarded_execute().validate().is_ok());
+    assert!(build(guarded.clone().only_tools(["ls"])).is_ok());
+    assert!(build(guarded.allow_unguarded_execute()).is_ok());
 }

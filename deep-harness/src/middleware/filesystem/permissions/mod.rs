@@ -11,8 +11,8 @@ pub(super) use self::verdict::{Access, Verdict, View};
 
 /// A rule for the file tools, on absolute globs such as `/private/**` or `/**/*.{key,pem}`.
 ///
-/// Wildcards cover names that start with a dot. A rule that denies or interrupts a plain path covers what is
-/// inside it too. A call is judged both by the path that it gives and by where links lead from there.
+/// Wildcards cover names that start with a dot. A rule that matches a folder covers all that is in it.
+/// A call is judged both by the path that it gives and by where links lead from there.
 ///
 /// Its serde form is `{"operations": ["read"], "paths": ["/private/**"], "mode": "deny"}`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct Permission {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FileOperation {
-    /// `ls`, `read_file`, `glob` and `grep`.
+    /// `ls`, `read_file`, `glob` and `grep`. Also `edit_file`, since whether an edit matches tells of the content.
     Read,
     /// `write_file`, `edit_file` and `delete`.
     Write,

@@ -5,12 +5,13 @@ use super::pattern::Pattern;
 use super::{FileOperation, Permission, PermissionMode};
 use crate::backend::VirtualPath;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Rules {
     rules: Vec<Rule>,
     mistakes: Vec<String>,
 }
 
+#[derive(Clone)]
 struct Rule {
     operations: Vec<FileOperation>,
     pattern: Pattern,
@@ -32,13 +33,15 @@ impl Rules {
                         mistakes.push(format!("the path `{path}` of permission {number} is not valid: {why}"))
                     }
                 }
-                // Whoever guards `/private` does not mean to leave what is in it open.
-                if mode != Allow && !path.contains(['*', '?', '[']) {
-                    rules.extend(Pattern::new(&format!("{path}/**")).map(rule));
-                }
             }
         }
         Self { rules, mistakes }
+    }
+
+    /// These, and then `others` for what none of these matches. The mistakes of `others` are their owner's to report.
+    pub(crate) fn before(mut self, others: &Self) -> Self {
+        self.rules.extend(others.rules.iter().cloned());
+        self
     }
 
     pub(crate) fn mistakes(&self) -> &[String] {
@@ -82,7 +85,7 @@ impl Rules {
         operation: FileOperation,
         folder: &VirtualPath,
     ) -> (PermissionMode, Vec<PermissionMode>) {
-        let own = self.on(operation).find(|rule| rule.pattern.matches(folder) || rule.pattern.covers(folder));
+        let own = self.on(operation).find(|rule| rule.pattern.covers(folder));
         let mut inside = Vec::new();
         for rule in self.on(operation).filter(|rule| rule.pattern.reaches(folder)) {
             inside.push(rule.mode);

@@ -5,19 +5,25 @@ use std::sync::Arc;
 use super::FileOperation::{Read, Write};
 use super::{FileOperation, PermissionMode, Rules};
 use crate::backend::{BackendErrorKind, BackendResult, Entry, EntryKind, Files, VirtualPath};
+use crate::middleware::filesystem::private::PrivatePaths;
 
 /// What a tool does with its path.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Access {
     ReadFile,
     WriteFile,
+    EditFile,
     Search,
     Delete,
 }
 
 impl Access {
-    pub(crate) fn operation(self) -> FileOperation {
-        if matches!(self, Self::ReadFile | Self::Search) { Read } else { Write }
+    pub(crate) fn operations(self) -> &'static [FileOperation] {
+        match self {
+            Self::ReadFile | Self::Search => &[Read],
+            Self::WriteFile | Self::Delete => &[Write],
+            Self::EditFile => &[Read, Write],
+        }
     }
 }
 
@@ -37,7 +43,10 @@ impl Rules {
         if !self.restrict() {
             return Ok(Verdict { mode: PermissionMode::Allow, real: path.clone() });
         }
-        let as_file = |path: &VirtualPath| self.for_file(access.operation(), path);
+        let as_file = |path: &VirtualPath| {
+            let modes = access.operations().iter().map(|operation| self.for_file(*operation, path));
+            modes.fold(PermissionMode::Allow, Ord::max)
+        };
         let link = if access == Access::Delete { own_path_of_link(files, path).await? } else { None };
         let real = match link {
             Some(real) => return Ok(Verdict { mode: as_file(path).max(as_file(&real)), real }),
@@ -54,7 +63,7 @@ impl Rules {
         let folder = match access {
             Access::Search => self.for_searching(path).max(self.for_searching(&real)),
             Access::Delete => self.for_deleting(path).max(self.for_deleting(&real)),
-            Access::ReadFile | Access::WriteFile => file,
+            Access::ReadFile | Access::WriteFile | Access::EditFile => file,
         };
         let mode = if folder != file && may_be_folder(files, path).await { folder } else { file };
         Ok(Verdict { mode, real })
@@ -85,6 +94,9 @@ pub(crate) struct View {
     pub root: VirtualPath,
     pub real_root: VirtualPath,
     pub approved: bool,
+    pub private: PrivatePaths,
+    /// Whether the private files that it meets are the agent's own. Those in the workspace may be anyone's.
+    pub has_own_private: bool,
 }
 
 impl View {
@@ -101,6 +113,9 @@ impl View {
     }
 
     fn shows_by_both_names(&self, path: &VirtualPath, kind: EntryKind) -> bool {
+        if self.private.contains(path) {
+            return self.has_own_private;
+        }
         let real = path.moved(&self.root, &self.real_root);
         self.shows(path, kind) && real.is_some_and(|real| real == *path || self.shows(&real, kind))
     }
@@ -108,6 +123,6 @@ impl View {
     fn shows(&self, path: &VirtualPath, kind: EntryKind) -> bool {
         let is_folder = kind == EntryKind::Directory;
         let mode = if is_folder { self.rules.for_searching(path) } else { self.rules.for_file(Read, path) };
-        mode.lets_through(self.approved)
+        mode.lets_through(self.approved) && !self.private.contains(path)
     }
 }

@@ -2,8 +2,10 @@ use std::sync::Arc;
 
 use graph_core::{NodeError, NodeResult};
 
+use super::seeks_private;
 use crate::backend::{BackendError, BackendErrorKind, Files, Search, VirtualPath};
 use crate::middleware::filesystem::permissions::{Access, Verdict, View};
+use crate::middleware::filesystem::private::{Overlay, PrivatePaths, has_private_name};
 use crate::middleware::filesystem::{FileLimits, PermissionMode, Settings};
 use crate::{ToolContext, ToolError, ToolOutput};
 
@@ -12,12 +14,22 @@ pub(super) struct Call {
     pub files: Files,
     settings: Arc<Settings>,
     approved: bool,
+    private: PrivatePaths,
+    /// Whether `files` is the overlay, which has the agent's own private files.
+    has_own_private: bool,
 }
 
 impl Call {
-    pub(super) fn new(settings: Arc<Settings>, context: &ToolContext) -> Self {
-        let files = Files::new(settings.backend.clone(), context, context.state());
-        Self { files, settings, approved: context.is_approved() }
+    pub(super) fn new(settings: Arc<Settings>, access: Option<Access>, context: &ToolContext) -> Self {
+        let (workspace, state) = (settings.backend.clone(), context.state());
+        let private = PrivatePaths::new(&settings, context);
+        let has_own_private = access.is_some_and(|access| seeks_private(context.call(), access, &private));
+        let files = if has_own_private {
+            Files::new(Overlay { workspace, paths: private.clone(), state: state.clone() }, context, state)
+        } else {
+            Files::new(workspace, context, state)
+        };
+        Self { files, settings, approved: context.is_approved(), private, has_own_private }
     }
 
     pub(super) fn limits(&self) -> &FileLimits {
@@ -32,7 +44,15 @@ impl Call {
     /// As `admit`, for a listing or a search, which starts at the root unless it says otherwise.
     pub(super) async fn view(&self, path: Option<&str>) -> NodeResult<View> {
         let (root, real_root) = self.admit_resolved(Access::Search, path.unwrap_or("/")).await?;
-        Ok(View { rules: self.settings.rules.clone(), root, real_root, approved: self.approved })
+        let (rules, private) = (self.settings.rules.clone(), self.private.clone());
+        Ok(View {
+            rules,
+            root,
+            real_root,
+            approved: self.approved,
+            private,
+            has_own_private: self.has_own_private,
+        })
     }
 
     /// A search of what this call may see.
@@ -48,14 +68,33 @@ impl Call {
 
     async fn admit_resolved(&self, access: Access, path: &str) -> NodeResult<(VirtualPath, VirtualPath)> {
         let path = VirtualPath::new(path).map_err(failure)?;
-        let Verdict { mode, real } =
-            self.settings.rules.judge(&self.files, access, &path).await.map_err(failure)?;
+        let (rules, is_search) = (&self.settings.rules, access == Access::Search);
+        if self.has_own_private && self.private.contains(&path) {
+            return Ok((path.clone(), path));
+        }
+        if self.has_own_private && is_search {
+            // The view still judges each of the workspace's files. If this fails, so does listing any of those.
+            let real = self.files.resolve(&path).await.unwrap_or_else(|_| path.clone());
+            return Ok((path, real));
+        }
+        let Verdict { mode, mut real } = rules.judge(&self.files, access, &path).await.map_err(failure)?;
+        // Without rules no link has been followed, and one could lead to private files in the backend.
+        if !rules.restrict() && ((is_search && !path.is_root()) || has_private_name(&path)) {
+            real = self.files.resolve(&path).await.unwrap_or(real);
+        }
+        if self.private.contains(&path) || self.private.contains(&real) {
+            let message = format!(
+                "{path}: permission denied; a saved result or history cannot be changed, or read through a link."
+            );
+            return Err(ToolError::new(message).with_code(ToolError::PERMISSION_DENIED).into());
+        }
         if mode.lets_through(self.approved) {
             return Ok((path, real));
         }
         let doing = match access {
             Access::ReadFile | Access::Search => "reading it",
             Access::WriteFile => "changing it",
+            Access::EditFile => "reading or changing it",
             Access::Delete => "deleting it, or what could be in it,",
         };
         let message = match mode {

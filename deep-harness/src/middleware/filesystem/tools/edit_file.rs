@@ -13,7 +13,7 @@ occurs more than once, include the lines around it.";
 
 pub(super) const TOOL: Definition = Definition {
     name: "edit_file",
-    access: Some(Access::WriteFile),
+    access: Some(Access::EditFile),
     describe: |_| DESCRIPTION.to_owned(),
     make: |maker| maker.tool(run),
 };
@@ -32,7 +32,7 @@ struct Arguments {
 
 async fn run(arguments: Arguments, call: Call) -> NodeResult<ToolOutput> {
     let Arguments { file_path, old_string, new_string, replace_all } = arguments;
-    let path = call.admit(Access::WriteFile, &file_path).await?;
+    let path = call.admit(Access::EditFile, &file_path).await?;
     let edit = Edit::new(old_string, new_string).replace_all(replace_all.unwrap_or(false));
     let count = call.files.edit(&path, &edit).await.map_err(failure)?;
     call.reply(format!("Made {} in {path}", counted(count, "replacement")))

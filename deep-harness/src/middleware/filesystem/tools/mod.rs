@@ -13,6 +13,7 @@ mod write_file;
 
 use std::sync::Arc;
 
+use deep_models::ToolCall;
 use graph_core::{Effect, NodeResult};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -20,11 +21,14 @@ use serde_json::Value;
 
 use self::call::Call;
 use super::permissions::Access;
+use super::private::PrivatePaths;
 use super::{FileLimits, PermissionMode, Settings};
 use crate::backend::{Files, VirtualPath};
 use crate::{ApprovalRule, Tool, ToolContext, ToolOutput};
 
 pub(super) const EXECUTE: &str = execute::TOOL.name;
+pub(super) const GREP: &str = grep::TOOL.name;
+pub(super) const READ_FILE: &str = read_file::TOOL.name;
 
 pub(super) static TOOLS: [Definition; 8] = [
     ls::TOOL,
@@ -48,6 +52,7 @@ pub(super) struct Definition {
 /// Makes a tool from a function, whose arguments give its schema.
 struct Maker {
     name: &'static str,
+    access: Option<Access>,
     description: String,
     settings: Arc<Settings>,
 }
@@ -58,9 +63,9 @@ impl Maker {
         A: DeserializeOwned + JsonSchema + 'static,
         Fut: Future<Output = NodeResult<ToolOutput>> + Send + 'static,
     {
-        let Self { name, description, settings } = self;
+        let Self { name, access, description, settings } = self;
         Tool::new(name, description, move |arguments, context: ToolContext| {
-            run(arguments, Call::new(settings.clone(), &context))
+            run(arguments, Call::new(settings.clone(), access, &context))
         })
     }
 }
@@ -69,7 +74,12 @@ impl Definition {
     pub(super) fn build(&self, settings: &Arc<Settings>) -> Tool {
         let custom = settings.descriptions.get(self.name).cloned();
         let description = custom.unwrap_or_else(|| (self.describe)(&settings.limits));
-        let tool = (self.make)(Maker { name: self.name, description, settings: settings.clone() });
+        let tool = (self.make)(Maker {
+            name: self.name,
+            access: self.access,
+            description,
+            settings: settings.clone(),
+        });
         let tool = match self.access {
             Some(Access::ReadFile | Access::Search) => tool.read_only(),
             _ => tool,
@@ -84,7 +94,8 @@ impl Definition {
     }
 
     pub(super) fn approval_rule(&self, settings: &Arc<Settings>) -> Option<ApprovalRule> {
-        let access = self.access.filter(|access| settings.rules.can_interrupt(access.operation()))?;
+        let can_interrupt = |operation: &_| settings.rules.can_interrupt(*operation);
+        let access = self.access.filter(|access| access.operations().iter().any(can_interrupt))?;
         let description = format!("`{}` could reach a path that needs approval.", self.name);
         let settings = settings.clone();
         Some(ApprovalRule::new(self.name).with_description(description).when_async(
@@ -95,6 +106,9 @@ impl Definition {
                     let files = Files::new(settings.backend.clone(), &context, &state);
                     // The tool judges again, so a call that cannot be judged now does not get through unasked.
                     let asks = |_| async {
+                        if seeks_private(&call, access, &PrivatePaths::new(&settings, &context)) {
+                            return Ok(false);
+                        }
                         let verdict = settings.rules.judge(&files, access, &path).await;
                         Ok(verdict.is_ok_and(|verdict| verdict.mode == PermissionMode::Interrupt))
                     };
@@ -105,11 +119,29 @@ impl Definition {
     }
 }
 
+/// Whether this is a file tool that keeps its own results within a limit.
+pub(super) fn caps_its_results(name: &str) -> bool {
+    name != EXECUTE && TOOLS.iter().any(|tool| tool.name == name)
+}
+
+/// Whether a call asks to see the agent's private files, which no permission keeps from it.
+fn seeks_private(call: &ToolCall, access: Access, private: &PrivatePaths) -> bool {
+    let arguments = call.sendable_arguments();
+    let glob = arguments[if call.name() == GREP { "glob" } else { "pattern" }].as_str();
+    path_in(arguments, access).is_some_and(|path| match access {
+        Access::ReadFile => private.contains(&path),
+        Access::Search => private.are_sought(&path, glob),
+        Access::WriteFile | Access::EditFile | Access::Delete => false,
+    })
+}
+
 /// The path that a call is about, if it has a valid one.
 fn path_in(arguments: &Value, access: Access) -> Option<VirtualPath> {
     let given = match access {
         Access::Search => arguments["path"].as_str().unwrap_or("/"),
-        Access::ReadFile | Access::WriteFile | Access::Delete => arguments["file_path"].as_str()?,
+        Access::ReadFile | Access::WriteFile | Access::EditFile | Access::Delete => {
+            arguments["file_path"].as_str()?
+        }
     };
     VirtualPath::new(given).ok()
 }
