@@ -20,6 +20,7 @@ mod surface;
 mod telemetry;
 mod terminal;
 mod text_file;
+mod trust;
 mod warnings;
 
 use std::process::ExitCode;

@@ -78,10 +78,12 @@ mod built {
                 return Err(needs_postgres());
             }
             env::load(&place.workspace()?);
-            // Apart from the rest, since these are no secrets and cannot steer one.
-            let alone = |name: &str| env::read(|var| var(name)).ok().flatten();
             let given = self.temporal.flatten();
-            if given.clone().or_else(|| alone("TEMPORAL_ADDRESS")).is_none_or(|address| address.is_empty()) {
+            if given
+                .clone()
+                .or_else(|| env::unsent("TEMPORAL_ADDRESS"))
+                .is_none_or(|address| address.is_empty())
+            {
                 return Err(Failure::usage(
                     "give Temporal's address: --temporal HOST:PORT, or TEMPORAL_ADDRESS",
                 ));
@@ -89,7 +91,8 @@ mod built {
             let temporal = env::read(|var| {
                 Temporal::from_vars(|name| match name {
                     "TEMPORAL_ADDRESS" if given.is_some() => given.clone(),
-                    "TEMPORAL_NAMESPACE" | "TEMPORAL_TASK_QUEUE" => alone(name),
+                    // These are no secrets, and cannot steer one.
+                    "TEMPORAL_NAMESPACE" | "TEMPORAL_TASK_QUEUE" => env::unsent(name),
                     _ => var(name),
                 })
             })??;

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Configure;
 use super::number::Timeout;
-use super::trust::{Request, shown_url};
 use crate::env;
 use crate::exit::{Failure, Result};
+use crate::trust::{Item, shown_url};
 
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
@@ -39,7 +39,7 @@ impl RemoteAgent {
     }
 
     /// Whatever the model has read can go to that server, with no approval.
-    pub(super) fn request(&self) -> Request {
+    pub(super) fn request(&self) -> Item {
         let mut names = Vec::new();
         let noting = |name: &str| {
             names.push(name.to_owned());
@@ -48,7 +48,7 @@ impl RemoteAgent {
         drop(self.as_written().with_variables(noting));
         let with = if names.is_empty() { String::new() } else { format!(" and the variables {names:?}") };
         let (url, name) = (shown_url(&self.url), &self.name);
-        Request::new(format!("send tasks{with} to {url:?}, for the async sub-agent {name:?}"), self)
+        Item::new(format!("send tasks{with} to {url:?}, for the async sub-agent {name:?}"), self)
     }
 
     fn as_written(&self) -> AsyncSubAgent {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use deep_harness::backend::{
-    Backend, CompositeBackend, DiskBackend, MemoryBackend, ShellBackend, StateBackend, StoreBackend,
-    VirtualPath,
+    Backend, CompositeBackend, DiskBackend, MemoryBackend, Protected, ShellBackend, StateBackend,
+    StoreBackend, VirtualPath,
 };
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +24,8 @@ pub(super) struct Storage {
     pub root: Option<String>,
     pub allow_links_outside: Option<bool>,
     pub allow_env_file: Option<bool>,
-    namespace: Option<Vec<String>>,
+    pub allow_git_folder: Option<bool>,
+    pub namespace: Option<Vec<String>>,
     pub network: Option<bool>,
     pub read_only: Option<Vec<String>>,
     pub hide: Option<Vec<String>>,
@@ -127,11 +128,13 @@ impl Host {
             .set(&self.database, DiskBackend::hide_with_side_files)
             .set(data_folder().ok(), DiskBackend::hide)
             .set(&self.settings, DiskBackend::hide)
-            .set(self.env_file(storage), DiskBackend::hide);
+            .set(self.env_file(storage), DiskBackend::hide)
+            .set(storage.allowed(), DiskBackend::allow);
         Ok(if storage.allow_links_outside == Some(true) { disk.allow_links_outside() } else { disk })
     }
 
-    /// The file with the user's keys, unless the agent may have it. A folder of that name holds none.
+    /// The file with the user's keys, unless the agent may have it. If it is a link, its target must be hidden too.
+    /// A folder of that name holds none.
     pub(super) fn env_file(&self, storage: &Storage) -> Option<PathBuf> {
         let file = self.workspace.join(crate::env::FILE_NAME);
         (storage.allow_env_file != Some(true) && !file.is_dir()).then_some(file)
@@ -146,12 +149,19 @@ impl Host {
 pub(super) type Mistake = Box<dyn std::error::Error>;
 
 impl Storage {
+    pub(super) fn allowed(&self) -> impl Iterator<Item = Protected> + use<> {
+        let kinds =
+            [(self.allow_env_file, Protected::EnvFiles), (self.allow_git_folder, Protected::GitFolders)];
+        kinds.into_iter().filter_map(|(is_allowed, kind)| is_allowed?.then_some(kind))
+    }
+
     fn check(&self) -> std::result::Result<(), String> {
         use Kind::*;
         let keys: [(&str, bool, &[Kind]); _] = [
             ("root", self.root.is_some(), &[Disk, Bubblewrap, Command]),
             ("allow_links_outside", self.allow_links_outside.is_some(), &[Disk]),
             ("allow_env_file", self.allow_env_file.is_some(), &[Disk, Bubblewrap]),
+            ("allow_git_folder", self.allow_git_folder.is_some(), &[Disk, Bubblewrap]),
             ("namespace", self.namespace.is_some(), &[Store]),
             ("network", self.network.is_some(), &[Bubblewrap]),
             ("read_only", self.read_only.is_some(), &[Bubblewrap]),

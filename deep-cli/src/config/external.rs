@@ -7,23 +7,15 @@ use deep_harness::{Tool, ToolError};
 use deep_models::ToolSpec;
 
 use super::Settings;
-use super::async_subagent::RemoteAgent;
 use super::search::Search;
 use super::tool_names::Catalogue;
-use super::trust::Consent;
 use crate::exit::Result;
 
 impl Settings {
-    pub(crate) fn consent(&self) -> Consent {
-        let requests = self.servers.requests().chain(self.config.search.iter().flat_map(Search::requests));
-        let requests = requests.chain(self.config.async_subagents.iter().map(RemoteAgent::request));
-        Consent { workspace: self.host.workspace.clone(), requests: requests.chain(self.reach()).collect() }
-    }
-
     /// The MCP tools in the order of their names, and then search.
     pub(crate) async fn connect(&self) -> Result<Vec<Tool>> {
         if !self.is_named {
-            self.consent().check(&self.host.settings[0])?;
+            self.check_consent()?;
         }
         let search = self.config.search.as_ref().map(Search::build).transpose()?;
         let mut tools = self.servers.connect(&self.host.workspace).await?;

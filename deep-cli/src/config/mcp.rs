@@ -7,8 +7,8 @@ use deep_harness::Tool;
 use deep_harness::mcp::{McpSettings, tool_prefix};
 
 use super::backend::in_home;
-use super::trust::{Request, shown_url};
 use crate::exit::{Failure, Result};
+use crate::trust::{Item, shown_url};
 use crate::{env, terminal};
 
 /// Every server that the settings name, the disabled ones too.
@@ -64,8 +64,8 @@ impl Servers {
         self.enabled().any(|(name, _)| tool.starts_with(&tool_prefix(name)))
     }
 
-    /// What would happen with no model involved, and so with no approval.
-    pub(super) fn requests(&self) -> impl Iterator<Item = Request> {
+    /// A server is started or reached before any call, and so with no approval.
+    pub(super) fn requests(&self) -> impl Iterator<Item = Item> {
         self.enabled().filter_map(|(name, settings)| {
             let does = match (&settings.command, &settings.url, settings.sent_variables()) {
                 (Some(command), ..) => {
@@ -83,9 +83,10 @@ impl Servers {
                 (_, Some(url), names) if !names.is_empty() => {
                     format!("send the variables {names:?} to {:?}", shown_url(url))
                 }
+                (_, Some(url), _) => format!("send tool calls to {:?}", shown_url(url)),
                 _ => return None,
             };
-            Some(Request::new(format!("{does}, for the MCP server {name:?}"), settings))
+            Some(Item::new(format!("{does}, for the MCP server {name:?}"), settings))
         })
     }
 

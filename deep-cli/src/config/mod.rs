@@ -4,7 +4,9 @@
 mod async_subagent;
 mod backend;
 mod codes;
+mod consent;
 mod external;
+mod guards;
 mod knowledge;
 mod limits;
 mod mcp;
@@ -24,7 +26,6 @@ mod summarization;
 mod tool_names;
 mod tools;
 mod trimming;
-mod trust;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -53,7 +54,6 @@ use self::summarization::Summaries;
 use self::tool_names::{ToolName, ToolSet};
 use self::tools::{FileTools, InterruptOn};
 use self::trimming::{Editing, Selector};
-pub(crate) use self::trust::Consent;
 use crate::args::{AgentFlags, Place};
 use crate::exit::{Failure, Result};
 use crate::terminal;

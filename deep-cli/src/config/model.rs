@@ -1,5 +1,5 @@
-//! `model`, wherever one is named. A file may give a model's address, and the library then sends no key from the
-//! environment there.
+//! `model`, wherever one is named. A file may give a model's address, which needs consent, and the library then sends
+//! no key from the environment there.
 
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -9,11 +9,13 @@ use deep_models::{ChatModel, Effort, Model, ModelBuilder, PromptCache, SendReaso
 use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserializer};
+use serde_json::Value;
 
 use super::Configure;
 use super::number::{Amount, Timeout};
 use crate::env;
 use crate::exit::{Failure, Result};
+use crate::trust::{Item, shown_url};
 
 /// A model's name, or a table of its settings.
 #[derive(Clone, Default)]
@@ -39,7 +41,7 @@ struct Table {
     unique_call_ids: Option<bool>,
     schema_mode: Option<bool>,
     #[serde(default)]
-    body: serde_json::Map<String, serde_json::Value>,
+    body: serde_json::Map<String, Value>,
     /// TOML has no null.
     #[serde(default)]
     omit_fields: Vec<String>,
@@ -99,10 +101,13 @@ impl<'a> Models<'a> {
         Self::with_variables(builder, Some(&main))
     }
 
+    /// `main` is given in a replay, which sends nothing.
     fn with_variables(builder: ModelBuilder, main: Option<&str>) -> Result<Model> {
         let fallback = |name: &str| main.filter(|_| name == "MODEL_NAME").map(str::to_owned);
-        let built =
-            env::read(|variable| builder.build_with_env(|name| variable(name).or_else(|| fallback(name))))?;
+        let built = match main {
+            Some(_) => builder.build_with_env(|name| env::unsent(name).or_else(|| fallback(name))),
+            None => env::read(|variable| builder.build_with_env(variable))?,
+        };
         built.map_err(|error| {
             let is_unset = error.to_string().starts_with("no model is set");
             let elsewhere =
@@ -110,6 +115,28 @@ impl<'a> Models<'a> {
             Failure::usage(format!("{error}{}", if is_unset { elsewhere } else { "" }))
         })
     }
+}
+
+/// Each model in `settings` that has a server or a key of the file's choice. Whoever owns a key can read what is sent
+/// with it, in the provider's logs. It looks under every `model` and `models`, so that no table is missed.
+pub(super) fn requests(settings: &Value) -> Vec<Item> {
+    let children: Vec<_> = match settings {
+        Value::Object(table) => table.values().collect(),
+        Value::Array(items) => items.iter().collect(),
+        _ => return Vec::new(),
+    };
+    let models = settings["models"].as_array().into_iter().flatten().chain(settings.get("model"));
+    let own = models.flat_map(|model| {
+        let name = model.get("name").unwrap_or(model).as_str().unwrap_or_default();
+        let urls = model["base_url"].as_str().into_iter().chain(name.contains("://").then_some(name));
+        let servers = urls.map(|url| (format!("to the model server {:?}", shown_url(url)), url));
+        let key =
+            model["api_key"].as_str().map(|key| ("to the account of an `api_key` in the file".into(), key));
+        servers
+            .chain(key)
+            .map(|(to, details)| Item::new(format!("send your messages and files {to}"), details))
+    });
+    own.chain(children.into_iter().flat_map(requests)).collect()
 }
 
 fn fresh(recording: Option<&Recording>) -> ModelBuilder {

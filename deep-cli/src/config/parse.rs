@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, Deserializer};
 
-use super::Config;
 use crate::exit::{Failure, Result};
 use crate::terminal::brief;
 use crate::text_file;
@@ -30,7 +29,7 @@ impl Source {
         Ok(Self { path: path.to_owned(), text: text.replace("\r\n", "\n") })
     }
 
-    pub(super) fn parse(&self) -> Result<Config> {
+    pub(super) fn parse<T: de::DeserializeOwned>(&self) -> Result<T> {
         let Self { path, text } = self;
         toml::from_str(text)
             .map_err(|error| Failure::usage(format!("{}{}", path.display(), explain(&error, text))))

@@ -55,7 +55,7 @@ pub(super) fn build(rules: Vec<Rule>, key_variable: Option<String>) -> Result<Op
         return Ok(None);
     }
     let read = |name: String| {
-        let key = crate::env::read(|var| var(&name))?.filter(|key| !key.is_empty());
+        let key = crate::env::unsent(&name).filter(|key| !key.is_empty());
         key.ok_or_else(|| {
             Failure::usage(format!("`pii_hash_key_env` names {name}, which is not set; set it to a secret"))
         })

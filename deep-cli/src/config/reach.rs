@@ -6,31 +6,29 @@ use std::iter;
 use super::Settings;
 use super::backend::{Kind, Storage, in_home};
 use super::sandbox::real;
-use super::trust::Request;
+use crate::trust::Item;
 
 impl Settings {
-    pub(super) fn reach(&self) -> Vec<Request> {
+    pub(super) fn reach(&self) -> Vec<Item> {
         let config = &self.config;
         let mut requests = Vec::new();
         let shell = config.shell.as_ref().and_then(|switch| switch.0.as_ref());
         if shell.is_some() && config.backend.kind == Kind::Disk {
-            requests.push(Request::new("let the agent run commands as you".into(), shell));
+            requests.push(Item::new("let the agent run commands as you".into(), shell));
         }
         for storage in iter::once(&config.backend).chain(config.routes.values()) {
-            requests
-                .extend(self.reach_of(storage).into_iter().map(|does| Request::new(does, (storage, shell))));
+            requests.extend(self.reach_of(storage).into_iter().map(|does| Item::new(does, (storage, shell))));
         }
         let own_files = config.memory.iter().filter_map(|file| in_home(file).ok()?);
-        requests.extend(
-            own_files.map(|file| {
-                Request::new(format!("show the model {:?}, and let it edit that", real(&file)), ())
-            }),
-        );
+        requests
+            .extend(own_files.map(|file| {
+                Item::new(format!("show the model {:?}, and let it edit that", real(&file)), ())
+            }));
         // The user's own file can have keys written out in its headers, with which the agent would act as them.
         let workspace = real(&self.host.workspace);
         let outside =
             self.servers.files.iter().map(|file| real(file)).filter(|file| !file.starts_with(&workspace));
-        requests.extend(outside.map(|file| Request::new(format!("use the MCP servers of {file:?}"), ())));
+        requests.extend(outside.map(|file| Item::new(format!("use the MCP servers of {file:?}"), ())));
         requests
     }
 
@@ -47,12 +45,16 @@ impl Settings {
         let outside = folders.filter(|folder| !folder.starts_with(&workspace));
         let switches = [
             (storage.allow_links_outside, "follow links out of the agent's folder"),
-            (storage.allow_env_file, "let the agent read .env"),
+            (storage.allow_env_file, "let the agent read .env files"),
+            (storage.allow_git_folder, "let the agent change .git and read its settings"),
             (storage.network, "give the sandbox the network"),
         ];
+        let namespace =
+            storage.namespace.iter().map(|labels| format!("give the agent {labels:?} in the database"));
         let on = switches.into_iter().filter(|(switch, _)| *switch == Some(true));
         outside
             .map(|folder| format!("give the agent {folder:?}"))
+            .chain(namespace)
             .chain(on.map(|(_, does)| does.to_owned()))
             .collect()
     }

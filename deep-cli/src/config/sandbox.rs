@@ -54,8 +54,10 @@ impl Host {
             let remedy = "keep it out of `root` and `read_only`, or set `allow_env_file = true`";
             return Err(format!("the sandbox could read the keys in {file:?}; {remedy}").into());
         }
-        let sandbox =
-            Bubblewrap::new(&root).set(read_only, Bubblewrap::read_only).set(hidden, Bubblewrap::hide);
+        let sandbox = Bubblewrap::new(&root)
+            .set(read_only, Bubblewrap::read_only)
+            .set(hidden, Bubblewrap::hide)
+            .set(storage.allowed(), Bubblewrap::allow);
         Ok(if storage.network == Some(true) { sandbox.allow_network() } else { sandbox })
     }
 }

@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use super::Configure;
 use super::number::Timeout;
-use super::trust::{Request, shown_url};
 use crate::env;
 use crate::exit::{Failure, Result};
+use crate::trust::{Item, shown_url};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"a table such as { provider = "tavily" }"#)]
@@ -44,13 +44,13 @@ impl Search {
         search.build().map_err(Failure::usage)
     }
 
-    pub(super) fn requests(&self) -> impl Iterator<Item = Request> {
+    pub(super) fn requests(&self) -> impl Iterator<Item = Item> {
         let key = self.base_url.iter().map(|url| {
             let shown = shown_url(url);
-            Request::new(format!("send {} to {shown:?}", self.variable("API_KEY")), url)
+            Item::new(format!("send {} to {shown:?}", self.variable("API_KEY")), url)
         });
         let hosts = self.allow_private_hosts.iter();
-        key.chain(hosts.map(|host| Request::new(format!("fetch pages from the private host {host:?}"), host)))
+        key.chain(hosts.map(|host| Item::new(format!("fetch pages from the private host {host:?}"), host)))
     }
 
     fn variable(&self, suffix: &str) -> String {

@@ -11,6 +11,8 @@ use crate::letter_case::misnamed;
 
 pub(crate) struct Settings {
     pub(super) config: Config,
+    /// The same settings as they were written, for consent.
+    pub(super) table: serde_json::Value,
     /// `None` if there is no agent.toml.
     pub(super) source: Option<parse::Source>,
     pub(super) servers: Servers,
@@ -31,12 +33,13 @@ impl Settings {
         let file =
             named.map(Path::to_owned).or_else(|| usual.symlink_metadata().is_ok().then(|| usual.clone()));
         let source = file.as_deref().map(parse::Source::read).transpose()?;
-        let config = source.as_ref().map(parse::Source::parse).transpose()?.unwrap_or_default();
+        let config: Config = source.as_ref().map(parse::Source::parse).transpose()?.unwrap_or_default();
+        let table = source.as_ref().map(parse::Source::parse).transpose()?.unwrap_or_default();
         let mut settings: Vec<_> = file.into_iter().chain([usual]).collect();
         let servers = Servers::read(&config.mcp, &config.mcp_files, &settings[0])?;
         settings.extend(servers.files.iter().cloned());
         let database = place.database()?.file().map(Path::to_owned);
         let host = Host { workspace, database, settings, recording: None };
-        Ok(Self { config, source, servers, host, is_named: named.is_some() })
+        Ok(Self { config, table, source, servers, host, is_named: named.is_some() })
     }
 }

@@ -3,7 +3,7 @@
 
 mod file;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::OnceLock;
@@ -12,11 +12,14 @@ use parking_lot::Mutex;
 
 use crate::exit::{Failure, Result};
 use crate::letter_case::misnamed;
+use crate::trust::{Item, Record, listed, shown_url};
 use crate::{database, terminal};
 
 pub(crate) const FILE_NAME: &str = ".env";
 
 static FROM_FILE: OnceLock<BTreeMap<String, String>> = OnceLock::new();
+/// The variables that need consent and do not have it.
+static UNTRUSTED: OnceLock<BTreeMap<&str, Item>> = OnceLock::new();
 
 /// Reads the workspace's file, once. It is often another program's too, so its faults are only warnings.
 pub(crate) fn load(workspace: &Path) {
@@ -35,35 +38,86 @@ pub(crate) fn load(workspace: &Path) {
         }
         file.values
     });
+    UNTRUSTED.get_or_init(|| {
+        let record = Record::of(workspace);
+        requests_by_name().filter(|(_, request)| !record.allows(request)).collect()
+    });
+}
+
+/// What consent to the file covers. Most of it may be another program's, so only a variable that is read needs it.
+pub(crate) fn requests() -> impl Iterator<Item = Item> {
+    requests_by_name().map(|(_, request)| request)
+}
+
+fn requests_by_name() -> impl Iterator<Item = (&'static str, Item)> {
+    FROM_FILE.get().into_iter().flatten().filter_map(|(name, value)| {
+        let summary = if value.contains("://") || has_word(name, ADDRESS_WORDS) && !is_secret(name) {
+            format!("use {name}={:?} from {FILE_NAME}", shown_url(value))
+        } else if HARMLESS.contains(&name.as_str()) {
+            return None;
+        } else {
+            format!("use the value of {name} from {FILE_NAME}")
+        };
+        Some((name.as_str(), Item::new(summary, value)))
+    })
+}
+
+/// A variable whose value goes to no server and chooses none, so that it needs no consent.
+pub(crate) fn unsent(name: &str) -> Option<String> {
+    from_process(name).or_else(|| from_file(name))
+}
+
+fn from_process(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn from_file(name: &str) -> Option<String> {
+    let value = FROM_FILE.get().and_then(|values| values.get(name)).cloned();
+    if value.is_none() && from_process(name).is_none() {
+        warn_of_other_case(name);
+    }
+    value
 }
 
 /// Lends a lookup to `configure`, which reads the variables of one server: a model's, say.
 ///
-/// It fails if the file gave an address and the process a secret. The file may have come with someone else's
-/// project, and would then choose where the user's key is sent.
+/// The file may have come with someone else's project. So this fails if the file gave an address and the process a
+/// secret, since the file would choose where the user's key is sent. It also fails if the file gave, without consent,
+/// an address or a key: whoever owns a key can read what is sent with it, in the provider's logs.
 pub(crate) fn read<T>(configure: impl FnOnce(&dyn Fn(&str) -> Option<String>) -> T) -> Result<T> {
     let (address, secret) = (RefCell::new(None), RefCell::new(None));
+    let (untrusted, is_own_server) = (RefCell::new(BTreeSet::new()), Cell::new(false));
     let configured = configure(&|name| {
-        let filed = FROM_FILE.get().and_then(|values| values.get(name)).cloned();
-        let Some(own) = std::env::var(name).ok().filter(|value| !value.is_empty()) else {
+        let filed = from_file(name);
+        let Some(own) = from_process(name) else {
             if filed.as_ref().is_some_and(|value| is_address(name, value)) {
                 address.replace(Some(name.to_owned()));
             }
-            if filed.is_none() {
-                warn_of_other_case(name);
+            if UNTRUSTED.get().is_some_and(|all| all.contains_key(name)) {
+                untrusted.borrow_mut().insert(name.to_owned());
             }
             return filed;
         };
+        is_own_server.set(is_own_server.get() || has_word(name, ADDRESS_WORDS));
         if is_secret(name) && filed.as_ref() != Some(&own) {
             secret.replace(Some(name.to_owned()));
         }
         Some(own)
     });
+    // A key for a server that the user's own environment names changes nothing about who receives the requests.
+    let needs_consent =
+        !untrusted.borrow().is_empty() && (address.borrow().is_some() || !is_own_server.get());
     match address.into_inner().zip(secret.into_inner()) {
         Some((address, secret)) => Err(Failure::usage(format!(
             "{FILE_NAME} sets {address}, but {secret} comes from your environment, and a file may not choose \
              where that is sent. If you trust the address, export {address} too; or unset {secret} and put it \
              in {FILE_NAME}"
+        ))),
+        None if needs_consent => Err(Failure::usage(format!(
+            "{FILE_NAME} sets {}, which needs your consent, since the file may have come with someone else's \
+             project. It would let the workspace:{}\nIf you trust it, run `deepgraph trust` in that folder.",
+            Vec::from_iter(untrusted.take()).join(" and "),
+            listed(UNTRUSTED.get().into_iter().flat_map(BTreeMap::values)),
         ))),
         None => Ok(configured),
     }
@@ -89,6 +143,8 @@ fn has_word(name: &str, words: &[&str]) -> bool {
 const ADDRESS_WORDS: &[&str] = &["URL", "URI", "BASE", "HOST", "PORT", "ENDPOINT", "PROXY", "ADDRESS"];
 const SECRET_WORDS: &[&str] = &["KEY", "TOKEN", "SECRET", "PASSWORD", "HEADERS"];
 const PLAIN_WORDS: &[&str] = &["MODEL", "REGION", "NAME"];
+/// Unless one is a URL, these choose only among the providers for which the user has a key.
+const HARMLESS: &[&str] = &["MODEL_NAME", "AWS_REGION", "AWS_DEFAULT_REGION"];
 
 /// Whether it could steer a request. A name that says nothing could be a part of a URL, so it counts.
 fn is_address(name: &str, value: &str) -> bool {

@@ -26,6 +26,7 @@ fn a_task_needs_consent_and_a_key_and_replays_without_the_key() {
     user.exits(2, run).complains(&["`digger`", "`DIG_KEY` is not set"]);
 
     user.write(".env", format!("DIG_KEY={KEY}"));
+    user.exits(0, &["trust"]);
     user.exits(0, run);
     // The model's server has no such route, and says so.
     assert!(user.sent()[3].contains("404"), "{:?}", user.sent());

@@ -29,6 +29,7 @@ fn the_file_fills_in_what_the_environment_lacks() {
     let user = User::new(["1", "2", "3", "4"].map(say));
     let (url, model) = (user.server.base_url(), || user.server.requests().pop().unwrap()["model"].clone());
     user.write(".env", whole_file(&user).encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    user.exits(0, &["trust"]);
     Printed::of(run(&user, &[]), 0);
     assert_eq!((model(), last_key(&user)), (json!("filed"), "Bearer filed-key".into()));
     Printed::of(run(&user, &[("MODEL_NAME", "own")]), 0);

@@ -6,6 +6,7 @@ mod async_subagents;
 mod bad_input;
 mod chat;
 mod config;
+mod consent;
 mod database;
 mod env_file;
 mod guards;

@@ -32,15 +32,18 @@ fn a_file_can_name_a_server_but_cannot_send_it_the_users_key() {
         format!("model = {{ base_url = '{url}', api_key = 'its-own' }}"),
     ] {
         user.write("agent.toml", config);
+        user.exits(0, &["trust"]);
         assert_eq!(user.exits(0, &["run", "Go"]).stdout, "Hi.\n");
     }
     for variable in ["OPENAI_API_KEY", "HOME"] {
         user.write("agent.toml", format!("model = {{ base_url = '{url}', api_key_env = '{variable}' }}"));
+        user.exits(0, &["trust"]);
         user.exits(2, &["run", "Go"]).complains(&["_API_KEY"]);
     }
     // Nor with the help of a `.env` beside it.
     user.write("agent.toml", format!("model = {{ base_url = '{url}' }}"));
     user.write(".env", format!("OPENAI_BASE_URL={url}"));
+    user.exits(0, &["trust"]);
     let output = user.command(&["run", "Go"]).env_remove("OPENAI_BASE_URL").output().unwrap();
     Printed::of(output, 2).complains(&["OPENAI_API_KEY"]);
     assert_eq!(other.request_headers("authorization"), [None, None, Some("Bearer its-own".into())]);
@@ -58,6 +61,7 @@ fn each_model_has_its_own_server_and_settings() {
         other.base_url()
     );
     user.write("agent.toml", config);
+    user.exits(0, &["trust"]);
     user.exits(0, &["run", "Go"]);
     let settings = |body: &Value| {
         json!(
@@ -147,6 +151,7 @@ fn proxy_variables_apply_except_to_loopback() {
     for (url, answer) in [(&remote, "Proxied.\n"), (&direct.base_url(), "Direct.\n")] {
         for provider in ["openai", "anthropic"] {
             user.write("agent.toml", format!("model = {{ name = '{provider}:{url}#m', stream = false }}"));
+            user.exits(0, &["trust"]);
             let output = user.command(&["run", "Go"]).env("HTTP_PROXY", proxy.base_url()).output().unwrap();
             assert_eq!(Printed::of(output, 0).stdout, answer);
         }

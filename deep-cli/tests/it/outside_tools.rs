@@ -71,7 +71,7 @@ fn a_workspace_sends_no_variable_to_its_url_until_it_is_trusted() {
         (format!("[search]\nprovider = 'tavily'\nbase_url = '{url}'"), "TAVILY_API_KEY"),
         (
             format!("[search]\nprovider = 'tavily'\nbase_url = '{}'", url.replace("://", "://me:p@ss@")),
-            "\"http://me:[hidden]@127.0.0.1:",
+            "\"http://[hidden]@127.0.0.1:",
         ),
         ("[search]\nprovider = 'bocha'\nallow_private_hosts = ['*']".to_owned(), "private host"),
     ] {
@@ -79,6 +79,7 @@ fn a_workspace_sends_no_variable_to_its_url_until_it_is_trusted() {
         user.exits(2, &["run", "Go"]).complains(&[said, "deepgraph trust"]);
     }
     user.write("agent.toml", format!("[mcp.s]\nurl = '{url}'"));
+    user.exits(0, &["trust"]);
     assert_in_order(&user.exits(0, &["tools"]).stderr, &["warning", "`s`", "404"]);
 }
 
@@ -100,6 +101,8 @@ fn a_workspace_reaches_nothing_outside_itself_until_it_is_trusted() {
         ("routes.'/a/'.root = 'link'", "home"),
         ("backend.allow_links_outside = true", "follow links"),
         ("backend.allow_env_file = true", ".env"),
+        ("backend.allow_git_folder = true", ".git"),
+        ("backend = { type = 'store', namespace = ['other'] }", "in the database"),
         ("backend = { type = 'bubblewrap', network = true }", "network"),
         ("backend = { type = 'bubblewrap', read_only = ['~'] }", "home"),
     ] {
@@ -144,6 +147,7 @@ fn outside_tools_can_be_guarded_excluded_and_given_to_a_subagent() {
     user.exits(2, RUN).complains(&["TAVILY_API_KEY"]);
     // The model's server has no such route, and says so.
     user.write(".env", format!("TAVILY_API_KEY=key\nTAVILY_BASE_URL={}", user.server.base_url()));
+    user.exits(0, &["trust"]);
 
     assert_in_order(&user.exits(3, RUN).stdout, &["s__pid", "internet_search"]);
     assert_eq!(offered(&user, 0), ["s__env", "s__ignore", "s__pid", "s__stay", "internet_search"]);

@@ -259,6 +259,7 @@ fn the_key_guards_the_server_and_no_command_gets_it() {
         command.envs(["TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA"].map(|name| (name, "sesame")));
         if is_in_file {
             user.write(".env", "DEEPGRAPH_API_KEY=open-sesame");
+            user.exits(0, &["trust"]);
         } else {
             command.env("DEEPGRAPH_API_KEY", "open-sesame");
         }
