@@ -6,13 +6,14 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 
 use super::pages::PAGE;
-use crate::storage::now_ms;
+use crate::storage::{Listed, now_ms};
 use crate::store::Filter;
 use crate::{Archive, Result, Status, ThreadRecord};
 
 /// A query for threads, the most recently updated first. Set its conditions, then `.await` it.
 ///
-/// It reads every thread's record, and no checkpoint.
+/// It reads every thread's record, and no checkpoint. A thread whose record is damaged is left out, with a warning in
+/// the log; [`with_damaged`](Self::with_damaged) names those to the caller instead.
 #[must_use = "a query does nothing until it is awaited"]
 pub struct ThreadSearch {
     archive: Archive,
@@ -94,13 +95,19 @@ impl ThreadSearch {
         Self { limit, ..self }
     }
 
-    async fn find(self) -> Result<Vec<ThreadRecord>> {
+    /// The threads that match, and all whose records are too damaged to tell.
+    pub async fn with_damaged(self) -> Result<Listed> {
         let mut filters = Vec::new();
         self.metadata.iter().try_for_each(|filter| Filter::parse(&[], filter, &mut filters))?;
         let wanted = self.offset.saturating_add(self.limit);
-        let (mut found, mut after) = (Vec::new(), None);
+        let (mut found, mut damaged, mut after) = (Vec::new(), Vec::new(), None);
         loop {
-            let page = self.archive.threads(after.as_ref(), PAGE).await?;
+            let Listed { threads: mut page, damaged: passed } =
+                self.archive.0.sound_threads(after.as_ref(), PAGE).await?;
+            damaged.extend(passed);
+            for record in &mut page {
+                self.archive.check_writer(record).await?;
+            }
             let last = page.last().filter(|_| page.len() == PAGE).map(|last| last.id.clone());
             for mut record in page.into_iter().filter(|record| self.matches(record, &filters)) {
                 record.metadata.retain(|_, _| self.has_metadata);
@@ -115,7 +122,7 @@ impl ThreadSearch {
                 found.truncate(wanted);
             }
             if is_done {
-                return Ok(found.into_iter().skip(self.offset).collect());
+                return Ok(Listed { threads: found.into_iter().skip(self.offset).collect(), damaged });
             }
             after = last;
         }
@@ -138,7 +145,13 @@ impl IntoFuture for ThreadSearch {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.find())
+        Box::pin(async {
+            let Listed { threads, damaged } = self.with_damaged().await?;
+            for damage in damaged {
+                tracing::warn!(%damage, "a damaged thread is left out of a search");
+            }
+            Ok(threads)
+        })
     }
 }
 

@@ -32,7 +32,8 @@ struct Listed {
 
 pub(super) async fn list(State(source): State<Source>, Params(search): Params<Search>) -> Reply<Json<Value>> {
     let Source { archive, titles, .. } = &source;
-    let (all, text) = (archive.search().await?, search.text.to_lowercase());
+    let listed = archive.search().with_damaged().await?;
+    let (all, text) = (listed.threads, search.text.to_lowercase());
     titles.keep_only(&all);
     let has_text = |other: &str| other.to_lowercase().contains(&text);
     let mut found = Vec::new();
@@ -51,7 +52,7 @@ pub(super) async fn list(State(source): State<Source>, Params(search): Params<Se
     for record in found.into_iter().skip(search.offset).take(limit) {
         threads.push(Listed { title: titles.of(archive, &record).await, record });
     }
-    Ok(Json(json!({ "total": total, "threads": threads })))
+    Ok(Json(json!({ "total": total, "threads": threads, "damaged": listed.damaged })))
 }
 
 #[derive(Deserialize)]

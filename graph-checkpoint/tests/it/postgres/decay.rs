@@ -37,6 +37,8 @@ async fn a_changed_row_is_an_error_and_verify_names_it() {
         let found = postgres.verify().await.unwrap();
         assert!(found.len() == 1 && found[0].thread == Some(thread()), "{found:?}");
         assert_eq!(postgres.threads(Some(&thread()), 9).await.unwrap().len(), 1);
+        let listed = postgres.sound_threads(None, 1).await.unwrap();
+        assert_eq!((listed.threads.len(), listed.threads[0].id.as_str(), listed.damaged), (1, "u", found));
     }
 
     let postgres =

@@ -80,3 +80,19 @@ async fn check_finds_a_broken_index_and_rows_of_no_thread() {
         assert!(damage.iter().any(|damage| damage.problem.contains(finding)), "{damage:?}");
     }
 }
+
+#[tokio::test]
+async fn a_damaged_record_is_named_and_stops_no_search_or_prune() {
+    for change in ["record = '{'", "record = x'ff'", "checksum = -1"] {
+        let (_folder, path) = scratch();
+        let (sqlite, archive) = harmed(&path, &format!("UPDATE threads SET {change} WHERE id = 'b'")).await;
+        let ids =
+            |threads: &[ThreadRecord]| Vec::from_iter(threads.iter().map(|it| it.id.to_string())).concat();
+        assert_eq!(ids(&archive.search().await.unwrap()), "ca");
+        let listed = sqlite.sound_threads(Some(&"a".into()), 1).await.unwrap();
+        assert_eq!((ids(&listed.threads), &listed.damaged[0].thread), ("c".into(), &Some("b".into())));
+        assert_eq!(archive.search().limit(1).with_damaged().await.unwrap().damaged, listed.damaged);
+        let pruned = archive.prune(graph_core::housekeeping::Keep::last(1)).await.unwrap();
+        assert_eq!((pruned.threads, pruned.damaged), (2, vec!["b".into()]));
+    }
+}

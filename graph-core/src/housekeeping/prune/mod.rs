@@ -93,7 +93,9 @@ impl Prune {
         if let Some(thread) = &self.thread {
             return self.prune(thread, &mut pruned).await.map(|()| pruned);
         }
-        for ThreadRecord { id, .. } in self.archive.search().await? {
+        let listed = self.archive.search().with_damaged().await?;
+        pruned.damaged.extend(listed.damaged.into_iter().filter_map(|damage| damage.thread));
+        for ThreadRecord { id, .. } in listed.threads {
             let Err(error) = self.prune(&id, &mut pruned).await else { continue };
             match error.kind() {
                 ErrorKind::Busy | ErrorKind::Superseded => pruned.busy.push(id),
