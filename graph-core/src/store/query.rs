@@ -17,7 +17,11 @@ pub struct Search {
     filters: Vec<Filter>,
     offset: usize,
     limit: usize,
+    #[serde(skip)]
+    budget: Option<(usize, Cost)>,
 }
+
+type Cost = fn(&Item) -> usize;
 
 impl Search {
     /// Every item whose namespace starts with these whole labels.
@@ -33,7 +37,7 @@ impl Search {
     /// Every item.
     pub fn all() -> Self {
         let (prefix, key_prefix, filters) = Default::default();
-        Self { prefix, exact: false, key_prefix, filters, offset: 0, limit: usize::MAX }
+        Self { prefix, exact: false, key_prefix, filters, offset: 0, limit: usize::MAX, budget: None }
     }
 
     /// Only items whose key starts with this text.
@@ -69,6 +73,11 @@ impl Search {
         Self { limit, ..self }
     }
 
+    /// Stops after the item with which the costs add up to `budget`, so that large items can be read in parts.
+    pub fn until_cost(self, budget: usize, cost: fn(&Item) -> usize) -> Self {
+        Self { budget: Some((budget, cost)), ..self }
+    }
+
     /// For a store: the labels that each match's namespace starts with, and the text that its key starts with.
     pub fn prefixes(&self) -> (&[String], &str) {
         (&self.prefix, &self.key_prefix)
@@ -85,7 +94,19 @@ impl Search {
                 !item.as_ref().is_ok_and(|item| is_hidden(&self.prefix, &item.borrow().namespace))
             })
             .filter(|item| item.as_ref().map_or(true, |item| self.matches(item.borrow())));
-        page(matching, self.offset, self.limit)
+        let (mut found, mut spent) = (Vec::new(), 0_usize);
+        for item in page(matching, self.offset, self.limit) {
+            let item = item?;
+            let is_last = self.budget.is_some_and(|(budget, cost)| {
+                spent = spent.saturating_add(cost(item.borrow()));
+                spent >= budget
+            });
+            found.push(item);
+            if is_last {
+                break;
+            }
+        }
+        Ok(found)
     }
 
     fn matches(&self, item: &Item) -> bool {
@@ -157,7 +178,7 @@ impl Listing {
             labels.truncate(self.max_depth);
             (matches && last.as_ref() != Some(&labels)).then(|| Ok(last.insert(labels).clone()))
         });
-        page(distinct, self.offset, self.limit)
+        page(distinct, self.offset, self.limit).collect()
     }
 }
 
@@ -166,7 +187,11 @@ fn is_hidden(prefix: &[String], namespace: &[String]) -> bool {
 }
 
 /// An error counts even among the skipped.
-fn page<T, E>(all: impl Iterator<Item = Result<T, E>>, offset: usize, limit: usize) -> Result<Vec<T>, E> {
-    let wanted = all.enumerate().filter(|(place, found)| *place >= offset || found.is_err());
-    wanted.map(|(_, found)| found).take(limit).collect()
+fn page<T, E>(
+    all: impl Iterator<Item = Result<T, E>>,
+    offset: usize,
+    limit: usize,
+) -> impl Iterator<Item = Result<T, E>> {
+    let wanted = all.enumerate().filter(move |(place, found)| *place >= offset || found.is_err());
+    wanted.map(|(_, found)| found).take(limit)
 }
