@@ -4,13 +4,19 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use graph_core::{Archive, Store, ThreadId, ThreadRecord};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::graphs::{Graphs, Served};
+use crate::health::Health;
 use crate::metrics::Metrics;
 use crate::protocol::unknown_thread;
 use crate::reply::{Refusal, Reply};
-use crate::runs::Runs;
+use crate::runs::{Runs, stopping};
 use crate::socket::Sockets;
+use crate::unread::Unread;
+
+/// How many requests load states, items or lists at once. The database does no more at a time either.
+pub(crate) const LOADS_AT_ONCE: usize = 8;
 
 pub(crate) type App = Arc<Shared>;
 
@@ -21,9 +27,19 @@ pub(crate) struct Shared {
     pub runs: Arc<Runs>,
     pub sockets: Sockets,
     pub metrics: Arc<Metrics>,
+    pub health: Health,
+    pub unread: Arc<Unread>,
+    pub loads: Semaphore,
 }
 
 impl Shared {
+    /// For loading what can be large, however small the request is. Hold one at a time, and not while waiting for
+    /// a client or a run.
+    pub(crate) async fn turn_to_load(&self) -> Reply<SemaphorePermit<'_>> {
+        let turn = self.loads.acquire().await.map_err(|_| stopping())?;
+        self.unread.room().await.map(|()| turn)
+    }
+
     pub(crate) async fn thread(&self, id: &ThreadId) -> Reply<ThreadRecord> {
         self.archive.thread(id).await?.ok_or_else(|| unknown_thread(id))
     }

@@ -29,6 +29,7 @@
 
 mod app;
 mod config;
+mod connections;
 #[cfg(feature = "_dispatch")]
 #[doc(hidden)]
 pub mod dispatch;
@@ -44,6 +45,7 @@ mod extract;
 mod fence;
 mod graphs;
 mod guard;
+mod health;
 mod inspector;
 mod listen;
 mod metrics;
@@ -57,6 +59,8 @@ mod socket;
 mod stream;
 #[cfg(feature = "temporal")]
 mod temporal;
+mod unread;
+mod weight;
 
 pub use config::RunConfig;
 pub use error::{Error, ErrorKind, Result};

@@ -4,11 +4,10 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, ErrorKind, Result, Service, routes};
+use crate::{Error, ErrorKind, Result, Service, connections, routes};
 
 /// `127.0.0.1:2024`, where LangGraph's tools look for a local server.
 pub const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 2024);
@@ -53,6 +52,14 @@ fn raise_file_limit() {
     }
 }
 
+fn file_limit() -> usize {
+    #[cfg(unix)]
+    if let Some(files) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
+        return usize::try_from(files).unwrap_or(usize::MAX);
+    }
+    usize::MAX
+}
+
 /// A server that has its address. Connections wait until it [serves](Self::serve).
 #[derive(Debug)]
 #[must_use = "no request is answered until it serves"]
@@ -85,12 +92,8 @@ impl Listening {
     }
 
     async fn run(self, stop: impl Future<Output = ()>, hurry: impl Future<Output = ()> + Send) -> Result<()> {
-        let app =
-            routes::standalone(self.service.router()).into_make_service_with_connect_info::<SocketAddr>();
-        // Events are small, and must not wait for the next.
-        let listener = self.listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let drained = CancellationToken::new();
-        let serving = axum::serve(listener, app).with_graceful_shutdown(drained.clone().cancelled_owned());
+        let (app, drained) = (routes::standalone(self.service.router()), CancellationToken::new());
+        let serving = connections::serve(self.listener, app, file_limit(), drained.clone());
         // Requests are answered during the drain, so that clients can still follow and cancel their runs.
         let stopping = async {
             stop.await;
@@ -99,7 +102,7 @@ impl Listening {
             tokio::time::sleep(LAST_WRITES).await;
         };
         tokio::select! {
-            served = serving.into_future() => served.map_err(failed),
+            () = serving => Ok(()),
             () = stopping => Ok(()),
         }
     }

@@ -32,6 +32,10 @@ impl Refusal {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
     }
 
+    pub(crate) fn overloaded(with: &str) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, format!("the server has too many {with}; try again later"))
+    }
+
     /// Not 501, which clients would retry.
     pub(crate) fn unsupported(what: &str) -> Self {
         Self::invalid(format!("this server does not support {what}"))

@@ -8,16 +8,19 @@ use std::time::Duration;
 use axum::Router;
 use graph_core::wire::JsonGraph;
 use graph_core::{Archive, Checkpointer, Store};
+use tokio::sync::Semaphore;
 
-use crate::app::Shared;
+use crate::app::{LOADS_AT_ONCE, Shared};
 #[cfg(feature = "_dispatch")]
 use crate::dispatch::PerformerOptions;
 use crate::fence::Fenced;
 use crate::guard::Guard;
+use crate::health::Health;
 use crate::metrics::Metrics;
 use crate::runs::{Books, Links, Runs};
 use crate::settings::Settings;
 use crate::socket::Sockets;
+use crate::unread::Unread;
 use crate::{Error, Listening, Result, listen, routes};
 
 pub(crate) struct Database {
@@ -106,8 +109,8 @@ impl Server {
         self
     }
 
-    /// How often a run may die with its process before it is given up as an error; 10 by default, and 1 counts
-    /// as 2. In a pool that is for the workers to say.
+    /// How often a run may die with its process before it is given up as an error; 10 by default.
+    /// In a pool that is for the workers to say.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.settings.max_attempts = attempts;
         self
@@ -120,12 +123,16 @@ impl Server {
     }
 
     /// The largest request body; 8 MiB by default. A larger one gets a 413.
+    ///
+    /// Above the default it also raises the bounds on the memory of all bodies, and of all unfinished runs.
     pub fn max_body_bytes(mut self, bytes: usize) -> Self {
         self.settings.max_body_bytes = bytes;
         self
     }
 
     /// How far a stream's client may fall behind, and how much a resumable stream keeps; 8 MiB by default.
+    ///
+    /// Above the default it also raises the bound on what all clients together have not read.
     pub fn stream_buffer_bytes(mut self, bytes: usize) -> Self {
         self.settings.stream_buffer_bytes = bytes;
         self
@@ -162,7 +169,8 @@ impl Server {
     /// A database has one single server at a time, or one pool: anything more fails with [`InUse`](crate::ErrorKind::InUse).
     pub async fn start(self) -> Result<Service> {
         let Self { source, graphs, settings } = self;
-        let guard = Guard::new(&settings)?;
+        let unread = Unread::new(settings.max_unread_bytes());
+        let guard = Guard::new(&settings, unread.clone())?;
         let sockets = Sockets::new(settings.max_sockets);
         let (database, links) = match source {
             Source::Database(database, links) => (database, links),
@@ -176,8 +184,9 @@ impl Server {
         settings.check()?;
         let books = Books::new(&database, graphs, settings.error_codes)?;
         let (archive, graphs) = (books.archive.clone(), books.graphs.clone());
+        let health = Health::new(database.store.clone());
         let (store, metrics) = (Arc::new(Fenced(database.store)), Arc::new(Metrics::default()));
-        let runs = Runs::start(books, links, metrics.clone(), settings).await?;
+        let runs = Runs::start(books, links, metrics.clone(), unread.clone(), settings).await?;
         let app = Arc::new(Shared {
             archive,
             store,
@@ -185,6 +194,9 @@ impl Server {
             runs: runs.clone(),
             sockets: sockets.clone(),
             metrics,
+            health,
+            unread,
+            loads: Semaphore::new(LOADS_AT_ONCE),
         });
         Ok(Service { router: routes::all(app, &guard), runs: Some(runs), sockets })
     }
@@ -220,7 +232,8 @@ impl Service {
     /// All routes, behind the key and the checks of `Host`, `Origin` and body size.
     ///
     /// Set a key if other machines can reach it. Without one it refuses them only if it is served with
-    /// `into_make_service_with_connect_info::<SocketAddr>`.
+    /// `into_make_service_with_connect_info::<SocketAddr>`. Limits and timeouts for connections are up to whatever
+    /// listens.
     pub fn router(&self) -> Router {
         self.router.clone()
     }

@@ -7,6 +7,9 @@ use crate::{Error, Result};
 /// How often a run may die with its process, unless that is set.
 pub(crate) const MAX_ATTEMPTS: u32 = 10;
 
+const BODY_BYTES: usize = 8 << 20;
+const STREAM_BUFFER_BYTES: usize = 8 << 20;
+
 pub(crate) type ErrorCodes = fn(&graph_core::Error) -> Option<&str>;
 
 #[derive(Clone)]
@@ -25,6 +28,20 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// The most that one body, and all large ones together, may [weigh](crate::weight).
+    pub(crate) fn max_body_weight(&self) -> usize {
+        self.max_body_bytes.max(BODY_BYTES).saturating_mul(8)
+    }
+
+    /// The most that a single server's unfinished runs may weigh.
+    pub(crate) fn max_queue_weight(&self) -> usize {
+        self.max_body_weight().saturating_mul(3)
+    }
+
+    pub(crate) fn max_unread_bytes(&self) -> usize {
+        self.stream_buffer_bytes.max(STREAM_BUFFER_BYTES).saturating_mul(16)
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let zeros = [("max_running", self.max_running == 0), ("max_attempts", self.max_attempts == 0)];
         match zeros.iter().find(|(_, is_zero)| *is_zero) {
@@ -40,12 +57,12 @@ impl Default for Settings {
             api_key: None,
             hosts: Vec::new(),
             origins: Vec::new(),
-            max_body_bytes: 8 << 20,
+            max_body_bytes: BODY_BYTES,
             max_running: 2_000,
             max_queued: 10_000,
             max_sockets: 2_000,
             max_attempts: MAX_ATTEMPTS,
-            stream_buffer_bytes: 8 << 20,
+            stream_buffer_bytes: STREAM_BUFFER_BYTES,
             // Within the 30 s after which Kubernetes kills a process.
             grace: Duration::from_secs(25),
             error_codes: None,

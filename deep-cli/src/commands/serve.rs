@@ -1,6 +1,6 @@
 //! `serve`
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
@@ -39,9 +39,9 @@ struct Limits {
     /// How many more may wait, before the answer is 429 [default: 10000]
     #[arg(long, value_name = "N")]
     max_queued: Option<usize>,
-    /// How many attempts at a run may die with their servers before it fails; at least 2 [default: 10]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..), conflicts_with = "temporal")]
-    max_attempts: Option<u32>,
+    /// How many attempts at a run may die with their servers before it fails [default: 10]
+    #[arg(long, value_name = "N", conflicts_with = "temporal")]
+    max_attempts: Option<NonZeroU32>,
     /// How many WebSockets may be open [default: 2000]
     #[arg(long, value_name = "N")]
     max_sockets: Option<usize>,
@@ -71,7 +71,7 @@ pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit> {
             .error_codes(deep_harness::error_code)
             .set(limits.max_running.map(NonZeroUsize::get), Server::max_running)
             .set(limits.max_queued, Server::max_queued)
-            .set(limits.max_attempts, Server::max_attempts)
+            .set(limits.max_attempts.map(NonZeroU32::get), Server::max_attempts)
             .set(limits.max_sockets, Server::max_sockets)
             .set(limits.max_body_bytes.map(NonZeroUsize::get), Server::max_body_bytes)
             .set(limits.stream_buffer_bytes.map(NonZeroUsize::get), Server::stream_buffer_bytes)

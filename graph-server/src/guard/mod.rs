@@ -1,41 +1,37 @@
 //! What every request passes before it reaches a route.
 
+mod intake;
 mod key;
 mod site;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
-use axum::body::{Body, HttpBody};
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
-use axum::response::Response;
-use futures::{StreamExt, TryStreamExt};
-use tokio::time::{Instant, timeout, timeout_at};
+use axum::response::{IntoResponse, Response};
 
+use self::intake::Intake;
 use self::key::Key;
 use self::site::Sites;
 use crate::reply::{Refusal, Reply};
 use crate::settings::Settings;
-
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
-/// A client that is cut off while it sends sees a broken connection, and not why.
-const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
+use crate::unread::Unread;
 
 pub(crate) struct Guard {
     key: Option<Key>,
     sites: Sites,
-    max_body_bytes: usize,
+    intake: Intake,
+    unread: Arc<Unread>,
 }
 
 impl Guard {
-    pub(crate) fn new(settings: &Settings) -> crate::Result<Arc<Self>> {
+    pub(crate) fn new(settings: &Settings, unread: Arc<Unread>) -> crate::Result<Arc<Self>> {
         let key = settings.api_key.as_deref().map(Key::new).transpose()?;
         let sites = Sites::new(&settings.hosts, &settings.origins, key.is_some())?;
-        Ok(Arc::new(Self { key, sites, max_body_bytes: settings.max_body_bytes }))
+        Ok(Arc::new(Self { key, sites, intake: Intake::new(settings), unread }))
     }
 
     /// Joins the routes that need no key with those that do.
@@ -53,27 +49,6 @@ impl Guard {
             return Err(Refusal::new(StatusCode::FORBIDDEN, why));
         }
         Ok(())
-    }
-
-    async fn read(&self, body: Body) -> Reply<Body> {
-        if body.is_end_stream() {
-            return Ok(body);
-        }
-        let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
-        let too_slow = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive");
-        let deadline = Instant::now() + BODY_TIMEOUT;
-        while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(too_slow)? {
-            let chunk =
-                chunk.map_err(|error| Refusal::invalid(format!("the body cannot be read: {error}")))?;
-            if whole.len() + chunk.len() > self.max_body_bytes {
-                let rest = chunks.try_for_each(|_| std::future::ready(Ok(())));
-                let _ = timeout(DISCARD_TIMEOUT, rest).await;
-                let why = format!("the body is larger than {} bytes", self.max_body_bytes);
-                return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, why));
-            }
-            whole.extend_from_slice(&chunk);
-        }
-        Ok(whole.into())
     }
 }
 
@@ -95,7 +70,6 @@ async fn check_caller(State(guard): State<Arc<Guard>>, request: Request, next: N
     if let Some(key) = &guard.key {
         key.check(request.headers())?;
     }
-    let (parts, body) = request.into_parts();
-    let request = Request::from_parts(parts, guard.read(body).await?);
-    Ok(next.run(request).await)
+    guard.unread.room().await?;
+    Ok(guard.unread.count(guard.intake.pass(request, next).await.into_response()))
 }

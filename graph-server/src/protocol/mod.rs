@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 pub(crate) use self::checkpoint::{Checkpoint, CheckpointRef};
-pub(crate) use self::select::select;
+pub(crate) use self::select::{check_fields, select};
 pub(crate) use self::state::{ThreadState, checkpoint_metadata};
 pub(crate) use self::thread::{Thread, ThreadStatus};
 use crate::reply::{Refusal, Reply};

@@ -4,15 +4,21 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::reply::{Refusal, Reply};
+use crate::weight;
 
 /// Each field is copied, so without a limit a small request could cost many copies of a large state.
 const MAX_FIELDS: usize = 100;
 
-/// Only these fields of an object, or all if none is named. `values.NAME` is one channel.
-pub(crate) fn select(object: impl Serialize, fields: &[String]) -> Reply<Value> {
+pub(crate) fn check_fields(fields: &[String]) -> Reply<()> {
     if fields.len() > MAX_FIELDS {
         return Err(Refusal::invalid(format!("`select` takes at most {MAX_FIELDS} fields")));
     }
+    weight::check_small("`select`", weight::of_texts(fields), "name fields that exist")
+}
+
+/// Only these fields of an object, or all if none is named. `values.NAME` is one channel.
+pub(crate) fn select(object: impl Serialize, fields: &[String]) -> Reply<Value> {
+    check_fields(fields)?;
     let whole = json!(object);
     if fields.is_empty() {
         return Ok(whole);

@@ -81,7 +81,8 @@ impl Drop for Tether {
     }
 }
 
-pub(super) fn events(thread: &ThreadId, run: RunId, reader: Reader, tether: Tether) -> Response {
+pub(super) fn events(app: &App, thread: &ThreadId, run: RunId, reader: Reader, tether: Tether) -> Response {
+    app.unread.watch(reader.mailbox());
     let places = [
         (CONTENT_LOCATION, location(thread, run, "")),
         (LOCATION, location(thread, run, &format!("/stream?{RECONNECT}=true"))),
@@ -120,6 +121,7 @@ async fn final_result(app: App, run: Arc<dyn Active>) -> Option<Value> {
 
 /// The output at a checkpoint, or at the newest.
 async fn stored_result(app: &App, thread: &ThreadId, at: Option<&CheckpointId>) -> Reply<Value> {
+    let _turn = app.turn_to_load().await?;
     let Some(record) = app.archive.thread(thread).await? else { return Ok(json!({})) };
     let Some((served, newest)) = app.graph_of(&record).zip(newest_state(app, &record).await?) else {
         return Ok(json!({}));
@@ -191,11 +193,11 @@ async fn rejoin(
         Err(refusal) => return Err(refusal),
     };
     let reader = if query.flag(RECONNECT)? && after.is_none() {
-        reader.or_ending(missed_ending(app, thread.clone(), id))
+        reader.or_ending(missed_ending(app.clone(), thread.clone(), id))
     } else {
         reader
     };
-    Ok(events(&thread, id, reader.only(modes), tether))
+    Ok(events(&app, &thread, id, reader.only(modes), tether))
 }
 
 async fn missed_ending(app: App, thread: ThreadId, id: RunId) -> Vec<Line> {

@@ -8,23 +8,39 @@ use axum::response::{IntoResponse, Response};
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use serde_json::Value;
 
-use crate::reply::Reply;
+use crate::app::App;
+use crate::reply::{Refusal, Reply};
 
 /// A failure within this much of a list still gets its status. A later one breaks the connection.
 const HEAD_BYTES: usize = 1 << 20;
+/// About how much the items weigh that are loaded together.
+pub(super) const BATCH_WEIGHT: usize = 16 << 20;
 
-pub(super) async fn json_list(items: impl Stream<Item = Reply<Value>> + Send + 'static) -> Reply<Response> {
-    let separator = |index| if index == 0 { "" } else { "," };
-    let mut texts = items
-        .enumerate()
-        .map(move |(index, item)| item.map(|item| format!("{}{item}", separator(index))))
+/// The items, between `open` and `close`. Each batch is loaded in a turn of its own, and at once made into text,
+/// which counts as unread.
+pub(super) async fn json_list(
+    app: App,
+    (open, close): (&str, &'static str),
+    batches: impl Stream<Item = Reply<Vec<Value>>> + Send + 'static,
+) -> Reply<Response> {
+    let mut texts =
+        stream::try_unfold((app, batches.boxed(), true), |(app, mut batches, mut is_first)| async move {
+            let turn = app.turn_to_load().await?;
+            let Some(batch) = batches.try_next().await? else { return Ok::<_, Refusal>(None) };
+            let text: String = batch
+                .into_iter()
+                .map(|item| format!("{}{item}", if std::mem::take(&mut is_first) { "" } else { "," }))
+                .collect();
+            drop(turn);
+            Ok(Some((text, (app, batches, is_first))))
+        })
         .boxed();
-    let (mut head, kind) = (String::from("["), [(CONTENT_TYPE, "application/json")]);
+    let (mut head, kind) = (String::from(open), [(CONTENT_TYPE, "application/json")]);
     while head.len() < HEAD_BYTES {
-        let Some(text) = texts.try_next().await? else { return Ok((kind, head + "]").into_response()) };
+        let Some(text) = texts.try_next().await? else { return Ok((kind, head + close).into_response()) };
         head.push_str(&text);
     }
     let once = |text: String| stream::once(future::ok(text));
     let rest = texts.map_err(|refusal| io::Error::other(refusal.detail));
-    Ok((kind, Body::from_stream(once(head).chain(rest).chain(once("]".into())))).into_response())
+    Ok((kind, Body::from_stream(once(head).chain(rest).chain(once(close.into())))).into_response())
 }

@@ -16,6 +16,10 @@ use crate::protocol::CheckpointRef;
 use crate::reply::{Refusal, Reply};
 use crate::runs::{Order, Strategy, Terms};
 use crate::stream::{Mode, StreamOptions};
+use crate::weight;
+
+/// A name in `goto` is a few bytes, and the task that it starts is thousands.
+const MAX_DESTINATIONS: usize = 10_000;
 
 /// With neither `input` nor `command`, the thread goes on from its checkpoint.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -180,6 +184,11 @@ impl NewRun {
             ("`langsmith_tracer`", self.langsmith_tracer.is_some()),
             ("`command.graph`", self.command.graph.is_some()),
         ])?;
+        weight::check_metadata(&self.metadata)?;
+        if matches!(&self.command.goto, Some(Value::Array(all)) if all.len() > MAX_DESTINATIONS) {
+            let why = format!("`goto` takes at most {MAX_DESTINATIONS} destinations; fan out from a node");
+            return Err(Refusal::invalid(why));
+        }
         let assistant =
             self.assistant_id.take().ok_or_else(|| Refusal::invalid("a run needs `assistant_id`"))?;
         let served = app.graphs.by_name_or_id(&assistant).ok_or_else(|| app.graphs.unknown(&assistant))?;

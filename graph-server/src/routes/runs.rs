@@ -84,15 +84,16 @@ async fn stream(State(app): State<App>, Ids(place): Ids<Place>, Body(new): Body<
         Some(reader) => reader,
         None => run.join(None).await?,
     };
-    Ok(follow::events(&info.thread_id, info.run_id, reader, tether))
+    Ok(follow::events(&app, &info.thread_id, info.run_id, reader, tether))
 }
 
 async fn list(State(app): State<App>, Ids(thread): Ids<ThreadId>, query: Pairs) -> Reply<Json<Vec<Value>>> {
     app.thread(&thread).await?;
     let (offset, fields) = (query.number("offset")?.unwrap_or(0), query.all("select")?);
     let wanted = offset.saturating_add(page_size(query.number("limit")?)?);
+    let _turn = app.turn_to_load().await?;
     let runs = app.runs.list(&thread, query.one("status")?, wanted).await?;
-    runs.iter().skip(offset).map(|run| select(run, &fields)).collect::<Reply<_>>().map(Json)
+    runs.into_iter().skip(offset).map(|run| select(run, &fields)).collect::<Reply<_>>().map(Json)
 }
 
 async fn get(State(app): State<App>, Ids((thread, id)): Ids<(ThreadId, RunId)>) -> Reply<Json<RunInfo>> {

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
 use futures::{StreamExt, stream};
-use graph_core::{Error, ErrorKind, ThreadRecord};
+use graph_core::{Error, ErrorKind, ThreadId, ThreadRecord};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -16,9 +16,10 @@ use super::threads::{describe, newest_state, status};
 use super::{Route, Table, page_size, refuse_any};
 use crate::app::App;
 use crate::extract::Body;
-use crate::protocol::{Thread, ThreadStatus, select};
+use crate::protocol::{Thread, ThreadStatus, check_fields, select};
 use crate::reply::Reply;
 use crate::runs::Failure;
+use crate::weight;
 
 pub(super) fn routes(table: Table) -> Table {
     table
@@ -82,10 +83,13 @@ pub(super) fn contains(object: &Value, wanted: &Map<String, Value>) -> bool {
 }
 
 impl ThreadQuery {
-    /// The first `wanted` matches. A state is read only where `values` needs it.
+    /// The first `wanted` matches, without their metadata. A state is read only where `values` needs it.
     async fn matches(&self, app: &App, wanted: usize) -> Reply<Vec<ThreadRecord>> {
         refuse_any([("`extract`; use `select`", !self.extract.is_empty())])?;
-        let mut search = app.archive.search().metadata(self.metadata.clone().into());
+        weight::check_filter(&self.metadata)?;
+        check_fields(&self.select)?;
+        let _turn = app.turn_to_load().await?;
+        let mut search = app.archive.search().metadata(self.metadata.clone().into()).without_metadata();
         if self.sort_by == ThreadOrder::CreatedAt {
             search = search.by_creation();
         }
@@ -119,17 +123,19 @@ impl ThreadQuery {
             if matches.len() == wanted {
                 break;
             }
-            if self.values.is_empty() || self.has_values(app, &record).await? {
+            if self.values.is_empty() || self.has_values(app, &record.id).await? {
                 matches.push(record);
             }
         }
         Ok(matches)
     }
 
-    async fn has_values(&self, app: &App, record: &ThreadRecord) -> Reply<bool> {
-        match newest_state(app, record).await {
+    async fn has_values(&self, app: &App, thread: &ThreadId) -> Reply<bool> {
+        // The whole record, since its metadata names the graph.
+        let Some(record) = app.archive.thread(thread).await? else { return Ok(false) };
+        match newest_state(app, &record).await {
             Ok(state) => Ok(state.is_some_and(|state| contains(&state.values, &self.values))),
-            Err(refusal) => damage_of(app, record).await.map(|_| false).ok_or(refusal),
+            Err(refusal) => damage_of(app, &record).await.map(|_| false).ok_or(refusal),
         }
     }
 
@@ -149,23 +155,27 @@ async fn damage_of(app: &App, record: &ThreadRecord) -> Option<Failure> {
 
 async fn search(State(app): State<App>, Body(query): Body<ThreadQuery>) -> Reply<Response> {
     let found = query.matches(&app, query.offset.saturating_add(page_size(query.limit)?)).await?;
-    let needs_state = query.needs_state();
-    let threads = stream::iter(found).skip(query.offset).then(move |record| {
-        let app = app.clone();
+    let (needs_state, shared, fields) = (query.needs_state(), app.clone(), query.select);
+    let ids: Vec<_> = found.into_iter().skip(query.offset).map(|record| record.id).collect();
+    let threads = stream::iter(ids).then(move |id| {
+        let app = shared.clone();
         async move {
+            // It may have been deleted meanwhile.
+            let Some(record) = app.archive.thread(&id).await? else { return Ok(None) };
             if needs_state {
                 let refusal = match describe(&app, record.clone()).await {
-                    Ok(thread) => return Ok(thread),
+                    Ok(thread) => return Ok(Some(thread)),
                     Err(refusal) => refusal,
                 };
                 let damage = damage_of(&app, &record).await.ok_or(refusal)?;
-                return Ok(Thread::new(record, ThreadStatus::Error, None, Some(damage)));
+                return Ok(Some(Thread::new(record, ThreadStatus::Error, None, Some(damage))));
             }
             let status = status(&app, &record).await?;
-            Reply::Ok(Thread::new(record, status, None, None))
+            Reply::Ok(Some(Thread::new(record, status, None, None)))
         }
     });
-    json_list(threads.map(move |thread| select(thread?, &query.select))).await
+    let batches = threads.map(move |thread| thread?.into_iter().map(|it| select(it, &fields)).collect());
+    json_list(app, ("[", "]"), batches).await
 }
 
 async fn count(State(app): State<App>, Body(query): Body<ThreadQuery>) -> Reply<Json<usize>> {

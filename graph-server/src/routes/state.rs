@@ -3,25 +3,26 @@
 use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 use graph_core::wire::{JsonSnapshot, JsonThread};
 use graph_core::{CheckpointId, ErrorKind, Namespace, Status, ThreadId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::list::json_list;
+use super::list::{BATCH_WEIGHT, json_list};
 use super::search::contains;
 use super::{MAX_PAGE, Route, Table, page_size};
 use crate::app::App;
 use crate::extract::{Body, Ids, Pairs};
 use crate::protocol::{Checkpoint, CheckpointRef, ThreadState, checkpoint_metadata, select};
 use crate::reply::{Refusal, Reply};
+use crate::weight;
 
 const STATE: &str = "/threads/{thread_id}/state";
 /// As `as_node`, it keeps what was to run next.
 const COPY: &str = "__copy__";
-/// How many states of a history are in memory at once.
+/// How many states of a history are loaded together, if they are small.
 const STATES_AT_ONCE: usize = 10;
 const OPTIONS: &[&str] = &["subgraphs", "select"];
 
@@ -99,6 +100,7 @@ async fn by_reference(
 }
 
 async fn read(app: &App, id: &ThreadId, query: StateQuery) -> Reply<Json<Value>> {
+    let _turn = app.turn_to_load().await?;
     let graph = query.checkpoint.as_ref().map(CheckpointRef::graph).transpose()?.unwrap_or_default();
     let thread =
         open(app, id).await?.map(|thread| if query.subgraphs { thread.with_nested() } else { thread });
@@ -141,6 +143,7 @@ async fn update(
     Body(update): Body<StateUpdate>,
 ) -> Reply<Json<Updated>> {
     let edit = async {
+        let _turn = app.turn_to_load().await?;
         let thread = app.require_graph(&app.thread(&id).await?)?.graph.thread(&id);
         let graph = update.checkpoint.as_ref().map(CheckpointRef::graph).transpose()?.unwrap_or_default();
         let is_fork = update.as_node.as_deref() == Some(COPY);
@@ -195,11 +198,15 @@ async fn history(
         Some(chosen) => stream::iter(chosen)
             .then(move |at| {
                 let thread = thread.clone();
-                async move { thread.state_at(&at).await }
+                async move { thread.state_at(&at).await.map(|state| vec![state]) }
             })
             .boxed(),
     };
-    json_list(states.map(move |state| select(ThreadState::new(&id, state?), &query.select))).await
+    let fields = query.select;
+    let batches = states.map(move |states| {
+        states?.into_iter().map(|it| select(ThreadState::new(&id, it), &fields)).collect()
+    });
+    json_list(app, ("[", "]"), batches).await
 }
 
 /// The engine does not tell an empty thread from an unknown one.
@@ -215,18 +222,19 @@ fn states_before(
     graph: Namespace,
     before: Option<CheckpointId>,
     limit: usize,
-) -> impl Stream<Item = graph_core::Result<JsonSnapshot>> + Send {
-    let pages =
-        stream::try_unfold((thread, graph, before, limit), |(thread, graph, before, left)| async move {
-            if left == 0 {
-                return Ok::<_, graph_core::Error>(None);
-            }
-            let page = thread.history(&graph, before.as_ref(), left.min(STATES_AT_ONCE)).await?;
-            let before = page.last().map(|state| state.checkpoint.id.clone());
-            let left = if page.len() < STATES_AT_ONCE { 0 } else { left - page.len() };
-            Ok(Some((stream::iter(page).map(Ok::<_, graph_core::Error>), (thread, graph, before, left))))
-        });
-    pages.try_flatten()
+) -> impl Stream<Item = graph_core::Result<Vec<JsonSnapshot>>> + Send {
+    // The first state comes alone, and shows how many fit a batch.
+    stream::try_unfold((thread, graph, before, limit, 1), |(thread, graph, before, left, size)| async move {
+        if left == 0 {
+            return Ok(None);
+        }
+        let page = thread.history(&graph, before.as_ref(), left.min(size)).await?;
+        let before = page.last().map(|state| state.checkpoint.id.clone());
+        let left = if page.len() < size { 0 } else { left.saturating_sub(page.len()) };
+        let last = page.last().map_or(0, |state| weight::of_value(&state.values));
+        let size = (BATCH_WEIGHT / last.max(1)).clamp(1, STATES_AT_ONCE);
+        Ok(Some((page, (thread, graph, before, left, size))))
+    })
 }
 
 /// Headers are cheap, so only the states that match need be rebuilt.

@@ -3,16 +3,20 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::Response;
+use futures::stream;
 use graph_core::store::{self, Listing, Search};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use super::list::{BATCH_WEIGHT, json_list};
 use super::{Route, Table, page_size, refuse_any};
 use crate::app::App;
 use crate::extract::{Body, Pairs};
 use crate::protocol::time;
 use crate::reply::{Refusal, Reply};
+use crate::weight;
 
 const ITEMS: &str = "/store/items";
 
@@ -67,6 +71,10 @@ impl From<store::Item> for Item {
     }
 }
 
+fn check_place<'a>(names: impl IntoIterator<Item = &'a String>) -> Reply<()> {
+    weight::check_small("the namespace with its key", weight::of_texts(names), "use shorter names")
+}
+
 fn labels(namespace: &[String]) -> Vec<&str> {
     namespace.iter().map(String::as_str).collect()
 }
@@ -90,6 +98,7 @@ async fn put(State(app): State<App>, Body(new): Body<NewItem>) -> Reply<StatusCo
             "a namespace needs at least one label, and none may be empty or have a dot",
         ));
     }
+    check_place(new.namespace.iter().chain([&new.key]))?;
     app.store.put(&labels(&new.namespace), &new.key, new.value).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -100,6 +109,7 @@ async fn get(State(app): State<App>, query: Pairs) -> Reply<Json<Option<Item>>> 
     let (_, key) = key.ok_or_else(|| Refusal::invalid("the parameter `key` is missing"))?;
     let given = query.0.iter().filter(|(name, text)| name == "namespace" && !text.is_empty());
     let namespace: Vec<_> = given.flat_map(|(_, text)| text.split('.')).map(str::to_owned).collect();
+    let _turn = app.turn_to_load().await?;
     Ok(Json(app.store.get(&labels(&namespace), key).await?.map(Item::from)))
 }
 
@@ -130,16 +140,36 @@ struct ItemQuery {
     _refresh_ttl: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(JsonSchema)]
+#[allow(dead_code, reason = "it only describes what is sent in parts")]
 struct Items {
     items: Vec<Item>,
 }
 
-async fn search(State(app): State<App>, Body(query): Body<ItemQuery>) -> Reply<Json<Items>> {
+fn cost(item: &store::Item) -> usize {
+    weight::of_value(&item.value)
+}
+
+async fn search(State(app): State<App>, Body(query): Body<ItemQuery>) -> Reply<Response> {
     refuse_any([("search by meaning (`query`); use `filter`", !query.query.is_empty())])?;
+    weight::check_filter(&query.filter)?;
+    check_place(&query.namespace_prefix)?;
     let search = Search::under(&query.namespace_prefix).filter_json(&query.filter.into())?;
-    let found = app.store.search(search.offset(query.offset).limit(page_size(query.limit)?)).await?;
-    Ok(Json(Items { items: found.into_iter().map(Item::from).collect() }))
+    let (search, store) = (search.until_cost(BATCH_WEIGHT, cost), app.store.clone());
+    let batches = stream::try_unfold((query.offset, page_size(query.limit)?), move |(offset, left)| {
+        let (search, store) = (search.clone().offset(offset).limit(left), store.clone());
+        async move {
+            if left == 0 {
+                return Ok(None);
+            }
+            let found = store.search(search).await?;
+            let has_more = found.iter().map(cost).sum::<usize>() >= BATCH_WEIGHT;
+            let left = if has_more { left.saturating_sub(found.len()) } else { 0 };
+            let next = (offset.saturating_add(found.len()), left);
+            Ok(Some((found.into_iter().map(|item| json!(Item::from(item))).collect(), next)))
+        }
+    });
+    json_list(app, (r#"{"items":["#, "]}"), batches).await
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -164,5 +194,6 @@ async fn namespaces(State(app): State<App>, Body(query): Body<NamespaceQuery>) -
         .max_depth(query.max_depth.unwrap_or(usize::MAX))
         .offset(query.offset)
         .limit(page_size(query.limit.or(Some(100)))?);
+    let _turn = app.turn_to_load().await?;
     Ok(Json(Namespaces { namespaces: app.store.list_namespaces(listing).await? }))
 }

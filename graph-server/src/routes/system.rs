@@ -57,7 +57,10 @@ impl Info {
 pub(super) struct Description(pub Bytes);
 
 async fn health(State(app): State<App>) -> Reply<Json<Health>> {
-    if app.runs.is_draining() { Err(stopping()) } else { Ok(Json(Health { ok: true })) }
+    if app.runs.is_draining() {
+        return Err(stopping());
+    }
+    app.health.check().await.map(|()| Json(Health { ok: true }))
 }
 
 async fn info(State(app): State<App>) -> Json<Info> {

@@ -140,9 +140,12 @@ impl Table {
     pub(super) fn into_routers(self, app: &App) -> (Router, Router) {
         let (mut open, mut private) = (Router::new(), Router::new());
         for Route { method, path, handler, is_open, .. } in self.0 {
-            let metrics = app.metrics.clone();
+            let shared = app.clone();
             let counted = handler.route_layer(map_response(move |response: Response| {
-                metrics.count_request(method, path, response.status());
+                shared.metrics.count_request(method, path, response.status());
+                if response.status() == StatusCode::INTERNAL_SERVER_ERROR {
+                    shared.health.doubt();
+                }
                 std::future::ready(response)
             }));
             if is_open {

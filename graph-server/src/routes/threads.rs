@@ -5,7 +5,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use graph_core::housekeeping::IfExists;
 use graph_core::wire::JsonSnapshot;
-use graph_core::{ErrorKind, ThreadId, ThreadRecord};
+use graph_core::{ErrorKind, Status, ThreadId, ThreadRecord};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -16,6 +16,7 @@ use crate::extract::{Body, Ids};
 use crate::protocol::{Thread, ThreadStatus};
 use crate::reply::Reply;
 use crate::runs::{Failure, RunStatus};
+use crate::weight;
 
 const THREAD: &str = "/threads/{thread_id}";
 
@@ -70,16 +71,17 @@ async fn create(State(app): State<App>, Body(new): Body<NewThread>) -> Reply<Jso
         ("`supersteps`; update the state", !new.supersteps.is_empty()),
         ("`ttl`", new.ttl.is_some()),
     ])?;
+    weight::check_metadata(&new.metadata)?;
     let id = new.thread_id.map_or_else(ThreadId::generate, ThreadId::from);
     let if_exists = match new.if_exists {
         OnExisting::Raise => IfExists::Refuse,
         OnExisting::DoNothing => IfExists::Keep,
     };
-    describe(&app, app.runs.create_thread(&id, new.metadata, if_exists).await?).await.map(Json)
+    show(&app, app.runs.create_thread(&id, new.metadata, if_exists).await?).await
 }
 
 async fn get(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<Json<Thread>> {
-    describe(&app, app.thread(&id).await?).await.map(Json)
+    show(&app, app.thread(&id).await?).await
 }
 
 async fn label(
@@ -88,8 +90,7 @@ async fn label(
     Body(labels): Body<Labels>,
 ) -> Reply<Json<Thread>> {
     refuse_any([("`ttl`", labels.ttl.is_some())])?;
-    app.thread(&id).await?;
-    describe(&app, app.archive.merge_metadata(&id, labels.metadata).await?).await.map(Json)
+    show(&app, app.runs.label_thread(&id, labels.metadata).await?).await
 }
 
 async fn delete(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<StatusCode> {
@@ -101,7 +102,15 @@ async fn copy(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<Json<Thre
     app.thread(&id).await?;
     let copy = ThreadId::generate();
     app.archive.copy(&id, &copy).await?;
-    describe(&app, app.thread(&copy).await?).await.map(Json)
+    show(&app, app.thread(&copy).await?).await
+}
+
+async fn show(app: &App, record: ThreadRecord) -> Reply<Json<Thread>> {
+    if record.status == Status::Empty {
+        return describe(app, record).await.map(Json);
+    }
+    let _turn = app.turn_to_load().await?;
+    describe(app, record).await.map(Json)
 }
 
 pub(super) async fn status(app: &App, record: &ThreadRecord) -> Reply<ThreadStatus> {

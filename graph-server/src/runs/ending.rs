@@ -1,6 +1,6 @@
 //! How a run ends.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::body::Bytes;
 use graph_core::event::Values;
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::execute::{self, Finish};
 use super::record::{Finished, RunInfo, RunStatus};
 use crate::protocol::{self, now};
+use crate::weight;
 
 /// How a run left this process.
 #[derive(Clone)]
@@ -29,6 +30,7 @@ pub(crate) struct Ending {
     pub(super) output: Option<Output>,
     /// Where it left its thread, if it succeeded.
     pub(super) checkpoint: Option<CheckpointId>,
+    pub(super) weight: OnceLock<usize>,
 }
 
 /// A graph's output, which is made into JSON only if somebody asks.
@@ -86,6 +88,12 @@ impl Ending {
         self.try_values().and_then(Result::ok)
     }
 
+    /// Worked out only for a run that has followers, and once for them all.
+    pub(super) fn weight(&self) -> usize {
+        let result = || protocol::result_of(self).as_ref().map_or(0, weight::of_value);
+        *self.weight.get_or_init(|| weight::of_fields(&self.run.metadata) + result())
+    }
+
     /// Whether its output was read from the database, so that no stream of this process has had it.
     pub(crate) fn is_loaded(&self) -> bool {
         matches!(self.output, Some(Output::Loaded(_)))
@@ -102,7 +110,7 @@ impl Ending {
 /// Without its output.
 impl From<Finished> for Ending {
     fn from(Finished { info: run, checkpoint }: Finished) -> Self {
-        let (is_rolled_back, is_paused, interrupts, output) = Default::default();
-        Self { run, is_rolled_back, is_paused, interrupts, output, checkpoint }
+        let (is_rolled_back, is_paused, interrupts, output, weight) = Default::default();
+        Self { run, is_rolled_back, is_paused, interrupts, output, checkpoint, weight }
     }
 }

@@ -21,9 +21,8 @@ pub(super) enum Finish {
 
 impl Finish {
     pub(super) fn given_up(attempts: u32) -> Self {
-        let why = format!(
-            "the run was given up after its process died {attempts} times; resume the thread to go on"
-        );
+        let times = if attempts == 1 { "once".into() } else { format!("{attempts} times") };
+        let why = format!("the run was given up after its process died {times}; resume the thread to go on");
         Self::Failed(Failure::new(Failure::GAVE_UP, why))
     }
 }
@@ -49,6 +48,12 @@ async fn attempts(archive: &Archive, run: &RunInfo) -> Result<(Vec<RunRecord>, b
     let is_newest = records.last().is_some_and(|record| record.id == id);
     records.retain(|record| record.id == id);
     Ok((records, is_newest))
+}
+
+/// How many of a run's attempts the thread shows to have died with their process.
+pub(super) async fn abandoned(archive: &Archive, run: &RunInfo) -> Result<u32> {
+    let (records, _) = attempts(archive, run).await?;
+    Ok(records.iter().map(|record| u32::from(record.status == Status::Abandoned)).sum())
 }
 
 /// A run's id is saved in the same commit as its input or answers, so this never has them applied twice.

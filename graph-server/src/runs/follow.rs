@@ -1,6 +1,7 @@
 //! Those who follow a thread, and what a newcomer must know.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use graph_core::event::{Event, EventKind};
@@ -11,8 +12,11 @@ use super::record::{RunId, RunInfo, RunStatus};
 use crate::socket::Told;
 use crate::stream::{Audience, Backlog, Mailbox, Post, Taken};
 
-/// How many events, and how many endings beyond those, wait for a follower.
-const FOLLOWER_BACKLOG: usize = 1024;
+/// How much waits for a follower, and how many endings beyond that.
+const BACKLOG_BYTES: usize = 8 << 20;
+const BACKLOG_ENDINGS: usize = 1024;
+/// About what an activity weighs apart from its text.
+pub(super) const OVERHEAD: usize = 256;
 /// A client creates a run and then connects, so this many of the run's latest events are kept for it.
 const RECAP: usize = 256;
 
@@ -22,16 +26,31 @@ pub(crate) enum Activity {
     /// A run is pending, or has started.
     Status(RunId, RunStatus),
     Event(RunId, Arc<Event>),
-    /// An event that a worker has passed on.
+    /// An event as text, which is how a worker passes it on and how it waits for a follower.
     Told(RunId, Arc<Told>),
     /// The follower was too slow for this many.
     Missed(u64),
     Ended(Arc<Ending>),
 }
 
+impl Activity {
+    /// In a form whose size is known; `None` if no follower could ask for it.
+    fn weighable(&self) -> Option<Self> {
+        let Self::Event(run, event) = self else { return Some(self.clone()) };
+        match catch_unwind(AssertUnwindSafe(|| Told::of(*run, event))) {
+            Ok(told) => told.map(|told| Self::Told(*run, Arc::new(told))),
+            Err(_) => Some(Self::Missed(1)),
+        }
+    }
+}
+
 impl Post for Activity {
     fn weight(&self) -> usize {
-        1
+        match self {
+            Self::Told(_, told) => OVERHEAD + told.bytes(),
+            Self::Ended(ending) => OVERHEAD + ending.weight(),
+            _ => OVERHEAD,
+        }
     }
 
     fn is_vital(&self) -> bool {
@@ -48,6 +67,10 @@ pub(crate) struct ThreadFeed {
 }
 
 impl ThreadFeed {
+    pub(crate) fn mailbox(&self) -> Arc<Mailbox<Activity>> {
+        self.mailbox.clone()
+    }
+
     /// `None` once the server has drained. Nothing is lost if the future is dropped.
     pub(crate) async fn next(&mut self) -> Option<Activity> {
         let taken = tokio::select! {
@@ -94,7 +117,11 @@ impl Followers {
             }
             _ => {}
         }
-        self.audience.send(&activity);
+        if self.audience.is_present()
+            && let Some(activity) = activity.weighable()
+        {
+            self.audience.send(&activity);
+        }
     }
 
     /// Counts events that were lost on their way here.
@@ -104,10 +131,10 @@ impl Followers {
     }
 
     pub(super) fn admit(&mut self, only: Option<RunId>) -> Arc<Mailbox<Activity>> {
-        let mut backlog = Backlog::new(FOLLOWER_BACKLOG, FOLLOWER_BACKLOG);
+        let mut backlog = Backlog::new(BACKLOG_BYTES, BACKLOG_ENDINGS);
         if self.recap.front().is_some_and(|(run, _)| only.is_none_or(|only| only == *run)) {
             backlog.miss(self.forgotten);
-            self.recap.iter().for_each(|(_, event)| backlog.append(event.clone()));
+            self.recap.iter().filter_map(|(_, event)| event.weighable()).for_each(|it| backlog.append(it));
         }
         self.audience.admit(backlog)
     }

@@ -25,7 +25,8 @@ pub(super) struct Ledger(pub Arc<dyn Store>);
 pub(super) struct Queued {
     pub job: Arc<str>,
     pub stop: Option<Stop>,
-    /// How many servers have carried it on, and not lived to end it or to leave it.
+    /// How many servers have begun it, and not lived to end it or to leave it. The death of the one that accepted
+    /// it may show only in the thread.
     #[serde(default)]
     pub deaths: u32,
 }

@@ -41,6 +41,8 @@ use crate::metrics::Metrics;
 use crate::reply::{Refusal, Reply};
 use crate::settings::Settings;
 use crate::stream::Reader;
+use crate::unread::Unread;
+use crate::{protocol, weight};
 
 pub(crate) struct Runs {
     books: Arc<Books>,
@@ -58,11 +60,12 @@ impl Runs {
         books: Arc<Books>,
         links: Option<Links>,
         metrics: Arc<Metrics>,
+        unread: Arc<Unread>,
         settings: Settings,
     ) -> crate::Result<Arc<Self>> {
         let host: Arc<dyn Host> = match links {
-            Some(links) => Replica::start(books.clone(), links, settings).await?,
-            None => Single::start(books.clone(), metrics, settings).await?,
+            Some(links) => Replica::start(books.clone(), links, metrics, settings).await?,
+            None => Single::start(books.clone(), metrics, unread, settings).await?,
         };
         Ok(Arc::new(Self { books, host }))
     }
@@ -167,6 +170,23 @@ impl Runs {
             Some(_) => Ok(self.books.archive.create(thread, metadata, if_exists).await?),
             None => self.books.create_thread(thread, metadata, if_exists).await,
         }
+    }
+
+    /// Merges into a thread's metadata. Some that is over the limit, as a library may have saved, can still shrink.
+    pub(crate) async fn label_thread(
+        &self,
+        thread: &ThreadId,
+        labels: Map<String, Value>,
+    ) -> Reply<ThreadRecord> {
+        let _pause = self.host.pause(thread).await;
+        let record =
+            self.books.archive.thread(thread).await?.ok_or_else(|| protocol::unknown_thread(thread))?;
+        let kept = record.metadata.iter().filter(|(name, _)| !labels.contains_key(*name));
+        let merged = weight::of_fields(kept.chain(&labels));
+        if merged > weight::of_fields(&record.metadata) {
+            weight::check_small("the thread's `metadata`", merged, "set some of its keys to null")?;
+        }
+        Ok(self.books.archive.merge_metadata(thread, labels).await?)
     }
 
     /// Cancels a thread's runs, and removes it with their records.

@@ -72,7 +72,7 @@ impl Topic {
     }
 }
 
-/// An event as a worker passes it to the replicas, which send it on as it is.
+/// An event as it is sent. A worker passes it to the replicas in this form.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Told {
     topic: Topic,
@@ -117,9 +117,6 @@ pub(super) fn of(activity: &Activity, interest: &Interest) -> Option<String> {
     Some(encode(match activity {
         Activity::Status(run, status) if follows(*run) => {
             json!({ "type": "run", "run_id": run, "status": status })
-        }
-        Activity::Event(run, it) if follows(*run) && interest.topics.contains(&Topic::of(&it.kind)?) => {
-            event(*run, it)?
         }
         Activity::Told(run, told) if follows(*run) && interest.topics.contains(&told.topic) => {
             return Some(told.text.clone());

@@ -89,7 +89,7 @@ async fn follow(
         .max_frame_size(MAX_INCOMING_BYTES)
         .max_message_size(MAX_INCOMING_BYTES)
         .on_upgrade(async move |socket| {
-            relay::relay(socket, &thread, following, &interest).await;
+            relay::relay(socket, &thread, following, &interest, &app.unread).await;
             drop(permit);
         }))
 }

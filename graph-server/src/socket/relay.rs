@@ -1,14 +1,19 @@
 //! The life of one socket.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
 use futures::{Sink, SinkExt, Stream, StreamExt};
 use graph_core::ThreadId;
 use tokio::time::{Instant, interval_at, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::message::{self, Interest};
 use crate::runs::{Activity, Following};
+use crate::stream::Mailbox;
+use crate::unread::{Holder, Unread};
 
 /// Keeps proxies from closing an idle socket, and gives a live client something to answer.
 const PING_EVERY: Duration = Duration::from_secs(20);
@@ -16,16 +21,61 @@ const PING_EVERY: Duration = Duration::from_secs(20);
 const MAX_SILENCE: Duration = Duration::from_secs(120);
 const CLOSING: Duration = Duration::from_secs(5);
 
+/// What waits for one client.
+struct Outbox {
+    mailbox: Arc<Mailbox<Activity>>,
+    /// The size of the message that is being written.
+    writing: AtomicUsize,
+    cut: CancellationToken,
+}
+
+impl Outbox {
+    async fn send<S: Sink<Message> + Unpin>(&self, outgoing: &mut S, text: String) -> Result<(), S::Error> {
+        self.writing.store(text.len(), Ordering::Relaxed);
+        outgoing.send(Message::text(text)).await?;
+        self.writing.store(0, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+impl Holder for Outbox {
+    fn held(&self) -> (usize, u64) {
+        let (queued, taken) = self.mailbox.held();
+        (queued + self.writing.load(Ordering::Relaxed), taken)
+    }
+
+    fn shed(&self) {
+        self.mailbox.shed();
+    }
+
+    fn cut(&self) {
+        self.cut.cancel();
+        self.mailbox.cut();
+        self.writing.store(0, Ordering::Relaxed);
+    }
+}
+
 /// Reads and writes apart, so that a write which waits for a slow client does not hide that client's pongs.
-pub(super) async fn relay(socket: WebSocket, thread: &ThreadId, following: Following, interest: &Interest) {
+pub(super) async fn relay(
+    socket: WebSocket,
+    thread: &ThreadId,
+    following: Following,
+    interest: &Interest,
+    unread: &Arc<Unread>,
+) {
     let (mut outgoing, incoming) = socket.split();
+    let (writing, cut) = Default::default();
+    let outbox = Arc::new(Outbox { mailbox: following.feed.mailbox(), writing, cut });
+    unread.watch(&outbox);
     let speaking = async {
-        if speak(&mut outgoing, thread, following, interest).await.is_ok() {
+        if speak(&mut outgoing, &outbox, thread, following, interest).await.is_ok() {
             // Closing with a pong unread would reset the connection, and lose what is still on its way.
             std::future::pending().await
         }
     };
     tokio::select! {
+        biased;
+        () = outbox.cut.cancelled() => return,
         () = speaking => {}
         () = listen(incoming) => {}
     }
@@ -43,16 +93,19 @@ async fn listen(mut incoming: impl Stream<Item = Result<Message, axum::Error>> +
 
 async fn speak<S: Sink<Message> + Unpin>(
     outgoing: &mut S,
+    outbox: &Outbox,
     thread: &ThreadId,
     Following { unfinished, past, mut feed }: Following,
     interest: &Interest,
 ) -> Result<(), S::Error> {
     let close = |code, reason: &str| Message::Close(Some(CloseFrame { code, reason: reason.into() }));
-    outgoing.send(Message::text(message::greeting(thread, &unfinished))).await?;
-    let mut is_over = false;
-    if let Some(ending) = past {
-        outgoing.send(Message::text(message::late(&ending, interest))).await?;
-        is_over = interest.run.is_some();
+    let mut is_over = past.is_some() && interest.run.is_some();
+    // Each message is made before any wait, so that only its text waits for the client, and that is counted.
+    let greeting = message::greeting(thread, &unfinished);
+    let late = past.map(|ending| message::late(&ending, interest));
+    drop(unfinished);
+    for text in std::iter::once(greeting).chain(late) {
+        outbox.send(outgoing, text).await?;
     }
     let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
     pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -63,8 +116,9 @@ async fn speak<S: Sink<Message> + Unpin>(
                     return outgoing.send(close(close_code::AWAY, "the server is stopping")).await;
                 };
                 if let Some(text) = message::of(&activity, interest) {
-                    outgoing.send(Message::text(text)).await?;
                     is_over = interest.run.is_some() && matches!(activity, Activity::Ended(_));
+                    drop(activity);
+                    outbox.send(outgoing, text).await?;
                 }
             }
             _ = pings.tick() => outgoing.send(Message::Ping(Default::default())).await?,

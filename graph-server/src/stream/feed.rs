@@ -8,6 +8,7 @@ use uuid::Uuid;
 use super::frame::{Frame, Line};
 use super::mailbox::{Audience, Backlog, Closure, Mailbox};
 use super::reader::Reader;
+use crate::unread::Holder;
 
 pub(crate) struct Feed {
     /// Starts each id, and tells it from the ids that the same run had before a restart.
@@ -131,5 +132,17 @@ impl Feed {
             closure => Mailbox::new(backlog, closure),
         };
         Reader::new(mailbox)
+    }
+}
+
+/// A resumable stream's past. Once the run has ended, that counts among the recent runs instead.
+impl Holder for Feed {
+    fn held(&self) -> (usize, u64) {
+        let state = self.state.lock();
+        (if state.closure.is_none() { state.history.spare_weight() } else { 0 }, 0)
+    }
+
+    fn shed(&self) {
+        self.state.lock().history.shrink_to(0);
     }
 }

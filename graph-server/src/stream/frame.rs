@@ -76,6 +76,10 @@ impl Post for Frame {
     fn is_vital(&self) -> bool {
         self.is_state
     }
+
+    fn is_ending(&self) -> bool {
+        self.is_ending
+    }
 }
 
 fn write_text<S: Serializer>(text: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {

@@ -6,11 +6,18 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::unread::Holder;
+
 pub(crate) trait Post: Clone {
     fn weight(&self) -> usize;
 
     /// Whether a reader must get it however late.
     fn is_vital(&self) -> bool;
+
+    /// Whether it ends the stream, and so is never pushed out.
+    fn is_ending(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) struct Backlog<T> {
@@ -21,17 +28,24 @@ pub(crate) struct Backlog<T> {
     rescued: VecDeque<T>,
     max_rescued: usize,
     missed: u64,
+    taken: u64,
 }
 
 impl<T: Post> Backlog<T> {
     pub(crate) fn new(max_weight: usize, max_rescued: usize) -> Self {
         let (posts, rescued) = Default::default();
-        Self { posts, weight: 0, max_weight, rescued, max_rescued, missed: 0 }
+        Self { posts, weight: 0, max_weight, rescued, max_rescued, missed: 0, taken: 0 }
     }
 
     /// Room is made before the post goes in, so that one of any size gets through.
     pub(super) fn push(&mut self, post: T) {
-        while self.weight > self.max_weight
+        self.shrink_to(self.max_weight);
+        self.append(post);
+    }
+
+    pub(super) fn shrink_to(&mut self, weight: usize) {
+        while self.weight > weight
+            && self.posts.front().is_some_and(|oldest| !oldest.is_ending())
             && let Some(oldest) = self.pop_oldest()
         {
             if oldest.is_vital() {
@@ -44,7 +58,6 @@ impl<T: Post> Backlog<T> {
                 self.missed += 1;
             }
         }
-        self.append(post);
     }
 
     /// Counts posts that are gone already.
@@ -62,6 +75,11 @@ impl<T: Post> Backlog<T> {
         self.weight + self.rescued.iter().map(Post::weight).sum::<usize>()
     }
 
+    /// The weight that can still be pushed out.
+    pub(super) fn spare_weight(&self) -> usize {
+        self.weight
+    }
+
     /// A backlog of the posts that are `wanted`, out of the `total` that a reader should get.
     pub(super) fn replay(&self, total: u64, wanted: impl Fn(&T) -> bool) -> Self {
         let mut copy = Self::new(self.max_weight, self.max_rescued);
@@ -76,6 +94,7 @@ impl<T: Post> Backlog<T> {
     }
 
     fn take(&mut self) -> Option<Taken<T>> {
+        self.taken += 1;
         match std::mem::take(&mut self.missed) {
             0 => self.rescued.pop_front().or_else(|| self.pop_oldest()).map(Taken::Post),
             missed => Some(Taken::Missed(missed)),
@@ -122,6 +141,22 @@ impl<T: Post> Mailbox<T> {
     }
 }
 
+impl<T: Post + Send> Holder for Mailbox<T> {
+    fn held(&self) -> (usize, u64) {
+        let backlog = &self.state.lock().0;
+        (backlog.weight(), backlog.taken)
+    }
+
+    fn shed(&self) {
+        self.state.lock().0.shrink_to(0);
+    }
+
+    fn cut(&self) {
+        *self.state.lock() = (Backlog::new(0, 0), Some(Closure::BrokenOff));
+        self.changed.notify_one();
+    }
+}
+
 /// The mailboxes that one sender fills. One whose reader has gone drops out.
 pub(crate) struct Audience<T>(Vec<Weak<Mailbox<T>>>);
 
@@ -145,26 +180,30 @@ impl<T: Post> Audience<T> {
     }
 
     pub(crate) fn send(&self, post: &T) {
-        for mailbox in self.0.iter().filter_map(Weak::upgrade) {
-            mailbox.state.lock().0.push(post.clone());
-            mailbox.changed.notify_one();
-        }
+        self.each(|(backlog, _)| backlog.push(post.clone()));
     }
 
     /// Counts posts that were lost before they got here.
     pub(crate) fn miss(&self, count: u64) {
-        for mailbox in self.0.iter().filter_map(Weak::upgrade) {
-            mailbox.state.lock().0.miss(count);
-            mailbox.changed.notify_one();
-        }
+        self.each(|(backlog, _)| backlog.miss(count));
     }
 
     pub(crate) fn close(&mut self, last: &[T], closure: Closure) {
-        for mailbox in self.0.drain(..).filter_map(|mailbox| mailbox.upgrade()) {
-            let mut state = mailbox.state.lock();
+        self.each(|state| {
             last.iter().for_each(|post| state.0.append(post.clone()));
             state.1 = Some(closure);
-            mailbox.changed.notify_one();
+        });
+        self.0.clear();
+    }
+
+    /// Leaves out a mailbox that was cut, whose reader must not take what it gets for the whole.
+    fn each(&self, change: impl Fn(&mut (Backlog<T>, Option<Closure>))) {
+        for mailbox in self.0.iter().filter_map(Weak::upgrade) {
+            let mut state = mailbox.state.lock();
+            if state.1.is_none() {
+                change(&mut state);
+                mailbox.changed.notify_one();
+            }
         }
     }
 }

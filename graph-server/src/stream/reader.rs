@@ -41,6 +41,10 @@ impl Reader {
         reader
     }
 
+    pub(crate) fn mailbox(&self) -> &Arc<Mailbox<Frame>> {
+        &self.mailbox
+    }
+
     pub(crate) fn only(self, modes: Vec<Mode>) -> Self {
         Self { modes, ..self }
     }

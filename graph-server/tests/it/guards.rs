@@ -141,17 +141,17 @@ async fn the_inspector_alone_has_the_same_guards_and_no_way_to_write() {
 
 #[tokio::test]
 async fn a_body_has_limits_on_size_and_nesting() {
-    let server = TestServer::with(|server| server.max_body_bytes(100_000)).await;
+    let server = TestServer::with(|server| server.max_body_bytes(50_000)).await;
     let sized = |bytes: usize| format!(r#"{{"metadata":{{"a":"{}"}}}}"#, "x".repeat(bytes - 21));
     let nested = |levels: usize| {
         format!(r#"{{"metadata":{{"a":{}{}}}}}"#, "[".repeat(levels - 2), "]".repeat(levels - 2))
     };
     for (body, status) in
-        [(sized(100_000), 200), (sized(100_001), 413), (sized(5 << 20), 413), (nested(64), 200)]
+        [(sized(50_000), 200), (sized(50_001), 413), (sized(5 << 20), 413), (nested(64), 200)]
     {
         assert_eq!(server.send("POST", "/threads", body).await.status, status);
     }
-    for levels in [65, 40_000] {
+    for levels in [65, 20_000] {
         let (status, why) = server.send("POST", "/threads", nested(levels)).await.refusal().await;
         assert!(status == 422 && why.contains("64 levels"), "{status} {why}");
     }

@@ -2,12 +2,14 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "tests")]
 
+mod attempts;
 mod bounds;
 mod clients;
 mod description;
 mod format;
 mod guards;
 mod inspector;
+mod overload;
 mod pool;
 mod queue;
 mod restarts;

@@ -212,7 +212,7 @@ async fn a_run_that_keeps_killing_its_server_is_given_up() {
     assert_eq!((&left_by_a_kill.value["deaths"], &queued().await.value["deaths"]), (&json!(1), &json!(0)));
     database.put(&[RESERVED, "queue"], &left_by_a_kill.key, left_by_a_kill.value).await.unwrap();
 
-    let server = TestServer::on(database, |server| server.max_attempts(2)).await;
+    let server = TestServer::on(database, |server| server.max_attempts(1)).await;
     assert_eq!(server.join(&run).await["__error__"]["error"], "GAVE_UP");
     assert_eq!(server.call(&format!("{thread}/runs/wait"), free("b", 1)).await["log"], json!(["a3", "b1"]));
 }

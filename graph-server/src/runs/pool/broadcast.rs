@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 
 use super::line::Entry;
 use super::news::{Bulletin, Closing, run_topic};
-use crate::runs::follow::Activity;
+use crate::runs::follow::{self, Activity};
 use crate::runs::record::RunId;
 use crate::socket::Told;
 use crate::stream::{Audience, Backlog, Feed, Frame, Line, Mailbox, Post, Taken};
@@ -52,7 +52,7 @@ impl Broadcast {
             keep: if is_resumable { KEEP_RESUMABLE } else { KEEP },
             feed: feed.clone(),
             frames,
-            events: followers.admit(Backlog::new(EVENT_BACKLOG, 0)),
+            events: followers.admit(Backlog::new(EVENT_BACKLOG * follow::OVERHEAD, 0)),
             event_count: 0,
             last_state: 0,
             was_heard: entry.is_heard,

@@ -14,6 +14,7 @@ mod patrol;
 mod remote;
 mod replica;
 mod shelf;
+mod tally;
 mod tend;
 #[cfg_attr(not(feature = "temporal"), allow(dead_code, reason = "only Temporal starts a worker"))]
 mod worker;

@@ -59,42 +59,48 @@ fn thread_topic(thread: &ThreadId) -> String {
 
 impl Pool {
     pub(super) async fn ring(&self, thread: &ThreadId, queued: Option<RunInfo>) {
-        let (topic, ring) =
-            (thread_topic(thread), serde_json::to_string(&Ring { queued }).unwrap_or_default());
+        self.announce(&thread_topic(thread), &Ring { queued }, KEEP_RINGS).await;
+    }
+
+    pub(super) async fn announce(&self, topic: &str, news: &(impl Serialize + Sync), keep: Duration) {
+        let body = serde_json::to_string(news).unwrap_or_default();
         if let Ok(Err(error)) =
-            tokio::time::timeout(RINGING, self.relay.publish(&topic, vec![ring], KEEP_RINGS)).await
+            tokio::time::timeout(RINGING, self.relay.publish(topic, vec![body], keep)).await
         {
-            tracing::warn!(%error, "a change could not be announced, and will be noticed late");
+            tracing::warn!(%error, topic, "a change could not be announced");
         }
+    }
+
+    pub(super) fn cursor(&self, topic: String) -> Cursor {
+        Cursor { relay: self.relay.clone(), topic, after: 0 }
     }
 
     /// From the oldest ring that is kept.
     pub(super) fn bell(&self, thread: &ThreadId) -> Bell {
-        Bell(Cursor { relay: self.relay.clone(), topic: thread_topic(thread), after: 0 })
+        Bell(self.cursor(thread_topic(thread)))
     }
 
     /// From the oldest bulletin that is kept.
     pub(super) fn tail(&self, id: RunId) -> Tail {
-        let cursor = Cursor { relay: self.relay.clone(), topic: run_topic(id), after: 0 };
-        Tail { cursor, attempt: 0, is_closed: false }
+        Tail { cursor: self.cursor(run_topic(id)), attempt: 0, is_closed: false }
     }
 }
 
 #[derive(Clone)]
-struct Cursor {
+pub(super) struct Cursor {
     relay: Arc<dyn Relay>,
     topic: String,
     after: u64,
 }
 
 impl Cursor {
-    async fn skip_past(&mut self) -> Result<()> {
+    pub(super) async fn skip_past(&mut self) -> Result<()> {
         self.after = self.relay.newest(&self.topic).await?;
         Ok(())
     }
 
     /// A failure reads as silence. Nothing is lost if the future is dropped.
-    async fn read(&mut self, limit: usize, wait: Duration) -> Vec<Message> {
+    pub(super) async fn read(&mut self, limit: usize, wait: Duration) -> Vec<Message> {
         match self.relay.read(&self.topic, self.after, limit, wait).await {
             Ok(messages) => {
                 self.after = messages.last().map_or(self.after, |message| message.number);

@@ -13,7 +13,9 @@ use tokio_util::sync::CancellationToken;
 use super::line::{Entry, Line};
 use super::patrol::Patrol;
 use super::remote::{Remote, Start};
+use super::tally::Tally;
 use super::{Links, Pool, follower};
+use crate::metrics::Metrics;
 use crate::reply::{Refusal, Reply};
 use crate::runs::books::Books;
 use crate::runs::follow::Following;
@@ -43,17 +45,20 @@ impl Replica {
     pub(in crate::runs) async fn start(
         books: Arc<Books>,
         links: Links,
+        metrics: Arc<Metrics>,
         settings: Settings,
     ) -> crate::Result<Arc<Self>> {
         // In this order, so that a single server which starts at the same time is either seen or sees this.
         let claim = Mutex::new(tenancy::claim_for_pool(&books).await?);
         tenancy::check_shared(&books).await?;
         let pool = Pool::new(books, links);
+        let tally = Tally::start(&pool).await?;
         let patrol = Arc::new(Patrol { pool: pool.clone(), census: Mutex::default(), claim });
         let (clients, draining, drained) = Default::default();
         let replica = Arc::new(Self { pool, patrol: patrol.clone(), settings, clients, draining, drained });
         let draining = replica.draining.clone();
-        tokio::spawn(async move { draining.run_until_cancelled(patrol.run()).await });
+        let rounds = async move { tokio::join!(patrol.run(), tally.run(&metrics)) };
+        tokio::spawn(draining.run_until_cancelled_owned(rounds));
         Ok(replica)
     }
 

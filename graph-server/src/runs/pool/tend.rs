@@ -95,6 +95,7 @@ impl Pool {
             }
             (entry, _) = hold.decide(&Ending::of(entry.info, finish), entry.is_temporary).await?;
         }
+        self.report(&entry, None).await;
         hold.retire(&entry).await
     }
 }

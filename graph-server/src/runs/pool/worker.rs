@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use graph_core::storage::Relay;
 use graph_core::wire::JsonGraph;
@@ -98,6 +98,7 @@ impl Performer {
             // Unless it was rolled back, this worker has the wrong database.
             Begun::Gone => Performed::Again("this worker's database does not have the run".into()),
             Begun::Holding(entry) if entry.verdict.is_some() => {
+                self.pool.report(&entry, None).await;
                 persist(PATIENCE, || hold.retire(&entry)).await.map(|()| Performed::Ended)?
             }
             Begun::Holding(entry) => {
@@ -153,6 +154,7 @@ impl Performance<'_> {
             // An earlier attempt that is still alive stops its nodes.
             hold.pool.ring(&hold.thread, None).await;
         }
+        let started = Instant::now();
         let (finish, narrator) = loop {
             let graph = self.served.map_or("", |served| &served.name);
             let mut narrator = Narrator::new(self.broadcast.feed.clone(), &entry.info, graph);
@@ -169,6 +171,7 @@ impl Performance<'_> {
             attempt.leave.run_until_cancelled(tokio::time::sleep(OUTAGE_PAUSE * outages)).await;
         };
 
+        let time = started.elapsed();
         let is_leaving = attempt.leave.is_cancelled() && !attempt.cancelled.is_cancelled();
         if is_leaving && matches!(finish, Finish::Cancelled) {
             let let_go = |entry: &mut Entry| {
@@ -184,7 +187,8 @@ impl Performance<'_> {
         let ending = Ending::of(entry.info, finish);
         let (entry, undone) = persist(PATIENCE, || hold.decide(&ending, entry.is_temporary)).await?;
         let ending = undone.unwrap_or(ending);
-        self.broadcast.finish(Some(narrator.finish(&ending))).await;
+        let last_words = narrator.finish(&ending);
+        tokio::join!(self.broadcast.finish(Some(last_words)), hold.pool.report(&entry, Some(time)));
         persist(PATIENCE, || hold.retire(&entry)).await?;
         Ok(match ending.run.error {
             Some(failure) if failure.error == Failure::GAVE_UP => Performed::GaveUp(failure.message),

@@ -22,8 +22,7 @@ impl Single {
         let draft = self.books.draft(order, place).await?;
 
         // Counted first, so that a drain which begins now waits for it.
-        let share =
-            self.load.admit(draft.saved.len(), place.is_some() || draft.job.terms.not_before_ms > 0)?;
+        let share = self.load.admit(&draft.saved, place.is_some() || draft.job.terms.not_before_ms > 0)?;
         if self.draining.is_cancelled() {
             return Err(stopping());
         }
@@ -56,6 +55,9 @@ impl Single {
             }
         }
         let run = Local::new(job, saved, lane.clone(), self.settings.stream_buffer_bytes);
+        if run.feed.is_resumable() {
+            self.unread.watch(&run.feed);
+        }
         lane.push(run.clone());
         lane.announce(Activity::Status(run.id, RunStatus::Pending));
         Conductor { runs: self.clone(), run, share, is_inherited: false }
@@ -72,7 +74,7 @@ impl Single {
     pub(super) async fn inherit(self: &Arc<Self>) -> graph_core::Result<()> {
         let mut enlisted = Vec::new();
         for (job, queued) in self.books.ledger.unfinished().await? {
-            let (lane, share) = (self.lanes.open(&job.info.thread_id), self.load.inherit(queued.job.len()));
+            let (lane, share) = (self.lanes.open(&job.info.thread_id), self.load.inherit(&queued.job));
             let conductor = self.enlist(&lane, &job, queued.job, share).await;
             queued.stop.inspect(|&stop| conductor.run.request_stop(stop));
             conductor.run.set_deaths(queued.deaths);

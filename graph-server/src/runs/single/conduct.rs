@@ -73,12 +73,16 @@ impl Conductor {
             () = runs.draining.cancelled() => return Ok(Finish::Cancelled),
             slot = turn => slot,
         };
-        let deaths = run.deaths();
+        let mut deaths = run.deaths();
         if self.is_inherited {
-            // The server that first ran it is not in the count.
-            if deaths > 0 && deaths + 1 >= runs.settings.max_attempts {
-                return Ok(Finish::given_up(deaths + 1));
-            }
+            deaths = deaths.max(execute::abandoned(&runs.books.archive, &job.info).await?);
+        }
+        if deaths >= runs.settings.max_attempts {
+            return Ok(Finish::given_up(deaths));
+        }
+        // An ordinary first attempt needs no write for this: its first commit shows that it began.
+        let is_counted = self.is_inherited || job.terms.saves_only_at_exit;
+        if is_counted {
             self.save_deaths(deaths + 1).await;
         }
         self.set_running();
@@ -93,7 +97,7 @@ impl Conductor {
         let (thread, started) = (served.graph.thread(&run.lane.thread), Instant::now());
         let finish = Attempt { job, has_begun: cut_off > 0, narrator }.run(thread, stopped, report).await;
         runs.metrics.time_run(started.elapsed());
-        if self.is_inherited {
+        if is_counted {
             self.save_deaths(deaths).await;
         }
         finish

@@ -7,9 +7,7 @@ use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use crate::reply::Reply;
 use crate::runs::full;
 use crate::settings::Settings;
-
-/// The inputs of unfinished runs are in memory, so their number alone is no bound.
-const MAX_BYTES: usize = 512 << 20;
+use crate::weight;
 
 #[derive(Default)]
 struct Accepted {
@@ -22,6 +20,8 @@ pub(super) struct Load {
     slots: Semaphore,
     max_running: usize,
     max_queued: usize,
+    /// The inputs of unfinished runs are in memory, so their number alone is no bound.
+    max_weight: usize,
 }
 
 /// Counts one run as accepted until it is dropped.
@@ -34,15 +34,22 @@ impl Load {
     pub(super) fn new(settings: &Settings) -> Self {
         let max_running = settings.max_running.min(Semaphore::MAX_PERMITS);
         let slots = Semaphore::new(max_running);
-        Self { accepted: Arc::default(), slots, max_running, max_queued: settings.max_queued }
+        Self {
+            accepted: Arc::default(),
+            slots,
+            max_running,
+            max_queued: settings.max_queued,
+            max_weight: settings.max_queue_weight(),
+        }
     }
 
     /// Room for a new run, which `must_wait` even if a slot is free.
-    pub(super) fn admit(&self, bytes: usize, must_wait: bool) -> Reply<Share> {
+    pub(super) fn admit(&self, job: &str, must_wait: bool) -> Reply<Share> {
+        let bytes = weight::of_text(job.as_bytes());
         let has_room = self.accepted.send_if_modified(|accepted| {
             let has_room = accepted.runs < self.max_running.saturating_add(self.max_queued)
                 && (!must_wait || accepted.runs.saturating_sub(self.running()) < self.max_queued)
-                && accepted.bytes < MAX_BYTES;
+                && (accepted.runs == 0 || accepted.bytes.saturating_add(bytes) <= self.max_weight);
             if has_room {
                 (accepted.runs, accepted.bytes) = (accepted.runs + 1, accepted.bytes + bytes);
             }
@@ -52,7 +59,8 @@ impl Load {
     }
 
     /// Room for a run that an earlier server accepted, whatever today's bounds are.
-    pub(super) fn inherit(&self, bytes: usize) -> Share {
+    pub(super) fn inherit(&self, job: &str) -> Share {
+        let bytes = weight::of_text(job.as_bytes());
         self.accepted.send_modify(|all| (all.runs, all.bytes) = (all.runs + 1, all.bytes + bytes));
         Share { accepted: self.accepted.clone(), bytes }
     }

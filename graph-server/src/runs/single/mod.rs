@@ -30,6 +30,7 @@ use crate::metrics::Metrics;
 use crate::reply::Reply;
 use crate::settings::Settings;
 use crate::stream::Reader;
+use crate::unread::Unread;
 
 /// How long runs get to record that they were cut off. One that is stuck is carried on all the same.
 const LAST_COMMITS: Duration = Duration::from_secs(3);
@@ -37,6 +38,7 @@ const LAST_COMMITS: Duration = Duration::from_secs(3);
 pub(super) struct Single {
     books: Arc<Books>,
     metrics: Arc<Metrics>,
+    unread: Arc<Unread>,
     settings: Settings,
     lanes: Lanes,
     load: Load,
@@ -54,12 +56,14 @@ impl Single {
     pub(super) async fn start(
         books: Arc<Books>,
         metrics: Arc<Metrics>,
+        unread: Arc<Unread>,
         settings: Settings,
     ) -> crate::Result<Arc<Self>> {
         let single = Arc::new(Self {
             claim: Mutex::new(Some(tenancy::claim_alone(&books).await?)),
             books,
             metrics,
+            unread,
             lanes: Lanes::default(),
             load: Load::new(&settings),
             settings,

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use axum::body::Bytes;
 
 use crate::runs::host::Past;
-use crate::runs::ledger;
 use crate::runs::record::RunId;
 use crate::stream::Feed;
+use crate::weight;
 
 const MAX_AGE: Duration = Duration::from_secs(300);
 const MAX_BYTES: usize = 64 << 20;
@@ -26,8 +26,8 @@ pub(super) struct Recent {
 
 impl Recent {
     pub(super) fn keep(&mut self, past: Past, feed: Arc<Feed>) {
-        // The record has the client's metadata, of any size.
-        let record = ledger::encode(&past.run).map_or(0, |text| text.len());
+        let info = &past.run.info;
+        let record = weight::of_fields(&info.metadata) + info.error.as_ref().map_or(0, |it| it.message.len());
         let weight = OVERHEAD + record + feed.weight() + past.result.as_ref().map_or(0, Bytes::len);
         self.order.push_back((past.run.info.run_id, Instant::now(), weight));
         self.runs.insert(past.run.info.run_id, (past, feed));
@@ -56,6 +56,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::runs::ledger;
 
     #[test]
     fn a_runs_metadata_counts_towards_the_bound() {

@@ -17,6 +17,7 @@ mod faults;
 mod format;
 mod process;
 mod replicas;
+mod watch;
 
 mod support {
     pub(crate) use crate::support::*;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use graph_checkpoint::Memory;
 use graph_core::storage::Relay;
-use graph_core::store::{Listing, RESERVED};
+use graph_core::store::{Listing, RESERVED, Search};
 use graph_core::{START, State, StateGraph, Store};
 use graph_server::dispatch::{Performed, Standing};
 use graph_server::{ErrorKind, Server};
@@ -184,10 +184,15 @@ async fn a_single_server_and_a_pool_keep_out_of_each_others_database() {
 
 #[tokio::test]
 async fn a_thread_takes_no_more_runs_once_theirs_have_megabytes_of_metadata() {
-    let server = Pool::new().replica().await;
+    let pool = Pool::new();
+    let server = pool.replica().await;
     let path = format!("{}/runs", server.thread().await);
-    let heavy = with(free("a", 1), json!({ "metadata": { "notes": "x".repeat(4 << 20) } }));
-    assert_eq!(server.post(&path, heavy).await.status, 200);
+    assert_eq!(server.post(&path, free("a", 1)).await.status, 200);
+    // As much as some 65 runs can have together.
+    let lines = [RESERVED, "lines"];
+    let mut line = pool.database.search(Search::within(&lines)).await.unwrap().remove(0);
+    line.value["runs"][0]["info"]["metadata"]["notes"] = "x".repeat(4 << 20).into();
+    pool.database.put(&lines, &line.key, line.value).await.unwrap();
     assert_eq!(server.post(&path, free("b", 1)).await.status, 429);
 }
 

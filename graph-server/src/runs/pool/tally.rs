@@ -1,0 +1,68 @@
+//! A pool's metrics of runs. Workers listen on no port, so each replica hears of every ending and counts it.
+
+use std::collections::{HashSet, VecDeque};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Pool;
+use super::line::Entry;
+use super::news::Cursor;
+use crate::metrics::Metrics;
+use crate::runs::record::{RunId, RunStatus};
+
+const TOPIC: &str = "endings";
+const KEEP: Duration = Duration::from_secs(120);
+const A_READ: usize = 1024;
+const WAIT: Duration = Duration::from_secs(30);
+/// Whoever finishes a run for a process that died reports it again, so this many are remembered.
+const REMEMBERED: usize = 65_536;
+
+/// Processes of two releases exchange it during an upgrade, so a new field needs a default.
+#[derive(Serialize, Deserialize)]
+struct Report {
+    run: RunId,
+    status: RunStatus,
+    /// How long its last attempt ran, if that got to the end.
+    time: Option<Duration>,
+}
+
+impl Pool {
+    /// Reports the entry's verdict, if it has one.
+    pub(super) async fn report(&self, entry: &Entry, time: Option<Duration>) {
+        if let Some(verdict) = &entry.verdict {
+            self.announce(TOPIC, &Report { run: entry.id(), status: verdict.run.info.status, time }, KEEP)
+                .await;
+        }
+    }
+}
+
+pub(super) struct Tally(Cursor);
+
+impl Tally {
+    /// From now on.
+    pub(super) async fn start(pool: &Pool) -> graph_core::Result<Self> {
+        let mut cursor = pool.cursor(TOPIC.into());
+        cursor.skip_past().await.map(|()| Self(cursor))
+    }
+
+    pub(super) async fn run(mut self, metrics: &Metrics) {
+        let (mut seen, mut order) = (HashSet::new(), VecDeque::new());
+        loop {
+            for message in self.0.read(A_READ, WAIT).await {
+                let Ok(Report { run, status, time }) = serde_json::from_str(&message.body) else { continue };
+                if !seen.insert(run) {
+                    continue;
+                }
+                order.push_back(run);
+                if order.len() > REMEMBERED
+                    && let Some(oldest) = order.pop_front()
+                {
+                    seen.remove(&oldest);
+                }
+                metrics.count_run(status);
+                time.into_iter().for_each(|time| metrics.time_run(time));
+            }
+        }
+    }
+}
