@@ -15,6 +15,7 @@ use crate::dispatch::Standing;
 use crate::runs::execute::Finish;
 use crate::runs::record::{Failure, RunId};
 use crate::runs::tenancy;
+use crate::weight;
 
 const LINES_AT_ONCE: usize = 8;
 /// How many runs that the dispatcher is known to have are asked about in a round. A long queue would otherwise use up
@@ -31,6 +32,8 @@ pub(super) struct Patrol {
     pub pool: Arc<Pool>,
     /// The pool's running and waiting runs, as of the last round.
     pub census: Mutex<(usize, usize)>,
+    /// What their metadata weighs. Each round has it all in memory.
+    pub weight: AtomicUsize,
     pub claim: Mutex<Option<Box<dyn Claim>>>,
 }
 
@@ -54,6 +57,7 @@ impl Patrol {
         let entries = || lines.iter().flat_map(|(_, line)| line.iter().flat_map(|line| &line.runs));
         let running = entries().filter(|entry| entry.is_with_worker()).count();
         *self.census.lock() = (running, entries().count() - running);
+        self.weight.store(entries().map(|it| weight::of_fields(&it.info.metadata)).sum(), Ordering::Relaxed);
 
         let busy: HashSet<_> = lines.iter().map(|(thread, _)| thread.clone()).collect();
         let firsts = lines.iter().filter_map(|(_, line)| line.as_ref().ok()?.runs.first());

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::future::BoxFuture;
 use graph_core::ThreadId;
@@ -53,7 +54,8 @@ impl Replica {
         tenancy::check_shared(&books).await?;
         let pool = Pool::new(books, links);
         let tally = Tally::start(&pool).await?;
-        let patrol = Arc::new(Patrol { pool: pool.clone(), census: Mutex::default(), claim });
+        let (census, weight) = Default::default();
+        let patrol = Arc::new(Patrol { pool: pool.clone(), census, weight, claim });
         let (clients, draining, drained) = Default::default();
         let replica = Arc::new(Self { pool, patrol: patrol.clone(), settings, clients, draining, drained });
         let draining = replica.draining.clone();
@@ -122,7 +124,9 @@ impl Host for Replica {
             ));
         }
         let (running, waiting) = self.load();
-        if running + waiting >= self.settings.max_running.saturating_add(self.settings.max_queued) {
+        if running + waiting >= self.settings.max_running.saturating_add(self.settings.max_queued)
+            || self.patrol.weight.load(Ordering::Relaxed) > self.settings.max_body_weight()
+        {
             return Err(full());
         }
         if self.is_draining() {
