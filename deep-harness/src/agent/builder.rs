@@ -7,10 +7,11 @@ use graph_core::{ChannelSpec, Checkpointer, Migration, Store};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::repeats::DEFAULT_MAX_REPEATED_TURNS;
 use super::{Agent, Parts, graph};
-use crate::middleware::{AgentTools, Setup, StructuredOutput};
+use crate::middleware::{AgentTools, Parent, Setup, StructuredOutput};
 use crate::text::listed;
-use crate::{ApprovalRule, BuildError, Middleware, Tool};
+use crate::{ApprovalRule, BuildError, MESSAGES, Middleware, Tool};
 
 /// Sets up an [`Agent`].
 #[derive(Clone)]
@@ -23,12 +24,15 @@ pub struct AgentBuilder {
     middleware: Vec<Arc<dyn Middleware>>,
     /// The names of the middleware that a parent passed on, whose settings may name tools that only it has.
     inherited: Vec<String>,
+    /// The names of the middleware of which a parent passed on only the say in tool calls.
+    guards: Vec<String>,
     response: Option<Arc<dyn Middleware>>,
     channels: Vec<ChannelSpec>,
     migrations: Vec<Migration>,
     rules: Vec<ApprovalRule>,
     fatal_codes: Vec<String>,
     max_error_bytes: usize,
+    pub(crate) max_repeated_turns: u32,
     hidden_tools: Vec<String>,
     only_tools: Option<Vec<String>>,
     descriptions: BTreeMap<String, String>,
@@ -46,12 +50,14 @@ impl AgentBuilder {
             tools: Vec::new(),
             middleware: Vec::new(),
             inherited: Vec::new(),
+            guards: Vec::new(),
             response: None,
             channels: Vec::new(),
             migrations: Vec::new(),
             rules: Vec::new(),
             fatal_codes: Vec::new(),
             max_error_bytes: 20_000,
+            max_repeated_turns: DEFAULT_MAX_REPEATED_TURNS,
             hidden_tools: Vec::new(),
             only_tools: None,
             descriptions: BTreeMap::new(),
@@ -110,8 +116,14 @@ impl AgentBuilder {
         self
     }
 
-    pub(crate) fn inheriting(self, inherited: Vec<String>) -> Self {
-        Self { inherited, ..self }
+    pub(crate) fn inheriting(mut self, middleware: &str) -> Self {
+        self.inherited.push(middleware.to_owned());
+        self
+    }
+
+    pub(crate) fn guarded_by(mut self, middleware: &str) -> Self {
+        self.guards.push(middleware.to_owned());
+        self
     }
 
     /// Makes each run end with an answer of this type. [`Agent::response`] reads it back.
@@ -149,6 +161,13 @@ impl AgentBuilder {
         Self { max_error_bytes: bytes, ..self }
     }
 
+    /// Fails the run with [`NO_PROGRESS`](crate::LimitError::NO_PROGRESS) once this many turns in a row have only
+    /// repeated a recent turn's calls, with the same results. A resume allows as many again. The default is 20, and
+    /// 0 is no limit.
+    pub fn max_repeated_turns(self, turns: u32) -> Self {
+        Self { max_repeated_turns: turns, ..self }
+    }
+
     /// Saves its threads.
     pub fn checkpointer(self, checkpointer: impl Checkpointer) -> Self {
         Self { checkpointer: Some(Arc::new(checkpointer)), ..self }
@@ -178,6 +197,7 @@ impl AgentBuilder {
         }
         let mut tools = self.gather_tools(&mut mistakes);
         let instructions = self.set_up_middleware(&mut tools, &mut mistakes);
+        let guard_channels = self.guard_channels();
         let rules = self.gather_rules(&tools, &mut mistakes);
         self.check_required_tools(&tools, &mut mistakes);
         let needs_checkpointer =
@@ -202,6 +222,8 @@ impl AgentBuilder {
             rules,
             fatal_codes: self.fatal_codes,
             max_error_bytes: self.max_error_bytes,
+            max_repeated_turns: self.max_repeated_turns,
+            guard_channels: guard_channels.clone(),
             needs_store,
         };
         let graph = graph::compile(
@@ -213,7 +235,7 @@ impl AgentBuilder {
         )?;
         let graph = self.checkpointer.into_iter().fold(graph, |graph, saver| graph.with_checkpointer(saver));
         let graph = self.store.into_iter().fold(graph, |graph, store| graph.with_store(store));
-        Ok(Agent { graph, needs_checkpointer, needs_store })
+        Ok(Agent { graph, needs_checkpointer, needs_store, guard_channels })
     }
 
     /// The middleware's tools, then the user's.
@@ -265,7 +287,15 @@ impl AgentBuilder {
 
     /// Gives the middleware's part of the system prompt.
     fn set_up_middleware(&self, tools: &mut [Tool], mistakes: &mut Vec<String>) -> Vec<String> {
-        let mut setup = Setup::new(tools);
+        let mut setup = Setup::new(
+            tools,
+            Parent {
+                middleware: self.middleware.clone(),
+                rules: self.rules.clone(),
+                channels: self.channels.clone(),
+                max_repeated_turns: self.max_repeated_turns,
+            },
+        );
         for middleware in &self.middleware {
             setup.instructions.extend(middleware.instructions());
             middleware.setup(&mut setup);
@@ -277,8 +307,27 @@ impl AgentBuilder {
                 *tool = tool.clone().with_description(text);
             }
         }
+        for rebuilt in setup.rebuilt_tools {
+            if let Some(tool) = tools.iter_mut().find(|tool| tool.name() == rebuilt.name()) {
+                tool.handler = rebuilt.handler;
+            }
+        }
         mistakes.extend(setup.mistakes);
         setup.instructions
+    }
+
+    /// The channels that only its parent's guards declare. With values of its own, they would judge by defaults.
+    fn guard_channels(&self) -> Vec<String> {
+        let names = |of_guards: bool| {
+            let is_wanted =
+                |own: &&Arc<dyn Middleware>| self.guards.iter().any(|name| name == own.name()) == of_guards;
+            let channels =
+                self.middleware.iter().filter(is_wanted).flat_map(|middleware| middleware.channels());
+            channels.map(|channel| channel.name().to_owned()).collect::<BTreeSet<_>>()
+        };
+        let mut taken = names(false);
+        taken.extend(self.channels.iter().map(ChannelSpec::name).chain([MESSAGES.name()]).map(str::to_owned));
+        names(true).difference(&taken).cloned().collect()
     }
 
     fn check_required_tools(&self, tools: &[Tool], mistakes: &mut Vec<String>) {

@@ -30,6 +30,7 @@ enum Recorded {
 pub(crate) async fn execute(
     next: &NextTool,
     ToolRequest { call, substitute, state }: ToolRequest,
+    is_wrapped: bool,
 ) -> NodeResult<ToolOutput> {
     let NextTool { parts, context, .. } = next;
     let refuse = |code, message: String| NodeError::from(ToolError::new(message).with_code(code));
@@ -84,11 +85,11 @@ pub(crate) async fn execute(
     if let Some(described) = &described {
         effect = effect.described_by(described);
     }
-    let recorded = if next.more_follow {
-        context.once(effect, work).await?
-    } else {
-        context.record(effect, work).await?
-    };
+    let recorded = context.record(if tool.is_idempotent() { effect } else { effect.exact() }, work).await?;
+    // A failure is not saved by itself: if a wrapper ends the run on it, the resume must try again.
+    if is_wrapped && !tool.is_read_only() && matches!(recorded, Recorded::Output { .. }) {
+        context.save_recorded().await?;
+    }
     match (live, recorded) {
         (Some(result), _) => result,
         (None, Recorded::Output { content, update, error_code }) => {

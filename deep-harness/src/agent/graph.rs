@@ -11,6 +11,7 @@ use graph_core::{
 use super::direct::{RETURNED, end_if_returned};
 use super::pairing::{self, Scope, Turn};
 use super::phase::JUMP;
+use super::repeats::stop_if_stuck;
 use super::review::{self, DISPATCH};
 use super::tool_task::{self, TOOL, TOOL_NODE};
 use super::{Parts, Phase};
@@ -40,7 +41,11 @@ pub(super) fn compile(
         .into_iter()
         .chain(returns_directly.then(|| RETURNED.spec()))
         .chain(middleware.iter().flat_map(|middleware| middleware.channels()))
-        .chain(channels);
+        .chain(channels)
+        .map(|channel| {
+            let is_a_guards = parts.guard_channels.iter().any(|name| name == channel.name());
+            if is_a_guards { channel.shared_with_parent() } else { channel }
+        });
     let mut jumps: Vec<_> = middleware.iter().flat_map(|middleware| middleware.jumps()).collect();
     jumps.extend(returns_directly.then_some(Jump::End));
     let or_jumps = |usual: &[&'static str]| {
@@ -136,6 +141,7 @@ async fn ask_model(
     state: Arc<Channels>,
     context: Context,
 ) -> NodeResult<Update<Channels>> {
+    stop_if_stuck(state.get(&MESSAGES)?, parts.max_repeated_turns, &context).await?;
     let (conversation, tally) = state.get(&TALLY)?.advance(state.get(&MESSAGES)?);
     let mut request = ChatRequest::new(conversation).with_tools(parts.specs.clone());
     request.system.clone_from(&parts.system);

@@ -13,6 +13,7 @@ mod execute;
 mod graph;
 mod pairing;
 mod phase;
+mod repeats;
 mod review;
 mod tool_task;
 
@@ -36,6 +37,8 @@ pub struct Agent {
     needs_checkpointer: bool,
     /// It uses a store, and was built without one.
     pub(crate) needs_store: bool,
+    /// The channels of the guards that its parent passed on, which it has in common with that parent.
+    pub(crate) guard_channels: Vec<String>,
 }
 
 impl Agent {
@@ -104,5 +107,7 @@ pub(crate) struct Parts {
     rules: Vec<ApprovalRule>,
     fatal_codes: Vec<String>,
     max_error_bytes: usize,
+    max_repeated_turns: u32,
+    guard_channels: Vec<String>,
     needs_store: bool,
 }

@@ -3,19 +3,27 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use deep_models::{Message, ToolCall};
+use deep_models::{Instead, Message, ToolCall};
 use graph_core::event::Modes;
 use graph_core::reducer::Last;
-use graph_core::{Channel, Channels, Context, Interrupt, NodeError, NodeResult, Text, Update};
+use graph_core::{
+    Channel, Channels, Context, Error, ErrorKind, Interrupt, NodeError, NodeResult, Text, Update,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Parts;
 use super::batches::group;
 use super::pairing::Turn;
-use crate::approval::{call_digest, review_for};
+use crate::approval::{Review, call_digest, review_for};
 use crate::text::listed;
-use crate::{ApprovalRequest, ApprovalResponse, Decision, EditedAction, MESSAGES, ToolError, ToolEvent};
+use crate::tool::with_numbers_unquoted;
+use crate::{
+    ActionRequest, ApprovalRequest, ApprovalResponse, Decision, EditedAction, MESSAGES, ToolError, ToolEvent,
+};
+
+/// How the key of an approval's question starts.
+const QUESTION_SCOPE: &str = "approval-";
 
 /// The last calls that were cleared to run.
 pub(super) const DISPATCH: Channel<Last<Dispatch>> = Channel::new("dispatch").private();
@@ -84,39 +92,50 @@ pub(super) async fn review(
     let Some(turn) = Turn::last(state.get(&MESSAGES)?).filter(|turn| !turn.calls().is_empty()) else {
         return Ok(Update::new());
     };
-    let (mut open, mut request) = (Vec::new(), ApprovalRequest::default());
+    let (mut waiting, mut cleared, mut answered) = (Vec::new(), Vec::new(), Vec::new());
     for (index, call) in turn.calls().iter().enumerate().filter(|(_, call)| turn.result(call).is_none()) {
-        let review = review_for(&parts.rules, call, &state, &context).await?;
-        open.push((index, call, review.is_some()));
-        if let Some((action, config)) = review {
-            request.action_requests.push(action);
-            request.review_configs.push(config);
+        let next = Cleared { call: index, edited: None, approved: None };
+        match review_for(&parts.rules, call, &state, &context).await? {
+            Some(review) => waiting.push((call, next, review)),
+            None => cleared.push(next),
         }
     }
-    let mut decisions = ask(&parts, &request, &context)?.into_iter();
-
-    let (mut cleared, mut answered) = (Vec::new(), Vec::new());
-    for (index, call, asked) in open {
-        let decision = if asked { decisions.next() } else { None };
-        let edited = match decision {
-            None | Some(Decision::Approve) => None,
-            Some(Decision::Edit { edited_action }) => Some(edited_action),
-            Some(Decision::Respond { message }) => {
-                answered.push((call, Message::tool_result(call.id(), message).with_tool_name(call.name())));
-                continue;
+    // An edit can bring a call under a rule that nobody was asked about. It then waits again.
+    while !waiting.is_empty() {
+        let decisions = ask(&parts, waiting.iter().map(|(.., review)| review), &context)?;
+        for ((call, mut next, review), decision) in std::mem::take(&mut waiting).into_iter().zip(decisions) {
+            match decision {
+                Decision::Approve => {}
+                Decision::Edit { edited_action } => {
+                    next.edited = Some(parts.unquoted(edited_action));
+                    let again = review_for(&parts.rules, &next.resolve(call), &state, &context).await?;
+                    if let Some(again) = again.filter(|again| !review.covers(again)) {
+                        waiting.push((call, next, again));
+                        continue;
+                    }
+                }
+                Decision::Respond { message } => {
+                    answered.push((
+                        call,
+                        Message::tool_result(call.id(), message)
+                            .with_tool_name(call.name())
+                            .with_instead(Instead::Answered),
+                    ));
+                    continue;
+                }
+                Decision::Reject { message } => {
+                    let reason = message.map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
+                    let error =
+                        ToolError::new(format!("The user rejected this call, so it did not run.{reason}"));
+                    answered.push((call, parts.error_result(call, &error.with_code(ToolError::REJECTED))));
+                    continue;
+                }
             }
-            Some(Decision::Reject { message }) => {
-                let reason = message.map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
-                let error =
-                    ToolError::new(format!("The user rejected this call, so it did not run.{reason}"));
-                answered.push((call, parts.error_result(call, &error.with_code(ToolError::REJECTED))));
-                continue;
-            }
-        };
-        let mut next = Cleared { call: index, edited, approved: None };
-        next.approved = asked.then(|| call_digest(&next.resolve(call)));
-        cleared.push(next);
+            next.approved = Some(call_digest(&next.resolve(call)));
+            cleared.push(next);
+        }
     }
+    cleared.sort_by_key(|next| next.call);
     if context.is_streaming(Modes::CUSTOM) {
         for (call, result) in &answered {
             context.emit(ToolEvent::ended(call, result, Duration::ZERO)).await;
@@ -134,41 +153,73 @@ pub(super) async fn review(
 
 /// The question is keyed by what it asks. If a hook or a rule comes out differently on the resume, it is a new
 /// question, and a decision is never applied to a call that the person did not see.
-fn ask(parts: &Parts, request: &ApprovalRequest, context: &Context) -> NodeResult<Vec<Decision>> {
-    if request.action_requests.is_empty() {
-        return Ok(Vec::new());
-    }
+fn ask<'a>(
+    parts: &Parts,
+    reviews: impl Iterator<Item = &'a Review>,
+    context: &Context,
+) -> NodeResult<Vec<Decision>> {
+    let (action_requests, review_configs) =
+        reviews.map(|review| (review.action.clone(), review.config.clone())).unzip();
+    let request = ApprovalRequest { action_requests, review_configs };
     let calls = request
         .action_requests
         .iter()
         .map(|action| call_digest(&ToolCall::new("", &action.name, action.args.clone())));
     let key = xxhash_rust::xxh3::xxh3_64(calls.collect::<String>().as_bytes());
-    let context = context.scoped(&format!("approval-{key:016x}"));
-    Ok(context.interrupt_checked(request, |response| check(request, response, Some(parts)))?.decisions)
+    // A replay's tools may be stand-ins, and its answers were accepted when they were given.
+    let asker = (!context.is_replaying()).then_some(parts);
+    let context = context.scoped(&format!("{QUESTION_SCOPE}{key:016x}"));
+    Ok(context.interrupt_checked(&request, |response| check(&request, response, asker))?.decisions)
 }
 
 /// Refuses a bad decision before it is stored, for this agent or one nested in it.
 pub(super) fn admit_answer(parts: &Parts, question: &Interrupt, answer: &Value) -> NodeResult<()> {
     let Some(request) = ApprovalRequest::of(question) else { return Ok(()) };
+    let is_own = question.source.is_root() && question.id.as_str().contains(&format!("#{QUESTION_SCOPE}"));
+    let is_gone =
+        |name: &&str| parts.tool(name).is_none() && parts.rules.iter().all(|rule| rule.tool() != *name);
+    let mut names = request.action_requests.iter().map(|action| action.name.as_str());
+    if let Some(name) = names.find(is_gone).filter(|_| is_own) {
+        let remedy = "answer with an agent that has it, or send a new message to drop the call";
+        let why = format!("a call of `{name}` waits for approval, but the agent has no such tool; {remedy}");
+        return Err(Error::new(ErrorKind::Incompatible, why).into());
+    }
     let response = serde_path_to_error::deserialize(answer).map_err(|error| {
         let form = r#"{"decisions": [{"type": "approve"}]}"#;
         NodeError::msg(format!("the decisions are not valid ({error}); give them in the form {form}"))
     })?;
-    check(&request, &response, question.source.is_root().then_some(parts))
+    check(&request, &response, is_own.then_some(parts))
 }
 
-/// Only the agent that asked knows which tools an edit may name.
+/// Only the agent that asked knows which tools an edit may name, and what they take.
 fn check(request: &ApprovalRequest, response: &ApprovalResponse, asker: Option<&Parts>) -> NodeResult<()> {
     request.check(response).map_err(NodeError::msg)?;
-    for decision in &response.decisions {
-        if let (Decision::Edit { edited_action: EditedAction { name, .. } }, Some(parts)) = (decision, asker)
-            && !parts.tools.contains_key(name)
-        {
-            return Err(NodeError::msg(format!(
-                "an edit names the unknown tool `{name}`; the tools are {}",
-                listed(parts.tools.keys())
-            )));
+    for (asked, decision) in request.action_requests.iter().zip(&response.decisions) {
+        if let (Decision::Edit { edited_action }, Some(parts)) = (decision, asker) {
+            parts.check_edit(asked, edited_action).map_err(NodeError::msg)?;
         }
     }
     Ok(())
+}
+
+impl Parts {
+    fn check_edit(&self, asked: &ActionRequest, edit: &EditedAction) -> Result<(), String> {
+        let EditedAction { name, args } = self.unquoted(edit.clone());
+        let tool = self.tool(&name).ok_or_else(|| {
+            format!("an edit names the unknown tool `{name}`; the tools are {}", listed(self.tools.keys()))
+        })?;
+        let too_deep = || ToolCall::new("", &name, args.clone()).arguments().err().map(ToString::to_string);
+        match too_deep().or_else(|| tool.misfit(&args, (asked.name == name).then_some(&asked.args))) {
+            Some(why) => Err(format!("the edit does not fit `{name}`: {why}")),
+            None => Ok(()),
+        }
+    }
+
+    fn unquoted(&self, edit: EditedAction) -> EditedAction {
+        let call = ToolCall::new("", &edit.name, edit.args.clone());
+        match self.tool(&edit.name).and_then(|tool| with_numbers_unquoted(&call, tool.spec())) {
+            Some(call) => EditedAction { args: call.sendable_arguments().clone(), ..edit },
+            None => edit,
+        }
+    }
 }

@@ -1,8 +1,10 @@
 //! The task that runs one batch of calls through the tool wrappers.
 
+use std::pin::pin;
 use std::sync::Arc;
 
-use deep_models::{Block, Message, ToolCall};
+use deep_models::{Block, Instead, Message, ToolCall};
+use futures::FutureExt;
 use graph_core::event::Modes;
 use graph_core::{Channels, Context, NodeError, NodeResult, Target, Update};
 use tokio::time::Instant;
@@ -49,12 +51,12 @@ pub(super) async fn run(
                 context.scoped(&cleared.call.to_string())
             },
             approved: cleared.approved.as_deref().map(Arc::from),
-            more_follow,
+            is_wrapped: false,
         };
         let (started, span) = (listening.then(Instant::now), spans::tool(&call));
         let request = ToolRequest { call: call.clone(), substitute: None, state: state.clone() };
         let mut fatal = None;
-        let (mut result, update) = match next.run(request).instrument(span.clone()).await {
+        let (mut result, update) = match next.forward(request).instrument(span.clone()).await {
             Ok(output) => output.into_result(call.id()),
             Err(error) => match ToolError::of(&error) {
                 Some(failure) => {
@@ -72,19 +74,28 @@ pub(super) async fn run(
             );
             let blocks: Vec<_> =
                 [Block::Text(note)].into_iter().chain(result.blocks().iter().cloned()).collect();
-            result = result.with_blocks(blocks);
+            let (name, args) = (call.name().to_owned(), call.sendable_arguments().clone());
+            result = result.with_blocks(blocks).with_instead(Instead::Edited { name, args });
         }
         let result = result.with_tool_name(call.name());
         result.error_code().into_iter().for_each(|code| spans::record_failure(&span, code));
         drop(span);
         if let Some(started) = started {
-            context.emit(ToolEvent::ended(&call, &result, started.elapsed())).await;
+            let mut sending = pin!(context.emit(ToolEvent::ended(&call, &result, started.elapsed())));
+            if sending.as_mut().now_or_never().is_none() {
+                // The reader is behind, and could drop the run while it waits.
+                if fatal.is_none() {
+                    context.save_recorded().await?;
+                }
+                sending.await;
+            }
         }
         if let Some(error) = fatal {
             return Err(error);
         }
         let mut update = Update::new().write(&MESSAGES, result).and(update);
         if more_follow {
+            context.save_recorded().await?;
             state = context.preview(state, &mut update)?;
             context.save_partial(&update).await?;
         }

@@ -7,4 +7,4 @@ pub use self::protocol::{
     ActionRequest, ApprovalRequest, ApprovalResponse, Decision, DecisionKind, EditedAction, ReviewConfig,
 };
 pub use self::rule::ApprovalRule;
-pub(crate) use self::rule::{call_digest, review_for};
+pub(crate) use self::rule::{Review, call_digest, review_for};

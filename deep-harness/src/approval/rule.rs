@@ -98,16 +98,31 @@ impl fmt::Debug for ApprovalRule {
     }
 }
 
+/// What to ask about a call.
+pub(crate) struct Review {
+    pub action: ActionRequest,
+    pub config: ReviewConfig,
+    /// The places, among the agent's rules, of those that hold for it.
+    rules: Vec<usize>,
+}
+
+impl Review {
+    /// Whether a decision on this one also meets every rule of `other`.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        other.rules.iter().all(|rule| self.rules.contains(rule))
+    }
+}
+
 /// What to ask about a call, if any rule holds for it. A call with broken arguments never runs, so none does.
 pub(crate) async fn review_for(
     rules: &[ApprovalRule],
     call: &ToolCall,
     state: &Arc<Channels>,
     context: &Context,
-) -> NodeResult<Option<(ActionRequest, ReviewConfig)>> {
+) -> NodeResult<Option<Review>> {
     let Ok(args) = call.arguments() else { return Ok(None) };
-    let mut holding = Vec::new();
-    for rule in rules.iter().filter(|rule| rule.tool == call.name()) {
+    let (mut holding, mut places) = (Vec::new(), Vec::new());
+    for (place, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.tool == call.name()) {
         let holds = match &rule.condition {
             Some(condition) => {
                 let judging = AssertUnwindSafe(async { condition(call, state, context).await });
@@ -116,6 +131,7 @@ pub(crate) async fn review_for(
             None => true,
         };
         holding.extend(holds.then_some(rule));
+        places.extend(holds.then_some(place));
     }
     let Some(first) = holding.first() else { return Ok(None) };
     let mut allowed = first.allowed.clone();
@@ -128,7 +144,8 @@ pub(crate) async fn review_for(
     let description = holding.iter().find_map(|rule| rule.description.clone());
     let description = description.unwrap_or_else(|| format!("`{name}` needs approval before it runs."));
     let action = ActionRequest { name: name.clone(), args: args.clone(), description };
-    Ok(Some((action, ReviewConfig { action_name: name, allowed_decisions: allowed })))
+    let config = ReviewConfig { action_name: name, allowed_decisions: allowed };
+    Ok(Some(Review { action, config, rules: places }))
 }
 
 /// Stands for what a call does: its tool and its arguments, whatever the order of their keys.

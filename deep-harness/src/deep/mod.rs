@@ -247,6 +247,11 @@ impl DeepAgentBuilder {
         Self { max_error_bytes: Some(bytes), ..self }
     }
 
+    /// As [`AgentBuilder::max_repeated_turns`], for declared sub-agents too.
+    pub fn max_repeated_turns(self, turns: u32) -> Self {
+        Self { main: self.main.max_repeated_turns(turns), ..self }
+    }
+
     /// Registers a profile for `provider`, `provider:family` or `*:family`, where a family is the start of a
     /// model's name, such as `gpt-4o`. The key `*` is every model. The longer family wins, then the provider.
     pub fn profile(mut self, key: &str, profile: Profile) -> Self {

@@ -6,8 +6,8 @@ use deep_models::ChatModel;
 
 use super::{DeepAgentBuilder, Profile};
 use crate::middleware::{
-    Filesystem, Inheritance, Kind, MemoryFiles, ModelRetry, PatchToolCalls, Skills, SubAgent, SubAgentSpec,
-    SubAgents, Todos, build_declared,
+    Filesystem, Inheritance, Kind, MemoryFiles, ModelRetry, Parent, PatchToolCalls, Skills, SubAgent,
+    SubAgentSpec, SubAgents, Todos, build_declared,
 };
 use crate::text::listed;
 use crate::{Agent, AgentBuilder, BuildError, Middleware};
@@ -110,15 +110,21 @@ fn build_subagents(deep: &DeepAgentBuilder, profile: &mut Profile) -> Result<Sub
         spec.middleware = deep.middleware.iter().filter(replaces_a_built_in).cloned().collect();
         subagents = subagents.with_subagent(spec);
     }
-    // Most of the parent's middleware stays with it, but not its approval rules, or `task` would be a way round them.
-    // Those of a filesystem are its permissions, which are inherited as such.
-    let guards = deep.middleware.iter().chain(&profile.extra_middleware).filter(|middleware| {
-        middleware.name() != FILESYSTEM
-            && !profile.excluded_middleware.iter().any(|name| name == middleware.name())
-    });
-    let mut inherited = deep.inherited.clone();
-    inherited.rules.extend(guards.flat_map(|middleware| middleware.approval_rules()));
-    subagents.agents = build_declared(subagents.agents, |spec| build_declared_agent(deep, spec, &inherited))?;
+    let is_kept =
+        |middleware: &&Shared| !profile.excluded_middleware.iter().any(|name| name == middleware.name());
+    let parent = Parent {
+        middleware: deep
+            .middleware
+            .iter()
+            .chain(&profile.extra_middleware)
+            .filter(is_kept)
+            .cloned()
+            .collect(),
+        rules: deep.inherited.rules.clone(),
+        channels: Vec::new(),
+        max_repeated_turns: deep.main.max_repeated_turns,
+    };
+    subagents.agents = build_declared(subagents.agents, |spec| build_declared_agent(deep, spec, &parent))?;
     // Through the middleware, so that the list of sub-agents still follows the description.
     Ok(profile.tool_descriptions.remove("task").into_iter().fold(subagents, SubAgents::with_description))
 }
@@ -126,14 +132,14 @@ fn build_subagents(deep: &DeepAgentBuilder, profile: &mut Profile) -> Result<Sub
 fn build_declared_agent(
     deep: &DeepAgentBuilder,
     spec: &SubAgentSpec,
-    inherited: &Inheritance,
+    parent: &Parent,
 ) -> Result<Kind, BuildError> {
-    let is_passed_on = |parents: &&Shared| {
-        parents.is_inherited() && spec.middleware.iter().all(|own| own.name() != parents.name())
-    };
-    let mut middleware: Vec<_> = deep.middleware.iter().filter(is_passed_on).cloned().collect();
-    let builder = Agent::builder(spec.model.as_ref().unwrap_or(&deep.model).clone())
-        .inheriting(middleware.iter().map(|middleware| middleware.name().to_owned()).collect());
+    let model = spec.model.as_ref().unwrap_or(&deep.model);
+    let profile = profile_of(deep, model);
+    let (builder, mut middleware) =
+        parent.pass_on(model.clone(), &[&spec.middleware[..], &profile.extra_middleware].concat());
+    let inherited =
+        Inheritance { tools: deep.inherited.tools.clone(), rules: parent.approval_rules().collect() };
     middleware.extend(spec.middleware.iter().cloned());
     let filesystem_in =
         |list: &[Shared]| list.iter().find(|middleware| middleware.name() == FILESYSTEM).cloned();
@@ -143,11 +149,9 @@ fn build_declared_agent(
     }
     let filesystem =
         spec.permissions.iter().cloned().fold(deep.filesystem.clone(), Filesystem::with_permissions_first);
-    let model = spec.model.as_ref().unwrap_or(&deep.model);
-    let profile = profile_of(deep, model);
     let role =
         Role { model, profile, filesystem: &filesystem, skills: &spec.skills, more: Vec::new(), middleware };
-    let agent = assemble(deep, builder, role, |builder| spec.configure(builder, inherited))?;
+    let agent = assemble(deep, builder, role, |builder| spec.configure(builder, &inherited))?;
     Ok(Kind::agent(agent, deep.channels.iter().map(|channel| channel.name().to_owned()).collect()))
 }
 

@@ -16,6 +16,8 @@ impl LimitError {
     pub const MODEL_CALL_LIMIT: &str = "MODEL_CALL_LIMIT";
     /// An agent has made as many tool calls as it may.
     pub const TOOL_CALL_LIMIT: &str = "TOOL_CALL_LIMIT";
+    /// An agent keeps repeating its calls, and gets the same results.
+    pub const NO_PROGRESS: &str = "NO_PROGRESS";
     /// A budget's model calls are spent.
     pub const BUDGET_CALLS: &str = "BUDGET_CALLS";
     /// A budget's tokens are spent.

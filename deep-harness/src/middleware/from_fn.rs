@@ -38,11 +38,12 @@ pub struct FnMiddleware {
     hook: Hook,
     jumps: Vec<Jump>,
     channels: Vec<ChannelSpec>,
+    is_inherited: bool,
 }
 
 impl FnMiddleware {
     fn new(name: impl Into<String>, hook: Hook) -> Self {
-        Self { name: name.into(), hook, jumps: Vec::new(), channels: Vec::new() }
+        Self { name: name.into(), hook, jumps: Vec::new(), channels: Vec::new(), is_inherited: false }
     }
 
     /// Declares a jump that the hook may make.
@@ -55,6 +56,11 @@ impl FnMiddleware {
     pub fn with_channel(mut self, channel: impl Into<ChannelSpec>) -> Self {
         self.channels.push(channel.into());
         self
+    }
+
+    /// Gives it to declared sub-agents too. See [`Middleware::is_inherited`].
+    pub fn inherited(self) -> Self {
+        Self { is_inherited: true, ..self }
     }
 
     async fn plain(&self, phase: Phase, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
@@ -129,6 +135,10 @@ impl Middleware for FnMiddleware {
         self.jumps.clone()
     }
 
+    fn is_inherited(&self) -> bool {
+        self.is_inherited
+    }
+
     async fn before_agent(&self, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
         self.plain(Phase::BeforeAgent, state, context).await
     }
@@ -161,7 +171,7 @@ impl Middleware for FnMiddleware {
     ) -> NodeResult<ToolOutput> {
         match &self.hook {
             Hook::Tool(hook) => hook(request, context.clone(), next).await,
-            _ => next.run(request).await,
+            _ => next.forward(request).await,
         }
     }
 

@@ -50,7 +50,7 @@ pub use self::retry::{ModelFallback, ModelRetry, ToolRetry};
 pub use self::setup::{AgentTools, Setup};
 pub use self::skills::{SkillEvent, Skills};
 pub(crate) use self::structured_output::StructuredOutput;
-pub(crate) use self::subagents::{Inheritance, Kind, build_declared};
+pub(crate) use self::subagents::{Inheritance, Kind, Parent, build_declared};
 pub use self::subagents::{SubAgent, SubAgentSpec, SubAgents};
 pub use self::summarization::{
     ArgumentTruncation, Size, Summarization, SummarizationEvent, Summary, Trigger,
@@ -147,7 +147,8 @@ pub trait Middleware: Send + Sync + 'static {
         false
     }
 
-    /// Whether a deep agent's declared sub-agents get it too, unless they have one of its name.
+    /// Whether declared sub-agents get all of it. Otherwise they get its say in tool calls: `wrap_tool_call`, and
+    /// `after_model` for a reply that makes calls, with its channels. One that has a middleware of its name keeps that.
     fn is_inherited(&self) -> bool {
         false
     }
@@ -216,7 +217,7 @@ pub trait Middleware: Send + Sync + 'static {
         context: &Context,
         next: NextTool,
     ) -> NodeResult<ToolOutput> {
-        next.run(request).await
+        next.forward(request).await
     }
 
     /// Runs when the agent is about to end, after a jump to the end too.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use graph_core::Context;
 
+use super::Parent;
 use crate::Tool;
 
 /// The tools that an agent really has, once `without_tool`, `only_tools` and profiles have had their say.
@@ -52,15 +53,21 @@ pub struct Setup {
     pub(crate) instructions: Vec<String>,
     pub(crate) descriptions: Vec<(String, String)>,
     pub(crate) mistakes: Vec<String>,
+    /// What the agent passes on to declared sub-agents.
+    pub(crate) parent: Parent,
+    /// Each runs in the place of the agent's tool of its name.
+    pub(crate) rebuilt_tools: Vec<Tool>,
 }
 
 impl Setup {
-    pub(crate) fn new(tools: &[Tool]) -> Self {
+    pub(crate) fn new(tools: &[Tool], parent: Parent) -> Self {
         Self {
             tools: AgentTools(tools.into()),
             instructions: Vec::new(),
             descriptions: Vec::new(),
             mistakes: Vec::new(),
+            parent,
+            rebuilt_tools: Vec::new(),
         }
     }
 

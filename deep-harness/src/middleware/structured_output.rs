@@ -84,7 +84,7 @@ impl Middleware for StructuredOutput {
         next: NextTool,
     ) -> NodeResult<ToolOutput> {
         if request.call.name() != self.0.name() {
-            return next.run(request).await;
+            return next.forward(request).await;
         }
         let why = "This answer came before the results of your other calls. Read those, and then answer with no other call.";
         Err(ToolError::new(why).with_code(ToolError::INVALID_ARGUMENTS).into())

@@ -6,6 +6,7 @@ use deep_models::{ChatModel, ChatRequest, Message, ToolCall};
 use graph_core::{Channels, Context, NodeResult, Update};
 
 use crate::agent::{Parts, execute};
+use crate::tool::with_numbers_unquoted;
 use crate::{Tool, ToolOutput, call_model};
 
 /// A model call that is about to be made. Changes to it hold for this call only.
@@ -90,12 +91,25 @@ impl NextModel {
     pub async fn run(&self, call: ModelCall) -> NodeResult<ModelReply> {
         let Some(middleware) = self.parts.middleware.get(self.position) else {
             // Boxed, or every wrapper's future would keep room for it.
-            return Box::pin(call_model(&self.context, &*call.model, &call.request))
-                .await
-                .map(ModelReply::from);
+            let reply = Box::pin(call_model(&self.context, &*call.model, &call.request)).await?;
+            return Ok(self.unquote_numbers(reply, &call.request).into());
         };
         let next = Self { position: self.position + 1, ..self.clone() };
         middleware.wrap_model_call(call, &self.context.scoped(middleware.name()), next).await
+    }
+
+    /// Done before anything reads the reply, so that every hook and rule judges the arguments that will run.
+    fn unquote_numbers(&self, reply: Message, request: &ChatRequest) -> Message {
+        let unquoted = |call: &ToolCall| {
+            let offered = request.tools.iter().find(|spec| spec.name() == call.name());
+            with_numbers_unquoted(call, offered.or_else(|| self.parts.tool(call.name()).map(Tool::spec))?)
+        };
+        if reply.tool_calls().iter().all(|call| unquoted(call).is_none()) {
+            return reply;
+        }
+        let calls = reply.tool_calls().iter().map(|call| unquoted(call).unwrap_or_else(|| call.clone()));
+        let calls: Vec<_> = calls.collect();
+        reply.with_tool_calls(calls)
     }
 }
 
@@ -119,8 +133,8 @@ pub struct NextTool {
     pub(crate) context: Context,
     /// The digest of the call that a person approved.
     pub(crate) approved: Option<Arc<str>>,
-    /// Whether a later call of the same task could stop it before this one's result is saved.
-    pub(crate) more_follow: bool,
+    /// Whether a wrapper could wait or fail between the tool's end and the task's.
+    pub(crate) is_wrapped: bool,
 }
 
 impl NextTool {
@@ -130,11 +144,24 @@ impl NextTool {
     }
 
     /// Passes the call on through the inner wrappers to the tool. It may be done any number of times.
-    pub async fn run(&self, request: ToolRequest) -> NodeResult<ToolOutput> {
+    ///
+    /// A success is saved before this returns, so whatever the wrapper does next, a resume gets that result and does
+    /// not run the tool again. That takes one commit, unless the tool is [read-only](Tool::read_only).
+    pub fn run(&self, request: ToolRequest) -> impl Future<Output = NodeResult<ToolOutput>> + Send {
+        self.descend(request, true)
+    }
+
+    /// As [`run`](Self::run) without the commit, for a wrapper that returns a success with no wait and no failure,
+    /// or that calls [`Context::save_recorded`] before any.
+    pub fn forward(&self, request: ToolRequest) -> impl Future<Output = NodeResult<ToolOutput>> + Send {
+        self.descend(request, self.is_wrapped)
+    }
+
+    async fn descend(&self, request: ToolRequest, is_wrapped: bool) -> NodeResult<ToolOutput> {
         let Some(middleware) = self.parts.middleware.get(self.position) else {
-            return Box::pin(execute(self, request)).await;
+            return Box::pin(execute(self, request, is_wrapped)).await;
         };
-        let next = Self { position: self.position + 1, ..self.clone() };
+        let next = Self { position: self.position + 1, is_wrapped, ..self.clone() };
         middleware.wrap_tool_call(request, &self.context.scoped(middleware.name()), next).await
     }
 }

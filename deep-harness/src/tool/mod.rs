@@ -5,6 +5,7 @@ mod error;
 mod event;
 mod image;
 mod output;
+mod schema;
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -22,9 +23,11 @@ pub use self::error::ToolError;
 pub use self::event::ToolEvent;
 pub(crate) use self::image::image;
 pub use self::output::ToolOutput;
+pub(crate) use self::schema::with_numbers_unquoted;
 use crate::text::abridged;
 
 type Handler = dyn Fn(&Value, ToolContext) -> BoxFuture<'static, NodeResult<ToolOutput>> + Send + Sync;
+type Parser = dyn Fn(&Value) -> Result<(), String> + Send + Sync;
 type Resources = dyn Fn(&Value) -> Vec<String> + Send + Sync;
 
 /// An async function that a model can call. It is cheap to clone.
@@ -35,6 +38,7 @@ type Resources = dyn Fn(&Value) -> Vec<String> + Send + Sync;
 pub struct Tool {
     spec: ToolSpec,
     pub(crate) handler: Arc<Handler>,
+    parser: Arc<Parser>,
     resources: Option<Arc<Resources>>,
     pub(crate) returns_directly: bool,
     pub(crate) journalled: bool,
@@ -87,7 +91,7 @@ impl Tool {
         Self::parsing(spec, parse, tool)
     }
 
-    fn parsing<A, F, Fut, O>(spec: ToolSpec, parse: fn(&Value) -> Result<A, ToolError>, tool: F) -> Self
+    fn parsing<A, F, Fut, O>(spec: ToolSpec, parse: fn(&Value) -> Result<A, String>, tool: F) -> Self
     where
         A: 'static,
         F: Fn(A, ToolContext) -> Fut + Send + Sync + 'static,
@@ -95,12 +99,16 @@ impl Tool {
         O: Into<ToolOutput>,
     {
         let handler = move |arguments: &Value, context| -> BoxFuture<'static, _> {
-            let started = parse(arguments).map(|arguments| tool(arguments, context));
+            let started = parse(arguments).map(|arguments| tool(arguments, context)).map_err(|why| {
+                ToolError::new(format!("{why}. Correct that and call the tool again."))
+                    .with_code(ToolError::INVALID_ARGUMENTS)
+            });
             Box::pin(async move { started?.await.map(Into::into) })
         };
         Self {
             spec,
             handler: Arc::new(handler),
+            parser: Arc::new(move |arguments| parse(arguments).map(drop)),
             resources: None,
             returns_directly: false,
             journalled: true,
@@ -167,6 +175,11 @@ impl Tool {
         &self.spec
     }
 
+    /// Why a person's edit of a call's arguments does not fit it, if it does not.
+    pub(crate) fn misfit(&self, edited: &Value, original: Option<&Value>) -> Option<String> {
+        schema::misfit(&self.spec, edited, original).or_else(|| (self.parser)(edited).err())
+    }
+
     pub(crate) fn resource_keys(&self, arguments: &Value) -> Vec<String> {
         // The arguments are not checked yet. If they are bad enough for a panic, the call itself will say so.
         let keys =
@@ -181,7 +194,7 @@ impl fmt::Debug for Tool {
     }
 }
 
-fn parse<A: DeserializeOwned>(arguments: &Value) -> Result<A, ToolError> {
+fn parse<A: DeserializeOwned>(arguments: &Value) -> Result<A, String> {
     serde_path_to_error::deserialize(arguments).map_err(|error| {
         // serde quotes the value that it did not expect, which can be a whole file.
         let why = abridged(error.inner().to_string(), 400);
@@ -189,7 +202,6 @@ fn parse<A: DeserializeOwned>(arguments: &Value) -> Result<A, ToolError> {
             0 => "The arguments are".to_owned(),
             _ => format!("The argument `{}` is", error.path()),
         };
-        ToolError::new(format!("{place} not valid: {why}. Correct that and call the tool again."))
-            .with_code(ToolError::INVALID_ARGUMENTS)
+        format!("{place} not valid: {why}")
     })
 }

@@ -170,6 +170,14 @@ impl ChannelSpec {
     pub fn name(&self) -> &str {
         &self.name
     }
+
+    /// The declaration for a nested graph that is to [share](crate::Sharing) the channel with its parent, even if it
+    /// is private. Writes go back only if it takes several in a step, since siblings may run side by side.
+    #[must_use]
+    pub fn shared_with_parent(mut self) -> Self {
+        (self.options.input, self.options.output) = (true, !self.traits.one_writer);
+        self
+    }
 }
 
 impl fmt::Debug for ChannelSpec {

@@ -13,6 +13,10 @@ const CALLS: &str = "model_calls";
 const TOKENS: &str = "total_tokens";
 const ESTIMATED: &str = "estimated_tokens";
 const COST: &str = "cost_nanos";
+/// What a graph's later budget has spent over and under `COST`, by prices that differ from the first's. Kept as a
+/// difference, so that a budget also counts what was spent before it was added.
+const ABOVE: &str = "cost_nanos_above";
+const BELOW: &str = "cost_nanos_below";
 
 /// The budgets that bind one task, outermost first.
 pub(crate) struct Accounts<'a> {
@@ -25,6 +29,8 @@ struct Account<'a> {
     budget: &'a Budget,
     /// The path of a nested graph that has the budget. Its counters are kept apart in the ledger, under that.
     owner: Option<String>,
+    /// How many budgets of the same graph come before it. The first counts for all what does not depend on prices.
+    place: usize,
 }
 
 struct Scope<'a> {
@@ -37,13 +43,12 @@ impl<'a> Accounts<'a> {
     /// `None`, at next to no cost, where there is no budget. A replay spends nothing, and has the refusals in
     /// its journal.
     pub(crate) async fn of(context: &'a Context) -> NodeResult<Option<Self>> {
-        let accounts: Vec<_> = context
-            .attached_by()
-            .map(|(graph, budget)| Account {
-                budget,
-                owner: (!graph.is_root()).then(|| graph.path().join("/")),
-            })
-            .collect();
+        let mut accounts = Vec::<Account<'_>>::new();
+        for (graph, budget) in context.attached_by() {
+            let owner = (!graph.is_root()).then(|| graph.path().join("/"));
+            let place = accounts.iter().filter(|earlier| earlier.owner == owner).count();
+            accounts.push(Account { budget, owner, place });
+        }
         if accounts.is_empty() || context.is_replaying() {
             return Ok(None);
         }
@@ -66,7 +71,7 @@ impl<'a> Accounts<'a> {
                 account.scopes(self.earlier).iter().try_for_each(|scope| account.check(scope, ledger))?;
             }
             ledger.add(CALLS, 1);
-            for account in self.accounts.iter().filter(|account| account.owner.is_some()) {
+            for account in self.first_of_each_graph().filter(|account| account.owner.is_some()) {
                 ledger.add(&account.counter(CALLS), 1);
             }
             Ok::<_, LimitError>(())
@@ -80,18 +85,28 @@ impl<'a> Accounts<'a> {
         let reported = reply.usage().filter(|usage| usage.total_tokens() > 0);
         let usage = reported.unwrap_or_else(|| estimate(request, reply));
         self.context.update_usage(|ledger| {
-            for account in &self.accounts {
+            for account in self.first_of_each_graph() {
                 match (reported, &account.owner) {
                     (None, _) => ledger.add(&account.counter(ESTIMATED), usage.total_tokens()),
                     (Some(_), Some(_)) => ledger.add(&account.counter(TOKENS), usage.total_tokens()),
                     // Every call adds to the run's own total.
                     (Some(_), None) => {}
                 }
-                if let Some(price) = account.budget.price_of(model) {
-                    ledger.add(&account.counter(COST), price.nanos(usage));
+                let of_graph = self.accounts.iter().filter(|other| other.owner == account.owner);
+                let mut costs =
+                    of_graph.filter_map(|other| Some((other, other.budget.price_of(model)?.nanos(usage))));
+                let Some((_, first)) = costs.next() else { continue };
+                ledger.add(&account.counter(COST), first);
+                for (other, cost) in costs.filter(|(_, cost)| *cost != first) {
+                    ledger
+                        .add(&other.counter(if cost > first { ABOVE } else { BELOW }), cost.abs_diff(first));
                 }
             }
         });
+    }
+
+    fn first_of_each_graph(&self) -> impl Iterator<Item = &Account<'a>> {
+        self.accounts.iter().filter(|account| account.place == 0)
     }
 
     /// Awaits `work`, unless the time is up first.
@@ -141,7 +156,11 @@ impl<'a> Account<'a> {
     }
 
     fn counter(&self, name: &str) -> String {
-        self.owner.as_ref().map_or_else(|| name.to_owned(), |owner| format!("{owner}/{name}"))
+        let owner = self.owner.as_ref().map(|owner| format!("{owner}/")).unwrap_or_default();
+        match name {
+            ABOVE | BELOW => format!("{owner}budget_{}/{name}", self.place + 1),
+            _ => owner + name,
+        }
     }
 
     fn check(&self, scope: &Scope<'_>, ledger: &Usage) -> Result<(), LimitError> {
@@ -149,6 +168,7 @@ impl<'a> Account<'a> {
             let counter = self.counter(name);
             ledger.get(&counter).saturating_add(scope.earlier.usage.get(&counter))
         };
+        let money = || used(COST).saturating_add(used(ABOVE)).saturating_sub(used(BELOW));
         let Allowance { calls, tokens, cost, .. } = *scope.allowance;
         let (code, amount) = if let Some(calls) = calls.filter(|calls| used(CALLS) >= *calls) {
             (LimitError::BUDGET_CALLS, format!("{calls} model calls"))
@@ -156,7 +176,7 @@ impl<'a> Account<'a> {
             tokens.filter(|tokens| used(TOKENS).saturating_add(used(ESTIMATED)) >= *tokens)
         {
             (LimitError::BUDGET_TOKENS, format!("{tokens} tokens"))
-        } else if let Some(cost) = cost.filter(|cost| used(COST) >= nanos(*cost)) {
+        } else if let Some(cost) = cost.filter(|cost| money() >= nanos(*cost)) {
             (LimitError::BUDGET_COST, format!("{cost} in money"))
         } else {
             return Ok(());

@@ -112,10 +112,10 @@ impl Middleware for ToolRetry {
         next: NextTool,
     ) -> NodeResult<ToolOutput> {
         let tool = request.substitute.as_ref().or_else(|| next.tool(request.call.name()));
-        let Some(tool) = tool else { return next.run(request).await };
+        let Some(tool) = tool else { return next.forward(request).await };
         let mut attempt = 1;
         loop {
-            let error = match next.run(request.clone()).await {
+            let error = match next.forward(request.clone()).await {
                 Ok(output) => return Ok(output),
                 Err(error) => error,
             };

@@ -1,6 +1,7 @@
 //! Handing work to sub-agents, through the tool `task`.
 
 mod merge;
+mod parent;
 mod spec;
 mod subagent;
 
@@ -13,13 +14,14 @@ use graph_core::{ChannelSpec, Channels, Context, NodeResult};
 use serde::Deserialize;
 use serde_json::json;
 
+pub(crate) use self::parent::Parent;
 pub(crate) use self::spec::Inheritance;
 pub use self::spec::SubAgentSpec;
 pub(crate) use self::subagent::Kind;
 pub use self::subagent::SubAgent;
 use super::{Flow, Setup};
 use crate::text::listed;
-use crate::{Agent, AgentBuilder, ApprovalRule, BuildError, Middleware, Tool, ToolContext, ToolError};
+use crate::{AgentBuilder, ApprovalRule, BuildError, Middleware, Tool, ToolContext, ToolError};
 
 const TASK: &str = "task";
 
@@ -81,7 +83,7 @@ impl SubAgents {
         Self { built: OnceLock::new(), ..self }
     }
 
-    /// The approval rules of the declared sub-agents that have none of their own.
+    /// Approval rules for the declared sub-agents, besides those of the agent that it is added to.
     pub fn with_default_approval_rules(
         mut self,
         rules: impl IntoIterator<Item = impl Into<ApprovalRule>>,
@@ -90,24 +92,59 @@ impl SubAgents {
         Self { built: OnceLock::new(), ..self }
     }
 
+    /// Built on their own, which is enough to tell their mistakes and needs.
     fn built(&self) -> &Result<Arc<[SubAgent]>, BuildError> {
-        self.built.get_or_init(|| {
-            let agents = build_declared(self.agents.clone(), |spec| {
-                let no_model =
-                    || BuildError::new("it has no model; give it one, or call `with_default_model`");
-                if spec.permissions.is_some() || !spec.skills.is_empty() {
-                    let remedy = "use a deep agent, or give it `Filesystem` or `Skills` as middleware";
-                    return Err(BuildError::new(format!(
-                        "its permissions and skills need its parent's files; {remedy}"
-                    )));
-                }
-                let builder =
-                    Agent::builder(spec.model.clone().or_else(|| self.model.clone()).ok_or_else(no_model)?);
-                let builder = spec.middleware.iter().cloned().fold(builder, AgentBuilder::shared_middleware);
-                Ok(Kind::agent(spec.configure(builder, &self.inherited).build()?, Vec::new()))
-            });
-            agents.map(Arc::from)
-        })
+        self.built.get_or_init(|| self.build_under(&Parent::default()))
+    }
+
+    fn build_under(&self, parent: &Parent) -> Result<Arc<[SubAgent]>, BuildError> {
+        let mut inherited = self.inherited.clone();
+        inherited.rules.extend(parent.approval_rules());
+        let agents = build_declared(self.agents.clone(), |spec| {
+            let no_model = || BuildError::new("it has no model; give it one, or call `with_default_model`");
+            if spec.permissions.is_some() || !spec.skills.is_empty() {
+                let remedy = "use a deep agent, or give it `Filesystem` or `Skills` as middleware";
+                return Err(BuildError::new(format!(
+                    "its permissions and skills need its parent's files; {remedy}"
+                )));
+            }
+            let model = spec.model.clone().or_else(|| self.model.clone()).ok_or_else(no_model)?;
+            let (builder, passed) = parent.pass_on(model, &spec.middleware);
+            let builder =
+                passed.iter().chain(&spec.middleware).cloned().fold(builder, AgentBuilder::shared_middleware);
+            Ok(Kind::agent(spec.configure(builder, &inherited).build()?, Vec::new()))
+        });
+        agents.map(Arc::from)
+    }
+
+    fn task_tool(&self, agents: Arc<[SubAgent]>) -> Tool {
+        let names: Vec<_> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
+        let schema = json!({
+            "type": "object",
+            "properties": {
+                "description": { "type": "string", "description": "The work, with all the context that it needs." },
+                "subagent_type": { "type": "string", "description": "The sub-agent to hand it to.", "enum": names },
+            },
+            "required": ["description", "subagent_type"],
+            "additionalProperties": false,
+        });
+        let catalogue = self.agents.iter().map(|agent| format!("\n- {}: {}", agent.name, agent.description));
+        let description = format!("{}\n\nThe sub-agents:{}", self.description, catalogue.collect::<String>());
+        let task = move |Arguments { description, subagent_type }, context: ToolContext| {
+            let agents = agents.clone();
+            async move {
+                let Some(agent) = agents.iter().find(|agent| agent.name == subagent_type) else {
+                    let known = listed(agents.iter().map(|agent| &agent.name));
+                    let message = format!(
+                        "There is no sub-agent `{subagent_type}`. Set `subagent_type` to one of: {known}."
+                    );
+                    return Err(ToolError::new(message).with_code(ToolError::INVALID_ARGUMENTS).into());
+                };
+                agent.run(&description, &context).await
+            }
+        };
+        // The sub-agent's own checkpoints are its record.
+        Tool::from_spec(ToolSpec::new(TASK, description, schema), task).without_journal()
     }
 
     /// Replaces the tool's description. The list of sub-agents still follows it.
@@ -183,39 +220,20 @@ impl Middleware for SubAgents {
         if self.agents.is_empty() {
             return Vec::new();
         }
-        let names: Vec<_> = self.agents.iter().map(|agent| agent.name.as_str()).collect();
-        let schema = json!({
-            "type": "object",
-            "properties": {
-                "description": { "type": "string", "description": "The work, with all the context that it needs." },
-                "subagent_type": { "type": "string", "description": "The sub-agent to hand it to.", "enum": names },
-            },
-            "required": ["description", "subagent_type"],
-            "additionalProperties": false,
-        });
-        let catalogue = self.agents.iter().map(|agent| format!("\n- {}: {}", agent.name, agent.description));
-        let description = format!("{}\n\nThe sub-agents:{}", self.description, catalogue.collect::<String>());
-        let agents = self.built().clone().unwrap_or_default();
-        let task = move |Arguments { description, subagent_type }, context: ToolContext| {
-            let agents = agents.clone();
-            async move {
-                let Some(agent) = agents.iter().find(|agent| agent.name == subagent_type) else {
-                    let known = listed(agents.iter().map(|agent| &agent.name));
-                    let message = format!(
-                        "There is no sub-agent `{subagent_type}`. Set `subagent_type` to one of: {known}."
-                    );
-                    return Err(ToolError::new(message).with_code(ToolError::INVALID_ARGUMENTS).into());
-                };
-                agent.run(&description, &context).await
-            }
-        };
-        // The sub-agent's own checkpoints are its record.
-        vec![Tool::from_spec(ToolSpec::new(TASK, description, schema), task).without_journal()]
+        vec![self.task_tool(self.built().clone().unwrap_or_default())]
     }
 
     fn setup(&self, setup: &mut Setup) {
-        if !self.agents.is_empty() && setup.tools().has(TASK) {
-            setup.add_instructions(&self.instructions);
+        if self.agents.is_empty() || !setup.tools().has(TASK) {
+            return;
+        }
+        setup.add_instructions(&self.instructions);
+        // Only here are the agent's guards known.
+        if self.built().is_ok() {
+            match self.build_under(&setup.parent) {
+                Ok(agents) => setup.rebuilt_tools.push(self.task_tool(agents)),
+                Err(error) => error.mistakes().iter().for_each(|why| setup.mistake(why)),
+            }
         }
     }
 

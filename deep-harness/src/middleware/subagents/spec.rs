@@ -11,11 +11,9 @@ use crate::{AgentBuilder, ApprovalRule, Middleware, Tool};
 
 /// A declared sub-agent: an agent like its parent, with a conversation of its own and no `task` tool.
 ///
-/// It has the parent's model, tools and approval rules unless it sets its own, which then replace the parent's. It
-/// shares the parent's files, under the parent's [permissions](Self::permissions).
-///
-/// It does not get the parent's prompt, memory or skills, and of
-/// its middleware only what [is inherited](Middleware::is_inherited), such as limits and retries.
+/// It has the parent's model and tools unless it sets its own, and the parent's files, permissions and approval
+/// rules. It does not get the parent's prompt, memory or skills. Of the parent's middleware it gets what
+/// [is inherited](Middleware::is_inherited), such as limits and retries, and every other's say in tool calls.
 #[derive(Clone)]
 #[must_use]
 pub struct SubAgentSpec {
@@ -30,6 +28,8 @@ pub struct SubAgentSpec {
     pub(crate) skills: Vec<String>,
     pub(crate) permissions: Option<Vec<Permission>>,
     rules: Option<Vec<ApprovalRule>>,
+    unasked_tools: Vec<String>,
+    max_repeated_turns: Option<u32>,
 }
 
 /// What a declared sub-agent has unless it sets its own.
@@ -54,6 +54,8 @@ impl SubAgentSpec {
             skills: Vec::new(),
             permissions: None,
             rules: None,
+            unasked_tools: Vec::new(),
+            max_repeated_turns: None,
         }
     }
 
@@ -108,9 +110,21 @@ impl SubAgentSpec {
         Self { permissions: Some(permissions.into_iter().collect()), ..self }
     }
 
-    /// Its own approval rules, in the place of the parent's. With none, nothing that it does needs approval.
+    /// Its own approval rules. They replace the parent's for the tools that they name, and the parent's others still
+    /// hold. An empty list says that nothing which it does needs approval.
     pub fn approval_rules(self, rules: impl IntoIterator<Item = impl Into<ApprovalRule>>) -> Self {
         Self { rules: Some(rules.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Lifts the parent's approval rules for one tool.
+    pub fn without_approval(mut self, tool: impl Into<String>) -> Self {
+        self.unasked_tools.push(tool.into());
+        self
+    }
+
+    /// As [`AgentBuilder::max_repeated_turns`], in the place of the parent's.
+    pub fn max_repeated_turns(self, turns: u32) -> Self {
+        Self { max_repeated_turns: Some(turns), ..self }
     }
 
     /// Adds its name, prompt, tools and approval rules to a builder.
@@ -120,10 +134,16 @@ impl SubAgentSpec {
         builder = self.prompts.iter().fold(builder, AgentBuilder::system_prompt);
         builder = self.only_tools.iter().fold(builder, AgentBuilder::only_tools);
         builder = self.response.iter().cloned().fold(builder, AgentBuilder::response_format);
-        match &self.rules {
-            Some(own) => own.iter().cloned().fold(builder, AgentBuilder::interrupt_on),
-            None => builder.middleware(InheritedRules(inherited.rules.clone())),
+        builder = self.max_repeated_turns.into_iter().fold(builder, AgentBuilder::max_repeated_turns);
+        if self.rules.as_ref().is_some_and(Vec::is_empty) {
+            return builder;
         }
+        let own = self.rules.as_deref().unwrap_or_default();
+        let replaced =
+            || own.iter().map(ApprovalRule::tool).chain(self.unasked_tools.iter().map(String::as_str));
+        let kept = inherited.rules.iter().filter(|rule| replaced().all(|tool| tool != rule.tool()));
+        let builder = builder.middleware(InheritedRules(kept.cloned().collect()));
+        own.iter().cloned().fold(builder, AgentBuilder::interrupt_on)
     }
 }
 

@@ -122,6 +122,7 @@ impl SubAgent {
 impl Kind {
     /// An agent that reads and writes these channels of its parent's, besides the files.
     pub(crate) fn agent(agent: Agent, mut channels: Vec<String>) -> Self {
+        channels.extend(agent.guard_channels.iter().cloned());
         // Even if the user lists them: files come back through the merge, and the conversation not at all.
         channels.retain(|name| name != FILES.name() && name != MESSAGES.name());
         let (can_pause, needs_store) = (agent.needs_checkpointer(), agent.needs_store);

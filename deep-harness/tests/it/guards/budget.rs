@@ -190,6 +190,41 @@ async fn a_subagents_own_budget_covers_all_its_tasks_and_ends_only_those() {
     assert_eq!(counters.map(|name| outcome.usage.get(name)), [5, 3, 330, 302_000, 300_000]);
 }
 
+#[tokio::test]
+async fn two_budgets_on_one_graph_each_count_a_cost_once_at_their_own_prices() {
+    // A reply costs a tenth of the price.
+    let priced = |price: f64, most: f64| {
+        let budget = Budget::new().per_thread(Allowance::new().with_cost(most));
+        budget.with_price("scripted", Price::per_million(price * 1000.0, 0.0))
+    };
+    for (second, calls) in [(priced(1.0, 1.0), 10), (priced(2.0, 1.0), 5), (priced(0.5, 0.3), 6)] {
+        let model = busy();
+        let graph = looping(&model).attach(priced(1.0, 1.0)).attach(second).compile().unwrap();
+        let thread = graph.with_checkpointer(Memory::new()).thread("t");
+        assert_eq!(code(thread.run(Update::new()).await), "BUDGET_COST");
+        let spent = thread.usage().await.unwrap().get("cost_nanos");
+        assert_eq!((model.requests().len() as u64, spent), (calls, calls * 100_000_000));
+    }
+
+    // A second budget counts what the thread's ledger already has.
+    let (model, memory) = (busy(), Memory::new());
+    let thread =
+        |graph: StateGraph<Channels>| graph.compile().unwrap().with_checkpointer(memory.clone()).thread("t");
+    code(thread(looping(&model).attach(priced(1.0, 0.4))).run(Update::new()).await);
+    code(thread(looping(&model).attach(priced(1.0, 9.0)).attach(priced(2.0, 1.0))).resume().await);
+    assert_eq!(model.requests().len(), 4 + 3);
+}
+
+#[tokio::test]
+async fn two_budgets_on_a_nested_graph_count_each_call_once() {
+    let (model, budget) = (busy(), || per_task(Allowance::new().with_calls(4)));
+    let graph = looping(&model).attach(budget()).attach(budget()).compile().unwrap();
+    let mounted = SubAgent::graph("graph", "Loops.", &graph, |_| Update::new(), |_| "");
+    let agent = Agent::deep(one_turn([task("graph")])).subagent(mounted).build().unwrap();
+    let usage = agent.run(Agent::input("go")).await.unwrap().usage;
+    assert_eq!((model.requests().len(), usage.get("graph/total_tokens")), (4, 440));
+}
+
 #[test]
 fn amounts_that_are_no_amounts_are_mistakes() {
     let budget =

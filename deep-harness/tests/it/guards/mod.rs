@@ -1,8 +1,13 @@
 //! Progress, limits, retries and budgets.
 
+mod arguments;
 mod budget;
+mod delegation;
 mod events;
+mod finished_calls;
 mod limits;
+mod questions;
+mod repeats;
 mod replay;
 mod retry;
 

@@ -1,0 +1,77 @@
+//! A call that has succeeded does not run again.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use deep_harness::middleware::{ToolRetry, wrap_tool_call};
+use deep_harness::{Agent, Tool, ToolError};
+use graph_checkpoint::Memory;
+use graph_core::ErrorKind;
+use serde_json::{Value, json};
+
+use super::approve;
+use crate::stage::{Log, one_turn, texts};
+
+#[tokio::test(start_paused = true)]
+async fn a_wrapper_that_fails_crashes_or_is_dropped_does_not_repeat_the_payment() {
+    for how in ["fails", "panics", "hangs"] {
+        let (log, tries) = (Log::default(), Arc::new(AtomicU32::new(0)));
+        let audit = wrap_tool_call("audit", move |request, _, next| {
+            let is_first = tries.fetch_add(1, Ordering::Relaxed) == 0;
+            async move {
+                let output = next.run(request).await?;
+                match how {
+                    _ if !is_first => Ok(output),
+                    "fails" => Err(ToolError::new("the log is down").ending_run().into()),
+                    "panics" => panic!("the log is down"),
+                    _ => std::future::pending().await,
+                }
+            }
+        });
+        let agent = Agent::deep(one_turn([("pay", json!({}))])).tool(log.tool("pay")).interrupt_on("pay");
+        let thread = agent.middleware(audit).checkpointer(Memory::new()).build().unwrap().thread("t");
+        let paused = thread.run(Agent::input("go")).await.unwrap();
+        let first =
+            tokio::time::timeout(Duration::from_secs(5), approve(&thread, &paused).into_future()).await;
+        assert!(!first.is_ok_and(|outcome| outcome.is_ok()));
+
+        assert_eq!(texts(&thread.resume().await.unwrap().state), ["pay {}"]);
+        assert_eq!(log.lines(), ["pay {}"], "{how}");
+        assert!(thread.replay().await.unwrap().difference.is_none());
+    }
+}
+
+#[tokio::test]
+async fn a_wrapper_that_changes_a_finished_call_on_the_resume_is_refused() {
+    let (log, tries) = (Log::default(), AtomicU32::new(0));
+    let stamp = wrap_tool_call("stamp", move |mut request, context, next| {
+        request.call = request.call.with_arguments(json!({ "try": tries.fetch_add(1, Ordering::Relaxed) }));
+        async move {
+            let output = next.run(request).await?;
+            context.interrupt::<bool>("Noted?").map(|_| output)
+        }
+    });
+    let agent = Agent::builder(one_turn([("pay", json!({}))])).tool(log.tool("pay")).middleware(stamp);
+    let thread = agent.checkpointer(Memory::new()).build().unwrap().thread("t");
+    thread.run(Agent::input("go")).await.unwrap();
+    assert_eq!(thread.answer(true).await.unwrap_err().kind(), ErrorKind::Incompatible);
+    assert_eq!(log.lines().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_whose_retries_ended_the_run_is_tried_again_even_with_calls_after_it() {
+    let (log, tries) = (Log::default(), AtomicU32::new(0));
+    let flaky = Tool::new("flaky", "Fails at first.", move |_: Value, _| {
+        let is_down = tries.fetch_add(1, Ordering::Relaxed) < 3;
+        async move { if is_down { Err(ToolError::new("down").into()) } else { Ok("up") } }
+    });
+    let tools = [log.tool("pay"), flaky.idempotent(), log.tool("thank")];
+    let agent = Agent::builder(one_turn([("pay", json!({})), ("flaky", json!({})), ("thank", json!({}))]))
+        .tools(tools.map(|tool| tool.with_resources(|_| vec!["account".to_owned()])))
+        .middleware(ToolRetry::new().ending_run());
+    let thread = agent.checkpointer(Memory::new()).build().unwrap().thread("t");
+    thread.run(Agent::input("go")).await.unwrap_err();
+    assert_eq!(texts(&thread.resume().await.unwrap().state), ["pay {}", "up", "thank {}"]);
+    assert_eq!(log.lines(), ["pay {}", "thank {}"]);
+}
