@@ -35,6 +35,7 @@ const TOOL_CODES: &[&str] = &[
     PiiBlocked::CODE,
     LimitError::MODEL_CALL_LIMIT,
     LimitError::TOOL_CALL_LIMIT,
+    LimitError::NO_PROGRESS,
     LimitError::BUDGET_CALLS,
     LimitError::BUDGET_TOKENS,
     LimitError::BUDGET_COST,

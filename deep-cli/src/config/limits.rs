@@ -15,6 +15,7 @@ use super::tool_names::ToolName;
 pub(super) struct Limits {
     model_calls: Option<OneOrMany<ModelCalls>>,
     tool_calls: Option<OneOrMany<ToolCalls>>,
+    pub repeated_turns: Option<u32>,
 }
 
 #[derive(Deserialize)]

@@ -210,6 +210,7 @@ impl Config {
             let remote = AsyncSubAgents::new(remote.collect::<Result<Vec<_>>>()?);
             agent = agent.middleware(remote.set(texts.async_subagents, AsyncSubAgents::with_instructions));
         }
+        agent = agent.set(self.limits.repeated_turns, DeepAgentBuilder::max_repeated_turns);
         let (model_limits, tool_limits) = self.limits.build();
         agent = retry::set_model_recovery(agent, self.retry, self.fallback, &models)?
             .set(model_limits, DeepAgentBuilder::middleware)

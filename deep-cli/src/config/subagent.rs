@@ -38,6 +38,11 @@ impl SubAgent {
         main_budget: Option<&Budget>,
         skills: impl FnOnce(Vec<SkillFolder>, Filesystem) -> Option<Skills>,
     ) -> Result<SubAgentSpec> {
+        let unasked: Vec<_> = self.interrupt_on.iter().flat_map(InterruptOn::turned_off).collect();
+        // An empty list lifts all the parent's rules, which a table that only turns some off must not.
+        let rules = self.interrupt_on.map(|table| table.rules().collect::<Vec<_>>());
+        let rules = rules.filter(|rules| !rules.is_empty() || unasked.is_empty());
+        let repeated_turns = self.limits.repeated_turns;
         let (model_limits, tool_limits) = self.limits.build();
         Ok(SubAgentSpec::new(self.name, self.description)
             .set(self.system_prompt, SubAgentSpec::system_prompt)
@@ -49,6 +54,8 @@ impl SubAgent {
             .set(tool_limits, SubAgentSpec::middleware)
             .set(self.budget.map(|budget| budget.build(main_budget)), SubAgentSpec::middleware)
             .set(self.permissions, SubAgentSpec::permissions)
-            .set(self.interrupt_on.map(InterruptOn::rules), SubAgentSpec::approval_rules))
+            .set(repeated_turns, SubAgentSpec::max_repeated_turns)
+            .set(unasked, SubAgentSpec::without_approval)
+            .set(rules, SubAgentSpec::approval_rules))
     }
 }

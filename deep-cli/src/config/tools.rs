@@ -44,6 +44,12 @@ impl TryFrom<String> for Pattern {
 }
 
 impl InterruptOn {
+    /// The tools that it sets to `false`.
+    pub(super) fn turned_off(&self) -> Vec<String> {
+        let off = self.0.iter().filter(|(_, approval)| approval.0.is_none());
+        off.flat_map(|(set, _)| set.names.iter().cloned()).collect()
+    }
+
     pub(super) fn rules(self) -> impl Iterator<Item = ApprovalRule> {
         // The narrowest entry for a tool comes last, and wins.
         let mut by_tool = BTreeMap::new();

@@ -71,6 +71,27 @@ fn a_subagent_has_its_own_limits_and_budget() {
 }
 
 #[test]
+fn a_run_that_repeats_a_call_stops_and_can_be_resumed() {
+    let again = || calls([read_file("/a")]);
+    let user = User::new([again(), again(), again(), say("Done.")]);
+    user.write("agent.toml", "limits.repeated_turns = 2");
+    user.exits(1, &RUN).complains(&["makes no progress"]);
+    assert_eq!(user.exits(0, &RESUME).stdout, "Done.\n");
+}
+
+#[test]
+fn a_subagents_approval_table_changes_only_the_tools_that_it_names() {
+    for (table, exit) in [("delete = true", 3), ("delete = false", 3), ("write_file = false", 0)] {
+        let work = calls([write_file("/a", "x")]);
+        let user = User::new([calls([task("helper", "Work")]), work, say("Written."), say("Done.")]);
+        let helper = format!("[[subagents]]\nname = 'helper'\ndescription = 'Helps.'\ninterrupt_on.{table}");
+        user.write("agent.toml", format!("interrupt_on.write_file = true\n{helper}"));
+        user.exits(exit, &RUN);
+        assert_eq!(user.read("a").is_some(), exit == 0, "{table}");
+    }
+}
+
+#[test]
 fn one_tool_can_have_two_limits() {
     let user = User::new([calls([read_file("/a"), read_file("/b")]), say("One."), calls([read_file("/c")])]);
     let limits = "{ tool = 'read_file', run_limit = 1 }, { tool = 'read_file', thread_limit = 2, exit_behavior = 'error' }";
