@@ -129,3 +129,26 @@ async fn any_field_of_a_run_can_be_selected() {
     let runs = server.read(&format!("{thread}/runs?select=error")).await;
     assert_eq!((&runs[0]["error"]["error"], &runs[1]), (&json!("FAILED"), &json!({ "error": null })));
 }
+
+#[tokio::test]
+async fn a_damaged_thread_is_listed_as_such_beside_the_others() {
+    let database = Memory::new();
+    let server = TestServer::on(database.clone(), |server| server).await;
+    let (damaged, sound) = (server.thread().await, server.thread().await);
+    for thread in [&damaged, &sound] {
+        server.call(&format!("{thread}/runs/wait"), free("a", 1)).await;
+    }
+    let (id, root) = (ThreadId::from(&damaged["/threads/".len()..]), graph_core::Namespace::root());
+    let mut newest = database.entries(&id, graph_core::storage::Scan::new(&root)).await.unwrap().remove(0);
+    newest.body.push(' ');
+    let mut batch = graph_core::storage::Batch::default();
+    batch.removed.push((root.clone(), newest.seq..=newest.seq));
+    batch.entries.push((root, newest));
+    database.claim(&id, true).await.unwrap().commit(batch).await.unwrap();
+
+    let found = server.call("/threads/search", json!({ "sort_by": "thread_id", "sort_order": "asc" })).await;
+    assert_eq!((&found[0]["status"], &found[1]["values"]["log"]), (&json!("error"), &json!(["a1"])));
+    assert!(found[0]["error"]["message"].as_str().unwrap().contains("checksum"), "{found}");
+    let found = server.call("/threads/search", json!({ "values": { "log": ["a1"] } })).await;
+    assert_eq!(ids(&found).len(), 1);
+}

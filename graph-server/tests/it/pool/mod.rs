@@ -14,6 +14,7 @@ mod streams;
 mod threads;
 
 mod faults;
+mod fences;
 mod format;
 mod process;
 mod replicas;

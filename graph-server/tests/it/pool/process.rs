@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use graph_checkpoint::Memory;
-use graph_core::storage::{Batch, Claim, Entry, Message, Relay, Scan, Shape, async_trait};
+use graph_core::storage::{Batch, Claim, Entry, Fence, Message, Relay, Scan, Shape, async_trait};
 use graph_core::store::{Expect, Item, Listing, Search};
 use graph_core::{
     Checkpointer, Error, ErrorKind, Namespace, Result, RunRecord, Store, ThreadId, ThreadRecord,
@@ -37,11 +37,12 @@ pub(super) struct Process {
     workflows: Workflows,
     health: watch::Sender<Health>,
     pub patrol_interval: Duration,
+    pub has_fence: bool,
 }
 
 impl Process {
     pub(super) fn new(database: Memory, workflows: Workflows) -> Self {
-        Self { database, workflows, health: Default::default(), patrol_interval: Duration::from_millis(200) }
+        Self { database, workflows, health: Default::default(), patrol_interval: Duration::from_millis(200), has_fence: true }
     }
 
     pub(super) fn suffer(&self, fault: Fault, after_moments: usize) {
@@ -159,7 +160,29 @@ impl Store for Process {
 }
 
 #[async_trait]
+impl Fence for Process {
+    async fn take_over_guarded(&self, guard: &Item, thread: &ThreadId) -> Result<Box<dyn Claim>> {
+        Ok(Box::new(Claimed(self.clone(), self.call(self.database.take_over_guarded(guard, thread)).await?)))
+    }
+
+    async fn write_guarded(
+        &self,
+        guard: &Item,
+        namespace: &[&str],
+        key: &str,
+        value: Option<Value>,
+        expect: Expect,
+    ) -> Result<bool> {
+        self.call(self.database.write_guarded(guard, namespace, key, value, expect)).await
+    }
+}
+
+#[async_trait]
 impl Relay for Process {
+    fn fence(&self) -> Option<&dyn Fence> {
+        if self.has_fence { Some(self) } else { None }
+    }
+
     async fn publish(&self, topic: &str, mut bodies: Vec<String>, keep: Duration) -> Result<()> {
         if self.health.borrow().loses_messages {
             self.health.send_modify(|health| health.lost.append(&mut bodies));
