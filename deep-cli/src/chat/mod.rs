@@ -18,7 +18,7 @@ use self::files::AgentFiles;
 use self::input::{Input, Typed};
 use crate::args::{AgentFlags, Place};
 use crate::config::{self, Setup};
-use crate::database::{Access, Database};
+use crate::database::{Access, Database, find_threads};
 use crate::exit::{Exit, Failure, Result};
 use crate::session::{self, Watcher};
 use crate::terminal::{self, Progress, Style, say};
@@ -204,7 +204,8 @@ impl Chat<'_> {
 
     /// This agent's most recent threads, the last of them last.
     async fn threads(&self, most: usize) -> Result<Vec<ThreadRecord>> {
-        let recent = self.database.archive.search().graph(self.graph.name()).limit(most).await?;
+        let recent =
+            find_threads(self.database.archive.search().graph(self.graph.name()).limit(most)).await?;
         Ok(recent.into_iter().rev().collect())
     }
 }

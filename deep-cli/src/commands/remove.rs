@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::threads::Filters;
 use crate::args::{Place, parse_age};
-use crate::database::{Access, Database};
+use crate::database::{Access, Database, find_threads};
 use crate::exit::{Exit, Failure, Result};
 use crate::terminal::{self, counted, joined};
 
@@ -114,7 +114,11 @@ pub(crate) async fn delete(args: DeleteFlags) -> Result<Exit> {
             // Its record is not read, since a damaged thread can be deleted too.
             Some(id) if !removal.dry_run => vec![(id.into(), None)],
             Some(id) => vec![(id.into(), Some(database.thread(Some(id)).await?.status))],
-            None => args.filters.search(archive).await?.into_iter().map(|t| (t.id, Some(t.status))).collect(),
+            None => find_threads(args.filters.search(archive))
+                .await?
+                .into_iter()
+                .map(|t| (t.id, Some(t.status)))
+                .collect(),
         };
         let (mut deleted, mut busy) = (Vec::<ThreadId>::new(), Vec::new());
         for (thread, status) in chosen {

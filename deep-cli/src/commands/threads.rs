@@ -6,7 +6,7 @@ use graph_core::{Archive, RunStart, Status, ThreadRecord};
 use serde_json::{Value, json};
 
 use crate::args::{Place, parse_age};
-use crate::database::{Access, Database};
+use crate::database::{Access, Database, find_threads};
 use crate::exit::{Exit, Result};
 use crate::kinds;
 use crate::terminal::{self, Table, brief, time};
@@ -76,7 +76,8 @@ pub(crate) async fn threads(args: ThreadsFlags) -> Result<Exit> {
     }
     Database::with(&args.place, Access::Read, async |database| {
         let mut threads =
-            args.filters.search(&database.archive).limit(args.limit.unwrap_or(usize::MAX)).await?;
+            find_threads(args.filters.search(&database.archive).limit(args.limit.unwrap_or(usize::MAX)))
+                .await?;
         threads.reverse();
         if args.json {
             return terminal::print_json(&threads);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 #[cfg(feature = "postgres")]
 use graph_checkpoint::Postgres;
 use graph_checkpoint::Sqlite;
+use graph_core::housekeeping::ThreadSearch;
 use graph_core::{Archive, Checkpointer, Store, ThreadRecord};
 
 pub(crate) use self::location::{
@@ -14,6 +15,7 @@ pub(crate) use self::location::{
 };
 use crate::args::Place;
 use crate::exit::{Failure, Result};
+use crate::terminal;
 
 /// What a command may do to the database.
 #[derive(Clone, Copy, PartialEq)]
@@ -103,9 +105,18 @@ impl Database {
                     "there is no thread `{id}` in {location}; `deepgraph threads` lists them"
                 ))
             }),
-            None => self.archive.search().limit(1).await?.pop().ok_or_else(|| {
+            None => find_threads(self.archive.search().limit(1)).await?.pop().ok_or_else(|| {
                 Failure::usage(format!("there are no threads in {location}; start one with `deepgraph run`"))
             }),
         }
     }
+}
+
+/// The threads that match. Those too damaged to tell are named on stderr, since the one that is wanted may be among them.
+pub(crate) async fn find_threads(search: ThreadSearch) -> Result<Vec<ThreadRecord>> {
+    let listed = search.with_damaged().await?;
+    for damage in listed.damaged {
+        terminal::note(format_args!("Left out, as damaged (see `deepgraph check`): {damage}"));
+    }
+    Ok(listed.threads)
 }

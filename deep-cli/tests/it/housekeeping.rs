@@ -119,3 +119,26 @@ fn check_names_damage_and_fails() {
     user.write("a.db", &bytes[..10_000]);
     assert_eq!(user.exits(1, &on(&["check", "--json"])).json()["ok"], false);
 }
+
+#[test]
+fn a_damaged_record_is_named_and_stops_no_other_thread() {
+    let user = with_threads();
+    let mut bytes = std::fs::read(user.path("a.db")).unwrap();
+    for at in 0..bytes.len() {
+        if bytes[at..].starts_with(br#"{"id":"old""#) {
+            bytes[at] = b'[';
+        }
+    }
+    user.write("a.db", &bytes);
+    let threads = user.exits(0, &on(&["threads", "--json"]));
+    assert_eq!(column(&threads.json(), "/id"), json!(["t"]));
+    let chat = user.types(0, &on(&["chat", "-c"]), "Three\n");
+    assert_eq!(chat.stdout, "Green.\n");
+    let prune = user.exits(1, &on(&["prune", "--keep", "1"]));
+    assert_in_order(&prune.stdout, &["from 1 thread"]);
+    for printed in [threads, chat, prune, user.exits(0, &on(&["show"]))] {
+        assert_in_order(&printed.stderr, &["damaged", "old"]);
+    }
+    user.exits(0, &on(&["delete", "--thread", "old"]));
+    assert_eq!(user.exits(0, &on(&["threads"])).stderr, "");
+}
