@@ -40,8 +40,8 @@ pub(super) fn check<T: Serialize + ?Sized>(value: &T, bounds: Bounds) -> Result<
 
 /// The digest of a key and of the keys around it, whose own digest is `outer`, or 0 if there are none.
 #[inline]
-pub(super) fn key_path(outer: u64, key: &str) -> u64 {
-    mix(outer, named(key))
+pub(super) fn key_path(outer: u64, key: &[u8]) -> u64 {
+    mix(outer, xxh3_64(key))
 }
 
 pub(super) fn too_large(limit: usize) -> Error {

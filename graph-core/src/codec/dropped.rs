@@ -40,31 +40,32 @@ pub(super) fn find<T: Serialize + DeserializeOwned>(stored: &str, loaded: &T) ->
 
 /// The sum of the [`key_path`]s in compact JSON. A key with an escape in it counts as another key.
 fn key_paths(json: &str) -> u64 {
-    let (mut sum, mut rest) = (0_u64, json);
+    let (mut sum, mut rest) = (0_u64, json.as_bytes());
     // The path of the open object, those of the objects around it, and that of the newest key.
     let (mut object, mut outer, mut key) = (0, Vec::new(), 0);
-    while let Some((between, from_text)) = rest.split_once('"') {
-        for byte in between.bytes() {
-            if byte == b'{' {
-                outer.push(std::mem::replace(&mut object, key));
-            } else if byte == b'}' {
-                key = std::mem::replace(&mut object, outer.pop().unwrap_or_default());
+    while let Some(byte) = rest.split_off_first() {
+        match *byte {
+            b'{' => outer.push(std::mem::replace(&mut object, key)),
+            b'}' => key = std::mem::replace(&mut object, outer.pop().unwrap_or_default()),
+            b'"' => {
+                let Some((text, after)) = split_string(rest) else { break };
+                if after.first() == Some(&b':') {
+                    key = key_path(object, text);
+                    sum = sum.wrapping_add(key);
+                }
+                rest = after;
             }
+            _ => {}
         }
-        let Some((text, after)) = split_string(from_text) else { break };
-        if after.starts_with(':') {
-            key = key_path(object, text);
-            sum = sum.wrapping_add(key);
-        }
-        rest = after;
     }
     sum
 }
 
 /// Splits at the quote that ends a JSON string.
-fn split_string(json: &str) -> Option<(&str, &str)> {
-    let mut ends = json.match_indices('"').filter_map(|(at, _)| Some((json.get(..at)?, json.get(at + 1..)?)));
-    ends.find(|(text, _)| text.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 0)
+fn split_string(json: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut ends =
+        memchr::memchr_iter(b'"', json).filter_map(|at| Some((json.get(..at)?, json.get(at + 1..)?)));
+    ends.find(|(text, _)| text.iter().rev().take_while(|byte| **byte == b'\\').count().is_multiple_of(2))
 }
 
 /// A stored field that the loaded value does not write. It may have been read all the same, as by an alias.
