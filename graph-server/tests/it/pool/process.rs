@@ -42,7 +42,13 @@ pub(super) struct Process {
 
 impl Process {
     pub(super) fn new(database: Memory, workflows: Workflows) -> Self {
-        Self { database, workflows, health: Default::default(), patrol_interval: Duration::from_millis(200), has_fence: true }
+        Self {
+            database,
+            workflows,
+            health: Default::default(),
+            patrol_interval: Duration::from_millis(200),
+            has_fence: true,
+        }
     }
 
     pub(super) fn suffer(&self, fault: Fault, after_moments: usize) {
