@@ -36,8 +36,12 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Reply<T> {
     let too_deep = || Refusal::invalid(format!("the body is nested more than {MAX_NESTING} levels deep"));
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
-    let mut fields = match serde_json::from_slice(if bytes.is_empty() { b"null" } else { bytes }) {
+    // No other encoding, since the guard has weighed these bytes as UTF-8.
+    let (text, is_malformed) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
+    if is_malformed {
+        return Err(Refusal::invalid("the body is not JSON: it is not UTF-8"));
+    }
+    let mut fields = match serde_json::from_str(if text.trim_ascii().is_empty() { "null" } else { &text }) {
         Ok(Value::Null) => serde_json::Map::new(),
         Ok(Value::Object(fields)) => fields,
         Ok(_) => return Err(Refusal::invalid("the body must be a JSON object")),
