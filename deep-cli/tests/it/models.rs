@@ -87,7 +87,7 @@ fn a_mistake_in_a_model_is_named_without_its_secrets() {
         ("model = { api_key = 'sk-secret', api_key_env = 'A_API_KEY' }", "remove one"),
     ] {
         user.write("agent.toml", config);
-        let printed = user.exits(2, &["run", "Go"]);
+        let printed = user.exits(2, &["run", "--config", "agent.toml", "Go"]);
         printed.complains(&[says]);
         assert!(!printed.stderr.contains("secret"), "{}", printed.stderr);
     }
