@@ -85,7 +85,8 @@ impl Preview {
         let edited = before.and_then(|text| {
             let text = text.ok_or("there is no such file")?;
             let edited = Edit::new(old, new).replace_all(is_all).apply(text.as_bytes());
-            Ok((edited.map_err(|error| error.to_string())?.0, text))
+            let (after, _) = edited.map_err(|error| error.to_string())?;
+            Ok((String::from_utf8_lossy(&after).into_owned(), text))
         });
         match edited {
             Ok((after, before)) => {

@@ -9,7 +9,7 @@ use graph_core::ChannelSpec;
 use super::BackendErrorKind::{InvalidArgument, IsDirectory, NotDirectory, NotFound};
 use super::search::Hit;
 use super::{Backend, BackendError, BackendResult, Edit, Entry, EntryKind, Execution, FileMatches, Found};
-use super::{Grep, Page, Partial, Scope, Search, VirtualPath, Window};
+use super::{Grep, Omission, Page, Scope, Search, Version, VirtualPath, Window};
 
 /// Several backends as one tree. A path goes to the route with the longest prefix, which sees that prefix as
 /// its root. Listings and searches span the routes, and commands go to the default backend.
@@ -96,13 +96,16 @@ impl CompositeBackend {
             let taken_over: Vec<_> = self.routes_in(&route.mount).iter().map(|inner| &inner.mount).collect();
             let found = run(&*route.backend, search.mounted(&route.mount, &taken_over).limit(room)).await;
             match self.or_empty(search.root(), route.restore(found)) {
-                Ok(found) => {
+                Ok(mut found) => {
+                    route.restore_left_out(&mut found);
+                    all.add_gaps_of(&found);
                     room = room.saturating_sub(found.items.iter().map(Hit::weight).sum());
                     all.items.extend(found.items.into_iter().map(|hit| hit.mounted_at(&route.mount)));
-                    all.partial = all.partial.max(found.partial);
                 }
                 Err(error) if route.mount == owner.mount => return Err(error),
-                Err(_) => all.mark(Partial::Unreadable),
+                Err(_) => {
+                    all.leave_out(Omission::Unreadable, Entry::new(route.mount.clone(), EntryKind::Directory))
+                }
             }
         }
         all.items.sort_by(|a, b| a.path().cmp(b.path()));
@@ -111,6 +114,10 @@ impl CompositeBackend {
 }
 
 impl Route {
+    fn restore_left_out<T>(&self, found: &mut Found<T>) {
+        found.left_out.values_mut().flatten().for_each(|entry| entry.path = entry.path.under(&self.mount));
+    }
+
     /// Puts the prefix back on the path that an error names.
     fn restore<T>(&self, result: BackendResult<T>) -> BackendResult<T> {
         result.map_err(|error| match error.path().map(|path| path.under(&self.mount)) {
@@ -126,6 +133,7 @@ impl Backend for CompositeBackend {
         let (route, inner) = self.owner(path);
         let mut found = self.or_empty(path, route.restore(route.backend.ls(scope, &inner).await))?;
         found.items.iter_mut().for_each(|entry| entry.path = entry.path.under(&route.mount));
+        route.restore_left_out(&mut found);
         found.items.retain(|entry| !self.leads_to_route(&entry.path));
         let ways = self.routes.iter().filter_map(|route| route.mount.step_from(path));
         found.items.extend(ways.map(|folder| Entry::new(folder, EntryKind::Directory)));
@@ -167,6 +175,23 @@ impl Backend for CompositeBackend {
     async fn write(&self, scope: &Scope, path: &VirtualPath, text: &str) -> BackendResult<()> {
         let (route, path) = self.file_owner(path)?;
         route.restore(route.backend.write(scope, &path, text).await)
+    }
+
+    async fn version(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<Version> {
+        // A folder on the way to a route can be neither written nor deleted.
+        let Ok((route, path)) = self.file_owner(path) else { return Ok(Version::of_folder([])) };
+        route.restore(route.backend.version(scope, &path).await)
+    }
+
+    async fn upload_if(
+        &self,
+        scope: &Scope,
+        path: &VirtualPath,
+        bytes: Vec<u8>,
+        expected: &Version,
+    ) -> BackendResult<()> {
+        let (route, path) = self.file_owner(path)?;
+        route.restore(route.backend.upload_if(scope, &path, bytes, expected).await)
     }
 
     async fn edit(&self, scope: &Scope, path: &VirtualPath, edit: &Edit) -> BackendResult<usize> {

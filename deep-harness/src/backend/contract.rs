@@ -3,13 +3,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use graph_core::ChannelSpec;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
-use super::BackendErrorKind::{NotDirectory, NotFound, NotText, Unsupported};
-use super::page::as_text;
+use super::BackendErrorKind::{Conflict, NotDirectory, NotFound, NotText, Other, Unsupported};
+use super::encoding::TextFile;
 use super::search::{grep_files, walk};
 use super::{BackendError, BackendResult, Edit, Entry, Execution, FileMatches, Found, Grep, Page, Scope};
-use super::{Search, VirtualPath, Window, stripe};
+use super::{Search, Version, VirtualPath, Window, stripe, version};
 
 /// The largest file that is ever held in memory whole, as an edit needs it to be: 32 MiB.
 pub(crate) const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -47,30 +47,54 @@ pub trait Backend: Send + Sync + 'static {
         window.read(&bytes[..]).map_err(|error| error.at(path))
     }
 
-    /// A whole text file of at most `max_bytes`, with its line endings and any byte order mark.
+    /// A whole text file of at most `max_bytes`, with its line endings and without a byte order mark.
     async fn read_text(&self, scope: &Scope, path: &VirtualPath, max_bytes: u64) -> BackendResult<String> {
         let bytes = self.download(scope, path, max_bytes).await?;
-        as_text(&bytes).map(str::to_owned).ok_or_else(|| NotText.at(path))
+        TextFile::decode(&bytes).map(|file| file.text.into_owned()).map_err(|error| error.at(path))
     }
 
-    /// As [`upload`](Backend::upload), for text.
+    /// Creates or replaces a text file. One that exists keeps its encoding, byte order mark and line endings, and is
+    /// refused if it is not text. [`upload`](Backend::upload) writes exact bytes.
     async fn write(&self, scope: &Scope, path: &VirtualPath, text: &str) -> BackendResult<()> {
-        self.upload(scope, path, text.into()).await
+        self.upload(scope, path, in_form_of_file(self, scope, path, text).await?).await
+    }
+
+    /// What is at a path now. The default downloads the file, or every file in the folder.
+    async fn version(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<Version> {
+        version::by_content(self, scope, path).await
+    }
+
+    /// As [`upload`](Backend::upload), but it fails with `Conflict` unless the path still has this
+    /// [`version`](Backend::version).
+    ///
+    /// The default takes turns with the edits of this process. If there are other writers, override it.
+    async fn upload_if(
+        &self,
+        scope: &Scope,
+        path: &VirtualPath,
+        bytes: Vec<u8>,
+        expected: &Version,
+    ) -> BackendResult<()> {
+        let _turn = turn(path).await;
+        if self.version(scope, path).await? != *expected {
+            return Err(Conflict.at(path));
+        }
+        self.upload(scope, path, bytes).await
     }
 
     /// Replaces text in a file, and says how many times. Of concurrent edits, none may be lost.
     ///
     /// The default makes the edits of this process take turns. If there are other writers, override it.
     async fn edit(&self, scope: &Scope, path: &VirtualPath, edit: &Edit) -> BackendResult<usize> {
-        static TURNS: [Mutex<()>; 64] = [const { Mutex::const_new(()) }; 64];
-        let _turn = stripe(&TURNS, path.as_str().as_bytes()).lock().await;
+        let _turn = turn(path).await;
         let bytes = self.download(scope, path, MAX_FILE_BYTES).await?;
-        let (text, count) = edit.apply(&bytes).map_err(|error| error.at(path))?;
-        self.upload(scope, path, text.into()).await.map(|()| count)
+        let (edited, count) = edit.apply(&bytes).map_err(|error| error.at(path))?;
+        self.upload(scope, path, edited).await.map(|()| count)
     }
 
     /// The regular files that `search` [selects](Search::selects). Links below its root are left out, and not
-    /// followed: permissions rely on that.
+    /// followed: permissions rely on that. The default also leaves out ignored files, and names both in
+    /// [`Found::left_out`].
     async fn glob(&self, scope: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {
         walk(self, scope, search).await
     }
@@ -118,6 +142,30 @@ pub trait Backend: Send + Sync + 'static {
     }
 }
 
+async fn turn(path: &VirtualPath) -> MutexGuard<'static, ()> {
+    static TURNS: [Mutex<()>; 64] = [const { Mutex::const_new(()) }; 64];
+    stripe(&TURNS, path.as_str().as_bytes()).lock().await
+}
+
+/// The bytes of `text` in the encoding and with the line endings of the file that it is to replace.
+pub(super) async fn in_form_of_file<B: Backend + ?Sized>(
+    backend: &B,
+    scope: &Scope,
+    path: &VirtualPath,
+    text: &str,
+) -> BackendResult<Vec<u8>> {
+    match backend.download(scope, path, MAX_FILE_BYTES).await {
+        Ok(old) => TextFile::decode(&old).map(|old| old.rewrite(text)).map_err(|_| {
+            let problem = "not UTF-8 text, so writing it would lose its encoding. It is binary, or in another \
+                           encoding such as GBK or Latin-1. To replace it all the same, delete it first.";
+            BackendError::new(NotText, problem).at(path)
+        }),
+        Err(error) if error.kind() == Other => Err(error),
+        // There is no file to follow. If none can be put there either, the upload says why.
+        Err(_) => Ok(text.into()),
+    }
+}
+
 #[async_trait]
 #[warn(clippy::missing_trait_methods, reason = "a default here would silently replace the backend's own")]
 impl<B: Backend + ?Sized> Backend for Arc<B> {
@@ -151,6 +199,20 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
 
     async fn write(&self, scope: &Scope, path: &VirtualPath, text: &str) -> BackendResult<()> {
         B::write(self, scope, path, text).await
+    }
+
+    async fn version(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<Version> {
+        B::version(self, scope, path).await
+    }
+
+    async fn upload_if(
+        &self,
+        scope: &Scope,
+        path: &VirtualPath,
+        bytes: Vec<u8>,
+        expected: &Version,
+    ) -> BackendResult<()> {
+        B::upload_if(self, scope, path, bytes, expected).await
     }
 
     async fn edit(&self, scope: &Scope, path: &VirtualPath, edit: &Edit) -> BackendResult<usize> {

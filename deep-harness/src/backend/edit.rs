@@ -2,19 +2,19 @@
 
 use std::borrow::Cow;
 
-use super::BackendErrorKind::{Ambiguous, InvalidArgument, NoMatch, NotText};
-use super::page::as_text;
+use super::BackendErrorKind::{Ambiguous, InvalidArgument, NoMatch};
+use super::encoding::TextFile;
 use super::{BackendError, BackendResult, MAX_FILE_BYTES};
 
-/// A replacement of text in a file. No byte outside the match changes.
+/// A replacement of text in a file. No byte outside the match changes, and the file keeps its encoding.
 ///
 /// Reads show every line ending as LF, so an LF here matches CRLF too, and the new text takes the file's endings.
 ///
 /// ```
 /// use deep_harness::backend::Edit;
 ///
-/// let (text, count) = Edit::new("a\nb", "a\nB\nB").apply(b"a\r\nb\r\nc")?;
-/// assert_eq!((text.as_str(), count), ("a\r\nB\r\nB\r\nc", 1));
+/// let (content, count) = Edit::new("a\nb", "a\nB\nB").apply(b"a\r\nb\r\nc")?;
+/// assert_eq!((content, count), (b"a\r\nB\r\nB\r\nc".to_vec(), 1));
 /// # Ok::<(), deep_harness::backend::BackendError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,8 +37,9 @@ impl Edit {
     }
 
     /// For a backend: a file's new content, and the number of replacements.
-    pub fn apply(&self, content: &[u8]) -> BackendResult<(String, usize)> {
-        let text = as_text(content).ok_or(NotText)?;
+    pub fn apply(&self, content: &[u8]) -> BackendResult<(Vec<u8>, usize)> {
+        let file = TextFile::decode(content)?;
+        let text = &*file.text;
         if self.old.is_empty() {
             let problem = "the text to replace is empty. Give text that is in the file, or write it whole.";
             return Err(BackendError::new(InvalidArgument, problem));
@@ -71,7 +72,7 @@ impl Edit {
                 return Err(BackendError::too_large(MAX_FILE_BYTES));
             }
         }
-        Ok((edited + rest, count))
+        Ok((file.encode(edited + rest), count))
     }
 
     fn count(&self, shown: &str, old: &str) -> BackendResult<usize> {

@@ -33,7 +33,7 @@ pub enum BackendErrorKind {
     NotDirectory,
     /// It is a pipe, a socket or a device.
     SpecialFile,
-    /// The content is binary, or not UTF-8.
+    /// The content is binary, or neither UTF-8 nor UTF-16 with a byte order mark.
     NotText,
     /// It is over a limit on size.
     TooLarge,
@@ -43,7 +43,7 @@ pub enum BackendErrorKind {
     NoMatch,
     /// The text to replace is there more than once.
     Ambiguous,
-    /// Others kept changing the file.
+    /// Others changed the file meanwhile.
     Conflict,
     /// The backend cannot do this, or not from here.
     Unsupported,
@@ -102,7 +102,7 @@ impl From<BackendErrorKind> for BackendError {
             IsDirectory => "this is a folder. Give the path of a file.",
             NotDirectory => "a part of this path is a file, so nothing can be inside it.",
             SpecialFile => "this is a pipe, a socket or a device, not a regular file.",
-            NotText => "not UTF-8 text. It is binary, or in another encoding such as GBK or UTF-16.",
+            NotText => "not UTF-8 text. It is binary, or in another encoding such as GBK or Latin-1.",
             TooLarge => "too large.",
             Denied => "access is denied.",
             NoMatch => {
@@ -110,7 +110,7 @@ impl From<BackendErrorKind> for BackendError {
                  indentation and without line numbers."
             }
             Ambiguous => "the text to replace occurs more than once.",
-            Conflict => "others keep changing this file, so nothing was changed. Read it and try again.",
+            Conflict => "others changed this file meanwhile, so it was left as it is. Read it and try again.",
             Unsupported => "this backend cannot do that.",
             Other => "the storage failed.",
         };

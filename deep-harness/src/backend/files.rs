@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use graph_core::{Channels, Context, Update};
 
+use super::contract::in_form_of_file;
 use super::{Backend, BackendResult, Edit, Entry, Execution, FileMatches, Found, Grep, Page, Scope};
-use super::{BackendError, BackendErrorKind, Search, VirtualPath, Window};
+use super::{BackendError, BackendErrorKind, Search, Version, VirtualPath, Window};
 
 /// A backend, ready for use in one tool call, in one hook, or outside a run. Each method is the [`Backend`]'s
 /// of that name, with the path as text.
@@ -85,14 +86,29 @@ impl Files {
         self.backend()?.read(&self.scope, &parse(path)?, window).await
     }
 
-    /// A whole text file, exactly as it is, unless it is over `max_bytes`.
+    /// A whole text file, with its line endings, unless it is over `max_bytes`.
     pub async fn read_text(&self, path: impl AsRef<str>, max_bytes: u64) -> BackendResult<String> {
         self.backend()?.read_text(&self.scope, &parse(path)?, max_bytes).await
     }
 
-    /// Creates or replaces a text file.
+    /// Creates or replaces a text file. One that exists keeps its encoding and line endings.
     pub async fn write(&self, path: impl AsRef<str>, text: &str) -> BackendResult<()> {
         self.backend()?.write(&self.scope, &parse(path)?, text).await
+    }
+
+    /// What is at a path now.
+    pub async fn version(&self, path: impl AsRef<str>) -> BackendResult<Version> {
+        self.backend()?.version(&self.scope, &parse(path)?).await
+    }
+
+    /// As [`write`](Self::write), but it fails with `Conflict` unless the path still has this version.
+    pub async fn write_if(&self, path: impl AsRef<str>, text: &str, expected: &Version) -> BackendResult<()> {
+        let (backend, path) = (self.backend()?, parse(path)?);
+        let bytes = match expected {
+            Version::Absent => text.into(),
+            _ => in_form_of_file(backend, &self.scope, &path, text).await?,
+        };
+        backend.upload_if(&self.scope, &path, bytes, expected).await
     }
 
     /// Replaces text in a file, and says how many times.

@@ -28,6 +28,7 @@ mod contract;
 #[cfg(feature = "disk")]
 mod disk;
 mod edit;
+mod encoding;
 mod entry;
 mod error;
 mod execution;
@@ -45,6 +46,7 @@ mod shell;
 #[cfg(feature = "suite")]
 pub mod suite;
 mod table;
+mod version;
 
 pub use self::composite::CompositeBackend;
 pub use self::contract::Backend;
@@ -52,7 +54,8 @@ pub(crate) use self::contract::MAX_FILE_BYTES;
 #[cfg(feature = "disk")]
 pub use self::disk::DiskBackend;
 pub use self::edit::Edit;
-pub use self::entry::{Entry, EntryKind, Found, Partial};
+pub(crate) use self::encoding::TextFile;
+pub use self::entry::{Entry, EntryKind, Found, Omission, Partial};
 pub use self::error::{BackendError, BackendErrorKind, BackendResult};
 pub use self::execution::Execution;
 pub use self::files::Files;
@@ -67,6 +70,7 @@ pub use self::search::{FileMatches, Grep, GrepMode, MatchedLine, Search};
 #[cfg(feature = "shell")]
 pub use self::shell::ShellBackend;
 pub use self::table::{FILES, FileData, MemoryBackend, StateBackend, StoreBackend};
+pub use self::version::Version;
 
 /// One of a fixed set of locks, always the same for one key.
 pub(crate) fn stripe<'a, L>(locks: &'a [L; 64], key: &[u8]) -> &'a L {

@@ -1,10 +1,12 @@
 //! Reading a part of a file, in bounded time and memory.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize};
 
 use super::BackendErrorKind::{InvalidArgument, NotText, TooLarge};
+use super::encoding::{START_BYTES, is_binary};
 use super::{BackendError, BackendResult};
 
 /// How far into a file a page may start.
@@ -20,7 +22,7 @@ const LINE_COST: usize = 8;
 pub struct Position {
     /// The number of lines before it.
     pub line: usize,
-    /// The number of bytes before it on its line.
+    /// The number of bytes before it on its line, counted in UTF-8.
     pub byte: usize,
 }
 
@@ -73,13 +75,18 @@ impl Window {
     }
 
     /// For a backend: takes this part from a file's content.
-    pub fn read(&self, mut content: impl BufRead) -> BackendResult<Page> {
-        if looks_binary(content.fill_buf()?) {
+    pub fn read(&self, mut content: impl Read) -> BackendResult<Page> {
+        let mut start = Vec::new();
+        content.by_ref().take(START_BYTES as u64).read_to_end(&mut start)?;
+        if is_binary(&start) {
             return Err(NotText.into());
         }
-        if content.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
-            content.consume(3);
-        }
+        // UTF-8 passes as it is, so that a fault in it is an error below and not a replacement character.
+        let decoded = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(start.as_slice().chain(content));
+        let mut content = BufReader::new(decoded);
         self.skip_to_start(&mut content)?;
 
         let (mut lines, mut at) = (Vec::new(), self.start);
@@ -95,12 +102,12 @@ impl Window {
                 (begun, ended) = (true, raw.ends_with(b"\n"));
                 if lines.is_empty() {
                     let end = (0..=fits).rev().find(|end| !continues_character(line[*end])).unwrap_or(fits);
-                    lines.push(as_text(&line[..end]).ok_or(NotText)?.to_owned());
+                    lines.push(str::from_utf8(&line[..end]).map_err(|_| NotText)?.to_owned());
                     at.byte += end;
                 }
                 break;
             }
-            lines.push(as_text(line).ok_or(NotText)?.to_owned());
+            lines.push(str::from_utf8(line).map_err(|_| NotText)?.to_owned());
             room -= line.len() + LINE_COST;
             at = Position { line: at.line + 1, byte: 0 };
         }
@@ -157,16 +164,4 @@ fn continues_character(byte: u8) -> bool {
 
 pub(super) fn without_ending(line: &[u8]) -> &[u8] {
     line.strip_suffix(b"\r\n").or_else(|| line.strip_suffix(b"\n")).unwrap_or(line)
-}
-
-/// How much of a file tells whether it is binary.
-pub(super) const SNIFFED_BYTES: usize = 8192;
-
-/// Whether a file that starts so is binary.
-pub(super) fn looks_binary(start: &[u8]) -> bool {
-    start[..start.len().min(SNIFFED_BYTES)].contains(&0)
-}
-
-pub(super) fn as_text(bytes: &[u8]) -> Option<&str> {
-    str::from_utf8(bytes).ok().filter(|_| !bytes.contains(&0))
 }

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use std::{panic, thread, vec};
 
 use cap_std::fs::Dir;
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 use parking_lot::Mutex;
 
 use super::jail::{Jail, Place};
 use super::read::{self, kind_of};
-use crate::backend::BackendErrorKind::{NotText, SpecialFile};
-use crate::backend::page::{SNIFFED_BYTES, looks_binary};
-use crate::backend::search::{Collector, Hit};
+use crate::backend::BackendErrorKind::SpecialFile;
+use crate::backend::encoding::START_BYTES;
+use crate::backend::search::{Collector, Hit, Ignores, MAX_IGNORE_BYTES};
 use crate::backend::{BackendResult, EntryKind, FileMatches, Found, Grep, MAX_FILE_BYTES};
-use crate::backend::{Partial, Search, VirtualPath};
+use crate::backend::{Omission, Partial, Search, VirtualPath};
 
 /// The most files that a thread takes at a time.
 const SHARE: usize = 64;
@@ -24,8 +24,8 @@ const SHARES_ALONE: usize = 4;
 /// One thread lists at a time, so more would mostly wait.
 const MAX_THREADS: usize = 6;
 
-pub(super) fn glob(jail: &Jail, search: &Search) -> BackendResult<Found<VirtualPath>> {
-    let mut walk = Walk::new(jail, search);
+pub(super) fn glob(jail: &Jail, search: &Search, ignores: Ignores) -> BackendResult<Found<VirtualPath>> {
+    let mut walk = Walk::new(jail, search, ignores);
     while let Some((_, files)) = walk.next_folder()? {
         for file in files {
             if walk.found.wants_more() {
@@ -37,11 +37,16 @@ pub(super) fn glob(jail: &Jail, search: &Search) -> BackendResult<Found<VirtualP
 }
 
 /// Threads take shares in the walk's order and finish each, so the results do not depend on their timing.
-pub(super) fn grep(jail: &Jail, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
+pub(super) fn grep(
+    jail: &Jail,
+    search: &Search,
+    ignores: Ignores,
+    grep: &Grep,
+) -> BackendResult<Found<FileMatches>> {
     if kind_of(jail.locate(search.root())?.metadata()?.file_type()) == EntryKind::Other {
         return Err(SpecialFile.into());
     }
-    let shares = Mutex::new(Shares::new(Walk::new(jail, search)));
+    let shares = Mutex::new(Shares::new(Walk::new(jail, search, ignores)));
     let work = |most| Scanner::new(search, grep).work(&shares, most);
     if work(SHARES_ALONE)? {
         let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
@@ -66,8 +71,12 @@ struct Walk<'a, T> {
 }
 
 impl<'a, T: Hit> Walk<'a, T> {
-    fn new(jail: &'a Jail, search: &'a Search) -> Self {
-        Self { jail, found: Collector::new(search), folders: VecDeque::from([search.root().clone()]) }
+    fn new(jail: &'a Jail, search: &'a Search, ignores: Ignores) -> Self {
+        Self {
+            jail,
+            found: Collector::walking(search, ignores),
+            folders: VecDeque::from([search.root().clone()]),
+        }
     }
 
     /// A folder and its files that the search selects. A root that is a file stands for both.
@@ -77,8 +86,11 @@ impl<'a, T: Hit> Walk<'a, T> {
                 .jail
                 .locate(&folder)
                 .and_then(|place| Ok((read::list(self.jail, &place, &folder)?, place)));
-            if let Some((listing, place)) = self.found.tolerate(&folder, listed)? {
-                return Ok(Some((place, self.found.sift(listing, &mut self.folders))));
+            if let Some((listing, place)) = self.found.tolerate(&folder, EntryKind::Directory, listed)? {
+                let read =
+                    |file: &VirtualPath| read::whole(&self.jail.locate(file).ok()?, MAX_IGNORE_BYTES).ok();
+                let rules: Vec<_> = Ignores::files(&folder, &listing.items).iter().filter_map(read).collect();
+                return Ok(Some((place, self.found.sift(&folder, listing, &rules, &mut self.folders))));
             }
         }
         Ok(None)
@@ -127,17 +139,18 @@ impl<'a> Shares<'a> {
     fn hand_in(&mut self, number: usize, found: Found<FileMatches>, limit: usize) {
         self.weight += found.items.iter().map(Hit::weight).sum::<usize>();
         self.walk.found.inherit(found.partial.max((self.weight > limit).then_some(Partial::Limit)));
-        if !found.items.is_empty() {
+        if !found.items.is_empty() || !found.left_out.is_empty() {
             self.results.insert(number, found);
         }
     }
 
     fn take_results(&mut self, search: &'a Search) -> Found<FileMatches> {
         let mut all = Collector::new(search);
-        for found in std::mem::take(&mut self.results).into_values() {
-            found.items.into_iter().for_each(|file| all.add_file(file));
-        }
-        all.inherit(self.walk.found.partial());
+        let results = std::mem::take(&mut self.results);
+        results.values().flat_map(|found| found.items.iter().cloned()).for_each(|file| all.add_file(file));
+        // Only now, since a collector that is marked as cut short takes no more.
+        all.add_gaps_of(self.walk.found.so_far());
+        results.values().for_each(|found| all.add_gaps_of(found));
         all.finish()
     }
 }
@@ -157,7 +170,7 @@ impl<'a> Scanner<'a> {
             .line_terminator(grep_matcher::LineTerminator::crlf())
             .heap_limit(Some(MAX_FILE_BYTES as usize))
             .build();
-        Self { search, grep: grep.clone(), searcher, start: vec![0; SNIFFED_BYTES] }
+        Self { search, grep: grep.clone(), searcher, start: vec![0; START_BYTES] }
     }
 
     /// Searches at most `most` shares, and says whether there may be more.
@@ -170,7 +183,7 @@ impl<'a> Scanner<'a> {
             for file in &files {
                 if found.wants_more() {
                     let scanned = self.scan(&folder, opened.as_ref().ok(), file, &mut found);
-                    found.tolerate(file, scanned)?;
+                    found.tolerate(file, EntryKind::File, scanned)?;
                 }
             }
             shares.lock().hand_in(number, found.finish(), self.search.max_results());
@@ -192,8 +205,8 @@ impl<'a> Scanner<'a> {
             None => read::open_seen(&place.dir, place.relative.join(path.name()))?,
         };
         let read = file.read(start)?;
-        if looks_binary(&start[..read]) {
-            return Err(NotText.into());
+        if !found.is_searchable(path, &start[..read], grep)? {
+            return Ok(());
         }
         // As on every backend, the start decides. But a huge data file with a header of text would use up the time.
         let gives_up_at_nul = size > MAX_FILE_BYTES && path != search.root();
@@ -204,14 +217,33 @@ impl<'a> Scanner<'a> {
         });
         // Most files are whole by now, and need no further call to find their end.
         let rest = InTime { file, search }.take(if read as u64 == size { 0 } else { u64::MAX });
-        let sink = sinks::Bytes(|number, line| {
-            Ok(grep.match_line(number, line).is_none_or(|line| found.add_line(path, line, grep.mode())))
-        });
+        let sink = Matches { path, grep, found: &mut *found };
         match searcher.search_reader(&grep.matcher, start[..read].chain(rest), sink) {
             Err(error) if error.kind() == io::ErrorKind::TimedOut => found.inherit(Some(Partial::Timeout)),
             searched => searched?,
         }
         Ok(())
+    }
+}
+
+/// Takes the matches of one file.
+struct Matches<'a, 'b> {
+    path: &'a VirtualPath,
+    grep: &'a Grep,
+    found: &'a mut Collector<'b, FileMatches>,
+}
+
+impl Sink for Matches<'_, '_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {
+        let line = self.grep.match_line(line.line_number().unwrap_or_default(), line.bytes());
+        Ok(line.is_none_or(|line| self.found.add_line(self.path, line, self.grep.mode())))
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        self.found.leave_out_file(Omission::Binary, self.path);
+        Ok(false)
     }
 }
 

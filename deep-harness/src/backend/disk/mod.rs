@@ -4,6 +4,7 @@ mod change;
 mod find;
 mod jail;
 mod read;
+mod version;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,14 +13,15 @@ use async_trait::async_trait;
 
 use self::jail::{Hidden, Jail};
 use super::BackendErrorKind::Other;
+use super::search::Ignores;
 use super::{Backend, BackendError, BackendResult, Edit, Entry, FileMatches, Found, Grep, Page, Scope};
-use super::{Protected, Search, VirtualPath, Window};
+use super::{Protected, Search, Version, VirtualPath, Window};
 
 /// Keeps files in a real folder, which is its `/`. No path and no link leads out of that, and the
 /// [`Protected`] files, such as `.env` and `.git`, are kept from the agent.
 ///
-/// A write replaces its file in one step and keeps its permissions. Changes to a file from this process take
-/// turns, so no edit is lost. Forks do not rewind these files.
+/// A write replaces its file in one step and keeps its permissions. Of concurrent edits none is lost, whether
+/// from this process or another. Forks do not rewind these files.
 ///
 /// ```
 /// use deep_harness::backend::DiskBackend;
@@ -103,7 +105,25 @@ impl Backend for DiskBackend {
     }
 
     async fn upload(&self, _: &Scope, path: &VirtualPath, bytes: Vec<u8>) -> BackendResult<()> {
-        self.run(path, move |jail, path| change::write(&jail.locate_to_change(path)?, &bytes)).await
+        self.run(path, move |jail, path| change::write(&jail.locate_to_change(path)?, &bytes, None)).await
+    }
+
+    async fn version(&self, _: &Scope, path: &VirtualPath) -> BackendResult<Version> {
+        self.run(path, version::at).await
+    }
+
+    async fn upload_if(
+        &self,
+        _: &Scope,
+        path: &VirtualPath,
+        bytes: Vec<u8>,
+        expected: &Version,
+    ) -> BackendResult<()> {
+        let expected = expected.clone();
+        self.run(path, move |jail, path| {
+            change::write(&jail.locate_to_change(path)?, &bytes, Some(&expected))
+        })
+        .await
     }
 
     async fn delete(&self, _: &Scope, path: &VirtualPath) -> BackendResult<()> {
@@ -123,14 +143,15 @@ impl Backend for DiskBackend {
         self.run(path, move |jail, path| change::edit(&jail.locate_to_change(path)?, &edit)).await
     }
 
-    async fn glob(&self, _: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {
-        let owned = search.clone();
-        self.run(search.root(), move |jail, _| find::glob(jail, &owned)).await
+    async fn glob(&self, scope: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {
+        let (owned, ignores) = (search.clone(), Ignores::around(self, scope, search).await);
+        self.run(search.root(), move |jail, _| find::glob(jail, &owned, ignores)).await
     }
 
-    async fn grep(&self, _: &Scope, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
-        let (owned, grep) = (search.clone(), grep.clone());
-        self.run(search.root(), move |jail, _| find::grep(jail, &owned, &grep)).await
+    async fn grep(&self, scope: &Scope, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
+        let (owned, grep, ignores) =
+            (search.clone(), grep.clone(), Ignores::around(self, scope, search).await);
+        self.run(search.root(), move |jail, _| find::grep(jail, &owned, ignores, &grep)).await
     }
 
     async fn resolve(&self, _: &Scope, path: &VirtualPath) -> BackendResult<VirtualPath> {

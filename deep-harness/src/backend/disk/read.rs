@@ -7,7 +7,7 @@ use cap_std::fs::{Dir, File, FileType, Metadata, OpenOptions};
 
 use super::jail::{Jail, Place};
 use crate::backend::BackendErrorKind::{IsDirectory, SpecialFile};
-use crate::backend::{BackendError, BackendResult, Entry, EntryKind, Found, Partial, VirtualPath};
+use crate::backend::{BackendError, BackendResult, Entry, EntryKind, Found, Omission, Partial, VirtualPath};
 
 /// The most entries that are taken from one folder.
 const MAX_ENTRIES: usize = 200_000;
@@ -79,7 +79,7 @@ pub(super) fn list(jail: &Jail, place: &Place, path: &VirtualPath) -> BackendRes
         });
         match described {
             Some(entry) => found.items.push(entry),
-            None => found.mark(Partial::Unreadable),
+            None => found.leave_out(Omission::Name, Entry::new(path.clone(), EntryKind::Directory)),
         }
     }
     if children.next().is_some() {

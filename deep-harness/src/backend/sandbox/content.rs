@@ -1,14 +1,17 @@
 //! Reading, writing and editing a sandbox's files.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 
+use encoding_rs::{Encoding, UTF_8};
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::SandboxBackend;
 use super::script::{STEP_TIME, decode, nonce};
-use crate::backend::BackendErrorKind::{Conflict, Other};
+use crate::backend::BackendErrorKind::{Conflict, NotDirectory, NotFound, Other};
 use crate::backend::page::{MAX_COUNTED, MAX_SKIPPED};
-use crate::backend::{BackendError, BackendResult, Edit, MAX_FILE_BYTES, Page, VirtualPath, Window, stripe};
+use crate::backend::{
+    BackendError, BackendResult, Edit, MAX_FILE_BYTES, Page, Version, VirtualPath, Window, stripe,
+};
 
 /// How often an edit starts again when another process changes its file.
 const EDIT_ATTEMPTS: usize = 8;
@@ -24,7 +27,7 @@ impl SandboxBackend {
         let (size, real) = self.open_file(path).await?;
         let looked_at = window.start.byte.saturating_add(window.max_bytes) as u64;
         let wanted = looked_at.saturating_add(MAX_COUNTED + 64);
-        if size <= wanted.min(MAX_FILE_BYTES) {
+        if size <= wanted.min(MAX_FILE_BYTES) || self.is_utf16(&real, path).await? {
             return window.read(&self.sandbox.download(&real, MAX_FILE_BYTES).await?[..]);
         }
         if wanted > MAX_FILE_BYTES {
@@ -34,22 +37,44 @@ impl SandboxBackend {
         let [lines, within, bytes] = [skipped, MAX_SKIPPED, wanted].map(|number| number.to_string());
         let part = decode(&self.call("part", &[&real, &lines, &within, &bytes], path).await?)?;
         // Empty lines stand in for those that the sandbox skipped.
-        window.read(BufReader::new(io::repeat(b'\n').take(skipped).chain(&part[..])))
+        window.read(io::repeat(b'\n').take(skipped).chain(&part[..]))
     }
 
-    pub(super) async fn store(&self, path: &VirtualPath, bytes: Vec<u8>) -> BackendResult<()> {
+    /// The sandbox cannot count the lines of such a file.
+    async fn is_utf16(&self, real: &str, path: &VirtualPath) -> BackendResult<bool> {
+        let start = decode(&self.call("part", &[real, "0", "0", "3"], path).await?)?;
+        Ok(Encoding::for_bom(&start).is_some_and(|(encoding, _)| encoding != UTF_8))
+    }
+
+    pub(super) async fn version_of(&self, path: &VirtualPath) -> BackendResult<Version> {
+        match self.call("version", &[path.as_str(), &MAX_FILE_BYTES.to_string()], path).await {
+            Ok(answer) => Ok(match answer.trim_end().split_at_checked(1) {
+                Some(("f", checksum)) => Version::File(checksum.to_owned()),
+                _ => Version::Folder(answer.trim_end().to_owned()),
+            }),
+            Err(error) if matches!(error.kind(), NotFound | NotDirectory) => Ok(Version::Absent),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) async fn store(
+        &self,
+        path: &VirtualPath,
+        bytes: Vec<u8>,
+        expected: Option<&Version>,
+    ) -> BackendResult<()> {
         let real = self.call("prepare", &[path.as_str()], path).await?;
         let _turn = turn(&real).await;
-        self.replace(path, &real, bytes, "").await
+        self.replace(path, &real, bytes, expected).await
     }
 
     pub(super) async fn change(&self, path: &VirtualPath, edit: &Edit) -> BackendResult<usize> {
         let real = self.open_within(path, MAX_FILE_BYTES).await?;
         let _turn = turn(&real).await;
         for _ in 0..EDIT_ATTEMPTS {
-            let checksum = self.call("checksum", &[&real], path).await?;
-            let (text, count) = edit.apply(&self.sandbox.download(&real, MAX_FILE_BYTES).await?)?;
-            match self.replace(path, &real, text.into(), checksum.trim_end()).await {
+            let version = self.version_of(path).await?;
+            let (edited, count) = edit.apply(&self.sandbox.download(&real, MAX_FILE_BYTES).await?)?;
+            match self.replace(path, &real, edited, Some(&version)).await {
                 Err(error) if error.kind() == Conflict => {}
                 done => return done.map(|()| count),
             }
@@ -69,14 +94,13 @@ impl SandboxBackend {
         if size > max_bytes { Err(BackendError::too_large(max_bytes)) } else { Ok(real) }
     }
 
-    /// Uploads a draft and renames it, so that neither a reader nor a lost connection leaves half a file. Unless
-    /// `checksum` is empty, the file must still have it.
+    /// Uploads a draft and renames it, so that neither a reader nor a lost connection leaves half a file.
     async fn replace(
         &self,
         path: &VirtualPath,
         real: &str,
         bytes: Vec<u8>,
-        checksum: &str,
+        expected: Option<&Version>,
     ) -> BackendResult<()> {
         let folder = real.rsplit_once('/').map_or("", |(folder, _)| folder);
         let draft = format!("{folder}/.draft-{}", nonce());
@@ -84,7 +108,12 @@ impl SandboxBackend {
             self.attempt("discard", &[&draft], STEP_TIME).await.ok();
             return Err(error);
         }
-        self.call("commit", &[&draft, real, checksum], path).await.map(drop)
+        let checksum = match expected {
+            None => "",
+            Some(Version::Absent) => "absent",
+            Some(Version::File(checksum) | Version::Folder(checksum)) => checksum,
+        };
+        self.call("commit", &[&draft, real, checksum, &MAX_FILE_BYTES.to_string()], path).await.map(drop)
     }
 }
 

@@ -94,9 +94,21 @@ op_part() {
     tail -c +$((skip + 1)) "$1" | head -c "$4" | base64
 }
 
-op_checksum() {
-    readable "$1"
-    cksum <"$1"
+# `f` or `d` and a checksum, for a file or a folder. Only a file of up to $2 bytes is read for it.
+op_version() {
+    find_path "$1"
+    [ -e "$real" ] || exit $NOT_FOUND
+    if [ -d "$real" ]; then printf d; else printf f; fi
+    checksum "$real" "$2"
+}
+
+checksum() {
+    if [ -f "$1" ] && [ -r "$1" ] && [ "$(size_of "$1")" -le "$2" ]; then
+        cksum <"$1"
+    else
+        # The lines of files alone, since a folder's time changes with each draft in it.
+        { ls -lnAR --full-time "$1" || ls -lnART "$1"; } 2>/dev/null | grep -v -e '^d' -e '^total ' | cksum
+    fi
 }
 
 # Makes the folders around a file to write, and gives its real path.
@@ -107,7 +119,8 @@ op_prepare() {
     printf %s "$real"
 }
 
-# Renames the draft $1 to $2, unless that has lost the checksum $3. The lock is for other processes that do so.
+# Renames the draft $1 to $2. Unless $3 is empty, $2 must still have that checksum for the size limit $4, or be
+# missing if it is `absent`. The lock is for other processes that do so.
 op_commit() {
     draft=$1
     trap 'rm -f "$draft"' EXIT
@@ -120,7 +133,11 @@ op_commit() {
     else
         chmod '=rw' "$1"
     fi
-    [ -z "$3" ] || [ "$(cksum <"$2")" = "$3" ] || exit $CHANGED
+    case $3 in
+        '') ;;
+        absent) [ ! -e "$2" ] || exit $CHANGED ;;
+        *) [ -e "$2" ] && [ "$(checksum "$2" "$4")" = "$3" ] || exit $CHANGED ;;
+    esac
     mv -f "$1" "$2"
 }
 
@@ -173,11 +190,15 @@ op_contents() {
     done | head -c "$limit"
 }
 
-# The files that hold the text $1, a line each. The limit is for a file that is one huge line.
+# The files that hold the text $1, a line each, and those that `grep` cannot judge: UTF-16, and unless $2 is
+# `ascii` any with other bytes. The limit is for a file that is one huge line.
 op_holding() {
-    text=$1; shift
+    text=$1 other=$(printf '[\200-\377]')
+    [ "$2" != ascii ] || other=$(printf '^[\376\377][\376\377]')
+    shift 2
     # shellcheck disable=SC3045 # dash, bash and BusyBox all have it.
     ulimit -v 524288 2>/dev/null
     cd "$root/" || exit
-    grep -l -F -e "$text" -- "$@" || [ $? -eq 1 ]
+    grep -l -F -e "$text" -- "$@" || [ $? -eq 1 ] || exit
+    grep -l -e "$other" -- "$@" || [ $? -eq 1 ]
 }

@@ -1,16 +1,22 @@
-# Runs a command on the far side of a prefix. The caller sets $folder, $command, $mark, $seconds and $has_input,
-# and sends all of it as one compound command, so that the shell reads no further from its input.
+# Runs a command on the far side of a prefix. The caller sets $folder, $command, $mark, $seconds, $has_input
+# and $stop, which defines that function. It sends all of it as one compound command, so that the shell reads no further from its input.
 # shellcheck shell=sh disable=SC2154 # The caller sets the variables named above.
 
 # The supervisor is in a process group of its own. It marks the start and the end of the command's output, since
 # a banner may come before that and a background job may keep the pipes open after it. Its input is a lifeline:
-# when the caller closes that or dies, the group is killed.
+# when the caller closes that or dies, the command and the group are killed.
 # shellcheck disable=SC2016 # It is a script for another shell to expand.
-supervisor='
+supervisor=$stop'
+stop_command() {
+    kill -s STOP $$
+    read -r self _ </proc/self/stat
+    for child in $(cat /proc/$$/task/*/children); do [ "$child" = "$self" ] || stop "$child"; done
+    kill -s KILL 0
+}
 mark() { printf "\\001%s%03d" "$1" "$2"; }
 if [ -z "$3" ]; then
     exec 3<&0 </dev/null
-    { read -r _ <&3; kill -s KILL 0; } >/dev/null 4>&- &
+    { read -r _ <&3; stop_command; } >/dev/null 4>&- &
     exec 3<&-
 fi
 mark "$2" 0

@@ -17,7 +17,7 @@ use super::script::{STEP_TIME, nonce, quote, step_failed, without_comments};
 use super::{CommandLimits, Sandbox};
 use crate::backend::BackendErrorKind::Other;
 use crate::backend::shell::capture::{Capture, execution};
-use crate::backend::shell::process::{Group, LINGER, check_command};
+use crate::backend::shell::process::{Group, LINGER, STOP_FUNCTION, check_command, wait_for_room};
 use crate::backend::{BackendError, BackendResult, Execution};
 
 /// How long the far side gets to stop a command and send the last of its output.
@@ -42,6 +42,7 @@ type Ended = (Option<i32>, Capture, Capture);
 impl Launcher {
     async fn run(&self, command: &str, input: Option<&[u8]>, limits: CommandLimits) -> BackendResult<Ended> {
         check_command(command)?;
+        let _room = wait_for_room().await;
         let mark = nonce();
         let script = self.script(command, &mark, input.is_some(), limits.timeout);
         let mut program = Command::new(&self.program);
@@ -89,11 +90,12 @@ impl Launcher {
 
     fn script(&self, command: &str, mark: &str, has_input: bool, limit: Duration) -> String {
         format!(
-            "{{ folder={} command={} mark={mark} seconds={} has_input={}\n{}}}\n",
+            "{{ folder={} command={} mark={mark} seconds={} has_input={} stop={}\n{}}}\n",
             quote(&self.folder),
             quote(command),
             limit.as_secs().min(1 << 30) + BACKSTOP_SECONDS,
             if has_input { "yes" } else { "" },
+            quote(&without_comments(STOP_FUNCTION)),
             without_comments(include_str!("launch.sh")),
         )
     }

@@ -17,12 +17,12 @@ use async_trait::async_trait;
 pub use self::bubblewrap::Bubblewrap;
 pub use self::contract::{CommandLimits, Sandbox};
 pub use self::prefix::CommandPrefix;
-use self::script::{STEP_TIME, step_failed};
+use self::script::{STEP_TIME, quote, step_failed};
 use super::BackendErrorKind::{Denied, NotDirectory, NotFound, Unsupported};
-use super::shell::guidance::HOW_PATHS_MAP;
+use super::shell::guidance::{HOW_PATHS_MAP, IN_BASH, IN_SH};
 use super::shell::process::DEFAULT_MAX_OUTPUT_BYTES;
 use super::{Backend, BackendError, BackendResult, Edit, Entry, Execution, FileMatches, Found, Grep, Page};
-use super::{Scope, Search, VirtualPath, Window};
+use super::{Scope, Search, Version, VirtualPath, Window};
 
 const SAME_PATHS: &str = "Commands and the file tools use the same paths.";
 
@@ -30,6 +30,7 @@ const PROBE: &str = r#"
 for tool in base64 cat chmod cksum grep head ls mkdir mv readlink rm stat tail wc; do
     command -v $tool >/dev/null || { echo "it has no \`$tool\`. Install that in it." >&2; exit 1; }
 done
+if command -v bash >/dev/null; then echo bash; else echo sh; fi
 pwd -P"#;
 
 /// The backend on a [`Sandbox`]. Its `/` is the folder that the sandbox's commands start in, and no path or link
@@ -45,28 +46,31 @@ pub struct SandboxBackend {
     sandbox: Arc<dyn Sandbox>,
     /// The sandbox's name for `/`.
     root: VirtualPath,
+    has_bash: bool,
     max_output_bytes: usize,
 }
 
 impl SandboxBackend {
-    /// Checks that the sandbox answers and has the utilities, and learns its folder.
+    /// Checks that the sandbox answers and has the utilities, and learns its folder and whether it has bash.
     pub async fn start(sandbox: impl Sandbox) -> BackendResult<Self> {
         let probe = sandbox.execute(PROBE, CommandLimits::new(STEP_TIME, DEFAULT_MAX_OUTPUT_BYTES)).await?;
         if probe.exit_code != 0 {
             return Err(step_failed(&probe));
         }
-        let folder = probe.stdout.strip_suffix('\n').unwrap_or(&probe.stdout);
+        let (shell, folder) = probe.stdout.split_once('\n').unwrap_or_default();
+        let (has_bash, folder) = (shell == "bash", folder.strip_suffix('\n').unwrap_or(folder));
         let root = VirtualPath::new(folder).ok().filter(|root| root.as_str() == folder).ok_or_else(|| {
             let problem = format!("The sandbox starts in {folder:?}. Use a folder with a plainer path.");
             BackendError::new(Unsupported, problem)
         })?;
-        Ok(Self { sandbox: Arc::new(sandbox), root, max_output_bytes: DEFAULT_MAX_OUTPUT_BYTES })
+        Ok(Self { sandbox: Arc::new(sandbox), root, has_bash, max_output_bytes: DEFAULT_MAX_OUTPUT_BYTES })
     }
 
     /// For a replay: it tells the model what the recorded one did, and runs nothing to find that out.
     pub fn stand_in(sandbox: impl Sandbox, recording: &crate::Recording) -> BackendResult<Self> {
         let root = VirtualPath::new(if recording.has_prompted(SAME_PATHS) { "/" } else { "/workspace" })?;
-        Ok(Self { sandbox: Arc::new(sandbox), root, max_output_bytes: DEFAULT_MAX_OUTPUT_BYTES })
+        let has_bash = recording.has_prompted(IN_BASH);
+        Ok(Self { sandbox: Arc::new(sandbox), root, has_bash, max_output_bytes: DEFAULT_MAX_OUTPUT_BYTES })
     }
 
     /// Sets how much of a command's output is kept, both streams together. The default is 100,000 bytes.
@@ -86,7 +90,21 @@ impl Backend for SandboxBackend {
     }
 
     async fn upload(&self, _: &Scope, path: &VirtualPath, bytes: Vec<u8>) -> BackendResult<()> {
-        self.store(path, bytes).await.map_err(|error| error.at(path))
+        self.store(path, bytes, None).await.map_err(|error| error.at(path))
+    }
+
+    async fn version(&self, _: &Scope, path: &VirtualPath) -> BackendResult<Version> {
+        self.version_of(path).await
+    }
+
+    async fn upload_if(
+        &self,
+        _: &Scope,
+        path: &VirtualPath,
+        bytes: Vec<u8>,
+        expected: &Version,
+    ) -> BackendResult<()> {
+        self.store(path, bytes, Some(expected)).await.map_err(|error| error.at(path))
     }
 
     async fn delete(&self, _: &Scope, path: &VirtualPath) -> BackendResult<()> {
@@ -109,12 +127,12 @@ impl Backend for SandboxBackend {
         self.change(path, edit).await.map_err(|error| error.at(path))
     }
 
-    async fn glob(&self, _: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {
-        self.walk(search).await
+    async fn glob(&self, scope: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {
+        self.walk(scope, search).await
     }
 
-    async fn grep(&self, _: &Scope, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
-        self.find_text(search, grep).await
+    async fn grep(&self, scope: &Scope, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
+        self.find_text(scope, search, grep).await
     }
 
     async fn resolve(&self, _: &Scope, path: &VirtualPath) -> BackendResult<VirtualPath> {
@@ -127,11 +145,19 @@ impl Backend for SandboxBackend {
 
     fn shell_notes(&self) -> Option<String> {
         let paths = if self.root.is_root() { SAME_PATHS } else { HOW_PATHS_MAP };
-        Some(self.sandbox.notes().map_or_else(|| paths.to_owned(), |notes| format!("{paths} {notes}")))
+        let shell = if self.has_bash { IN_BASH } else { IN_SH };
+        let notes = self.sandbox.notes().map(|notes| format!(" {notes}")).unwrap_or_default();
+        Some(format!("{shell} {paths}{notes}"))
     }
 
     async fn execute(&self, _: &Scope, command: &str, timeout: Duration) -> BackendResult<Execution> {
-        self.sandbox.execute(command, CommandLimits::new(timeout, self.max_output_bytes)).await
+        let in_bash = self.has_bash.then(|| format!("exec bash --norc -c -- {}", quote(command)));
+        self.sandbox
+            .execute(
+                in_bash.as_deref().unwrap_or(command),
+                CommandLimits::new(timeout, self.max_output_bytes),
+            )
+            .await
     }
 }
 

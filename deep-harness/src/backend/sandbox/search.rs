@@ -7,9 +7,9 @@ use std::time::Duration;
 use super::SandboxBackend;
 use super::script::{MAX_PRINTED, STEP_TIME, batch, decode, step_failed};
 use crate::backend::BackendErrorKind::{Other, SpecialFile};
-use crate::backend::search::Collector;
+use crate::backend::search::{Collector, Ignores};
 use crate::backend::{
-    BackendResult, Entry, EntryKind, FileMatches, Found, Grep, Partial, Search, VirtualPath,
+    BackendResult, Entry, EntryKind, FileMatches, Found, Grep, Omission, Partial, Scope, Search, VirtualPath,
 };
 
 const MAX_LISTING_BYTES: usize = 8 << 20;
@@ -25,22 +25,32 @@ impl SandboxBackend {
     }
 
     /// Breadth first, so that a search which is cut short has the files nearest to its root.
-    pub(super) async fn walk(&self, search: &Search) -> BackendResult<Found<VirtualPath>> {
-        let (mut found, mut folders) = (Collector::new(search), VecDeque::from([search.root().clone()]));
+    pub(super) async fn walk(&self, scope: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {
+        let mut found = Collector::walking(search, Ignores::around(self, scope, search).await);
+        let mut folders = VecDeque::from([search.root().clone()]);
         while !folders.is_empty() && found.wants_more() {
             for listing in self.list_first(&folders, time_for(search)).await? {
                 let Some(folder) = folders.pop_front() else { break };
-                let Some(listing) = found.tolerate(&folder, listing)? else { continue };
+                let Some(listing) = found.tolerate(&folder, EntryKind::Directory, listing)? else { continue };
                 let is_late = listing.partial == Some(Partial::Timeout);
-                found.sift(listing, &mut folders).into_iter().for_each(|file| found.add(file));
+                let rules = Ignores::read(self, scope, Ignores::files(&folder, &listing.items)).await;
+                found
+                    .sift(&folder, listing, &rules, &mut folders)
+                    .into_iter()
+                    .for_each(|file| found.add(file));
                 found.inherit(is_late.then_some(Partial::Timeout));
             }
         }
         Ok(found.finish())
     }
 
-    pub(super) async fn find_text(&self, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
-        let files = self.walk(&search.clone().limit(usize::MAX)).await?;
+    pub(super) async fn find_text(
+        &self,
+        scope: &Scope,
+        search: &Search,
+        grep: &Grep,
+    ) -> BackendResult<Found<FileMatches>> {
+        let files = self.walk(scope, &search.clone().limit(usize::MAX)).await?;
         let root = search.root();
         if files.items.is_empty() && !search.is_late() {
             let is_special = |entry: &Entry| entry.path == *root && entry.kind == EntryKind::Other;
@@ -57,7 +67,7 @@ impl SandboxBackend {
             }
             rest = later;
         }
-        found.inherit(files.partial);
+        found.add_gaps_of(&files);
         Ok(found.finish())
     }
 
@@ -84,7 +94,9 @@ impl SandboxBackend {
                 }
                 None => match entry(folder, record) {
                     Some(entry) => listing.items.push(entry),
-                    None => listing.mark(Partial::Unreadable),
+                    None => {
+                        listing.leave_out(Omission::Name, Entry::new(folder.clone(), EntryKind::Directory))
+                    }
                 },
             }
         }
@@ -107,7 +119,9 @@ impl SandboxBackend {
             return Ok(candidates);
         }
         let names: Vec<_> = files.iter().map(|file| format!(".{file}")).collect();
-        let args: Vec<_> = [grep.pattern()].into_iter().chain(names.iter().map(String::as_str)).collect();
+        let kind = if grep.pattern().is_ascii() { "ascii" } else { "other" };
+        let args: Vec<_> =
+            [grep.pattern(), kind].into_iter().chain(names.iter().map(String::as_str)).collect();
         let step = self.attempt("holding", &args, time_for(search)).await?;
         if step.exit_code == 0 {
             let holding: HashSet<_> = step.stdout.lines().filter_map(|name| name.strip_prefix('.')).collect();
@@ -138,7 +152,11 @@ impl SandboxBackend {
                 content.truncate(memchr::memrchr(b'\n', &content).unwrap_or(content.len()));
             }
             found.scan(&file, &content, grep)?;
-            found.inherit((!record.ends_with('.')).then_some(Partial::Unreadable));
+            if record.ends_with('!') {
+                found.leave_out_file(Omission::Unreadable, &file);
+            } else if is_cut && !step.timed_out {
+                found.leave_out_file(Omission::TooLarge, &file);
+            }
         }
         found.inherit(step.timed_out.then_some(Partial::Timeout));
         Ok(())

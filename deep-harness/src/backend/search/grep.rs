@@ -118,10 +118,9 @@ impl Grep {
         self.mode
     }
 
-    /// For a backend: a line as it is reported, if it matches.
+    /// For a backend: a line of decoded text as it is reported, if it matches.
     pub fn match_line(&self, number: u64, line: &[u8]) -> Option<MatchedLine> {
         let line = without_ending(line);
-        let line = line.strip_prefix("\u{feff}".as_bytes()).filter(|_| number == 1).unwrap_or(line);
         let found = self.matcher.find(line).ok()??;
         let text = String::from_utf8_lossy(line);
         let latest = text.len().saturating_sub(self.max_line_bytes);

@@ -3,6 +3,10 @@
 use crate::backend::BackendErrorKind::InvalidPath;
 use crate::backend::{BackendError, VirtualPath};
 
+pub(in crate::backend) const IN_BASH: &str = "Commands run in bash.";
+pub(in crate::backend) const IN_SH: &str =
+    "Commands run in a POSIX sh, not in bash: there are no arrays, `{a,b}`, `[[` or `source`.";
+
 /// For the model, wherever the file tools' `/` is the folder that commands start in.
 pub(in crate::backend) const HOW_PATHS_MAP: &str = "Each command starts in the folder that the file tools call \
     `/`. So the file tools' `/src/a.txt` is `src/a.txt` in a command: use relative paths in commands, and \

@@ -3,29 +3,37 @@
 pub(super) mod capture;
 pub(super) mod guidance;
 pub(super) mod process;
+mod watchdog;
 
 use std::ffi::OsString;
-use std::fmt;
-use std::process::Stdio;
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{fmt, io};
 
 use async_trait::async_trait;
 use futures::future::join;
-use tokio::process::Command;
+use tokio::process::{ChildStderr, ChildStdout};
 use tokio::time::timeout;
 
 use self::capture::{Capture, execution};
-use self::guidance::{BACKGROUND_JOBS, HOW_PATHS_MAP, shell_path_given};
-use self::process::{DEFAULT_MAX_OUTPUT_BYTES, Group, LINGER, check_command, clean_environment, drain};
+use self::guidance::{BACKGROUND_JOBS, HOW_PATHS_MAP, IN_BASH, IN_SH, shell_path_given};
+use self::process::{
+    DEFAULT_MAX_OUTPUT_BYTES, Group, LINGER, check_command, clean_environment, drain, wait_for_room,
+};
+use self::watchdog::{SH, Watchdog};
 use super::BackendErrorKind::Other;
 use super::{Backend, BackendError, BackendResult, DiskBackend, Edit, Entry, Execution, FileMatches, Found};
-use super::{Grep, Page, Scope, Search, VirtualPath, Window};
+use super::{Grep, Page, Scope, Search, Version, VirtualPath, Window};
 
-/// A [`DiskBackend`] that also runs commands with `sh`, in its root.
+/// How long the watchdog gets to kill a command.
+const STOP_TIME: Duration = Duration::from_secs(5);
+
+/// A [`DiskBackend`] that also runs commands in its root: with bash if that is installed, and else with `sh`.
 ///
 /// **Commands are not confined**: they can do whatever this process can, also to files that the disk backend
 /// hides. They get no input, and of the environment only `PATH`, `HOME` and a few harmless variables. At the
-/// time limit, or when the call is dropped, the command's whole process group is killed.
+/// time limit, when the call is dropped, and when this process ends in any way, the command is killed with what it
+/// started.
 ///
 /// ```
 /// use std::time::Duration;
@@ -43,6 +51,7 @@ use super::{Grep, Page, Scope, Search, VirtualPath, Window};
 #[must_use]
 pub struct ShellBackend {
     disk: DiskBackend,
+    bash: Option<PathBuf>,
     /// The root as commands see it, unless that is `/`.
     shell_root: Option<VirtualPath>,
     /// If the environment is inherited, the variables that are left out.
@@ -57,6 +66,7 @@ impl ShellBackend {
         let shell_root = disk.root().to_str().and_then(|root| VirtualPath::new(root).ok());
         Self {
             disk,
+            bash: find_bash(),
             shell_root: shell_root.filter(|root| !root.is_root()),
             inherits_except: None,
             env: Vec::new(),
@@ -87,9 +97,14 @@ impl ShellBackend {
         Self { max_output_bytes, ..self }
     }
 
-    fn command(&self, text: &str) -> Command {
-        let mut command = Command::new(if cfg!(unix) { "/bin/sh" } else { "sh" });
-        command.args(["-c", "--", text]).current_dir(self.disk.root()).stdin(Stdio::null());
+    fn spawn(&self, text: &str) -> io::Result<(Watchdog, Group, ChildStdout, ChildStderr)> {
+        let (watchdog, mut command) =
+            Watchdog::start(self.bash.as_ref().map_or(SH.as_ref(), |bash| bash.as_os_str()))?;
+        // Or bash would read `~/.bashrc` whenever it takes this for an ssh session.
+        command
+            .args(self.bash.as_ref().map(|_| "--norc"))
+            .args(["-c", "--", text])
+            .current_dir(self.disk.root());
         command.env_clear();
         if let Some(withheld) = &self.inherits_except {
             let is_key = |name: &OsString| deep_models::is_key_variable(&name.to_string_lossy());
@@ -98,7 +113,9 @@ impl ShellBackend {
             command.envs(clean_environment(&[]));
         }
         command.envs(self.env.iter().cloned());
-        command
+        let (mut group, stdout, stderr) = Group::spawn(&mut command)?;
+        group.set_watched(cfg!(unix));
+        Ok((watchdog, group, stdout, stderr))
     }
 
     /// The disk, unless `path` is the shell's name for a file.
@@ -110,6 +127,13 @@ impl ShellBackend {
             _ => Ok(&self.disk),
         }
     }
+}
+
+/// On this process's `PATH`, without its relative folders, which could be in the workspace.
+fn find_bash() -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path).chain(["/bin".into()]).filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join("bash")).find(|bash| bash.is_file())
 }
 
 #[async_trait]
@@ -124,6 +148,20 @@ impl Backend for ShellBackend {
 
     async fn upload(&self, scope: &Scope, path: &VirtualPath, bytes: Vec<u8>) -> BackendResult<()> {
         self.disk_for(scope, path).await?.upload(scope, path, bytes).await
+    }
+
+    async fn version(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<Version> {
+        self.disk_for(scope, path).await?.version(scope, path).await
+    }
+
+    async fn upload_if(
+        &self,
+        scope: &Scope,
+        path: &VirtualPath,
+        bytes: Vec<u8>,
+        expected: &Version,
+    ) -> BackendResult<()> {
+        self.disk_for(scope, path).await?.upload_if(scope, path, bytes, expected).await
     }
 
     async fn delete(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<()> {
@@ -159,15 +197,16 @@ impl Backend for ShellBackend {
     }
 
     fn shell_notes(&self) -> Option<String> {
-        Some(format!("{HOW_PATHS_MAP} {BACKGROUND_JOBS}"))
+        let shell = if self.bash.is_some() { IN_BASH } else { IN_SH };
+        Some(format!("{shell} {HOW_PATHS_MAP} {BACKGROUND_JOBS}"))
     }
 
     async fn execute(&self, _: &Scope, command: &str, limit: Duration) -> BackendResult<Execution> {
         check_command(command)?;
-        let (mut group, mut stdout, mut stderr) =
-            Group::spawn(&mut self.command(command)).map_err(|error| {
-                BackendError::new(Other, format!("Cannot start `sh` in the workspace: {error}"))
-            })?;
+        let _room = wait_for_room().await;
+        let (watchdog, mut group, mut stdout, mut stderr) = self.spawn(command).map_err(|error| {
+            BackendError::new(Other, format!("Cannot start a shell in the workspace: {error}"))
+        })?;
         let (mut out, mut err) = (Capture::new(self.max_output_bytes), Capture::new(self.max_output_bytes));
         let ended = {
             let pipes = join(
@@ -179,6 +218,12 @@ impl Backend for ShellBackend {
                 ended = timeout(limit, group.wait()) => ended.ok(),
                 never = async { pipes.as_mut().await; std::future::pending().await } => never,
             };
+            if ended.is_some() {
+                watchdog.dismiss().await;
+            } else {
+                timeout(STOP_TIME, watchdog.stop_command()).await.ok();
+            }
+            group.set_watched(false);
             drop(group);
             timeout(LINGER, pipes).await.ok();
             ended

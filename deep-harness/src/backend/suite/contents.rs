@@ -5,7 +5,7 @@ use graph_core::NodeResult;
 
 use super::{fails, fill, same, text};
 use crate::backend::BackendErrorKind::*;
-use crate::backend::{Edit, Files, Position, Window};
+use crate::backend::{Edit, Files, Position, Version, Window};
 
 checks![
     a_write_creates_folders_and_replaces,
@@ -17,6 +17,7 @@ checks![
     only_text_is_read_or_edited_as_text,
     an_edit_needs_exactly_one_match,
     an_edit_keeps_all_other_bytes,
+    a_version_changes_with_the_content,
     concurrent_edits_all_apply,
     a_delete_takes_a_file_or_a_folder_and_no_more,
 ];
@@ -116,7 +117,20 @@ async fn an_edit_needs_exactly_one_match(files: &Files) -> NodeResult<()> {
 async fn an_edit_keeps_all_other_bytes(files: &Files) -> NodeResult<()> {
     files.write("/a", "\u{feff}a\r\nb\r\nc\nd").await?;
     same(files.edit("/a", &Edit::new("a\nb", "A\nB\nB")).await?, 1)?;
-    same(text(files, "/a").await?, "\u{feff}A\r\nB\r\nB\r\nc\nd")
+    same(files.download("/a", 100).await?, "\u{feff}A\r\nB\r\nB\r\nc\nd".as_bytes())
+}
+
+async fn a_version_changes_with_the_content(files: &Files) -> NodeResult<()> {
+    same(files.version("/d/a").await?, Version::Absent)?;
+    files.write_if("/d/a", "one", &Version::Absent).await?;
+    fails(files.write_if("/d/a", "two", &Version::Absent).await, Conflict)?;
+    let (file, folder) = (files.version("/d/a").await?, files.version("/d").await?);
+    same((matches!(file, Version::File(_)), matches!(folder, Version::Folder(_))), (true, true))?;
+    same(&files.version("/d").await?, &folder)?;
+    files.write_if("/d/a", "three", &file).await?;
+    fails(files.write_if("/d/a", "four", &file).await, Conflict)?;
+    same(files.version("/d").await? == folder, false)?;
+    same(text(files, "/d/a").await?, "three")
 }
 
 async fn concurrent_edits_all_apply(files: &Files) -> NodeResult<()> {

@@ -46,7 +46,8 @@ trait Table {
 macro_rules! table_backend {
     ($table:ty { $($method:item)* }) => {
         const _: () = {
-            use $crate::backend::{Backend, Edit, Entry, FileMatches, Found, Grep, Page, Search, Window};
+            use $crate::backend::{Backend, Edit, Entry, FileMatches, Found, Grep, Page, Search, Version, Window};
+            use $crate::backend::search::Ignores;
 
             #[async_trait::async_trait]
             impl Backend for $table {
@@ -73,6 +74,21 @@ macro_rules! table_backend {
                     self.change(scope, path, Reach::Path, |tree| tree.put(path, &data)).await
                 }
 
+                async fn version(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<Version> {
+                    Ok(self.load(scope, path, Reach::Inside).await?.version(path))
+                }
+
+                async fn upload_if(
+                    &self,
+                    scope: &Scope,
+                    path: &VirtualPath,
+                    bytes: Vec<u8>,
+                    expected: &Version,
+                ) -> BackendResult<()> {
+                    let data = FileData::from(bytes);
+                    self.change(scope, path, Reach::Path, |tree| tree.put_if(path, &data, expected)).await
+                }
+
                 async fn delete(&self, scope: &Scope, path: &VirtualPath) -> BackendResult<()> {
                     self.change(scope, path, Reach::Inside, |tree| tree.delete(path)).await
                 }
@@ -96,7 +112,8 @@ macro_rules! table_backend {
                 }
 
                 async fn glob(&self, scope: &Scope, search: &Search) -> BackendResult<Found<VirtualPath>> {
-                    self.load(scope, search.root(), Reach::Inside).await?.glob(search)
+                    let ignores = Ignores::around(self, scope, search).await;
+                    self.load(scope, search.root(), Reach::Inside).await?.glob(search, ignores)
                 }
 
                 async fn grep(
@@ -105,7 +122,8 @@ macro_rules! table_backend {
                     search: &Search,
                     grep: &Grep,
                 ) -> BackendResult<Found<FileMatches>> {
-                    self.load(scope, search.root(), Reach::Inside).await?.grep(search, grep).await
+                    let ignores = Ignores::around(self, scope, search).await;
+                    self.load(scope, search.root(), Reach::Inside).await?.grep(search, ignores, grep).await
                 }
 
                 $($method)*

@@ -1,11 +1,13 @@
+use std::collections::VecDeque;
+
 use graph_core::Map;
 use graph_core::reducer::MapEdits;
 
 use super::{FileData, Planned};
-use crate::backend::BackendErrorKind::{IsDirectory, NotDirectory, NotFound};
-use crate::backend::search::Collector;
+use crate::backend::BackendErrorKind::{Conflict, IsDirectory, NotDirectory, NotFound};
+use crate::backend::search::{Collector, Ignores, MAX_IGNORE_BYTES};
 use crate::backend::{BackendError, BackendResult, Edit, Entry, EntryKind, FileMatches, Found, Grep};
-use crate::backend::{MAX_FILE_BYTES, Search, VirtualPath};
+use crate::backend::{MAX_FILE_BYTES, Search, Version, VirtualPath};
 
 /// A table, seen as folders. An operation on one file takes time logarithmic in the number of files.
 #[derive(Clone, Debug, Default)]
@@ -36,26 +38,50 @@ impl Tree {
         Ok(Found::new(entries))
     }
 
-    pub(super) fn glob(&self, search: &Search) -> BackendResult<Found<VirtualPath>> {
-        let mut found = Collector::new(search);
-        for (path, _) in self.files_at(search.root())? {
-            if search.selects(&path) && found.wants_more() {
-                found.add(path);
-            }
+    pub(super) fn glob(&self, search: &Search, ignores: Ignores) -> BackendResult<Found<VirtualPath>> {
+        let (mut found, mut folders) =
+            (Collector::walking(search, ignores), VecDeque::from([search.root().clone()]));
+        while let Some(folder) = folders.pop_front().filter(|_| found.wants_more()) {
+            let listing = self.ls(&folder)?;
+            let read = |file: &VirtualPath| self.content(file, MAX_IGNORE_BYTES).map(Vec::from).ok();
+            let rules: Vec<_> = Ignores::files(&folder, &listing.items).iter().filter_map(read).collect();
+            found.sift(&folder, listing, &rules, &mut folders).into_iter().for_each(|file| found.add(file));
         }
         Ok(found.finish())
     }
 
-    pub(super) async fn grep(&self, search: &Search, grep: &Grep) -> BackendResult<Found<FileMatches>> {
-        let mut found = Collector::new(search);
-        for (path, data) in self.files_at(search.root())? {
-            if search.selects(&path) && found.wants_more() {
-                found.scan(&path, data.as_bytes(), grep)?;
+    pub(super) async fn grep(
+        &self,
+        search: &Search,
+        ignores: Ignores,
+        grep: &Grep,
+    ) -> BackendResult<Found<FileMatches>> {
+        let (files, mut found) =
+            (self.glob(&search.clone().limit(usize::MAX), ignores)?, Collector::new(search));
+        for path in &files.items {
+            if found.wants_more() {
+                found.scan(path, self.content(path, u64::MAX)?, grep)?;
                 // Nothing here waits, so it would keep the thread to itself.
                 tokio::task::coop::consume_budget().await;
             }
         }
+        found.add_gaps_of(&files);
         Ok(found.finish())
+    }
+
+    pub(super) fn version(&self, path: &VirtualPath) -> Version {
+        match (self.0.get(path.as_str()), self.files_at(path)) {
+            (Some(file), _) => Version::of(file.as_bytes()),
+            (None, Ok(files)) => Version::of_folder(
+                files.iter().map(|(path, file)| format!("{path} {:?}", Version::of(file.as_bytes()))),
+            ),
+            (None, Err(_)) => Version::Absent,
+        }
+    }
+
+    pub(super) fn put_if(&self, path: &VirtualPath, data: &FileData, expected: &Version) -> Planned<()> {
+        let planned = self.put(path, data)?;
+        if self.version(path) == *expected { Ok(planned) } else { Err(Conflict.at(path)) }
     }
 
     pub(super) fn put(&self, path: &VirtualPath, data: &FileData) -> Planned<()> {
@@ -71,9 +97,9 @@ impl Tree {
     }
 
     pub(super) fn edit(&self, path: &VirtualPath, edit: &Edit) -> Planned<usize> {
-        let (text, count) =
+        let (edited, count) =
             edit.apply(self.content(path, MAX_FILE_BYTES)?).map_err(|error| error.at(path))?;
-        Ok((count, MapEdits::new().put(path.as_str(), text.into())))
+        Ok((count, MapEdits::new().put(path.as_str(), edited.into())))
     }
 
     pub(super) fn delete(&self, path: &VirtualPath) -> Planned<()> {

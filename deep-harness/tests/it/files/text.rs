@@ -37,7 +37,7 @@ fn an_edit_takes_the_line_endings_that_it_finds() {
         ("x\r\nx\nx", "x", "1\n2", "1\r\n2\r\n1\n2\n1\n2"),
     ] {
         let (edited, _) = Edit::new(old, new).replace_all(true).apply(before.as_bytes()).unwrap();
-        assert_eq!(edited, after, "{before:?}: {old:?}");
+        assert_eq!(edited, after.as_bytes(), "{before:?}: {old:?}");
     }
 }
 

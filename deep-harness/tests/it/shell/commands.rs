@@ -1,7 +1,8 @@
 use std::time::Duration;
 
+use deep_harness::Agent;
 use deep_harness::backend::{BackendErrorKind, Execution};
-use deep_harness::middleware::{Filesystem, Middleware};
+use deep_harness::middleware::Filesystem;
 
 use super::{Bench, HOLDER, Kind, PATIENCE, on_each, run, until};
 
@@ -10,6 +11,8 @@ on_each!(
     there_is_no_input_and_no_key,
     a_flood_keeps_its_head_its_tail_and_stderr,
     a_timeout_kills_children_and_keeps_the_output,
+    a_timeout_kills_children_that_left_the_group,
+    commands_run_in_bash_and_the_model_is_told,
     dropping_the_call_kills_children,
     a_background_job_does_not_hang_the_call,
     file_tools_and_commands_agree_on_paths,
@@ -61,6 +64,20 @@ async fn a_timeout_kills_children_and_keeps_the_output(kind: Kind) {
     until(|| !bench.is_held()).await;
 }
 
+async fn a_timeout_kills_children_that_left_the_group(kind: Kind) {
+    let (bench, files) = Bench::open(kind).await;
+    let command = "exec 9>held; flock 9; setsid sleep 60 & timeout 60 sleep 60; echo never";
+    assert!(files.execute(command, Duration::from_secs(2)).await.unwrap().timed_out);
+    until(|| !bench.is_held()).await;
+}
+
+async fn commands_run_in_bash_and_the_model_is_told(kind: Kind) {
+    let (bench, files) = Bench::open(kind).await;
+    let command = "mkdir {a,b} && [[ -d b ]] && source <(echo 'word=(it works)') && echo ${word[1]}";
+    assert_eq!(run(&files, command).await, Execution::new(0, "works\n", ""));
+    assert!(kind.backend(&bench.workspace).await.shell_notes().unwrap().starts_with("Commands run in bash."));
+}
+
 async fn dropping_the_call_kills_children(kind: Kind) {
     let (bench, files) = Bench::open(kind).await;
     let command = format!("{HOLDER}; wait");
@@ -83,7 +100,10 @@ async fn file_tools_and_commands_agree_on_paths(kind: Kind) {
     files.write("/src/a.txt", "alpha").await.unwrap();
     let root = run(&files, "cp src/a.txt b.txt && pwd").await.stdout;
     assert_eq!(files.read_text("/b.txt", 100).await.unwrap(), "alpha");
-    let told = Filesystem::new(kind.backend(&bench.workspace).await).instructions().unwrap();
+    let (model, backend) = (crate::stage::one_turn([]), kind.backend(&bench.workspace).await);
+    let agent = Agent::builder(model.clone()).middleware(Filesystem::new(backend)).build().unwrap();
+    agent.run(Agent::input("go")).await.unwrap();
+    let told = model.requests()[0].system.clone().unwrap();
     assert!(told.contains("`src/a.txt`") && told.contains("no network") == (kind == Kind::Bubblewrap));
 
     let shells_path = format!("{}/b.txt", root.trim_end());

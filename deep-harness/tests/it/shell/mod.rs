@@ -6,6 +6,7 @@ mod commands;
 mod files;
 mod local;
 mod prefix;
+mod processes;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
