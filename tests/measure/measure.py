@@ -141,7 +141,7 @@ def grep(programs: Path, scratch: Path) -> Figure:
 
     ours, theirs = float("inf"), float("inf")
     for _ in range(9):
-        # As the tool does, it reads no ignore files and skips no hidden ones.
+        # The tree has no ignore files, and ripgrep is spared looking for them.
         seconds, done = timed(["rg", "--no-config", "--no-ignore", "--hidden", "-lF", needle, "."], scratch)
         _, result = model.run(programs / "deepgraph", scratch, script)
         for found in (done.stdout, result.last_message):

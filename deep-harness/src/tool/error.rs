@@ -29,7 +29,7 @@ impl ToolError {
     pub const PERMISSION_DENIED: &str = "PERMISSION_DENIED";
     /// The call needed approval and did not get it.
     pub const REJECTED: &str = "REJECTED";
-    /// A sub-agent's change to a file could not be merged with another.
+    /// A change to a file would have lost another that was made meanwhile.
     pub const CONFLICT: &str = "CONFLICT";
     /// The conversation moved on before the call had a result.
     pub const ABANDONED: &str = "ABANDONED";

@@ -12,7 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use graph_core::{ChannelSpec, Context, NodeResult};
+use graph_core::{ChannelSpec, Channels, Context, NodeResult};
 
 use self::eviction::Eviction;
 pub use self::eviction::{EvictedResult, FilesystemEvent};
@@ -21,9 +21,9 @@ use self::permissions::{Access, Rules};
 pub use self::permissions::{FileOperation, Permission, PermissionMode};
 pub use self::private::PRIVATE_FILES;
 pub(crate) use self::private::{ArchiveFolder, HISTORY_FOLDER};
-use self::tools::{Definition, EXECUTE, READ_FILE, TOOLS, caps_its_results};
+use self::tools::{Definition, EXECUTE, READ_FILE, SEEN, TOOLS, caps_its_results, note_targets};
 use crate::backend::{Backend, BackendResult, Files, VirtualPath};
-use crate::middleware::{AgentTools, NextTool, Setup, ToolRequest};
+use crate::middleware::{AgentTools, Flow, NextTool, Setup, ToolRequest};
 use crate::{ApprovalRule, BuildError, Middleware, Tool, ToolOutput};
 
 const INSTRUCTIONS: &str = "## Files
@@ -200,7 +200,7 @@ impl Middleware for Filesystem {
     }
 
     fn channels(&self) -> Vec<ChannelSpec> {
-        self.0.backend.channels().into_iter().chain([PRIVATE_FILES.spec()]).collect()
+        self.0.backend.channels().into_iter().chain([PRIVATE_FILES.spec(), SEEN.spec()]).collect()
     }
 
     fn tools(&self) -> Vec<Tool> {
@@ -250,6 +250,14 @@ impl Middleware for Filesystem {
         BuildError::unless_empty(mistakes)
     }
 
+    fn guards_tools(&self) -> bool {
+        true
+    }
+
+    async fn after_model(&self, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
+        note_targets(&self.0.backend, state, context).await.map(Flow::from)
+    }
+
     async fn wrap_tool_call(
         &self,
         request: ToolRequest,
@@ -260,10 +268,10 @@ impl Middleware for Filesystem {
         // Moving a read to a file would only call for another read, and a caller could not read a moved answer.
         let tool = request.substitute.as_ref().or_else(|| next.tool(name));
         if (caps_its_results(name) && self.offers(name)) || tool.is_some_and(|tool| tool.returns_directly) {
-            return next.run(request).await;
+            return next.forward(request).await;
         }
         let (call, state) = (request.call.clone(), request.state.clone());
-        let output = next.run(request).await?;
+        let output = next.forward(request).await?;
         eviction::evict_if_large(self, output, &call, &state, context).await
     }
 }

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use tokio::sync::Mutex;
+use crate::backend::BackendErrorKind::{Conflict, NotDirectory, NotFound};
+use crate::backend::{Backend, BackendResult, Edit, Files, MAX_FILE_BYTES};
 
-use crate::backend::BackendErrorKind::{NotDirectory, NotFound};
-use crate::backend::{Backend, BackendResult, Edit, Files, MAX_FILE_BYTES, stripe};
+/// Each lost attempt means that another writer got through, so this many can add to one file at once.
+const ATTEMPTS: usize = 256;
 
 /// A file that [`MemoryFiles`](super::MemoryFiles) puts in the prompt.
 #[derive(Clone)]
@@ -84,17 +85,17 @@ impl MemorySource {
         if !old.is_empty() {
             return files.edit(&self.path, &Edit::new(old, new)).await.map(drop);
         }
-        // A backend has no way to write only if the file is still empty.
-        static TURNS: [Mutex<()>; 64] = [const { Mutex::const_new(()) }; 64];
-        let _turn = stripe(&TURNS, self.path.as_bytes()).lock().await;
-        let (text, new) = (self.read(files, MAX_FILE_BYTES).await?, format!("{}\n", new.trim_end()));
-        if text.is_empty() {
-            return files.write(&self.path, &new).await;
+        for _ in 0..ATTEMPTS {
+            let version = files.version(&self.path).await?;
+            let text = self.read(files, MAX_FILE_BYTES).await?.replace("\r\n", "\n");
+            let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+            let longer = format!("{text}{gap}{}\n", new.trim_end().replace("\r\n", "\n"));
+            match files.write_if(&self.path, &longer, &version).await {
+                Err(error) if error.kind() == Conflict => {}
+                done => return done,
+            }
         }
-        // As an edit, so that it cannot undo what another process has added since the read.
-        let text = text.replace("\r\n", "\n");
-        let longer = format!("{text}{}{new}", if text.ends_with('\n') { "" } else { "\n" });
-        files.edit(&self.path, &Edit::new(text, longer)).await.map(drop)
+        Err(Conflict.into())
     }
 }
 
@@ -104,9 +105,9 @@ impl fmt::Debug for MemorySource {
     }
 }
 
-/// A file's text for the prompt: without a byte order mark, carriage returns, and HTML comments outside code.
+/// A file's text for the prompt: without carriage returns, and without HTML comments outside code.
 pub(super) fn for_prompt(file: &str) -> String {
-    let file = file.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let file = file.replace("\r\n", "\n").replace('\r', "\n");
     let (mut kept, mut rest) = (String::new(), &*file);
     while let Some(start) = rest.find(['<', '`']) {
         kept.push_str(&rest[..start]);

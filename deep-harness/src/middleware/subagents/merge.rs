@@ -10,7 +10,7 @@ use graph_core::reducer::{Append, MapEdits};
 use graph_core::{Channel, Channels, List, Map, NodeResult, Text, Update};
 use serde::{Deserialize, Serialize};
 
-use crate::backend::{FILES, FileData};
+use crate::backend::{FILES, FileData, TextFile};
 use crate::text::listed;
 use crate::{MESSAGES, ToolContext, ToolError};
 
@@ -121,9 +121,11 @@ fn merged(
     if now == before.as_ref() || now == after.as_ref() {
         return Some(after.clone());
     }
-    let [before, now, after] = [before.as_ref(), now, after.as_ref()]
-        .map(|version| version?.as_text().filter(|text| text.lines().count() <= max_lines));
-    diffy::merge(before?, now?, after?).ok().map(|text| Some(text.into()))
+    let [before, now, after] = [before.as_ref(), now, after.as_ref()].map(|version| {
+        TextFile::decode(version?.as_bytes()).ok().filter(|file| file.text.lines().count() <= max_lines)
+    });
+    let now = now?;
+    diffy::merge(&before?.text, &now.text, &after?.text).ok().map(|text| Some(now.encode(text).into()))
 }
 
 /// Whether a file can be at `path`: it is not a folder, and no folder above it is a file.

@@ -3,8 +3,10 @@
 mod backends;
 #[cfg(unix)]
 mod disk;
+mod encodings;
 mod eviction;
 mod large_trees;
+mod output;
 #[cfg(unix)]
 mod permissions;
 #[cfg(unix)]
@@ -13,6 +15,8 @@ mod privacy;
 mod properties;
 #[cfg(unix)]
 mod reach;
+mod searching;
+mod stale;
 mod store;
 mod text;
 mod tools;

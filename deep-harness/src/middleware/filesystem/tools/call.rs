@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use graph_core::{NodeError, NodeResult};
+use graph_core::{Channels, NodeError, NodeResult};
 
 use super::seeks_private;
 use crate::backend::{BackendError, BackendErrorKind, Files, Search, VirtualPath};
@@ -12,6 +12,7 @@ use crate::{ToolContext, ToolError, ToolOutput};
 /// One call of a file tool.
 pub(super) struct Call {
     pub files: Files,
+    pub state: Arc<Channels>,
     settings: Arc<Settings>,
     approved: bool,
     private: PrivatePaths,
@@ -29,11 +30,22 @@ impl Call {
         } else {
             Files::new(workspace, context, state)
         };
-        Self { files, settings, approved: context.is_approved(), private, has_own_private }
+        Self {
+            files,
+            state: context.state().clone(),
+            settings,
+            approved: context.is_approved(),
+            private,
+            has_own_private,
+        }
     }
 
     pub(super) fn limits(&self) -> &FileLimits {
         &self.settings.limits
+    }
+
+    pub(super) fn is_in_state(&self) -> bool {
+        self.settings.backend.is_in_state()
     }
 
     /// The path, if it is valid and the permissions let this call at it.

@@ -2,8 +2,9 @@ use graph_core::NodeResult;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::call::{Call, failure};
-use super::{Access, Definition};
+use super::call::Call;
+use super::seen::Change;
+use super::{Access, Definition, near};
 use crate::ToolOutput;
 
 pub(super) const TOOL: Definition = Definition {
@@ -21,6 +22,9 @@ struct Arguments {
 
 async fn run(Arguments { file_path }: Arguments, call: Call) -> NodeResult<ToolOutput> {
     let path = call.admit(Access::Delete, &file_path).await?;
-    call.files.delete(&path).await.map_err(failure)?;
-    call.reply(format!("Deleted {path}"))
+    let change = Change::begin(&call, &path).await?;
+    change.check_with_contents().await?;
+    near::or_similar(&call, &path, call.files.delete(&path).await).await?;
+    let seen = change.finish(true).await?;
+    Ok(call.reply(format!("Deleted {path}"))?.with_update(seen))
 }

@@ -2,8 +2,9 @@ use graph_core::NodeResult;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::call::{Call, counted, failure};
-use super::{Access, Definition};
+use super::call::{Call, counted};
+use super::seen::Change;
+use super::{Access, Definition, near};
 use crate::ToolOutput;
 use crate::backend::Edit;
 
@@ -34,6 +35,9 @@ async fn run(arguments: Arguments, call: Call) -> NodeResult<ToolOutput> {
     let Arguments { file_path, old_string, new_string, replace_all } = arguments;
     let path = call.admit(Access::EditFile, &file_path).await?;
     let edit = Edit::new(old_string, new_string).replace_all(replace_all.unwrap_or(false));
-    let count = call.files.edit(&path, &edit).await.map_err(failure)?;
-    call.reply(format!("Made {} in {path}", counted(count, "replacement")))
+    let change = Change::begin(&call, &path).await?;
+    let knows_all = !change.is_stale()?;
+    let count = near::or_similar(&call, &path, call.files.edit(&path, &edit).await).await?;
+    let seen = change.finish(knows_all).await?;
+    Ok(call.reply(format!("Made {} in {path}", counted(count, "replacement")))?.with_update(seen))
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::Definition;
 use super::call::{Call, failure, invalid};
+use super::screen::settled;
 use crate::ToolOutput;
 use crate::backend::Execution;
 
@@ -53,8 +54,9 @@ fn render(
     Execution { stdout, stderr, exit_code, timed_out, truncated, .. }: &Execution,
     timeout: Duration,
 ) -> String {
+    let (stdout, stderr) = (settled(stdout), settled(stderr));
     let parts = [
-        (!stdout.is_empty()).then(|| stdout.clone()),
+        (!stdout.is_empty()).then_some(stdout),
         (!stderr.is_empty()).then(|| format!("[stderr]\n{stderr}")),
         truncated
             .then(|| "[A part of the output was left out. To see it all, send it to a file.]".to_owned()),

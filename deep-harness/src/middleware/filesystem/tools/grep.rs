@@ -3,7 +3,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::call::{Call, failure};
-use super::{Access, Definition, listing};
+use super::listing::IfEmpty;
+use super::{Access, Definition, listing, near};
 use crate::ToolOutput;
 use crate::backend::{FileMatches, Grep, GrepMode};
 
@@ -58,11 +59,19 @@ async fn run(arguments: Arguments, call: Call) -> NodeResult<ToolOutput> {
     let search = call.search(path.as_deref(), glob.as_deref()).await?;
     let search =
         search.limit(max_count.unwrap_or(usize::MAX).min(limits.search_results)).within(limits.grep_timeout);
-    let found = call.files.grep(&search, &grep).await.map_err(failure)?;
+    let found = near::or_similar(&call, search.root(), call.files.grep(&search, &grep).await).await?;
 
     // Again, so that permissions do not depend on a backend's care.
-    let rows = found.items.iter().filter(|file| search.selects(&file.path)).flat_map(|file| rows(file, mode));
-    let text = listing::render(rows, found.partial, limits.output_bytes, no_matches(&grep));
+    let rows = found
+        .items
+        .iter()
+        .filter(|file| search.selects(&file.path))
+        .flat_map(|file| rows(file, mode))
+        .collect();
+    let [of_all, of_part] = ["No matches.", "Nothing was found, but not all was searched."]
+        .map(|text| [text, hint(&grep)].concat());
+    let if_empty = IfEmpty { of_all: &of_all, of_part: &of_part };
+    let text = listing::render(&call, &call.view(path.as_deref()).await?, &found, rows, if_empty).await;
     call.reply(text)
 }
 
@@ -77,11 +86,11 @@ fn rows(FileMatches { path, count, lines, .. }: &FileMatches, mode: GrepMode) ->
         .collect()
 }
 
-fn no_matches(grep: &Grep) -> &'static str {
+fn hint(grep: &Grep) -> &'static str {
     let signs = ["|", ".*", ".+", "\\", "^", "$", "[", "(?"];
     if !grep.is_regex() && signs.iter().any(|sign| grep.pattern().contains(sign)) {
-        "No matches. The pattern was taken as plain text; if it is a regular expression, set regex to true."
+        " The pattern was taken as plain text; if it is a regular expression, set regex to true."
     } else {
-        "No matches."
+        ""
     }
 }

@@ -2,10 +2,10 @@ use graph_core::NodeResult;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::call::{Call, failure};
-use super::{Access, Definition, listing};
+use super::call::Call;
+use super::listing::IfEmpty;
+use super::{Access, Definition, listing, near};
 use crate::ToolOutput;
-use crate::backend::EntryKind;
 
 pub(super) const TOOL: Definition = Definition {
     name: "ls",
@@ -22,12 +22,15 @@ struct Arguments {
 
 async fn run(Arguments { path }: Arguments, call: Call) -> NodeResult<ToolOutput> {
     let view = call.view(path.as_deref()).await?;
-    let (found, mut rows) = (call.files.ls(&view.root).await.map_err(failure)?, Vec::new());
+    let found = near::or_similar(&call, &view.root, call.files.ls(&view.root).await).await?;
+    let mut rows = Vec::new();
     for entry in &found.items {
         if view.shows_entry(&call.files, entry).await {
-            rows.push(format!("{}{}", entry.path, if entry.kind == EntryKind::Directory { "/" } else { "" }));
+            rows.push(listing::name(entry));
         }
     }
-    let text = listing::render(rows, found.partial, call.limits().output_bytes, "The folder is empty.");
+    let if_empty =
+        IfEmpty { of_all: "The folder is empty.", of_part: "Nothing in the folder can be listed." };
+    let text = listing::render(&call, &view, &found, rows, if_empty).await;
     call.reply(text)
 }

@@ -8,7 +8,10 @@ mod glob;
 mod grep;
 mod listing;
 mod ls;
+mod near;
 mod read_file;
+mod screen;
+mod seen;
 mod write_file;
 
 use std::sync::Arc;
@@ -20,6 +23,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::call::Call;
+pub(super) use self::seen::{SEEN, note_targets};
 use super::permissions::Access;
 use super::private::PrivatePaths;
 use super::{FileLimits, PermissionMode, Settings};

@@ -3,10 +3,11 @@ use graph_core::NodeResult;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::call::{Call, failure};
-use super::{Access, Definition};
-use crate::ToolOutput;
-use crate::backend::{Page, Position, VirtualPath, Window};
+use super::call::Call;
+use super::{Access, Definition, near, seen};
+use crate::backend::BackendErrorKind::{NotText, TooLarge};
+use crate::backend::{BackendResult, Files, Page, Position, VirtualPath, Window};
+use crate::{ToolError, ToolOutput};
 
 pub(super) const TOOL: Definition = Definition {
     name: "read_file",
@@ -36,25 +37,36 @@ struct Arguments {
 
 async fn run(arguments: Arguments, call: Call) -> NodeResult<ToolOutput> {
     let path = call.admit(Access::ReadFile, &arguments.file_path).await?;
-    if let Some(image) = image(&path, &call).await? {
-        return Ok(call.reply(format!("The image {path}:"))?.with_block(image));
-    }
     let size = |number: i64| usize::try_from(number.max(0)).unwrap_or(usize::MAX);
     let start =
         Position { line: arguments.offset.map_or(0, size), byte: arguments.byte_offset.map_or(0, size) };
     let window = Window::lines(0, arguments.limit.map_or(call.limits().read_lines, size))
         .starting_at(start)
         .with_max_bytes(call.limits().output_bytes);
-    let page = call.files.read(&path, window).await.map_err(failure)?;
-    call.reply(render(&page, start))
+    let seen = seen::reading(&call, &path, start == Position::default()).await?;
+    let read = match image(&path, &call.files, call.limits().image_bytes).await {
+        Ok(None) => call.files.read(&path, window).await.map(|page| (render(&page, start), None)),
+        image => image.map(|image| (format!("The image {path}:"), image)),
+    };
+    let output = match read {
+        // The model has seen all that it can of this file. Otherwise it could never delete one that has changed.
+        Err(error) if matches!(error.kind(), NotText | TooLarge) => {
+            call.reply(format!("Error: {error}"))?.with_error_code(ToolError::TOOL_ERROR)
+        }
+        read => {
+            let (text, image) = near::or_similar(&call, &path, read).await?;
+            image.into_iter().fold(call.reply(text)?, ToolOutput::with_block)
+        }
+    };
+    Ok(output.with_update(seen))
 }
 
-async fn image(path: &VirtualPath, call: &Call) -> NodeResult<Option<Image>> {
+async fn image(path: &VirtualPath, files: &Files, max_bytes: u64) -> BackendResult<Option<Image>> {
     let extension = path.name().rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
     if !matches!(extension.as_deref(), Some("png" | "jpg" | "jpeg" | "gif" | "webp")) {
         return Ok(None);
     }
-    let bytes = call.files.download(path, call.limits().image_bytes).await.map_err(failure)?;
+    let bytes = files.download(path, max_bytes).await?;
     Ok(crate::tool::image(&bytes))
 }
 

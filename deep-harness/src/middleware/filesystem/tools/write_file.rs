@@ -3,8 +3,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::call::{Call, failure};
+use super::seen::{Change, is_watched};
 use super::{Access, Definition};
 use crate::ToolOutput;
+use crate::backend::{BackendErrorKind, MAX_FILE_BYTES};
 
 const DESCRIPTION: &str = "Create a text file, or replace all of an existing one. Missing folders are created. To \
 change only a part of a file, edit it instead.";
@@ -26,6 +28,23 @@ struct Arguments {
 
 async fn run(Arguments { file_path, content }: Arguments, call: Call) -> NodeResult<ToolOutput> {
     let path = call.admit(Access::WriteFile, &file_path).await?;
-    call.files.write(&path, &content).await.map_err(failure)?;
-    call.reply(format!("Wrote {path}"))
+    if !is_watched(&call, &path)? {
+        call.files.write(&path, &content).await.map_err(failure)?;
+        return call.reply(format!("Wrote {path}"));
+    }
+    let change = Change::begin(&call, &path).await?;
+    let before = change.before.clone().map_err(failure)?;
+    if change.is_stale()? {
+        // A call that runs again after a crash finds its own text there.
+        let now = call.files.read_text(&path, MAX_FILE_BYTES).await;
+        if !now.is_ok_and(|now| now == content || now.replace("\r\n", "\n") == content) {
+            return Err(change.refusal());
+        }
+    }
+    match call.files.write_if(&path, &content, &before).await {
+        Err(error) if error.kind() == BackendErrorKind::Conflict => return Err(change.refusal()),
+        written => written.map_err(failure)?,
+    }
+    let seen = change.finish(true).await?;
+    Ok(call.reply(format!("Wrote {path}"))?.with_update(seen))
 }
