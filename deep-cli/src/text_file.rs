@@ -9,8 +9,12 @@ pub(crate) fn read(source: impl Read, max_mib: u64) -> io::Result<String> {
     if source.take(max_bytes + 1).read_to_end(&mut bytes)? as u64 > max_bytes {
         return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {max_mib} MiB")));
     }
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if is_malformed || text.contains('\0') {
+    decode(&bytes)
+}
+
+pub(crate) fn decode(bytes: &[u8]) -> io::Result<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
         return Err(io::Error::new(ErrorKind::InvalidData, "it is in an unknown encoding; save it as UTF-8"));
     }
     Ok(text.into_owned())

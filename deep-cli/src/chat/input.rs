@@ -241,8 +241,9 @@ fn editor() -> rustyline::Result<Editor<SlashCompleter, FileHistory>> {
 }
 
 fn read_piped() -> io::Result<Typed> {
-    let Some(line) = io::stdin().lock().lines().next().transpose()? else { return Ok(Typed::End) };
-    Ok(Typed::Line(line.trim_start_matches('\u{feff}').to_owned()))
+    let Some(line) = io::stdin().lock().split(b'\n').next().transpose()? else { return Ok(Typed::End) };
+    let line = crate::text_file::decode(&line)?;
+    Ok(Typed::Line(line.strip_suffix('\r').unwrap_or(&line).to_owned()))
 }
 
 fn unreadable(error: impl std::fmt::Display) -> Failure {

@@ -69,10 +69,10 @@ fn a_prompt_on_stdin_is_the_same_in_every_form() {
 
 #[test]
 fn agent_toml_names_another_encoding_and_a_key_in_another_case() {
+    exits(&user(&[("agent.toml", b"base_prompt = 'br\xe8ve'")]), 2, RUN)
+        .complains(&["agent.toml", "save it as UTF-8"]);
     let unmarked = &in_utf16("base_prompt = 'a'")[0][2..];
-    for form in [b"base_prompt = 'br\xe8ve'", unmarked] {
-        exits(&user(&[("agent.toml", form)]), 2, RUN).complains(&["agent.toml", "save it as UTF-8"]);
-    }
+    exits(&user(&[("agent.toml", unmarked)]), 2, RUN).complains(&["agent.toml", "line 1"]);
     exits(&user(&[("agent.toml", b"System_Prompt = 'a'")]), 2, RUN)
         .complains(&["line 1", "the nearest is `system_prompt`"]);
 }
@@ -94,9 +94,9 @@ fn env_warns_once_of_a_name_in_another_case() {
 }
 
 #[test]
-fn a_skill_is_the_same_in_utf8_and_with_keys_in_any_case() {
+fn a_skill_is_the_same_in_every_form_and_with_keys_in_any_case() {
     let capitals = SKILL.replace("name", "NAME").replace("description", "Description");
-    for form in in_utf8(SKILL).into_iter().chain([capitals.into_bytes()]) {
+    for form in in_every_form(SKILL).chain([capitals.into_bytes()]) {
         let user = User::new([calls([("use_skill", json!({ "name": "茶" }))]), say("Done.")]);
         let user = with_files(user, &[("agent.toml", KNOWLEDGE.as_bytes()), (SKILL_FILE, &form)]);
         assert!(!exits(&user, 0, RUN).stderr.contains("* skill"), "{form:?}");
@@ -107,8 +107,8 @@ fn a_skill_is_the_same_in_utf8_and_with_keys_in_any_case() {
 }
 
 #[test]
-fn memory_is_the_same_in_utf8() {
-    for form in in_utf8("Thé, 不加糖.\n") {
+fn memory_is_the_same_in_every_form() {
+    for form in in_every_form("Thé, 不加糖.\n") {
         let user = user(&[("agent.toml", KNOWLEDGE.as_bytes()), ("记忆/AGENTS.md", &form)]);
         exits(&user, 0, RUN);
         assert_in_order(&user.sent()[0], &["\"/记忆/AGENTS.md\">\nThé, 不加糖.\n</memory>"]);
@@ -116,12 +116,10 @@ fn memory_is_the_same_in_utf8() {
 }
 
 #[test]
-fn a_skill_or_memory_in_utf16_is_skipped_with_the_cause() {
+fn a_skill_or_memory_in_latin1_is_skipped_with_the_cause() {
     for file in [SKILL_FILE, "记忆/AGENTS.md"] {
-        for form in in_utf16(SKILL) {
-            let user = user(&[("agent.toml", KNOWLEDGE.as_bytes()), (file, &form)]);
-            assert_in_order(&exits(&user, 0, RUN).stderr, &["skipped", file, "not UTF-8", "UTF-16"]);
-        }
+        let user = user(&[("agent.toml", KNOWLEDGE.as_bytes()), (file, b"Th\xe9")]);
+        assert_in_order(&exits(&user, 0, RUN).stderr, &["skipped", file, "not UTF-8"]);
     }
 }
 

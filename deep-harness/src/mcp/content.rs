@@ -46,9 +46,10 @@ fn parts(result: CallToolResult) -> (String, Vec<Image>) {
                 ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
                     let is_text =
                         mime_type.is_some_and(|kind| kind.starts_with("text/") || kind.ends_with("json"));
-                    match is_text.then(|| String::from_utf8(decode(&blob)?).ok()).flatten() {
-                        Some(text) => format!("[{uri}]\n{text}"),
-                        None => binary(&uri, &blob),
+                    let bytes = is_text.then(|| decode(&blob)).flatten();
+                    match bytes.as_deref().map(|bytes| encoding_rs::UTF_8.decode(bytes)) {
+                        Some((text, _, false)) => format!("[{uri}]\n{text}"),
+                        _ => binary(&uri, &blob),
                     }
                 }
                 _ => continue,

@@ -8,7 +8,7 @@ use super::McpSettings;
 
 pub(super) fn servers(file: &[u8]) -> Result<BTreeMap<String, McpSettings>, String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(file);
-    if is_malformed || text.contains('\0') {
+    if is_malformed {
         return Err("it is in an unknown encoding; save it as UTF-8".into());
     }
     let mut root: Value = serde_json::from_str(&text).map_err(|error| format!("it is not JSON: {error}"))?;

@@ -39,7 +39,7 @@ impl Document {
 
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         ensure!(
-            !malformed && !text.contains('\0'),
+            !malformed,
             "{name} is binary, or text in another encoding than UTF-8; save it as UTF-8 Markdown or plain text"
         );
         let document = Self::parse(&text);

@@ -15,7 +15,7 @@ pub(super) struct FrontMatter {
 
 /// The front matter's text, and the body. Only the first closing fence ends the front matter.
 pub(super) fn split(file: &str) -> Result<(&str, &str), &'static str> {
-    let mut lines = file.trim_start_matches('\u{feff}').trim_start().split_inclusive('\n');
+    let mut lines = file.trim_start().split_inclusive('\n');
     let is_fence = |line: &str| line.trim_end() == "---";
     if !lines.next().is_some_and(is_fence) {
         return Err("it has no front matter; start it with `name` and `description` between two `---` lines");
