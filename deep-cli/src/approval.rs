@@ -17,11 +17,11 @@ pub(crate) fn parse_decisions(json: &str) -> Result<Vec<Decision>> {
 }
 
 /// What a thread waits for, in call order.
-pub(crate) struct Pending(Vec<(InterruptId, ApprovalRequest)>);
+pub(crate) struct Pending(Vec<(Interrupt, ApprovalRequest)>);
 
 impl Pending {
     pub(crate) fn new(questions: &[Interrupt]) -> Result<Self> {
-        let requests = questions.iter().map(|asked| Ok((asked.id.clone(), asked.question()?)));
+        let requests = questions.iter().map(|asked| Ok((asked.clone(), asked.question()?)));
         requests.collect::<Result<_>>().map(Self)
     }
 
@@ -38,6 +38,7 @@ impl Pending {
     /// Prints the requests as JSON on stdout, and for people on stderr.
     pub(crate) fn print(&self) -> Result<()> {
         let all = self.all();
+        self.0.iter().filter_map(|(asked, _)| asked.changed.as_ref()).for_each(terminal::note);
         terminal::note("Waiting for approval:");
         for (number, (action, review)) in (1..).zip(all.action_requests.iter().zip(&all.review_configs)) {
             let (arguments, choices) = (exact_json(&action.args), joined(&review.allowed_decisions));
@@ -71,8 +72,8 @@ impl Pending {
             )));
         }
         let mut decisions = decisions.into_iter();
-        let share = |(id, request): &(InterruptId, ApprovalRequest)| {
-            (id.clone(), decisions.by_ref().take(request.action_requests.len()).collect())
+        let share = |(asked, request): &(Interrupt, ApprovalRequest)| {
+            (asked.id.clone(), decisions.by_ref().take(request.action_requests.len()).collect())
         };
         Ok(self.0.iter().map(share).collect())
     }

@@ -9,6 +9,7 @@
 //! | `12.0:review` | the namespace of the graph `review`, run by that task |
 //! | `12.0:review/3` | a checkpoint of that graph |
 //! | `12.0:review/3.1#0` | the first question of a task in it |
+//! | `12.0:review/3.1#0~1` | that question, once it has changed |
 
 use std::borrow::Cow;
 use std::fmt::{self, Write as _};
@@ -85,7 +86,7 @@ text_id! {
     TaskId
 }
 text_id! {
-    /// One question, unique in its thread. It stays the same until the question is answered.
+    /// One question, unique in its thread. It stays the same for as long as the question does.
     InterruptId
 }
 text_id! {
@@ -114,6 +115,22 @@ impl InterruptId {
     /// The task that asked, and the question's key there.
     pub(crate) fn split(&self) -> Option<(TaskId, &str)> {
         self.0.split_once('#').map(|(task, key)| (task.into(), key))
+    }
+
+    /// The id under which the question was first asked.
+    pub(crate) fn first(&self) -> Self {
+        self.changes().0.into()
+    }
+
+    /// The id for the question's next change.
+    pub(crate) fn next(&self) -> Self {
+        let (first, changes) = self.changes();
+        format!("{first}~{}", changes.saturating_add(1)).into()
+    }
+
+    fn changes(&self) -> (&str, u64) {
+        let changed = self.0.rsplit_once('~').and_then(|(first, count)| Some((first, count.parse().ok()?)));
+        changed.unwrap_or((&self.0, 0))
     }
 
     pub(crate) fn is_well_formed(id: &str) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use graph_core::storage::async_trait;
 use graph_core::store::{Expect, Item, Listing, RESERVED, Search};
-use graph_core::{Error, ErrorKind, Result, Store};
+use graph_core::{Error, ErrorKind, Result, Store, ThreadId};
 use serde_json::Value;
 
 pub(crate) struct Fenced(pub Arc<dyn Store>);
@@ -38,6 +38,14 @@ impl Store for Fenced {
 
     async fn search(&self, search: Search) -> Result<Vec<Item>> {
         self.open(search.prefixes().0)?.search(search).await
+    }
+
+    async fn keep(&self, thread: &ThreadId, items: &[Item]) -> Result<bool> {
+        self.0.keep(thread, items).await
+    }
+
+    async fn kept(&self, versions: &[u64]) -> Result<Vec<Item>> {
+        self.0.kept(versions).await
     }
 
     async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>> {

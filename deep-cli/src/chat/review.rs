@@ -39,6 +39,7 @@ impl Chat<'_> {
         let total: usize = requests.iter().map(|request| request.action_requests.len()).sum();
         let (mut answers, mut number) = (Vec::new(), 0);
         for (question, request) in questions.iter().zip(&requests) {
+            question.changed.iter().for_each(terminal::note);
             let (mut decisions, mut drafts) = (Vec::new(), Drafts::new());
             for (action, review) in request.action_requests.iter().zip(&request.review_configs) {
                 number += 1;

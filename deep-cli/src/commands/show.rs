@@ -60,9 +60,12 @@ impl Report {
         let mut questions = Vec::new();
         for asked in interrupts {
             let question: Value = asked.question()?;
-            questions.push(
-                json!({ "id": asked.id, "source": asked.source, "node": asked.node, "question": question }),
-            );
+            let mut shown =
+                json!({ "id": asked.id, "source": asked.source, "node": asked.node, "question": question });
+            if let Some(changed) = &asked.changed {
+                shown["changed"] = json!(changed);
+            }
+            questions.push(shown);
         }
         Ok(json!({
             "thread": self.thread.id,
@@ -107,8 +110,10 @@ impl Report {
             format!("{node} -> {channel}: {}", brief(&value.to_string(), 200))
         };
         section("Pending writes", state.pending.iter().map(write).collect());
-        let questions =
-            interrupts.iter().map(|asked| Ok(format!("{}: {}", asked.id, exact_json(&asked.question()?))));
+        let questions = interrupts.iter().map(|asked| {
+            let changed = asked.changed.as_ref().map(|changed| format!("\n{changed}")).unwrap_or_default();
+            Ok(format!("{}: {}{changed}", asked.id, exact_json(&asked.question()?)))
+        });
         section("Questions", questions.collect::<Result<_>>()?);
         section("Failures", failures.iter().map(|task| format!("{}: {}", task.node, task.error)).collect());
         Ok(lines.join("\n"))

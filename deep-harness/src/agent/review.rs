@@ -151,8 +151,8 @@ pub(super) async fn review(
     Ok(if answered.is_empty() { update } else { update.write(&MESSAGES, answered) })
 }
 
-/// The question is keyed by what it asks. If a hook or a rule comes out differently on the resume, it is a new
-/// question, and a decision is never applied to a call that the person did not see.
+/// If a hook or a rule comes out differently on the resume, the question has changed and the engine asks it again,
+/// so a decision is never applied to a call that the person did not see.
 fn ask<'a>(
     parts: &Parts,
     reviews: impl Iterator<Item = &'a Review>,
@@ -168,7 +168,10 @@ fn ask<'a>(
     let key = xxhash_rust::xxh3::xxh3_64(calls.collect::<String>().as_bytes());
     // A replay's tools may be stand-ins, and its answers were accepted when they were given.
     let asker = (!context.is_replaying()).then_some(parts);
-    let context = context.scoped(&format!("{QUESTION_SCOPE}{key:016x}"));
+    // Format 1 keyed the question by its calls.
+    let keyed = context.scoped(&format!("{QUESTION_SCOPE}{key:016x}"));
+    let context =
+        if keyed.was_asked_before() { keyed } else { context.scoped(&format!("{QUESTION_SCOPE}calls")) };
     Ok(context.interrupt_checked(&request, |response| check(&request, response, asker))?.decisions)
 }
 

@@ -51,7 +51,8 @@ async fn an_approved_run_has_the_same_question_texts_and_digests() {
     let agent = Agent::builder(model.clone()).tool(tool).interrupt_on("t").response_format(format);
     let thread = agent.checkpointer(Memory::new()).build().unwrap().thread("t");
     let question = thread.run(Agent::input("go")).await.unwrap().interrupts.remove(0);
-    assert_eq!(question.id.to_string(), "3.0#approval-b415be7b0e97c9a1:0");
+    assert_eq!(question.id.to_string(), "3.0#approval-calls:0");
+    assert!(serde_json::to_string(&question).unwrap().contains(r#""args":{"a":"2","z":"1"}"#));
 
     let state = thread.answer(ApprovalRequest::of(&question).unwrap().approve_all()).await.unwrap().state;
     assert_eq!(texts(&state), [r#"{"a":6,"z":5}"#]);

@@ -1,5 +1,6 @@
 //! The checkpointer that keeps everything in the process.
 
+mod kept;
 mod relay;
 mod store;
 
@@ -145,6 +146,10 @@ impl Checkpointer for Memory {
         }))
     }
 
+    fn as_store(&self) -> Option<&dyn graph_core::Store> {
+        Some(self)
+    }
+
     async fn compact(&self) -> Result<u64> {
         let _no_commits = self.0.commits.write();
         let mut needed = rules::NeededShapes::default();
@@ -255,7 +260,12 @@ impl Claim for MemoryClaim {
                 shapes.entry(shape.digest.clone()).or_insert(shape);
             }
         }
+        let erases = batch.erase;
         thread.apply(batch);
+        drop(thread);
+        if erases {
+            self.data.items.write().kept.remove_thread(&self.thread);
+        }
         Ok(())
     }
 }

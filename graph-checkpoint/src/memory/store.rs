@@ -10,11 +10,16 @@ use parking_lot::RwLockReadGuard;
 use serde_json::Value;
 
 use super::Memory;
+use super::kept::Kept;
 use crate::rules;
+
+/// An item's namespace and key.
+pub(super) type Place = (Vec<String>, String);
 
 #[derive(Default)]
 pub(super) struct Items {
-    by_place: BTreeMap<(Vec<String>, String), Item>,
+    by_place: BTreeMap<Place, Item>,
+    pub kept: Kept,
     last_version: u64,
 }
 
@@ -30,6 +35,8 @@ impl Items {
             let mut item = Item::new(namespace, key, value, self.last_version);
             item.created_ms = old.map_or(item.created_ms, |old| old.created_ms);
             self.by_place.insert(place, item);
+        } else {
+            self.kept.remove_item(&place);
         }
         true
     }
@@ -50,7 +57,7 @@ impl Items {
     }
 }
 
-fn place(namespace: &[&str], key: &str) -> (Vec<String>, String) {
+fn place(namespace: &[&str], key: &str) -> Place {
     (namespace.iter().map(|&label| label.to_owned()).collect(), key.to_owned())
 }
 
@@ -85,6 +92,23 @@ impl Store for Memory {
 
     async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>> {
         listing.select(self.items().under(listing.prefix()).map(|item| Ok(item.namespace.clone())))
+    }
+
+    async fn keep(&self, thread: &ThreadId, read: &[Item]) -> Result<bool> {
+        let items = &mut *self.0.items.write();
+        for item in read {
+            let place = (item.namespace.clone(), item.key.clone());
+            // Else it has been deleted since it was read.
+            if items.by_place.get(&place).is_some_and(|now| now.created_ms == item.created_ms) {
+                items.kept.add(thread, place, item);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn kept(&self, versions: &[u64]) -> Result<Vec<Item>> {
+        let items = self.items();
+        Ok(versions.iter().filter_map(|version| items.kept.get(*version).cloned()).collect())
     }
 }
 

@@ -8,6 +8,7 @@ mod builder;
 mod connect;
 mod fault;
 mod fence;
+mod kept;
 mod line;
 mod link;
 mod presence;
@@ -196,6 +197,10 @@ impl Checkpointer for Postgres {
     async fn merge_metadata(&self, thread: &ThreadId, metadata: Metadata) -> Result<Option<ThreadRecord>> {
         let exists = self.0.write(Write::labels(thread, metadata)?).await?;
         if exists { self.thread(thread).await } else { Ok(None) }
+    }
+
+    fn as_store(&self) -> Option<&dyn graph_core::Store> {
+        Some(self)
     }
 
     async fn compact(&self) -> Result<u64> {

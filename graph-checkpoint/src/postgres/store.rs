@@ -7,7 +7,7 @@ use std::iter;
 
 use graph_core::storage::async_trait;
 use graph_core::store::{Expect, Item, Listing, Search};
-use graph_core::{Result, Store};
+use graph_core::{Result, Store, ThreadId};
 use serde_json::Value;
 use tokio_postgres::Row;
 
@@ -117,6 +117,17 @@ impl Store for Postgres {
         let (first, last) = places_under(labels);
         let fetch = |limit| self.0.query(ITEMS, params![first.clone(), last.clone(), bytes(key), limit]);
         self.select(fetch, |rows| search.select(rows.map(item))).await
+    }
+
+    async fn keep(&self, thread: &ThreadId, items: &[Item]) -> Result<bool> {
+        if self.0.check_writable().is_err() {
+            return Ok(false);
+        }
+        self.keep_items(thread, items).await.map(|()| true)
+    }
+
+    async fn kept(&self, versions: &[u64]) -> Result<Vec<Item>> {
+        self.kept_items(versions).await
     }
 
     async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>> {

@@ -8,6 +8,7 @@ mod builder;
 mod connect;
 mod fault;
 mod handoff;
+mod kept;
 mod log;
 mod owner;
 mod page;
@@ -142,6 +143,10 @@ impl Checkpointer for Sqlite {
             rows::put_thread(database, &record).map(|()| Some(record))
         });
         merged.await
+    }
+
+    fn as_store(&self) -> Option<&dyn graph_core::Store> {
+        Some(self)
     }
 
     async fn compact(&self) -> Result<u64> {

@@ -2,16 +2,16 @@
 
 use graph_core::storage::async_trait;
 use graph_core::store::{Expect, Item, Listing, Search};
-use graph_core::{Result, Store};
+use graph_core::{Result, Store, ThreadId};
 use rusqlite::{Connection, OptionalExtension as _, Row};
 use serde_json::Value;
 
 use super::fault::Fault;
-use super::{Sqlite, statements as sql};
+use super::{Sqlite, kept, statements as sql};
 use crate::rules;
 use crate::stored::{self, join, split};
 
-fn checksum(place: (&str, &str), created: i64, updated: i64, json: &str) -> u32 {
+pub(super) fn checksum(place: (&str, &str), created: i64, updated: i64, json: &str) -> u32 {
     stored::checksum(&[place.0, place.1, &format!("{created} {updated}"), json])
 }
 
@@ -43,11 +43,15 @@ fn write(
     match json {
         Some(json) => {
             let now = database.prepare_cached(sql::NOW)?.query_row([], |row| row.get(0))?;
+            old.map_or(Ok(()), |(version, _)| kept::before_replacing(database, version))?;
             let created = old.map_or(now, |(_, created)| created);
             let sum = checksum(place, created, now, json);
             sql::execute(database, sql::PUT_ITEM, (place.0, place.1, created, now, sum, json))?
         }
-        None => sql::execute(database, sql::DELETE_ITEM, place)?,
+        None => {
+            kept::before_deleting(database, place)?;
+            sql::execute(database, sql::DELETE_ITEM, place)?
+        }
     };
     Ok(true)
 }
@@ -77,6 +81,18 @@ impl Store for Sqlite {
             search.select(reader.prepare(sql::ITEMS)?.query_and_then((join(labels), key), item)?)
         });
         found.await
+    }
+
+    async fn keep(&self, thread: &ThreadId, items: &[Item]) -> Result<bool> {
+        if self.0.owner.is_none() {
+            // It was opened read-only.
+            return Ok(false);
+        }
+        self.keep_items(thread, items).await.map(|()| true)
+    }
+
+    async fn kept(&self, versions: &[u64]) -> Result<Vec<Item>> {
+        self.kept_items(versions.to_vec()).await
     }
 
     async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>> {

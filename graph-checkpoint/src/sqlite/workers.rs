@@ -26,7 +26,7 @@ pub(super) struct Workers {
     /// As the user gave it, for messages.
     path: PathBuf,
     /// `None` if read-only.
-    owner: Option<OwnerId>,
+    pub owner: Option<OwnerId>,
     next_epoch: AtomicI64,
     requests: Sender<Request>,
     reads: Sender<Read>,

@@ -20,6 +20,7 @@ checks![
     a_stale_version_changes_nothing,
     concurrent_edits_all_land,
     a_value_that_would_not_load_is_refused,
+    what_was_read_is_kept_until_its_item_is_deleted,
 ];
 
 async fn require(store: &Subject) -> Result<Item, Flaw> {
@@ -186,4 +187,25 @@ async fn a_value_that_would_not_load_is_refused(store: Subject) -> Verdict {
     let deep = (0..200).fold(json!(1), |inner, _| Value::Array(vec![inner]));
     fails("a value nested 200 deep", store.put(&["n"], "k", deep).await, ErrorKind::Encode)?;
     same("items", store.search(Search::all()).await?, [])
+}
+
+async fn what_was_read_is_kept_until_its_item_is_deleted(store: Subject) -> Verdict {
+    let (thread, mut read) = ("t".into(), Vec::new());
+    for value in 0..3 {
+        store.put(&["n"], "k", json!(value)).await?;
+        read.push(require(&store).await?);
+        if value == 0 {
+            same("it keeps items (implement `keep` and `kept`)", store.keep(&thread, &read).await?, true)?;
+        }
+    }
+    // The second was replaced before it was kept, and the third is current.
+    store.keep(&thread, &read).await?;
+    let versions: Vec<_> = read.iter().map(|item| item.version).collect();
+    let mut kept = store.kept(&versions).await?;
+    kept.sort_by_key(|item| item.value.as_u64());
+    same("kept items", &kept, &read)?;
+    store.delete(&["n"], "k").await?;
+    same("kept items after a delete", store.kept(&versions).await?, [])?;
+    store.keep(&thread, &read).await?;
+    same("items that were deleted before they were kept", store.kept(&versions).await?, [])
 }

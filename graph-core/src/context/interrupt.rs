@@ -1,9 +1,14 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::Context;
 use crate::codec::{self, Json};
+use crate::replay::excerpt;
 use crate::{Error, ErrorKind, InterruptId, Namespace, NodeResult, Result, Text};
+
+/// A run fails each time that one question has lost this many answers by changing.
+const MAX_LOST_ANSWERS: u32 = 3;
 
 /// A question that a paused task waits on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,12 +22,53 @@ pub struct Interrupt {
     /// The node that asked.
     pub node: Text,
     question: Json,
+    /// If it takes the place of a question that has changed: how, in a sentence for whoever answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed: Option<Text>,
+    /// How many answers were given to its earlier forms.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    lost_answers: u32,
+    /// Whether it was answered, and its task then failed. A resume tries that answer again, unless it brings another.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_answered: bool,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl Interrupt {
     /// The question, as the type that it was asked in or as a `serde_json::Value`.
     pub fn question<Q: DeserializeOwned>(&self) -> Result<Q> {
         codec::decode(&self.question)
+    }
+
+    pub(super) fn with_answered(&self, is_answered: bool) -> Self {
+        Self { is_answered, ..self.clone() }
+    }
+
+    /// Makes it a new question, and says why the run should fail if this keeps happening.
+    fn ask_again(&mut self, change: &str, had_answer: bool) -> Option<String> {
+        self.id = self.id.next();
+        self.changed = Some(format!("This is asked again because it has changed: {change}.").into());
+        self.lost_answers = self.lost_answers.saturating_add(had_answer.into());
+        (had_answer && self.lost_answers.is_multiple_of(MAX_LOST_ANSWERS)).then(|| {
+            format!(
+                "question `{}` has changed after each of {} answers, so none counts ({change}); if it holds a time, \
+                 a random id or the order of a `HashSet`, make that inside `Context::record`, and answer it again",
+                self.id, self.lost_answers
+            )
+        })
+    }
+
+    /// How `now` differs from this question, if it does.
+    fn change_to(&self, now: &RawValue) -> Option<String> {
+        if self.question.get() == now.get() {
+            return None;
+        }
+        let (before, now) = (codec::canonical(&self.question), codec::canonical(now));
+        (before != now)
+            .then(|| format!("it was {} and is now {}", excerpt(&before, &now), excerpt(&now, &before)))
     }
 }
 
@@ -37,8 +83,11 @@ impl Context {
     /// pass it on with `?`.
     ///
     /// Once answered, the node starts again from its first line, and its questions get their answers in
-    /// order. Put work that must not be repeated in [`once`](Context::once). An answer that is not an `A`
-    /// fails the run with [`ErrorKind::InvalidAnswer`] and leaves the question pending.
+    /// order. Put work that must not be repeated in [`once`](Context::once). An answer that is not an `A`, or
+    /// has a key that `A` ignores, fails the run with [`ErrorKind::InvalidAnswer`] and leaves the question pending.
+    ///
+    /// An answer counts only for the question that was asked. One that has [changed](Interrupt::changed) is asked
+    /// again under a new id, so take a time or a random id for it from [`record`](Context::record).
     ///
     /// ```
     /// # use std::sync::Arc;
@@ -53,6 +102,14 @@ impl Context {
         self.interrupt_checked(question, |_| Ok(()))
     }
 
+    /// Whether an earlier run asked the question that comes next in this scope. Code that moves a question to
+    /// another scope can so go on asking it in the old one where a thread has paused there.
+    pub fn was_asked_before(&self) -> bool {
+        let occurrence = self.task.log().occurrences_of(&format!("#{}", self.prefix()));
+        let id = InterruptId::new(&self.task.id(), &format!("{}{occurrence}", self.prefix()));
+        self.task.lane.session.question(&id).is_some()
+    }
+
     /// As [`interrupt`](Context::interrupt), but an answer must also pass `check`.
     pub fn interrupt_checked<A: DeserializeOwned>(
         &self,
@@ -61,33 +118,56 @@ impl Context {
     ) -> NodeResult<A> {
         let occurrence = self.task.log().occurrence(&format!("#{}", self.prefix()));
         let key = format!("{}{occurrence}", self.prefix());
-        let id = InterruptId::new(&self.task.id(), &key);
-        let answer = self.task.lane.session.answer(&id).map(|json| {
-            let answer = codec::decode(json)?;
-            check(&answer).map(|()| answer)
+        let (id, question) = (InterruptId::new(&self.task.id(), &key), codec::encode_one_way(&question)?);
+        let known = self.task.lane.session.question(&id);
+        let (earlier, answer) =
+            known.map_or((None, None), |known| (known.asked.as_ref(), known.answer.as_deref()));
+        let change = earlier.and_then(|earlier| {
+            let lost_read = || "an item that was read from the store before it has been deleted".to_owned();
+            earlier.change_to(&question).or_else(|| self.task.log().has_lost_read.then(lost_read))
         });
-        let rejection = match answer {
-            Some(Ok(answer)) => {
-                let mut log = self.task.log();
-                log.has_asked = true;
-                log.used.push(format!("#{key}"));
-                return Ok(answer);
-            }
-            Some(Err(why)) => Some(format!("the answer to `{id}` was not accepted: {why}; answer it again")),
-            None => None,
-        };
-        let question = codec::encode_one_way(&question)?;
-        let mut log = self.task.log();
-        log.asked.push(Interrupt {
-            id,
+        let mut asked = Interrupt {
+            id: earlier.map_or(id, |earlier| earlier.id.clone()),
             source: self.namespace().clone(),
             node: self.node().into(),
             question,
-        });
+            changed: earlier.and_then(|earlier| earlier.changed.clone()),
+            lost_answers: earlier.map_or(0, |earlier| earlier.lost_answers),
+            is_answered: false,
+        };
+        let rejection = match (change, answer) {
+            (Some(change), answer) => asked.ask_again(&change, answer.is_some()),
+            (None, None) => None,
+            (None, Some(answer)) => {
+                match decode_whole(answer).and_then(|answer| check(&answer).map(|()| answer)) {
+                    Ok(answer) => {
+                        let mut log = self.task.log();
+                        log.has_asked = true;
+                        log.used.push(format!("#{key}"));
+                        return Ok(answer);
+                    }
+                    Err(why) => {
+                        Some(format!("the answer to `{}` was not accepted: {why}; answer it again", asked.id))
+                    }
+                }
+            }
+        };
+        let mut log = self.task.log();
+        log.asked.push(asked);
         (log.has_asked, log.suspended) = (true, true);
-        match rejection {
-            Some(why) => Err(Error::new(ErrorKind::InvalidAnswer, &*log.rejection.insert(why)).into()),
-            None => Err(Error::suspended().into()),
-        }
+        let rejection = rejection.map(|why| Error::new(ErrorKind::InvalidAnswer, why));
+        Err(rejection.inspect(|error| log.reject(error)).unwrap_or_else(Error::suspended).into())
+    }
+}
+
+/// A misspelt key would otherwise be taken for one that was left out.
+fn decode_whole<A: DeserializeOwned>(answer: &RawValue) -> NodeResult<A> {
+    let mut ignored = None;
+    let mut json = serde_json::Deserializer::from_str(answer.get());
+    let decoded =
+        serde_ignored::deserialize(&mut json, |path| _ = ignored.get_or_insert_with(|| path.to_string()));
+    match (decoded.map_err(codec::misfit::<A>)?, ignored) {
+        (_, Some(key)) => Err(format!("a `{}` has no `{key}`", std::any::type_name::<A>()).into()),
+        (answer, None) => Ok(answer),
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::{Context, Effect, Work};
 use crate::ids::escape;
@@ -100,23 +100,27 @@ impl Context {
     where
         T: Serialize + DeserializeOwned,
     {
-        let counted = format!("{}{}", self.prefix(), escape(&effect.name));
-        let is_there = match &self.task.lane.session.settings.replayer {
-            Some(replayer) => {
-                let next = self.task.log().count(&counted, 0);
-                replayer.tape(&self.task)?.has(&format!("{counted}:{next}"))
-            }
-            None => value.is_some(),
-        };
+        let is_there =
+            if self.is_replaying() { self.is_next_in_journal(&effect.name)? } else { value.is_some() };
         if !is_there {
             // Counted all the same, or a later one would be taken for it.
-            self.task.log().occurrence(&counted);
+            self.task.log().occurrence(&format!("{}{}", self.prefix(), escape(&effect.name)));
             return Ok(None);
         }
         Ok(self.journalled(effect, Saved::ForReplay, |_| async { Ok(value) }).await?)
     }
 
-    pub(super) async fn journalled<T, Fut>(
+    /// Whether the record, or an earlier attempt, has an entry for the next work of this name.
+    pub(super) fn is_next_in_journal(&self, name: &str) -> Result<bool> {
+        let counted = format!("{}{}", self.prefix(), escape(name));
+        let key = format!("{counted}:{}", self.task.log().occurrences_of(&counted));
+        Ok(match &self.task.lane.session.settings.replayer {
+            Some(replayer) => replayer.tape(&self.task)?.has(&key),
+            None => self.task.log().kept.contains_key(&key),
+        })
+    }
+
+    async fn journalled<T, Fut>(
         &self,
         Effect { name, request, is_exact, traits }: Effect<'_>,
         saved: Saved,
@@ -129,28 +133,25 @@ impl Context {
         let (task, session, request) = (&self.task, &self.task.lane.session, request?);
         let blame = |error: Error| error.during(format_args!("journal entry `{name}`"));
         let counted = format!("{}{}", self.prefix(), escape(&name));
-        let occurrence = task.log().occurrence(&counted);
-        let mut work = Work::new(task, format!("{counted}:{occurrence}"), request, traits);
+        let mut work = Work::next(task, &counted, request, traits);
         if let Some(replayer) = &session.settings.replayer {
             let recorded = Box::pin(replayer.result_of(task, &work)).await;
-            let recorded = recorded.inspect_err(|_| task.log().retract(&counted, occurrence))?;
-            return Ok(codec::decode(&recorded).map_err(blame)?);
+            let recorded = recorded.inspect_err(|_| work.retract())?;
+            return Ok(codec::load(&recorded).map_err(blame)?);
         }
         if let Some(known) = self.recall(&work.key, &work.request, saved, is_exact).map_err(blame)? {
-            return Ok(codec::decode(&known.result).map_err(blame)?);
+            return Ok(codec::load(&known.result).map_err(blame)?);
         }
 
         let identity = format!("{:x} {} {}", session.nonce, task.id(), work.key);
+        let key = IdempotencyKey(xxh3_128_with_seed(identity.as_bytes(), task.lane.all_keys()));
         work.inner = task.log().failed_tries.remove(&work.key).unwrap_or_default();
         work.start();
-        let result = task
-            .tallied(&mut work.inner, async { run(IdempotencyKey(xxh3_128(identity.as_bytes()))).await })
-            .await;
+        let result = task.tallied(&mut work.inner, async { run(key).await }).await;
         work.end(result.as_ref().err().map(|error| &**error));
         let value = result.inspect_err(|_| {
-            let mut log = task.log();
-            log.retract(&counted, occurrence);
-            log.failed_tries.insert(work.key.clone(), std::mem::take(&mut work.inner));
+            work.retract();
+            task.log().failed_tries.insert(work.key.clone(), std::mem::take(&mut work.inner));
         })?;
         if saved != Saved::AtOnce && session.recorder.is_none() {
             return Ok(value);
@@ -180,7 +181,7 @@ impl Context {
         task.lane.note(task.round, notes).await
     }
 
-    fn recall(
+    pub(super) fn recall(
         &self,
         key: &str,
         request: &Option<String>,

@@ -1,5 +1,6 @@
 //! What a node can do besides reading the state and returning an update.
 
+mod awaited;
 mod effect;
 mod interrupt;
 mod journal;

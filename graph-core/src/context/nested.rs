@@ -61,8 +61,9 @@ impl Context {
         input: C::Update,
     ) -> impl Future<Output = NodeResult<C>> + Send + use<C> {
         let (context, namespace, child) = (self.clone(), self.child_namespace(name), Child::from(graph));
+        let graphs_ended = self.task.log().count_ended_graphs(0);
         async move {
-            let input = ChildInput { writes: input.into().writes, ..ChildInput::default() };
+            let input = ChildInput { writes: input.into().writes, graphs_ended, ..ChildInput::default() };
             Ok(owned(run_child(&context, namespace, child, input).await?.into_output(&context)?)?)
         }
     }
@@ -77,6 +78,7 @@ impl Context {
         sharing: Sharing<S>,
     ) -> impl Future<Output = NodeResult<(C, Update<S>)>> + Send + use<S, C> {
         let (context, namespace, child) = (self.clone(), self.child_namespace(name), Child::from(graph));
+        let graphs_ended = self.task.log().count_ended_graphs(0);
         async move {
             let state: StateRef = context.own_state(sharing.state)?;
             let (reads, gives) =
@@ -85,12 +87,18 @@ impl Context {
                 &context,
                 namespace,
                 child,
-                ChildInput { writes: input.into().writes, reads, gives },
+                ChildInput { writes: input.into().writes, reads, gives, graphs_ended },
             )
             .await?;
             let writes = end.take_writes(&context)?;
             Ok((owned(end.into_output(&context)?)?, writes.into()))
         }
+    }
+
+    /// Whether a graph that this task ran has failed in the step that was given an answer. If the task fails too,
+    /// that question can be answered again. If it finishes, the answer has come to nothing.
+    pub fn has_failed_on_answer(&self) -> bool {
+        self.task.log().asked.iter().any(|asked| asked.is_answered)
     }
 
     pub(crate) fn child_namespace(&self, name: &str) -> Namespace {

@@ -9,6 +9,7 @@ use std::thread::{self, ThreadId};
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::store::Reads;
 use crate::command::RawCommand;
 use crate::event::TaskInfo;
 use crate::graph::PlanNode;
@@ -59,11 +60,17 @@ pub(crate) struct TaskLog {
     pub recorded: Vec<JournalEntry>,
     /// The keys of the journal entries and, behind a `#`, the answers that this attempt has used.
     pub used: Vec<String>,
+    /// What it has read from the store and not saved yet.
+    pub reads: Reads,
+    /// Set once an item that an earlier attempt had read is found deleted.
+    pub has_lost_read: bool,
+    /// What the task waited for when an earlier run left it, at any depth.
+    pub awaited: Vec<Interrupt>,
     pub asked: Vec<Interrupt>,
     pub has_asked: bool,
     pub suspended: bool,
-    /// Why an answer was not accepted.
-    pub rejection: Option<String>,
+    /// Why an answer was not accepted, or cannot be delivered. The task fails with it.
+    pub rejection: Option<Error>,
     /// A nested graph's command for this task's graph.
     pub handoff: Option<RawCommand>,
     occurrences: HashMap<String, u32>,
@@ -81,6 +88,10 @@ impl TaskLog {
         self.count(what, 1)
     }
 
+    pub(super) fn occurrences_of(&self, what: &str) -> u32 {
+        self.occurrences.get(what).copied().unwrap_or(0)
+    }
+
     /// Adds occurrences, and gives the number before them.
     pub(crate) fn count(&mut self, what: &str, more: u32) -> u32 {
         for tally in self.open_tallies() {
@@ -91,11 +102,19 @@ impl TaskLog {
         std::mem::replace(count, count.saturating_add(more))
     }
 
+    /// Adds to the number of its nested graphs that have ended, and gives the number before.
+    pub(crate) fn count_ended_graphs(&mut self, more: u32) -> u32 {
+        self.count("#/ended", more)
+    }
+
+    pub(crate) fn reject(&mut self, error: &Error) {
+        self.rejection = Some(Error::new(error.kind(), error.message()));
+    }
+
     fn open_tallies(&mut self) -> impl Iterator<Item = &mut Tally> {
         self.tallies.iter_mut().filter(|(on, _)| *on == thread::current().id()).map(|(_, tally)| tally)
     }
 
-    /// Takes back an occurrence that came to nothing, so that the next try stands in its place.
     pub(super) fn retract(&mut self, what: &str, occurrence: u32) {
         if let Some(count) =
             self.occurrences.get_mut(what).filter(|count| **count == occurrence.saturating_add(1))
@@ -124,8 +143,14 @@ impl TaskLog {
     }
 
     pub(crate) fn has_reached_question(&self, key: &str) -> bool {
-        let (prefix, occurrence) = key.split_at(key.rfind(':').map_or(0, |colon| colon + 1));
+        let (prefix, occurrence) = split_scope(key);
         self.has_counted(&format!("#{prefix}"), occurrence)
+    }
+
+    pub(super) fn has_reached_graph(&self, label: &str) -> bool {
+        let (name, key) = label.split_once(':').unwrap_or((label, "0"));
+        let (prefix, occurrence) = split_scope(key);
+        self.has_counted(&format!("/{prefix}{name}"), occurrence)
     }
 
     fn has_counted(&self, what: &str, occurrence: &str) -> bool {
@@ -152,6 +177,10 @@ impl TaskLog {
     fn is_stopped(&self) -> bool {
         self.suspended || self.rejection.is_some() || self.handoff.is_some()
     }
+}
+
+fn split_scope(key: &str) -> (&str, &str) {
+    key.split_at(key.rfind(':').map_or(0, |colon| colon + 1))
 }
 
 /// Lends a tally to the task's log for one poll, and takes it back even if that panics.
@@ -259,6 +288,10 @@ impl Task {
         self.peek(|log| log.has_asked)
     }
 
+    pub(crate) fn is_awaiting(&self) -> bool {
+        self.peek(|log| !log.awaited.is_empty())
+    }
+
     pub(crate) fn ensure_running(&self) -> Result<()> {
         if self.peek(TaskLog::is_stopped) { Err(Error::suspended()) } else { Ok(()) }
     }
@@ -270,8 +303,8 @@ impl Task {
     /// Prepares another attempt. What the failed one recorded is dropped: it may be why it failed.
     pub(crate) fn start_over(&self) {
         let log = &mut *self.log();
-        let kept = std::mem::take(&mut log.kept);
-        *log = TaskLog { kept, attempts_failed: log.attempts_failed + 1, ..TaskLog::default() };
+        let (kept, awaited) = (std::mem::take(&mut log.kept), self.still_awaited(log));
+        *log = TaskLog { kept, awaited, attempts_failed: log.attempts_failed + 1, ..TaskLog::default() };
         self.ids_given.store(0, Ordering::Relaxed);
     }
 

@@ -6,7 +6,7 @@ use super::Task;
 use super::effect::Traits;
 use crate::codec::Json;
 use crate::record::{Ending, JournalEntry, Tally};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
 
 /// A try that does not succeed leaves an entry too, even if it is dropped: the task may go on, and a replay must
 /// then go the same way.
@@ -21,8 +21,31 @@ pub(crate) struct Work<'a> {
 }
 
 impl<'a> Work<'a> {
-    pub(crate) fn new(task: &'a Task, key: String, request: Option<String>, traits: Traits<'a>) -> Self {
+    fn new(task: &'a Task, key: String, request: Option<String>, traits: Traits<'a>) -> Self {
         Self { task, key, request, traits, inner: Tally::new(), started: None }
+    }
+
+    /// The next occurrence of `counted`, which is a scope and a name.
+    pub(super) fn next(task: &'a Task, counted: &str, request: Option<String>, traits: Traits<'a>) -> Self {
+        let occurrence = task.log().occurrence(counted);
+        Self::new(task, format!("{counted}:{occurrence}"), request, traits)
+    }
+
+    /// Takes back an occurrence that came to nothing, so that the next try stands in its place.
+    pub(super) fn retract(&self) {
+        if let Some((counted, Ok(occurrence))) =
+            self.key.rsplit_once(':').map(|(name, at)| (name, at.parse()))
+        {
+            self.task.log().retract(counted, occurrence);
+        }
+    }
+
+    /// One try of work that uses no context.
+    pub(super) async fn attempt<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.start();
+        let result = work.await;
+        self.end(result.as_ref().err());
+        result.inspect_err(|_| self.retract())
     }
 
     /// The run of the nested graph with this label.

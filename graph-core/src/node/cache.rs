@@ -78,7 +78,8 @@ impl Policy {
                         None => run(call).await,
                     };
                 }
-                let hit = results.get(key);
+                // A task that has asked must come to its answer.
+                let hit = results.get(key).filter(|_| !call.context.task.is_awaiting());
                 if call.context.thread_id().is_some() {
                     Box::pin(record_hit(&call.context, key, hit.as_ref())).await?;
                 }

@@ -21,7 +21,7 @@ impl<S: State> Node<S> {
                     Some(payload) => (payload.take::<C::Update>()?.into().writes, None),
                     None => (Writes::default(), Some((state, Shared::All))),
                 };
-                let input = ChildInput { writes, reads, gives: Some(Shared::All) };
+                let input = ChildInput { writes, reads, gives: Some(Shared::All), graphs_ended: 0 };
                 let name = context.task.node().name.clone();
                 run_child(&context, context.child_namespace(&name), nested, input)
                     .await?

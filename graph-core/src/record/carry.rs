@@ -2,13 +2,13 @@
 //!
 //! Ids rest on the checkpoint, so its tasks, questions and nested graphs all get new ones.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures::future::BoxFuture;
 
 use super::format::{Note, NoteEvent};
 use super::transplant::Copier;
-use super::{Progress, Reader, Recorder, TaskProgress};
+use super::{Progress, Question, Questions, Reader, Recorder, TaskProgress};
 use crate::ids::Nesting;
 use crate::storage::Batch;
 use crate::{CheckpointId, ErrorKind, Interrupt, InterruptId, Namespace, Result, TaskId};
@@ -22,30 +22,49 @@ pub(crate) async fn carry_over(
 ) -> Result<()> {
     let (root, reader, run) = (Namespace::root(), recorder.reader(), recorder.run_number());
     let nested = reader.namespaces().await?;
-    let mut carrier = Carrier { reader, nested: &nested, run, batch, moved: HashMap::new() };
-    let answers = std::mem::take(&mut progress.answers);
+    let mut carrier = Carrier::new(reader, &nested, run, batch);
+    let questions = std::mem::take(&mut progress.questions);
     let end = carrier.step(progress, &root, &root, round).await?;
-
-    let answers: BTreeMap<_, _> =
-        answers.into_iter().filter_map(|(id, answer)| Some((carrier.renamed(&id)?.0, answer))).collect();
-    if !answers.is_empty() {
-        batch.entries.push((root, Note { round, run, event: NoteEvent::Answers(answers) }.to_entry(end)?));
-    }
-    Ok(())
+    carrier.questions(questions, round, end)
 }
 
-struct Carrier<'a> {
+pub(super) struct Carrier<'a> {
     reader: Reader<'a>,
     nested: &'a [Namespace],
+    /// The nested graphs that do not move with their task.
+    pub left: HashSet<Namespace>,
     run: Option<u64>,
-    batch: &'a mut Batch,
+    pub batch: &'a mut Batch,
     /// By an unfinished task's old id, its new one and its graph's new namespace.
     moved: HashMap<TaskId, (TaskId, Namespace)>,
 }
 
-impl Carrier<'_> {
+impl<'a> Carrier<'a> {
+    pub(super) fn new(
+        reader: Reader<'a>,
+        nested: &'a [Namespace],
+        run: Option<u64>,
+        batch: &'a mut Batch,
+    ) -> Self {
+        Self { reader, nested, left: HashSet::new(), run, batch, moved: HashMap::new() }
+    }
+
+    /// Adds the questions of the tasks that have moved, as the entry `seq` of the root graph.
+    pub(super) fn questions(self, questions: Questions, round: u64, seq: u64) -> Result<()> {
+        let moved = questions.0.into_iter().filter_map(|(id, Question { asked, answer })| {
+            let asked = asked.and_then(|asked| self.asked_anew(asked));
+            Some((self.renamed(&id)?.0, Question { asked, answer }))
+        });
+        let moved = Questions(moved.collect());
+        if !moved.0.is_empty() {
+            let note = Note { round, run: self.run, event: NoteEvent::Carried(moved) };
+            self.batch.entries.push((Namespace::root(), note.to_entry(seq)?));
+        }
+        Ok(())
+    }
+
     /// Moves a step of the graph `from` behind the checkpoint `round` of `to`. Gives the next free entry number.
-    fn step<'b>(
+    pub(super) fn step<'b>(
         &'b mut self,
         mut progress: Progress,
         from: &'b Namespace,
@@ -56,6 +75,7 @@ impl Carrier<'_> {
             let graphs: Vec<_> = (self.nested.iter())
                 .filter_map(|inner| Some((inner, inner.split()?)))
                 .filter(|(_, (outer, level))| outer == from && level.round == progress.round)
+                .filter(|(inner, _)| !self.left.contains(*inner))
                 .map(|(inner, (_, level))| (inner, level))
                 .collect();
             // A task that a crash cut off may have nested graphs and no note.
@@ -94,15 +114,13 @@ impl Carrier<'_> {
     async fn graph(&mut self, from: &Namespace, to: &Namespace) -> Result<()> {
         let Some((mut head, _)) = self.reader.head(from).await? else { return Ok(()) };
         let progress = std::mem::take(&mut head.progress);
-        let preceded_by = match self.reader.header(&CheckpointId::new(from, 0)).await {
-            Ok(first) => first.preceded_by,
+        let first = match self.reader.header(&CheckpointId::new(from, 0)).await {
+            Ok(first) => Some(first),
             // Only a fork inside this graph would miss it.
-            Err(error) if error.kind() != ErrorKind::Storage => Vec::new(),
+            Err(error) if error.kind() != ErrorKind::Storage => None,
             Err(error) => return Err(error),
         };
-        let mut copier = Copier::apart(to, self.run, preceded_by);
-        copier.copy(&mut head)?;
-        self.batch.entries.append(&mut copier.batch.entries);
+        Copier::apart(to.clone(), self.run, first).copy(&mut head, self.batch)?;
         self.step(progress, from, to, head.id.seq).await.map(drop)
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::{self, Attempt, JournalEntry, TaskRecord};
 use super::pack::Packer;
+use super::questions::Questions;
 use crate::codec::Json;
 use crate::storage::{Entry, EntryKind};
 use crate::{CheckpointId, Error, ErrorKind, Interrupt, InterruptId, Result, Text};
@@ -90,6 +91,13 @@ pub(crate) struct Header {
     /// In a nested graph's first checkpoint: the journal entries and answers that its task had used by then.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub preceded_by: Vec<String>,
+    /// Beside `preceded_by`: how many of the task's other graphs had ended. Format 1 lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub graphs_ended: Option<u32>,
+    /// Goes into the idempotency keys of the step after it. A run that is lost unsaved leaves its entry numbers to
+    /// the next, so each input and edit sets this anew: to its own number, or if it may be lost, to its digest.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub keys: u64,
 }
 
 /// A checkpoint's values, as changes to its parent's or whole.
@@ -163,11 +171,11 @@ fn countable<'de, D: Deserializer<'de>, N: TryFrom<i64>>(deserializer: D) -> Res
     countable.ok_or_else(|| serde::de::Error::custom(format_args!("the count {number} is out of range")))
 }
 
-fn is_zero(version: &u32) -> bool {
-    *version == 0
+fn is_zero<N: Default + PartialEq>(number: &N) -> bool {
+    *number == N::default()
 }
 
-fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
+pub(super) fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
     Json::deserialize(deserializer).map(Some)
 }
 
@@ -222,6 +230,8 @@ pub(crate) enum NoteEvent {
     },
     /// Answers for any depth. Only the root graph has these.
     Answers(BTreeMap<InterruptId, Json>),
+    /// The questions and answers that came with a step from another checkpoint. Only the root graph has these.
+    Carried(Questions),
     /// The step starts over, in a round that this note opens.
     Restart,
 }

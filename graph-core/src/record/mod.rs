@@ -12,6 +12,7 @@ mod open_step;
 mod pack;
 mod path;
 mod progress;
+mod questions;
 mod reader;
 mod recorder;
 mod shapes;
@@ -27,6 +28,7 @@ pub(crate) use self::journal::{Attempt, Ending, JournalEntry, StepRecord, Tally,
 pub(crate) use self::open_step::OpenStep;
 pub(crate) use self::path::Link;
 pub(crate) use self::progress::{Progress, TaskProgress};
+pub(crate) use self::questions::{Question, Questions};
 pub(crate) use self::reader::{Loaded, Reader, read};
 pub use self::recorder::OnBusy;
 pub(crate) use self::recorder::{ClaimGuard, Recorder};

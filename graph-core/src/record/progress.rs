@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use super::format::{Note, NoteEvent, StoredWrite, damaged};
 use super::journal::{Attempt, JournalEntry, TaskRecord, TaskResult};
+use super::questions::Questions;
 use crate::codec::{self, Json};
 use crate::storage::Entry;
 use crate::{CheckpointId, Interrupt, InterruptId, Result};
@@ -11,7 +12,8 @@ use crate::{CheckpointId, Interrupt, InterruptId, Result};
 pub(crate) struct Progress {
     pub round: u64,
     pub tasks: BTreeMap<u32, TaskProgress>,
-    pub answers: BTreeMap<InterruptId, Json>,
+    /// Only the root graph's has answers.
+    pub questions: Questions,
 }
 
 #[derive(Clone, Default)]
@@ -53,8 +55,7 @@ impl Progress {
                 task.notes.push((seq, None));
             }
             NoteEvent::Stopped { task: index, asked, journal, error, attempt } => {
-                // A question that is asked again did not accept its answer.
-                asked.iter().for_each(|interrupt| drop(self.answers.remove(&interrupt.id)));
+                asked.iter().for_each(|asked| self.questions.ask(asked));
                 let task = self.tasks.entry(index).or_default();
                 if !journal.is_empty() {
                     let (asked, error) = (asked.clone(), error.clone());
@@ -76,9 +77,17 @@ impl Progress {
                 task.partial.insert(part, writes);
                 task.notes.push((seq, None));
             }
-            NoteEvent::Answers(answers) => self.answers.extend(answers),
+            NoteEvent::Answers(answers) => self.answer(answers),
+            NoteEvent::Carried(questions) => self.questions.0.extend(questions.0),
         }
         Ok(())
+    }
+
+    pub(crate) fn answer(&mut self, answers: BTreeMap<InterruptId, Json>) {
+        for asked in self.tasks.values_mut().flat_map(|task| &mut task.asked) {
+            asked.is_answered &= !answers.contains_key(&asked.id);
+        }
+        answers.into_iter().for_each(|(id, answer)| self.questions.answer(&id, answer));
     }
 
     /// Takes in what the checkpoint `id`, which ended the step, has kept of its notes.
@@ -100,10 +109,13 @@ impl Progress {
         }
     }
 
-    /// The unanswered questions, in task order.
+    /// The questions that take an answer, in task order.
     pub(crate) fn pending(&self) -> impl Iterator<Item = &Interrupt> {
-        let asked = self.tasks.values().flat_map(|task| &task.asked);
-        asked.filter(|interrupt| !self.answers.contains_key(&interrupt.id))
+        self.tasks.values().flat_map(|task| &task.asked).filter(|asked| self.is_pending(asked))
+    }
+
+    pub(crate) fn is_pending(&self, asked: &Interrupt) -> bool {
+        asked.is_answered || !self.questions.has_answer(&asked.id)
     }
 
     pub(crate) fn is_finished(&self, task: u32) -> bool {

@@ -22,7 +22,10 @@ pub(crate) fn shapes_of(entry: &Entry) -> serde_json::Result<Vec<Text>> {
                 journal.into_iter().chain(attempt.into_iter().flat_map(|attempt| attempt.journal)).collect()
             }
             NoteEvent::Once { entry, .. } => vec![entry],
-            NoteEvent::Partial { .. } | NoteEvent::Answers(_) | NoteEvent::Restart => Vec::new(),
+            NoteEvent::Partial { .. }
+            | NoteEvent::Answers(_)
+            | NoteEvent::Carried(_)
+            | NoteEvent::Restart => Vec::new(),
         };
         (None, journal)
     } else {

@@ -1,16 +1,15 @@
 //! Copying a checkpoint to the tip of a thread, so that a run goes on from there.
 //!
 //! For a checkpoint of a nested graph, each enclosing graph is put back at the step that ran it. That step
-//! keeps what did not depend on the nested graph: its other tasks' results, and the journal entries and
-//! answers that the enclosing task had used before.
+//! keeps what did not depend on the nested graph: all that its other tasks had done, the journal entries and
+//! answers that the enclosing task had used before, and the graphs that it ran before or beside this one.
 
-use std::collections::BTreeMap;
-
-use super::format::{Checkpoint, CheckpointSource, Delta, Header, Note, NoteEvent};
-use super::{Loaded, Progress, Reader};
+use super::carry::Carrier;
+use super::format::{Checkpoint, CheckpointSource, Delta, Header};
+use super::{Loaded, Progress, Questions, Reader, TaskProgress};
 use crate::ids::Nesting;
 use crate::storage::{Batch, now_ms};
-use crate::{CheckpointId, InterruptId, Namespace, Result, TaskId};
+use crate::{CheckpointId, Namespace, Result, TaskId};
 
 pub(crate) enum Destination {
     /// A branch of the same thread, whose root graph has this entry number free.
@@ -25,111 +24,115 @@ pub(crate) async fn transplant(
     destination: Destination,
     run: Option<u64>,
 ) -> Result<(Batch, Loaded)> {
-    let mut innermost = source.at(id).await?;
-    let (seq, shares_past) = match destination {
-        Destination::Branch(seq) => (seq, true),
-        Destination::NewThread => (0, false),
-    };
-    let root = Namespace::root();
-    let mut copier =
-        Copier { batch: Batch::default(), to: root.clone(), seq, shares_past, run, preceded_by: Vec::new() };
-    let (mut from, mut given, mut kept) = (root.clone(), BTreeMap::new(), BTreeMap::new());
+    let (mut innermost, mut from, mut batch) = (source.at(id).await?, Namespace::root(), Batch::default());
+    let mut copier = Copier::apart(Namespace::root(), run, None);
+    if let Destination::Branch(seq) = destination {
+        (copier.seq, copier.shares_past) = (seq, true);
+    }
+    let nested = if id.namespace.is_root() { Vec::new() } else { source.namespaces().await? };
+    let (mut carrier, mut questions) = (Carrier::new(source, &nested, run, &mut batch), Questions::default());
     let mut root_slot = None;
 
     for level in id.namespace.levels() {
-        let round = copier.seq;
-        copier.copy(&mut source.opening(&from, level.round).await?)?;
+        let (round, inner) = (copier.seq, from.child(level));
+        copier.copy(&mut source.opening(&from, level.round).await?, carrier.batch)?;
         let mut progress = source.progress(&from, level.round).await?;
-        given.append(&mut progress.answers);
-
-        let inner = from.child(level);
-        let preceded_by = source.header(&CheckpointId::new(&inner, 0)).await?.preceded_by;
-        copier.copy_progress(progress, round, level.task, &preceded_by)?;
-        let (old, new) =
-            (TaskId::new(&from, level.round, level.task), TaskId::new(&copier.to, round, level.task));
-        for key in preceded_by.iter().filter_map(|key| key.strip_prefix('#')) {
-            kept.extend(
-                given.remove(&InterruptId::new(&old, key)).map(|json| (InterruptId::new(&new, key), json)),
-            );
+        if from.is_root() {
+            questions = std::mem::take(&mut progress.questions);
         }
-        root_slot.get_or_insert((round, copier.seq));
+
+        let first = source.header(&CheckpointId::new(&inner, 0)).await?;
+        let enclosing = TaskId::new(&from, level.round, level.task);
+        put_back(&mut progress, level.task, &first);
+        questions.0.retain(|id, _| {
+            id.split()
+                .is_none_or(|(task, key)| task != enclosing || first.preceded_by.contains(&format!("#{key}")))
+        });
+        for other in nested.iter().filter(|other| other.task().as_ref() == Some(&enclosing)) {
+            if *other == inner || may_follow(source, other, &inner, &first).await? {
+                carrier.left.insert(other.clone());
+            }
+        }
+        let end = carrier.step(progress, &from, &copier.to, round).await?;
+        root_slot.get_or_insert((round, end));
 
         from = inner;
-        copier.to = copier.to.child(Nesting { round, ..level });
-        (copier.seq, copier.shares_past, copier.preceded_by) = (0, false, preceded_by);
+        copier = Copier::apart(copier.to.child(Nesting { round, ..level }), run, Some(first));
     }
-    if let Some((round, seq)) = root_slot.filter(|_| !kept.is_empty()) {
-        copier
-            .batch
-            .entries
-            .push((root, Note { round, run, event: NoteEvent::Answers(kept) }.to_entry(seq)?));
+    copier.copy(&mut innermost, carrier.batch)?;
+    if let Some((round, seq)) = root_slot {
+        carrier.questions(questions, round, seq)?;
     }
-    copier.copy(&mut innermost)?;
-    Ok((copier.batch, innermost))
+    Ok((batch, innermost))
+}
+
+/// Takes the task `enclosing` back to where it started the graph whose first checkpoint is `first`. No task waits
+/// or has failed until it has run again.
+fn put_back(progress: &mut Progress, enclosing: u32, first: &Header) {
+    for (index, task) in &mut progress.tasks {
+        (task.asked, task.error) = (Vec::new(), None);
+        if *index == enclosing {
+            let mut journal = std::mem::take(&mut task.journal);
+            journal.retain(|entry| first.preceded_by.contains(&entry.key));
+            *task = TaskProgress { journal, ..TaskProgress::default() };
+        }
+    }
+}
+
+/// Whether a task may have started `other` on the outcome of its `graph`, whose first checkpoint is `first`.
+async fn may_follow(
+    source: Reader<'_>,
+    other: &Namespace,
+    graph: &Namespace,
+    first: &Header,
+) -> Result<bool> {
+    let other = source.header(&CheckpointId::new(other, 0)).await?;
+    Ok(match other.graphs_ended.zip(first.graphs_ended) {
+        Some((theirs, ours)) => theirs > ours,
+        None => source.newest(graph).await?.is_none_or(|last| other.time >= last.time_ms),
+    })
 }
 
 pub(super) struct Copier {
-    pub batch: Batch,
     to: Namespace,
     seq: u64,
     /// Whether the copy can name the original as its parent, and so needs no values of its own.
     shares_past: bool,
     run: Option<u64>,
-    preceded_by: Vec<String>,
+    /// The first checkpoint of the nested graph that is copied, which says what came before it in its task.
+    first: Option<Header>,
 }
 
 impl Copier {
-    /// For the first checkpoint of a new nested graph.
-    pub(super) fn apart(to: &Namespace, run: Option<u64>, preceded_by: Vec<String>) -> Self {
-        Self { batch: Batch::default(), to: to.clone(), seq: 0, shares_past: false, run, preceded_by }
+    /// For the first checkpoint of a new graph instance.
+    pub(super) fn apart(to: Namespace, run: Option<u64>, first: Option<Header>) -> Self {
+        Self { to, seq: 0, shares_past: false, run, first }
     }
 
-    /// Adds a copy of the checkpoint, and makes `loaded` stand for it.
-    pub(super) fn copy(&mut self, loaded: &mut Loaded) -> Result<()> {
+    /// Adds a copy of the checkpoint to `batch`, and makes `loaded` stand for it.
+    pub(super) fn copy(&mut self, loaded: &mut Loaded, batch: &mut Batch) -> Result<()> {
         let (delta, parent, depth): (Delta, _, _) = if self.shares_past {
             (Delta::default(), Some(loaded.id.seq), loaded.header.depth + 1)
         } else {
             (loaded.rebuilt.to_snapshot()?, None, 0)
         };
+        let (preceded_by, graphs_ended) =
+            self.first.take().map(|first| (first.preceded_by, first.graphs_ended)).unwrap_or_default();
         let header = Header {
             step: loaded.header.step + 1,
             source: CheckpointSource::Fork,
             run: self.run,
             time: now_ms(),
             depth,
-            preceded_by: std::mem::take(&mut self.preceded_by),
+            preceded_by,
+            graphs_ended,
+            keys: self.seq,
             ..loaded.header.clone()
         };
         let entry = Checkpoint { header: &header, delta: &delta, journal: &[] }.to_entry(self.seq, parent)?;
-        self.batch.entries.push((self.to.clone(), entry));
+        batch.entries.push((self.to.clone(), entry));
         (loaded.id, loaded.parent) = (CheckpointId::new(&self.to, self.seq), parent);
         (loaded.header, loaded.progress) = (header, Progress::new(self.seq));
-        self.seq += 1;
-        Ok(())
-    }
-
-    fn copy_progress(
-        &mut self,
-        progress: Progress,
-        round: u64,
-        enclosing: u32,
-        preceded_by: &[String],
-    ) -> Result<()> {
-        for (task, done) in progress.tasks {
-            let mut journal = done.journal;
-            let event = match done.result {
-                _ if task == enclosing => {
-                    journal.retain(|entry| preceded_by.contains(&entry.key));
-                    NoteEvent::Stopped { task, asked: Vec::new(), journal, error: None, attempt: None }
-                }
-                Some((writes, routes)) => NoteEvent::Finished { task, writes, routes, journal, copied: true },
-                None => continue,
-            };
-            self.batch
-                .entries
-                .push((self.to.clone(), Note { round, run: self.run, event }.to_entry(self.seq)?));
-            self.seq += 1;
-        }
         Ok(())
     }
 }

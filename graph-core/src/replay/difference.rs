@@ -19,7 +19,7 @@ const WIDTH: usize = 160;
 pub enum DifferenceKind {
     /// A model request, a tool call, other journalled work or a nested graph's input is changed, new or left out.
     Request,
-    /// A question is new or left out.
+    /// A question is changed, new or left out.
     Question,
     /// A channel gets another change.
     Write,
@@ -27,6 +27,8 @@ pub enum DifferenceKind {
     Route,
     /// A task fails that finished, or the other way round; or a checkpoint no longer fits the graph.
     Failure,
+    /// Nothing differs, but this step could not be checked: it read an item that the store no longer has.
+    Unchecked,
 }
 
 /// The first place where today's code does not do what the record says. It displays with the lines that changed.
@@ -113,7 +115,7 @@ fn changed<'a>(ours: &[&'a str], theirs: &[&str]) -> Vec<(usize, &'a str)> {
 }
 
 /// A long line is cut to the part where it starts to differ from `other`.
-fn excerpt(line: &str, other: &str) -> String {
+pub(crate) fn excerpt(line: &str, other: &str) -> String {
     let same = line.chars().zip(other.chars()).take_while(|(a, b)| a == b).count();
     let skipped = if same > WIDTH / 2 { same - WIDTH / 4 } else { 0 };
     let mut rest = line.chars().skip(skipped);

@@ -1,7 +1,7 @@
 //! Running today's code against a thread's record, to find the first place where it does something else.
 //!
-//! Each recorded step runs again. Journalled work, answers and the store's replies come from the record, so nothing
-//! outside is touched and the thread is only read. Input and edits are taken as they were saved.
+//! Each recorded step runs again. Journalled work and answers come from the record, and the store gives the items as
+//! they were read, so nothing is written. Input and edits are taken as they were saved.
 //!
 //! ```
 //! # use graph_core::*;
@@ -23,7 +23,6 @@ mod survey;
 mod tape;
 
 use std::any::Any;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -31,12 +30,12 @@ use futures::future::BoxFuture;
 
 pub(crate) use self::cached::{record_hit, recorded_hit};
 pub use self::describe::{Describe, Description, Mismatch};
-pub(crate) use self::difference::Spot;
 pub use self::difference::{Difference, DifferenceKind};
+pub(crate) use self::difference::{Spot, excerpt};
 pub(crate) use self::survey::descriptions;
 pub(crate) use self::tape::{Halt, Replayer, Tape};
 use crate::error::contained;
-use crate::record::{Link, Reader};
+use crate::record::{Link, Questions, Reader};
 use crate::run::{Driver, Lane, Session, Settings};
 use crate::state::owned;
 use crate::{CheckpointId, Error, ErrorKind, Graph, Namespace, Result, State, ThreadId};
@@ -54,7 +53,8 @@ pub struct Replay<S> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Replayed<S> {
-    /// `None` if today's code did all that the record says, and nothing else.
+    /// `None` if today's code did all that the record says, and nothing else. Where nothing differs but a step
+    /// could not be checked, it names that step, as [`Unchecked`](DifferenceKind::Unchecked).
     pub difference: Option<Difference>,
     /// The graph's output as today's code made it, where the replay ended.
     pub state: S,
@@ -129,27 +129,30 @@ impl<S: State> Replay<S> {
             }
             return Err(reader.nothing_in(&root));
         }
-        let mut answers = BTreeMap::new();
+        let mut questions = Questions::default();
         for link in &path {
-            answers.append(&mut link.progress()?.answers);
+            questions.0.extend(link.progress()?.questions.0);
         }
         let nesting = store.namespaces(&thread).await?.iter().filter_map(Namespace::task).collect();
-        let (tapes, steps, results) = Default::default();
+        let (tapes, unchecked, steps, results) = Default::default();
         let first_id =
             store.thread(&thread).await?.and_then(|record| record.first_id).unwrap_or(thread.clone());
-        let replayer = Arc::new(Replayer { store, thread, first_id, nesting, tapes, steps, results });
+        let replayer =
+            Arc::new(Replayer { store, thread, first_id, nesting, tapes, unchecked, steps, results });
 
         settings.replayer = Some(replayer.clone());
         let session = Session::new(settings, None);
         let _tell_tasks = session.ended.clone().drop_guard();
-        session.answers.get_or_init(|| answers);
+        session.questions.get_or_init(|| questions);
         let mut driver = Driver::new(Lane::outermost(session, graph.plan.clone(), root, 0));
         let (is_done, difference) = match driver.replay_root(&replayer, &path).await {
             Ok(is_done) => (is_done, None),
-            Err(Halt::RecordEnds) => (false, None),
+            Err(Halt::RecordEnds | Halt::Unchecked) => (false, None),
             Err(Halt::Differs(difference)) => (false, Some(*difference)),
             Err(Halt::Fault(error)) => return Err(error),
         };
+        let difference =
+            difference.or_else(|| replayer.unchecked.get().map(|unchecked| (**unchecked).clone()));
         let [steps, results] =
             [&replayer.steps, &replayer.results].map(|count| count.load(Ordering::Relaxed));
         Ok(Replayed { difference, state: owned(driver.into_output()?)?, is_done, steps, results })

@@ -1,8 +1,8 @@
 //! Giving tasks their recorded results.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -25,6 +25,8 @@ pub(crate) struct Replayer {
     /// The tasks that ran a nested graph.
     pub nesting: HashSet<TaskId>,
     pub tapes: Mutex<HashMap<TaskId, Arc<Tape>>>,
+    /// The first step that could not be checked.
+    pub unchecked: OnceLock<Box<Difference>>,
     pub steps: AtomicU64,
     pub results: AtomicU64,
 }
@@ -34,6 +36,8 @@ pub(crate) enum Halt {
     Differs(Box<Difference>),
     /// The recorded run got no further either.
     RecordEnds,
+    /// The step cannot be run again. The replay goes on from the checkpoint after it, if there is one.
+    Unchecked,
     /// The record could not be read.
     Fault(Error),
 }
@@ -110,9 +114,11 @@ impl Tape {
             return Err(self.spot.differs(DifferenceKind::Request, mismatch));
         }
         let first = InterruptId::new(&task.id(), "");
-        for (id, answer) in task.lane.session.answers.get().into_iter().flat_map(|all| all.range(&first..)) {
+        for (id, question) in
+            task.lane.session.questions.get().into_iter().flat_map(|all| all.0.range(&first..))
+        {
             let Some(key) = id.as_str().strip_prefix(first.as_str()) else { break };
-            if !log.has_reached_question(key) {
+            if let Some(answer) = question.answer.as_ref().filter(|_| !log.has_reached_question(key)) {
                 let what = format!("the question `{id}` has an answer in the record, but is no longer asked");
                 let mismatch = Mismatch::new(what).between_values(Some(answer), None);
                 return Err(self.spot.differs(DifferenceKind::Question, mismatch));
@@ -126,6 +132,14 @@ impl Replayer {
     /// Fails for a context that has outlived its task.
     pub(crate) fn tape(&self, task: &Task) -> Result<Arc<Tape>> {
         self.tapes.lock().get(&task.id()).cloned().ok_or_else(stopped)
+    }
+
+    /// Stops a task whose recorded read is of an item that is gone.
+    pub(crate) async fn cannot_check(&self, task: &Task) -> Error {
+        let Ok(tape) = self.tape(task) else { return stopped() };
+        let what = "the step cannot be checked, because an item that it read has been deleted or is in another store";
+        self.unchecked.get_or_init(|| tape.spot.differs(DifferenceKind::Unchecked, Mismatch::new(what)));
+        tape.halt(Halt::Unchecked).await
     }
 
     /// What the next try of the work came to.

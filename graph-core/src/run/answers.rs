@@ -24,7 +24,9 @@ pub(crate) fn address(
 ) -> Result<BTreeMap<InterruptId, Json>> {
     let pending: Vec<_> = progress.pending().collect();
     let ids = || listed(pending.iter().map(|question| &question.id));
-    let answers = match (answers, &pending[..]) {
+    // One that has an answer already takes a bare one only if no other waits.
+    let waiting: Vec<_> = pending.iter().copied().filter(|question| !question.is_answered).collect();
+    let answers = match (answers, if waiting.is_empty() { &pending[..] } else { &waiting[..] }) {
         (Answers::ById(answers), _) => answers,
         (Answers::Bare(answer), [only]) => vec![(only.id.clone(), answer)],
         (Answers::Bare(_), []) => {

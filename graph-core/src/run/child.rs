@@ -37,6 +37,8 @@ pub(crate) struct ChildInput {
     pub reads: Option<(StateRef, Shared)>,
     /// The channels whose writes go back to the parent.
     pub gives: Option<Shared>,
+    /// How many of the task's graphs had ended when this input was made.
+    pub graphs_ended: u32,
 }
 
 /// Which of the channels that both graphs have.
@@ -110,7 +112,12 @@ pub(crate) fn run_child(
             return Err(Error::new(ErrorKind::RecursionLimit, why));
         }
         let mut work = Work::nested(task, namespace.split().map_or("", |(_, level)| level.label));
-        let mut driver = Box::pin(open(task, namespace, child, input)).await?;
+        let mut driver = Box::pin(open(task, namespace, child, input)).await.inspect_err(|error| {
+            // What was saved of it does not fit, and a task that went on would drop that.
+            if task.resumed && error.kind() == ErrorKind::Incompatible {
+                task.log().reject(error);
+            }
+        })?;
         task.lane.open_step.lock().has_nested = true;
         work.start();
         let end = match &task.lane.session.settings.replayer {
@@ -122,6 +129,9 @@ pub(crate) fn run_child(
         let mut log = task.log();
         // The child may have used answers in an earlier run, which this one has not seen.
         log.has_asked |= task.resumed;
+        if !matches!(end, Ok(End::Paused)) {
+            log.count_ended_graphs(1);
+        }
         let handoff = match end {
             Ok(End::Done) => None,
             Ok(End::Handoff(command)) => Some(*command),
@@ -131,9 +141,12 @@ pub(crate) fn run_child(
                 return Err(Error::suspended());
             }
             Err(error) => {
+                let waits = !driver.unfinished.asked.is_empty();
                 log.asked.append(&mut driver.unfinished.asked);
-                if error.kind() == ErrorKind::InvalidAnswer {
-                    log.rejection = Some(error.message().to_owned());
+                if error.kind() == ErrorKind::InvalidAnswer
+                    || (waits && error.kind() == ErrorKind::Incompatible)
+                {
+                    log.reject(&error);
                 }
                 return Err(error);
             }
@@ -168,7 +181,7 @@ async fn open(task: &Task, namespace: Namespace, child: Child, input: ChildInput
         child.plan,
         namespace,
         store,
-        &task.lane.attached,
+        Some(&task.lane),
         seed,
         head.as_ref().map_or(0, |(_, end)| *end),
     );
@@ -179,7 +192,7 @@ async fn open(task: &Task, namespace: Namespace, child: Child, input: ChildInput
     };
 
     let outbox = driver.outbox.take().unwrap_or_default();
-    let ChildInput { mut writes, reads, gives } = input;
+    let ChildInput { mut writes, reads, gives, graphs_ended } = input;
     if let Some(gives) = gives {
         let channels = driver.lane.plan.schema.channels.iter();
         let parent = &task.lane.plan.schema;
@@ -199,7 +212,9 @@ async fn open(task: &Task, namespace: Namespace, child: Child, input: ChildInput
             driver.lane.plan.admit_input(&mut writes)?;
         }
         input.append(writes);
-        driver.trail.iter_mut().for_each(|trail| trail.preceded_by.clone_from(&task.log().used));
+        if let Some(trail) = &mut driver.trail {
+            (trail.preceded_by, trail.graphs_ended) = (task.log().used.clone(), Some(graphs_ended));
+        }
         driver.accept(input).await?;
     }
     Ok(driver)

@@ -102,8 +102,8 @@ impl<S: Send + 'static> Run<S> {
     }
 
     /// Keeps the run's checkpoints in memory and commits them together when it ends, pauses, fails or is
-    /// cancelled by a [`Cancel`]. A crash, or dropping the run, loses them, and the next run then
-    /// has its [idempotency keys](crate::IdempotencyKey), whatever its input.
+    /// cancelled by a [`Cancel`]. A crash, or dropping the run, loses them. A run with the same input and
+    /// [`id`](Run::id) then has the lost one's [idempotency keys](crate::IdempotencyKey), and any other has new ones.
     pub fn save_only_at_exit(mut self) -> Self {
         self.request.save_only_at_exit = true;
         self

@@ -57,6 +57,10 @@ impl Driver {
             ..Trail::default()
         };
         lane.resumed_incomplete.store(trail.needs_snapshot, Ordering::Relaxed);
+        // A step that was restarted is new work, as after an edit.
+        let is_restarted = loaded.header.keys != 0 && loaded.progress.round != loaded.id.seq;
+        lane.keys
+            .store(if is_restarted { loaded.progress.round } else { loaded.header.keys }, Ordering::Relaxed);
         let mut state = plan.initial.duplicate();
         for (name, value) in rebuilt.values {
             let (index, spec) = plan.schema.require_stored(&name)?;
@@ -124,9 +128,8 @@ impl Driver {
                 let node = lane.plan.node(planned.node);
                 let asked = saved.map_or(&[][..], |saved| &saved.asked);
                 let is_own = |question: &Interrupt| question.source == lane.namespace;
-                found.uses_answer |= asked
-                    .iter()
-                    .any(|question| is_own(question) && lane.session.answer(&question.id).is_some());
+                found.uses_answer |=
+                    asked.iter().any(|question| is_own(question) && lane.session.has_answer(&question.id));
                 let Some(child) = &node.child else {
                     // A nested graph's breakpoint leaves neither a question nor an error.
                     let at_breakpoint = asked.is_empty() && saved.is_some_and(|saved| saved.error.is_none());

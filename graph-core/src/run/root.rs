@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::driver::End;
-use super::start::{Start, open};
+use super::start::{Options, Start, open};
 use super::{Breakpoints, Driver, Outcome, Session, Settings};
 use crate::codec;
 use crate::error::contained;
@@ -77,12 +77,17 @@ impl Request {
         }
         let breakpoints = self.breakpoints.resolve(&self.plan)?;
         let cancel = self.cancel.take();
+        let options = Options {
+            is_admitted: self.is_admitted,
+            saves_only_at_exit: self.save_only_at_exit,
+            run_id: self.id.clone(),
+        };
         let claim = unless_cancelled(cancel.as_ref(), Box::pin(self.claim())).await?;
         let session = Session::new(self.settings, claim.as_ref().map(|claim| claim.0.clone()));
         let _tell_tasks = session.ended.clone().drop_guard();
 
         let running = async {
-            let mut driver = Box::pin(open(session.clone(), self.plan, start, self.is_admitted)).await?;
+            let mut driver = Box::pin(open(session.clone(), self.plan, start, options)).await?;
             driver.breakpoints = breakpoints;
             let end = driver.run().await?;
             driver.into_outcome(&end)

@@ -1,21 +1,18 @@
 //! What the tasks of a run share.
 
 use std::any::Any;
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use serde_json::value::RawValue;
 use tokio::sync::{OnceCell, mpsc};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
 
-use crate::codec::Json;
 use crate::event::{Event, EventKind, Modes};
 use crate::graph::{Attached, Plan};
-use crate::record::{Note, NoteEvent, OpenStep, Recorder};
+use crate::record::{Note, NoteEvent, OpenStep, Question, Questions, Recorder};
 use crate::replay::Replayer;
 use crate::storage::Batch;
 use crate::{EarlierRuns, InterruptId, Namespace, Result, Store, Text, ThreadId, Usage};
@@ -54,7 +51,7 @@ pub(crate) struct Session {
     /// Tells this thread from any other, even one of the same id in another database.
     pub nonce: u64,
     /// Ids are unique in a thread, so one map serves all depths and all steps.
-    pub answers: OnceLock<BTreeMap<InterruptId, Json>>,
+    pub questions: OnceLock<Questions>,
     pub started: Instant,
     pub earlier: OnceCell<EarlierRuns>,
     usage: Mutex<Usage>,
@@ -76,7 +73,7 @@ impl Session {
             recorder,
             ended,
             nonce,
-            answers: OnceLock::new(),
+            questions: OnceLock::new(),
             started: Instant::now(),
             earlier: OnceCell::new(),
             usage: Mutex::default(),
@@ -100,8 +97,12 @@ impl Session {
         self.settings.modes.intersects(modes)
     }
 
-    pub(crate) fn answer(&self, id: &InterruptId) -> Option<&RawValue> {
-        self.answers.get()?.get(id).map(|json| &**json)
+    pub(crate) fn question(&self, id: &InterruptId) -> Option<&Question> {
+        self.questions.get()?.get(id)
+    }
+
+    pub(crate) fn has_answer(&self, id: &InterruptId) -> bool {
+        self.questions.get().is_some_and(|questions| questions.has_answer(id))
     }
 
     pub(crate) fn update_usage<T>(&self, change: impl FnOnce(&mut Usage) -> T) -> T {
@@ -129,6 +130,9 @@ pub(crate) struct Lane {
     /// Set if the checkpoint that it was resumed from lacks a channel of the graph.
     pub resumed_incomplete: AtomicBool,
     pub open_step: Mutex<OpenStep>,
+    /// The `keys` of its last checkpoint, and those of the graphs around it in one number.
+    pub keys: AtomicU64,
+    outer_keys: u64,
     seed: u128,
     next_seq: AtomicU64,
 }
@@ -139,13 +143,15 @@ impl Lane {
         plan: Arc<Plan>,
         namespace: Namespace,
         store: Option<Arc<dyn Store>>,
-        inherited: &[(Namespace, Attached)],
+        outer: Option<&Self>,
         seed: u128,
         next_seq: u64,
     ) -> Arc<Self> {
         let own = plan.attached.iter().map(|value| (namespace.clone(), value.clone()));
         Arc::new(Self {
-            attached: inherited.iter().cloned().chain(own).collect(),
+            attached: outer.iter().flat_map(|outer| &outer.attached).cloned().chain(own).collect(),
+            keys: 0.into(),
+            outer_keys: outer.map_or(0, Self::all_keys),
             session,
             plan,
             namespace,
@@ -168,7 +174,15 @@ impl Lane {
         let owner = session.first_id().map_or_else(|| session.nonce.to_string(), |id| id.to_string());
         let seed = xxh3_128(format!("{namespace} {owner}").as_bytes());
         let store = session.settings.store.clone();
-        Self::new(session, plan, namespace, store, &[], seed, next_seq)
+        Self::new(session, plan, namespace, store, None, seed, next_seq)
+    }
+
+    /// What the idempotency keys of its running step rest on. It is 0 for all that format 1 stored.
+    pub(crate) fn all_keys(&self) -> u64 {
+        match (self.outer_keys, self.keys.load(Ordering::Relaxed)) {
+            (outer, 0) => outer,
+            (outer, own) => xxh3_64_with_seed(&own.to_le_bytes(), outer),
+        }
     }
 
     /// A number that is particular to `what` in one task. It rests on the step and not on entry numbers,

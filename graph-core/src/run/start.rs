@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::{Answers, Driver, Lane, Session, Steering, address};
+use crate::context::digest;
 use crate::graph::Plan;
 use crate::record::{Destination, Loaded, Note, NoteEvent, Progress, Reader, Recorder, transplant};
 use crate::state::Writes;
@@ -17,12 +20,19 @@ pub(crate) enum Start {
     Steer(Box<Steering>),
 }
 
+pub(super) struct Options {
+    /// Whether the `admit` hooks have seen the start.
+    pub is_admitted: bool,
+    pub saves_only_at_exit: bool,
+    pub run_id: Option<String>,
+}
+
 /// Everything that can refuse the run comes before its first commit.
 pub(super) async fn open(
     session: Arc<Session>,
     plan: Arc<Plan>,
     start: Start,
-    is_admitted: bool,
+    options: Options,
 ) -> Result<Driver> {
     let root = Namespace::root();
     let lane = |end| Lane::outermost(session.clone(), plan.clone(), Namespace::root(), end);
@@ -45,16 +55,18 @@ pub(super) async fn open(
                 driver.progress.iter_mut().for_each(Progress::abandon);
                 driver.apply_saved_results()?;
             }
+            if let Some(trail) = driver.trail.as_mut().filter(|_| options.saves_only_at_exit) {
+                trail.input_digest = Some(input_digest(&plan, &writes, end, options.run_id.as_deref()));
+            }
             recorder.begin_run(RunStart::Input(CheckpointId::new(&root, end)));
             driver.accept(writes).await.map(|()| driver)
         }
         Start::Steer(steering) => Box::pin(steering.open(&session, recorder, &plan)).await,
         Start::Resume(answers) => {
             let (mut loaded, end) = reader.require_head(&root).await?;
-            let answers = address(answers, &loaded.progress, (!is_admitted).then_some(&*plan))?;
-            let mut known = std::mem::take(&mut loaded.progress.answers);
-            known.extend(answers.clone());
-            session.answers.get_or_init(|| known);
+            let answers = address(answers, &loaded.progress, (!options.is_admitted).then_some(&*plan))?;
+            loaded.progress.answer(answers.clone());
+            session.questions.get_or_init(|| std::mem::take(&mut loaded.progress.questions));
             let driver = Driver::restore(lane(end), loaded, true)?;
             let checked = driver.check_unfinished(reader).await?;
             recorder.begin_run(RunStart::Resume(answers.keys().cloned().collect()));
@@ -80,10 +92,18 @@ pub(super) async fn open(
             Driver::restore(lane(0), outermost, true)?;
             recorder.commit_now(batch).await?;
             let (mut loaded, end) = reader.require_head(&root).await?;
-            session.answers.get_or_init(|| std::mem::take(&mut loaded.progress.answers));
+            session.questions.get_or_init(|| std::mem::take(&mut loaded.progress.questions));
             Driver::restore(lane(end), loaded, true)
         }
     }
+}
+
+/// The same for a second try of the run, as far as that can be told: the same input, at the same place and with
+/// the same id. Input that is not saved whole cannot be compared, and counts as new.
+fn input_digest(plan: &Plan, writes: &Writes, end: u64, run_id: Option<&str>) -> u64 {
+    let whole = writes.to_stored(&plan.schema).ok().filter(|stored| stored.len() == writes.0.len());
+    let digest = whole.and_then(|stored| digest(&(end, run_id, stored)).ok());
+    digest.map_or_else(|| fastrand::u64(..), |digest| xxh3_64(digest.as_bytes()))
 }
 
 /// The root graph's checkpoint that a run branches from, or goes on from.

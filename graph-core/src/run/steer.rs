@@ -55,7 +55,7 @@ impl Steering {
         }
 
         recorder.begin_run(RunStart::Resume(answers.keys().cloned().collect()));
-        progress.answers.extend(answers);
+        progress.answer(answers);
         let mut batch = Batch::default();
         driver.checkpoint(CheckpointSource::Fork, &mut batch)?;
         if is_under_way {
@@ -64,7 +64,7 @@ impl Steering {
         recorder.commit_now(batch).await?;
 
         let (mut loaded, end) = reader.require_head(&root).await?;
-        session.answers.get_or_init(|| std::mem::take(&mut loaded.progress.answers));
+        session.questions.get_or_init(|| std::mem::take(&mut loaded.progress.questions));
         // The live state also has the writes to unsaved channels.
         Ok(Driver { live: driver.live, ..Driver::restore(lane(end), loaded, true)? })
     }

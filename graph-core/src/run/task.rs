@@ -48,6 +48,7 @@ impl Driver {
         let task = reused.unwrap_or_else(|| Arc::new(Task::new(self.lane.clone(), place)));
         if let Some(earlier) = self.progress.as_mut().and_then(|progress| progress.tasks.remove(&index)) {
             task.restore(earlier.journal);
+            task.log().awaited = earlier.asked;
         }
         let (state, context) = (self.live.state.clone(), Context::new(task.clone()));
         let future = if may_trace_steps() || self.lane.session.wants(Modes::TASKS) {
@@ -124,8 +125,21 @@ fn judge_by_log(
     journal: &mut Vec<JournalEntry>,
 ) -> Result<RawCommand, Box<Stop>> {
     let mut log = task.take_log();
-    let reason = match (log.rejection.take(), log.handoff.take().map_or(returned, Ok)) {
-        (Some(why), _) => StopReason::Failed(Error::new(ErrorKind::InvalidAnswer, why)),
+    let returned = log.handoff.take().map_or(returned, Ok);
+    let reads = std::mem::take(&mut log.reads);
+    log.recorded.extend(reads.into_entries(log.suspended));
+    if !log.awaited.is_empty() {
+        let awaited = task.still_awaited(&mut log);
+        if returned.is_ok() && !log.suspended && log.rejection.is_none() {
+            task.refuse_if_passed_over(&mut log, &awaited);
+        }
+        // Its result can still fail, when it is written or routed.
+        task.log().awaited = awaited;
+    }
+    let reason = match (log.rejection.take(), returned) {
+        // As it was passed on, it also says in which nested graph.
+        (Some(rejection), Err(error)) if error.kind() == rejection.kind() => StopReason::Failed(error),
+        (Some(rejection), _) => StopReason::Failed(rejection),
         (_, Err(error)) if error.kind() != ErrorKind::Suspended => StopReason::Failed(error),
         (_, Ok(command)) if !log.suspended && !command.to_parent => {
             *journal = log.take_journal();
@@ -154,6 +168,9 @@ impl Stop {
             StopReason::Handoff(_) => (TaskEnd::Finished, None),
             StopReason::Paused => (TaskEnd::Paused, None),
         };
+        if error.is_some() {
+            task.keep_awaited(&mut self.asked);
+        }
         let journal = std::mem::take(&mut self.journal);
         // A question must come back as it was asked, so what led to it is recalled. What led to a failure is not.
         let (journal, attempt) = match &self.reason {

@@ -1,5 +1,7 @@
 //! Writing one graph instance's checkpoints, and choosing when one is a snapshot.
 
+use std::sync::atomic::Ordering;
+
 use super::Driver;
 use super::schedule::Schedule;
 use crate::record::{Checkpoint, Delta, Header, TaskRecord};
@@ -34,6 +36,9 @@ pub(super) struct Trail {
     pub outbox: Writes,
     pub inherits: Vec<Text>,
     pub preceded_by: Vec<String>,
+    pub graphs_ended: Option<u32>,
+    /// Of input that may be lost unsaved.
+    pub input_digest: Option<u64>,
 }
 
 impl Driver {
@@ -80,7 +85,7 @@ impl Driver {
         delta.shape = (is_snapshot || !trail.shape_is_stored).then(|| plan.shape.digest.clone());
         batch.shapes.extend((!trail.shape_is_stored).then(|| plan.shape.clone()));
 
-        let header = Header {
+        let mut header = Header {
             step: self.step,
             source,
             run: self.lane.session.recorder.as_ref().and_then(|recorder| recorder.run_number()),
@@ -92,11 +97,17 @@ impl Driver {
             joins: self.schedule.joins(plan),
             held: self.schedule.held(plan),
             preceded_by: std::mem::take(&mut trail.preceded_by),
+            graphs_ended: trail.graphs_ended.take(),
+            keys: self.lane.keys.load(Ordering::Relaxed),
         };
         let finished = source == CheckpointSource::Loop;
         let mut journal = self.lane.open_step.lock().close(&self.lane.namespace, finished, batch)?;
         TaskRecord::pack_all(&mut journal, &delta.changes);
         let (seq, parent) = (self.lane.take_seq(), trail.head);
+        if !finished {
+            header.keys = trail.input_digest.take().unwrap_or(seq);
+            self.lane.keys.store(header.keys, Ordering::Relaxed);
+        }
         let entry = Checkpoint { header: &header, delta: &delta, journal: &journal }.to_entry(seq, parent)?;
 
         trail.weight = if is_snapshot { 0 } else { trail.weight + entry.body.len() };

@@ -90,6 +90,11 @@ pub trait Checkpointer: Send + Sync + 'static {
     async fn verify(&self) -> Result<Vec<Damage>> {
         Ok(Vec::new())
     }
+
+    /// Itself, if it is a store too. A replay looks here first for the items that a thread has read.
+    fn as_store(&self) -> Option<&dyn crate::Store> {
+        None
+    }
 }
 
 /// The right to write one thread.
@@ -180,5 +185,9 @@ impl<C: Checkpointer + ?Sized> Checkpointer for Arc<C> {
 
     async fn verify(&self) -> Result<Vec<Damage>> {
         (**self).verify().await
+    }
+
+    fn as_store(&self) -> Option<&dyn crate::Store> {
+        (**self).as_store()
     }
 }

@@ -29,7 +29,7 @@ pub use self::filter::Comparison;
 pub(crate) use self::filter::Filter;
 pub use self::item::{Expect, Item};
 pub use self::query::{Listing, Search};
-use crate::Result;
+use crate::{Result, ThreadId};
 
 /// The first label of the namespaces in which a server keeps its runs. It sorts after all ordinary text, and a
 /// search or listing that names no label stops short of it, and of any other label that starts with it.
@@ -61,6 +61,21 @@ pub trait Store: Send + Sync + 'static {
 
     /// The namespaces that hold an item and that `listing` selects, in the same order.
     async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>>;
+
+    /// Keeps these items, which `thread` has just read, as they are: [`kept`](Store::kept) gives them even after
+    /// they are replaced. Deleting an item removes all that is kept of it, and a store that is also the thread's
+    /// checkpointer lets go when the thread is erased. No two items of such a store may share a version.
+    ///
+    /// The default keeps nothing and says `false`. Threads then hold copies of what their nodes read, which a
+    /// delete does not reach. So implement both methods, and forward both in a wrapper.
+    async fn keep(&self, _thread: &ThreadId, _items: &[Item]) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Those of these versions that are still [kept](Store::keep), in any order.
+    async fn kept(&self, _versions: &[u64]) -> Result<Vec<Item>> {
+        Ok(Vec::new())
+    }
 
     /// Creates or replaces the item.
     async fn put(&self, namespace: &[&str], key: &str, value: Value) -> Result<()> {
@@ -107,6 +122,14 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>> {
         (**self).list_namespaces(listing).await
+    }
+
+    async fn keep(&self, thread: &ThreadId, items: &[Item]) -> Result<bool> {
+        (**self).keep(thread, items).await
+    }
+
+    async fn kept(&self, versions: &[u64]) -> Result<Vec<Item>> {
+        (**self).kept(versions).await
     }
 }
 

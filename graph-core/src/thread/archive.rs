@@ -194,6 +194,7 @@ impl Archive {
                 step: copy.header.step + 1,
                 depth: 1,
                 preceded_by: Vec::new(),
+                graphs_ended: None,
                 ..copy.header.clone()
             };
             let (id, parent) = (CheckpointId::new(&copy.id.namespace, copy.id.seq + 1), Some(copy.id.seq));

@@ -209,9 +209,7 @@ async fn withdraw_questions(source: Reader<'_>, nested: &Namespace) -> Result<Ba
             return Err(Error::new(ErrorKind::InvalidUpdate, why));
         }
         let mut asked = head.progress.tasks.remove(&level.task).unwrap_or_default().asked;
-        asked.retain(|question| {
-            !question.id.is_inside(nested) && !head.progress.answers.contains_key(&question.id)
-        });
+        asked.retain(|question| !question.id.is_inside(nested) && head.progress.is_pending(question));
         let event =
             NoteEvent::Stopped { task: level.task, asked, journal: Vec::new(), error: None, attempt: None };
         batch.entries.push((outer.clone(), Note { round: level.round, run: None, event }.to_entry(end)?));

@@ -94,7 +94,7 @@ impl<S: State> Thread<S> {
     }
 
     /// Runs today's code against the record of all its runs, and finds the first [difference](crate::replay).
-    /// Nothing outside is touched, and the thread is only read.
+    /// It writes nothing.
     pub fn replay(&self) -> Replay<S> {
         Replay::new(&self.graph, &self.thread)
     }

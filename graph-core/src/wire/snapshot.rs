@@ -116,8 +116,7 @@ impl<'a> Snapshots<'a> {
                 (None, None) => None,
             };
             let asked = saved.iter().flat_map(|saved| &saved.asked);
-            let interrupts =
-                asked.filter(|asked| !progress.answers.contains_key(&asked.id)).cloned().collect();
+            let interrupts = asked.filter(|asked| progress.is_pending(asked)).cloned().collect();
             let (error, nested) = (saved.and_then(|saved| saved.error.clone()), self.run_by(&id).await?);
             let state = match nested.last().filter(|_| self.with_nested) {
                 Some(inner) => Some(Box::new(self.newest(inner).await?)),

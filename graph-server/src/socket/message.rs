@@ -194,9 +194,14 @@ fn ending(ending: &Ending, interest: &Interest) -> Value {
 }
 
 fn question(asked: &Interrupt) -> Value {
-    let Interrupt { id, source, node, .. } = asked;
+    let Interrupt { id, source, node, changed, .. } = asked;
     let value: Value = asked.question().unwrap_or_default();
-    json!({ "id": id, "value": value, "source": source, "path": source.path(), "node": node })
+    let mut question =
+        json!({ "id": id, "value": value, "source": source, "path": source.path(), "node": node });
+    if let Some(changed) = changed {
+        question["changed"] = json!(changed);
+    }
+    question
 }
 
 /// A message that is too large loses its largest fields, and names them in `omitted`.

@@ -1,6 +1,7 @@
 //! The engine, through its public API.
 
 mod admit;
+mod answers;
 mod archive;
 mod cancellation;
 mod channels;
@@ -10,10 +11,13 @@ mod events;
 mod fan_out;
 mod faults;
 mod forks;
+mod format_1;
 mod hooks;
 mod housekeeping;
 mod interrupts;
 mod journal;
+mod keys;
+mod nested_forks;
 mod panics;
 mod policies;
 mod properties;
@@ -22,6 +26,7 @@ mod routing;
 mod spans;
 mod storage;
 mod store;
+mod store_reads;
 mod subgraphs;
 pub(crate) mod support;
 mod upgrades;

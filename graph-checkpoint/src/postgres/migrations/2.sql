@@ -176,3 +176,81 @@ BEGIN
         COMMIT;
     END IF;
 END $$;
+
+-- The versions of items that threads have read. `value` is null for as long as `items` has that version.
+CREATE TABLE kept_items (
+    version bigint PRIMARY KEY, slot bytea NOT NULL, place bytea NOT NULL, created bigint NOT NULL,
+    updated bigint NOT NULL, checksum bigint NOT NULL, value bytea
+);
+CREATE INDEX kept_items_by_slot ON kept_items (slot);
+CREATE TABLE item_reads (version bigint, reader bigint, PRIMARY KEY (version, reader));
+CREATE INDEX item_reads_by_reader ON item_reads (reader);
+
+-- A number, so that a read's row is small however long the thread's id is.
+CREATE FUNCTION reader_of(id bytea) RETURNS bigint LANGUAGE sql IMMUTABLE AS $$
+    SELECT ('x' || encode(substr(sha256(id), 1, 8), 'hex'))::bit(64)::bigint
+$$;
+
+-- Gives the versions that it could not keep, since they have been replaced or are being written. It waits for no
+-- item, so that it cannot deadlock with a `save` that writes several.
+CREATE PROCEDURE keep_items(thread bytea, places bytea[], versions bigint[], INOUT missed bigint[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    me bigint := reader_of(thread);
+BEGIN
+    WITH latest AS (
+        SELECT items.version, slot, items.place, created, updated, checksum
+        FROM unnest(places, versions) AS given (place, version)
+            JOIN items ON slot = slot_of(given.place) AND items.version = given.version
+        WHERE NOT EXISTS (SELECT FROM kept_items WHERE version = given.version)
+        FOR SHARE OF items SKIP LOCKED
+    ) INSERT INTO kept_items SELECT * FROM latest ORDER BY version ON CONFLICT DO NOTHING;
+    INSERT INTO item_reads SELECT version, me FROM kept_items WHERE version = ANY (versions)
+        AND NOT EXISTS (SELECT FROM item_reads WHERE version = kept_items.version AND reader = me)
+        ORDER BY version ON CONFLICT DO NOTHING;
+    missed := ARRAY(SELECT unnest(versions) EXCEPT SELECT version FROM kept_items WHERE version = ANY (versions));
+    COMMIT;
+END $$;
+
+-- Keeps one of those, unless its item has been deleted.
+CREATE PROCEDURE keep_replaced_item(
+    thread bytea, its_place bytea, its_version bigint, its_created bigint, its_updated bigint, its_checksum bigint,
+    its_value bytea
+) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM items WHERE slot = slot_of(its_place) AND created = its_created FOR KEY SHARE;
+    IF FOUND THEN
+        INSERT INTO kept_items
+            VALUES (its_version, slot_of(its_place), its_place, its_created, its_updated, its_checksum, its_value)
+            ON CONFLICT DO NOTHING;
+        INSERT INTO item_reads VALUES (its_version, reader_of(thread)) ON CONFLICT DO NOTHING;
+    END IF;
+    COMMIT;
+END $$;
+
+CREATE FUNCTION copy_replaced_item() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE kept_items SET value = OLD.value WHERE version = OLD.version;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER replaced AFTER UPDATE OF version ON items FOR EACH ROW EXECUTE FUNCTION copy_replaced_item();
+
+CREATE FUNCTION remove_kept_of_item() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM item_reads WHERE version = ANY (ARRAY(SELECT version FROM kept_items WHERE slot = OLD.slot));
+    DELETE FROM kept_items WHERE slot = OLD.slot;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER deleted AFTER DELETE ON items FOR EACH ROW EXECUTE FUNCTION remove_kept_of_item();
+
+CREATE FUNCTION remove_kept_of_thread() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    me bigint := reader_of(OLD.id);
+    versions bigint[] := ARRAY(SELECT version FROM item_reads WHERE reader = me);
+BEGIN
+    DELETE FROM item_reads WHERE reader = me;
+    DELETE FROM kept_items WHERE version = ANY (versions)
+        AND NOT EXISTS (SELECT FROM item_reads WHERE version = kept_items.version);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER erased AFTER DELETE ON threads FOR EACH ROW EXECUTE FUNCTION remove_kept_of_thread();

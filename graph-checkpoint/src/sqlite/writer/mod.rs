@@ -276,6 +276,7 @@ impl Writer {
             execute(&self.database, sql::REMOVE_EMPTY_LANE, [lane])?;
         }
         self.claims.entry(ticket.epoch).and_modify(HashMap::clear);
+        super::kept::remove_thread(&self.database, &ticket.thread)?;
         execute(&self.database, sql::REMOVE_RUNS, thread)?;
         execute(&self.database, sql::REMOVE_THREAD, thread)?;
         Ok(())

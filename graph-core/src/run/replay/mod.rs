@@ -81,12 +81,16 @@ impl Driver {
             }
             run = header.run;
             if is_step && is_next {
-                self.replay_finished(replayer, &link.id, progress, &record.changes, &header.next).await?;
-                replayer.steps.fetch_add(1, Ordering::Relaxed);
+                match self.replay_finished(replayer, &link.id, progress, &record.changes, &header.next).await
+                {
+                    Ok(()) => _ = replayer.steps.fetch_add(1, Ordering::Relaxed),
+                    Err(Halt::Unchecked) => self.load(replayer, next, &fresh).await?,
+                    Err(halt) => return Err(halt),
+                }
                 continue;
             }
             match self.replay_unfinished(replayer, link, progress).await {
-                Ok(_) | Err(Halt::RecordEnds) => self.load(replayer, next, &fresh).await?,
+                Ok(_) | Err(Halt::RecordEnds | Halt::Unchecked) => self.load(replayer, next, &fresh).await?,
                 Err(halt) => return Err(halt),
             }
         }

@@ -51,7 +51,12 @@ impl Driver {
             }
         }
         let is_alone = nodes.len() == 1 && cast.len() == 1;
+        let mut is_unchecked = false;
         for Played { task, spot, end } in self.play(replayer, &spot, progress.round, cast).await {
+            if matches!(end, Err(Halt::Unchecked)) {
+                is_unchecked = true;
+                continue;
+            }
             let mut command = end?.map_err(|stop| no_longer_finishes(&spot, &stop))?;
             let taken = if is_alone {
                 task.prepare(&mut command.writes).and_then(|()| self.finish_alone(&plan, task.node, command))
@@ -59,6 +64,9 @@ impl Driver {
                 self.route(&plan, &task, command).map(|mut routed| writes.append(&mut routed.0))
             };
             taken.map_err(|error| fails(&spot, &error))?;
+        }
+        if is_unchecked {
+            return Err(Halt::Unchecked);
         }
         if !is_alone {
             writes.sort_by_key(|write| write.task);
@@ -143,7 +151,7 @@ impl Driver {
                 Mismatch::new("it finishes, where it failed").between(recorded.error.clone(), None);
             return Some((DifferenceKind::Failure, mismatch));
         }
-        let open = recorded.asked.iter().find(|asked| self.lane.session.answer(&asked.id).is_none())?;
+        let open = recorded.asked.iter().find(|asked| !self.lane.session.has_answer(&asked.id))?;
         let mismatch = Mismatch::new("it finishes, where it waited for an answer")
             .between_values(open.question::<serde_json::Value>().ok().as_ref(), None);
         Some((DifferenceKind::Question, mismatch))
@@ -181,7 +189,12 @@ impl Driver {
                         let used = if finished { tape.check_used(&task) } else { Ok(()) };
                         match judge(&task, returned, &mut Vec::new()) {
                             Ok(command) => used.map(|()| Ok(command)).map_err(Halt::Differs),
-                            stopped => Ok(stopped),
+                            Err(stop) => match changed_question(&task, &stop) {
+                                Some(mismatch) => {
+                                    Err(spot.differs(DifferenceKind::Question, mismatch).into())
+                                }
+                                None => Ok(Err(stop)),
+                            },
                         }
                     }
                     (halt, _) => Err(halt.unwrap_or(Halt::RecordEnds)),
@@ -204,6 +217,16 @@ impl Driver {
         let node = nodes.first().filter(|first| nodes.iter().all(|node| node == *first)).cloned();
         Spot { checkpoint: checkpoint.clone(), step: self.step + 1, node }
     }
+}
+
+fn changed_question(task: &Task, stop: &Stop) -> Option<Mismatch> {
+    stop.asked.iter().find_map(|now| {
+        let recorded =
+            task.lane.session.question(&now.id)?.asked.as_ref().filter(|recorded| recorded.id != now.id)?;
+        let [before, after] = [recorded, now].map(|asked| asked.question::<serde_json::Value>().ok());
+        let what = format!("the question `{}` differs", recorded.id);
+        Some(Mismatch::new(what).between_values(before.as_ref(), after.as_ref()))
+    })
 }
 
 fn fails(spot: &Spot, error: &Error) -> Box<Difference> {

@@ -2,7 +2,7 @@
 
 use graph_core::storage::async_trait;
 use graph_core::store::{Expect, Item, Listing, Search};
-use graph_core::{ErrorKind, Result, Store};
+use graph_core::{ErrorKind, Result, Store, ThreadId};
 use serde_json::Value;
 
 use super::hold::Hold;
@@ -54,6 +54,14 @@ impl Store for HeldStore {
 
     async fn search(&self, search: Search) -> Result<Vec<Item>> {
         self.store.search(search).await
+    }
+
+    async fn keep(&self, thread: &ThreadId, items: &[Item]) -> Result<bool> {
+        self.store.keep(thread, items).await
+    }
+
+    async fn kept(&self, versions: &[u64]) -> Result<Vec<Item>> {
+        self.store.kept(versions).await
     }
 
     async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>> {

@@ -1,0 +1,46 @@
+//! The versions of items that threads have read. Triggers copy one when it is replaced, and remove it with its item
+//! or its last reader.
+
+use graph_core::store::Item;
+use graph_core::{Result, ThreadId};
+use tokio_postgres::Row;
+
+use super::Postgres;
+use super::rows::{self, bytes, params};
+use super::store::{item, place};
+use crate::rules;
+
+const KEEP: &str = "CALL keep_items($1, $2, $3, NULL)";
+const KEEP_REPLACED: &str = "CALL keep_replaced_item($1, $2, $3, $4, $5, $6, $7)";
+const KEPT: &str = "SELECT kept.place, kept.version, kept.created, kept.updated, kept.checksum,
+        coalesce(kept.value, items.value)
+    FROM kept_items AS kept LEFT JOIN items ON items.slot = kept.slot AND items.version = kept.version
+    WHERE kept.version = ANY ($1) AND coalesce(kept.value, items.value) IS NOT NULL";
+
+fn place_of(item: &Item) -> String {
+    place(&item.namespace.iter().map(String::as_str).collect::<Vec<_>>(), &item.key)
+}
+
+impl Postgres {
+    pub(super) async fn keep_items(&self, thread: &ThreadId, items: &[Item]) -> Result<()> {
+        let (places, versions): (Vec<_>, Vec<_>) =
+            items.iter().map(|item| (place_of(item).into_bytes(), item.version.cast_signed())).unzip();
+        let missed = |row: &Row| Ok(row.try_get::<_, Vec<i64>>(0)?);
+        let missed =
+            self.0.read(KEEP, params![bytes(thread.as_str()), places, versions], missed).await?.concat();
+        for item in items.iter().filter(|item| missed.contains(&item.version.cast_signed())) {
+            let (place, json) = (place_of(item), rules::encode_item(&item.value)?);
+            let [version, created, updated] =
+                [item.version, item.created_ms, item.updated_ms].map(u64::cast_signed);
+            let (thread, sum) = (bytes(thread.as_str()), rows::checksum(&[&place, &json]));
+            let (place, json) = (place.into_bytes(), json.into_bytes());
+            self.0.query(KEEP_REPLACED, params![thread, place, version, created, updated, sum, json]).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn kept_items(&self, versions: &[u64]) -> Result<Vec<Item>> {
+        let versions: Vec<_> = versions.iter().map(|version| version.cast_signed()).collect();
+        self.0.read(KEPT, params![versions], item).await
+    }
+}

@@ -1,0 +1,100 @@
+//! The versions of items that threads have read. One is copied only when it is replaced.
+
+use graph_core::store::Item;
+use graph_core::{Result, ThreadId};
+use rusqlite::Connection;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Sqlite;
+use super::statements::execute;
+use super::store::{checksum, item};
+use crate::{rules, stored};
+
+const IS_THERE: &str =
+    "SELECT 1 FROM items WHERE version = ?1 UNION ALL SELECT 1 FROM old_items WHERE version = ?1";
+const ADD_READ: &str = "INSERT INTO item_reads VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+/// Unless the item has been deleted since.
+const ADD_OLD: &str = "REPLACE INTO old_items SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7
+    WHERE EXISTS (SELECT 1 FROM items WHERE namespace = ?2 AND key = ?3 AND created = ?4)";
+const COPY_IF_READ: &str = "REPLACE INTO old_items SELECT * FROM items
+    WHERE version = ?1 AND EXISTS (SELECT 1 FROM item_reads WHERE version = ?1)";
+const KEPT: &str = "SELECT namespace, key, version, created, updated, checksum, value FROM items WHERE version = ?1
+    UNION ALL SELECT namespace, key, version, created, updated, checksum, value FROM old_items WHERE version = ?1";
+const REMOVE_READS_OF_ITEM: &str = "DELETE FROM item_reads WHERE version IN (
+    SELECT version FROM items WHERE namespace = ?1 AND key = ?2
+    UNION ALL SELECT version FROM old_items WHERE namespace = ?1 AND key = ?2)";
+const REMOVE_OLD_OF_ITEM: &str = "DELETE FROM old_items WHERE namespace = ?1 AND key = ?2";
+const REMOVE_OLD_OF_READER: &str = "DELETE FROM old_items
+    WHERE version IN (SELECT version FROM item_reads WHERE reader = ?1)
+    AND NOT EXISTS (SELECT 1 FROM item_reads WHERE version = old_items.version AND reader <> ?1)";
+const REMOVE_READS_OF_READER: &str = "DELETE FROM item_reads WHERE reader = ?1";
+
+/// A number, so that a read's row is small however long the thread's id is.
+fn reader(thread: &ThreadId) -> i64 {
+    xxh3_64(thread.as_str().as_bytes()).cast_signed()
+}
+
+pub(super) fn before_replacing(database: &Connection, version: i64) -> rusqlite::Result<()> {
+    execute(database, COPY_IF_READ, [version]).map(drop)
+}
+
+pub(super) fn before_deleting(database: &Connection, place: (&str, &str)) -> rusqlite::Result<()> {
+    execute(database, REMOVE_READS_OF_ITEM, place)?;
+    execute(database, REMOVE_OLD_OF_ITEM, place).map(drop)
+}
+
+pub(super) fn remove_thread(database: &Connection, thread: &ThreadId) -> rusqlite::Result<()> {
+    execute(database, REMOVE_OLD_OF_READER, [reader(thread)])?;
+    execute(database, REMOVE_READS_OF_READER, [reader(thread)]).map(drop)
+}
+
+impl Sqlite {
+    pub(super) async fn keep_items(&self, thread: &ThreadId, items: &[Item]) -> Result<()> {
+        let reader = reader(thread);
+        let versions: Vec<_> = items.iter().map(|item| item.version.cast_signed()).collect();
+        let found = self.0.transaction(move |database| {
+            let mut found = Vec::new();
+            for version in versions {
+                let is_there = database.prepare_cached(IS_THERE)?.exists([version])?;
+                if is_there {
+                    execute(database, ADD_READ, (version, reader))?;
+                }
+                found.push(is_there);
+            }
+            Ok(found)
+        });
+        for (item, is_there) in items.iter().zip(found.await?) {
+            if !is_there {
+                self.keep_replaced(reader, item).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For an item that was replaced just after it was read.
+    async fn keep_replaced(&self, reader: i64, item: &Item) -> Result<()> {
+        let (namespace, key) = (stored::join(&item.namespace), item.key.clone());
+        let [version, created, updated] =
+            [item.version, item.created_ms, item.updated_ms].map(u64::cast_signed);
+        let json = rules::encode_item(&item.value)?;
+        let sum = checksum((&namespace, &key), created, updated, &json);
+        let saved = self.0.transaction(move |database| {
+            if execute(database, ADD_OLD, (version, namespace, key, created, updated, sum, json))? > 0 {
+                execute(database, ADD_READ, (version, reader))?;
+            }
+            Ok(())
+        });
+        saved.await
+    }
+
+    pub(super) async fn kept_items(&self, versions: Vec<u64>) -> Result<Vec<Item>> {
+        let found = self.0.read(move |reader| {
+            let mut found = Vec::new();
+            for version in versions {
+                found.append(&mut reader.rows(KEPT, [version.cast_signed()], 1, item)?);
+            }
+            Ok(found)
+        });
+        found.await
+    }
+}
