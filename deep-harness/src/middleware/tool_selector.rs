@@ -12,7 +12,7 @@ use graph_core::{Channel, ChannelSpec, Context, List, NodeResult, Update};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{ModelCall, ModelFallback, ModelReply, ModelRetry, NextModel};
+use super::{ModelCall, ModelFallback, ModelReply, ModelRetry, NextModel, PRIVATE_FILES};
 use crate::text::abridged;
 use crate::{BuildError, MESSAGES, Middleware, call_model_aside};
 
@@ -226,8 +226,12 @@ impl Middleware for ToolSelector {
             let ChatRequest { tools, tool_choice, .. } = &mut call.request;
             let is_forced =
                 |tool: &ToolSpec| matches!(&*tool_choice, ToolChoice::Tool(name) if name == tool.name());
+            // The model has been told to read a result or its history there.
+            let has_private_files = state.get(&PRIVATE_FILES).is_ok_and(|files| !files.is_empty());
+            let is_needed =
+                |tool: &ToolSpec| is_forced(tool) || (has_private_files && tool.name() == "read_file");
             let is_kept =
-                |tool: &&ToolSpec| chosen.contains(tool.name()) || self.is_always(tool) || is_forced(tool);
+                |tool: &&ToolSpec| chosen.contains(tool.name()) || self.is_always(tool) || is_needed(tool);
             *tools = tools.iter().filter(is_kept).cloned().collect();
         }
         Ok(next.run(call).await?.with_update(update))

@@ -1,5 +1,6 @@
 //! File tools on a backend, with permissions, and a place for tool results that are too large.
 
+mod enclosing;
 mod eviction;
 mod limits;
 mod permissions;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use graph_core::{ChannelSpec, Channels, Context, NodeResult};
 
+use self::enclosing::with_enclosing_rules;
 use self::eviction::Eviction;
 pub use self::eviction::{EvictedResult, FilesystemEvent};
 pub use self::limits::FileLimits;
@@ -81,12 +83,10 @@ impl Filesystem {
         }))
     }
 
-    /// That of the agent that a hook or a tool runs in, if that agent has one.
-    pub fn of(context: &Context) -> Option<&Self> {
-        context
-            .attached_by()
-            .find(|(graph, _)| *graph == context.namespace())
-            .map(|(_, filesystem)| filesystem)
+    /// That of the agent that a hook or a tool runs in, if that agent has one, with all the rules that bind it there.
+    pub fn of(context: &Context) -> Option<Self> {
+        let (_, own) = context.attached_by::<Self>().find(|(graph, _)| *graph == context.namespace())?;
+        Some(Self(with_enclosing_rules(&own.0, context)))
     }
 
     /// Its backend, for other middleware to share.

@@ -150,8 +150,8 @@ impl Skills {
         Self { part_bytes, ..self }
     }
 
-    /// Which files it may read, in the place of those that the agent's permissions allow unasked. A skill whose SKILL.md
-    /// it may not read is not listed. It is asked about a path and about where its links lead.
+    /// Which files it may read, in the place of those that the agent's permissions allow unasked. A skill whose
+    /// SKILL.md it may not read is not listed. It is asked about a path and about where its links lead.
     ///
     /// No bundled file outside a skill's folder is read in any case.
     pub fn with_file_filter(self, may_read: impl Fn(&VirtualPath) -> bool + Send + Sync + 'static) -> Self {

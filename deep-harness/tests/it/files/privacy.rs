@@ -2,7 +2,7 @@
 
 use deep_harness::backend::{FILES, StateBackend};
 use deep_harness::middleware::FileOperation::{Read, Write};
-use deep_harness::middleware::{Filesystem, Permission, Size, SubAgentSpec, Summarization};
+use deep_harness::middleware::{Filesystem, Permission, Size, SubAgentSpec, Summarization, ToolSelector};
 use deep_harness::{Agent, DeepAgentBuilder, MESSAGES, Tool};
 use deep_models::{Message, Role, ScriptedModel, ToolCall};
 use graph_checkpoint::{Memory, Sqlite};
@@ -163,6 +163,19 @@ async fn the_notice_names_only_tools_that_the_agent_has() {
     let agent = deep(&workspace).without_tool("grep").build().unwrap();
     let notice = ask(&agent.thread("t"), ("flood", json!({}))).await;
     assert!(notice.contains("read_file") && !notice.contains("grep"), "{notice}");
+}
+
+#[tokio::test]
+async fn a_selection_of_tools_leaves_a_way_to_read_a_moved_result() {
+    let (model, chooser) =
+        (one_turn([("flood", json!({}))]), one_turn([("select_tools", json!({ "tools": ["flood"] }))]));
+    let agent = Agent::deep(model.clone()).tool(flood()).middleware(ToolSelector::new().with_model(chooser));
+    agent.build().unwrap().run(Agent::input("go")).await.unwrap();
+    let offered = model
+        .requests()
+        .into_iter()
+        .map(|request| Vec::from_iter(request.tools.iter().map(|tool| tool.name())).join(" "));
+    assert_eq!(offered.collect::<Vec<_>>(), ["flood", "read_file flood"]);
 }
 
 #[tokio::test]

@@ -1,7 +1,8 @@
 //! How far permissions reach: into folders, edits, skills, memory and sub-agents.
 
+use deep_harness::backend::{FILES, FileData};
 use deep_harness::middleware::FileOperation::{Read, Write};
-use deep_harness::middleware::{Filesystem, MemoryFiles, Permission, Skills, SubAgentSpec};
+use deep_harness::middleware::{Filesystem, MemoryFiles, Permission, Skills, SubAgent, SubAgentSpec};
 use deep_harness::{Agent, ApprovalRequest, Profile};
 use deep_models::{Message, ScriptedModel};
 use graph_checkpoint::Memory;
@@ -129,6 +130,25 @@ async fn a_sub_agents_own_rules_come_before_its_parents() {
     agent.build().unwrap().run(Agent::input("go")).await.unwrap();
     let written = ["vault/a", "own", "vault/out", "b"].map(|path| workspace.text(path).is_some());
     assert_eq!(written, [false, false, true, true]);
+}
+
+#[tokio::test]
+async fn a_mounted_agent_gets_its_parents_state_files_with_the_rules_on_them() {
+    let child =
+        one_turn([read("/vault/a"), write("/vault/a", "x"), grep("KEY", "/"), write("/vault/out", "x")]);
+    let mounted = Agent::deep(child.clone())
+        .permissions([Permission::allow([Write], ["/vault/out"])])
+        .memory(["/vault/a"]);
+    let agent =
+        Agent::deep(one_turn([("task", json!({ "subagent_type": "clerk", "description": "Work." }))]))
+            .permissions([Permission::deny([Read, Write], ["/vault"])])
+            .subagent(SubAgent::agent("clerk", "Files.", &mounted.build().unwrap()));
+    let input = Agent::input("go").write(&FILES, [("/vault/a", FileData::from("KEY HIDDEN"))]);
+    let state = agent.build().unwrap().run(input).await.unwrap().state;
+    let files =
+        state.get(&FILES).unwrap().iter().map(|(path, file)| (path.as_str(), file.as_text().unwrap()));
+    assert_eq!(files.collect::<Vec<_>>(), [("/vault/a", "KEY HIDDEN"), ("/vault/out", "x")]);
+    assert!(!format!("{:?}", child.requests()).contains("HIDDEN"));
 }
 
 #[test]

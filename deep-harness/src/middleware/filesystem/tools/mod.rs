@@ -24,6 +24,7 @@ use serde_json::Value;
 
 use self::call::Call;
 pub(super) use self::seen::{SEEN, note_targets};
+use super::enclosing::with_enclosing_rules;
 use super::permissions::Access;
 use super::private::PrivatePaths;
 use super::{FileLimits, PermissionMode, Settings};
@@ -69,7 +70,7 @@ impl Maker {
     {
         let Self { name, access, description, settings } = self;
         Tool::new(name, description, move |arguments, context: ToolContext| {
-            run(arguments, Call::new(settings.clone(), access, &context))
+            run(arguments, Call::new(with_enclosing_rules(&settings, &context), access, &context))
         })
     }
 }
