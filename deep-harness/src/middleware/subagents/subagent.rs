@@ -111,7 +111,9 @@ impl SubAgent {
                         self.name,
                         error.message()
                     );
-                    ToolError::new(message).with_code(failure.code()).into()
+                    let failure = ToolError::new(message).with_code(failure.code());
+                    // As an error result it would use up the question, which a person may want to answer anew.
+                    if context.has_failed_on_answer() { failure.ending_run().into() } else { failure.into() }
                 }
                 _ => error,
             }),
