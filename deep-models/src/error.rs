@@ -1,8 +1,10 @@
-//! Why a model gave no reply.
+//! Why a model gave no whole reply.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use crate::{Block, FinishReason, Message};
 
 /// The kinds of failure that callers treat differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -31,6 +33,12 @@ pub enum ModelErrorKind {
     IncompleteStream,
     /// The reply could not be understood, or was too large.
     Decode,
+    /// The reply has neither an answer nor a tool call.
+    EmptyReply,
+    /// The reply hit the output limit.
+    CutOff,
+    /// The model refused to answer, or the provider's filter stopped it.
+    Refused,
     /// Anything else.
     Other,
 }
@@ -49,6 +57,9 @@ impl ModelErrorKind {
         Self::BadRequest,
         Self::IncompleteStream,
         Self::Decode,
+        Self::EmptyReply,
+        Self::CutOff,
+        Self::Refused,
         Self::Other,
     ];
 
@@ -66,12 +77,15 @@ impl ModelErrorKind {
             Self::BadRequest => "MODEL_BAD_REQUEST",
             Self::IncompleteStream => "MODEL_INCOMPLETE_STREAM",
             Self::Decode => "MODEL_DECODE",
+            Self::EmptyReply => "MODEL_EMPTY_REPLY",
+            Self::CutOff => "MODEL_CUT_OFF",
+            Self::Refused => "MODEL_REFUSED",
             Self::Other => "MODEL_ERROR",
         }
     }
 }
 
-/// Why a model gave no reply.
+/// Why a model gave no whole reply.
 ///
 /// The message holds the whole chain of causes as text. There is no `source`, because an HTTP library's
 /// error could show a URL with its credentials.
@@ -82,12 +96,56 @@ pub struct ModelError {
     message: String,
     status: Option<u16>,
     retry_after: Option<Duration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    partial: Option<Message>,
 }
 
 impl ModelError {
     /// An error whose `message` names the cause and, if it can, the remedy.
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), status: None, retry_after: None }
+        Self { kind, message: message.into(), status: None, retry_after: None, partial: None }
+    }
+
+    /// The error that `reply` amounts to if it is empty, cut off, filtered or refused.
+    ///
+    /// Hitting the output limit is no error in a reply with tool calls. The call that was cut says so in its
+    /// [`arguments`](crate::ToolCall::arguments), and the model can be told in its result.
+    pub fn of_unfinished(reply: &Message) -> Option<Self> {
+        use ModelErrorKind::{CutOff, EmptyReply, Refused};
+        let is_content = |block: &Block| {
+            block.as_image().is_some() || block.as_text().is_some_and(|text| !text.trim().is_empty())
+        };
+        let (kind, message) = match reply.finish_reason() {
+            Some(FinishReason::ContentFilter) => (
+                Refused,
+                "the model refused, or the provider's filter stopped its reply; reword the request, or use \
+                 another model",
+            ),
+            _ if !reply.tool_calls().is_empty() => return None,
+            Some(FinishReason::Length) => (
+                CutOff,
+                "the model's reply was cut off at the output limit; raise `max_output_tokens`, or ask for less \
+                 at a time",
+            ),
+            Some(FinishReason::ToolCalls) => (
+                EmptyReply,
+                "the model's reply ended for a tool call, but has none; try again, or use another model",
+            ),
+            _ if reply.blocks().iter().any(is_content) => return None,
+            _ => (EmptyReply, "the model's reply was empty; try again, or use another model"),
+        };
+        Some(Self::new(kind, message).with_partial(reply.clone()))
+    }
+
+    /// Records the unfinished reply that came.
+    #[must_use]
+    pub fn with_partial(self, reply: Message) -> Self {
+        Self { partial: Some(reply), ..self }
+    }
+
+    /// What came, if the error is that the reply is [unfinished](Self::of_unfinished).
+    pub fn partial(&self) -> Option<&Message> {
+        self.partial.as_ref()
     }
 
     /// Records the HTTP status.

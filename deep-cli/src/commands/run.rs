@@ -191,7 +191,10 @@ impl<'a> Job<'a> {
     }
 
     fn answer(&self, state: &Channels, usage: &Usage, progress: &Progress) -> Result<Ending> {
-        let answer = Agent::answer(state).unwrap_or_default();
+        let answer = Agent::answer(state).ok_or_else(|| Failure {
+            code: "NO_ANSWER".to_owned(),
+            ..Failure::failed("the thread ended without a whole answer; use `run` on it to ask again")
+        })?;
         if !self.flags.json {
             progress.print_answer(&answer)?;
         }

@@ -13,6 +13,7 @@ mod body;
 mod builder;
 mod endpoint;
 mod failure;
+mod finish;
 mod ids;
 #[cfg(feature = "_genai")]
 mod native;

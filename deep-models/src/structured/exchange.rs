@@ -79,8 +79,7 @@ impl<T: DeserializeOwned + 'static> Structured<T> {
             Err(reason) => reason,
         };
         if tries >= self.shape.max_tries {
-            let fallback = self.shape.fallback.as_deref().and_then(|value| parse(value).ok());
-            return fallback.map(Some).ok_or_else(|| StructuredError::Unfit {
+            return self.fallback().map(Some).ok_or_else(|| StructuredError::Unfit {
                 name: self.name().to_owned(),
                 tries,
                 reason,

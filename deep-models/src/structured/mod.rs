@@ -151,6 +151,11 @@ impl<T: DeserializeOwned + 'static> Structured<T> {
         self
     }
 
+    /// The answer that [`with_fallback`](Self::with_fallback) set.
+    pub fn fallback(&self) -> Option<T> {
+        self.shape.fallback.as_deref().and_then(|value| parse(value).ok())
+    }
+
     /// The name of the tool or format.
     pub fn name(&self) -> &str {
         self.shape.tool.name()

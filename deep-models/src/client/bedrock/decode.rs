@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::TokenUsage;
-use crate::client::blocks::{Draft, stop_reason};
+use crate::client::blocks::Draft;
 use crate::client::failure::Fault;
+use crate::client::finish::finish_reason;
 
 pub(super) fn whole(draft: &mut Draft, json: &Value) -> Result<(), Fault> {
     let shape = || Fault::Shape { field: "output.message.content".into(), expected: "a list" };
@@ -13,7 +14,7 @@ pub(super) fn whole(draft: &mut Draft, json: &Value) -> Result<(), Fault> {
         let reasoning = &block["reasoningContent"];
         content(draft, index, block, &reasoning["reasoningText"]);
     }
-    draft.finish_reason = stop_reason(&json["stopReason"])?;
+    draft.finish_reason = finish_reason(&json["stopReason"])?;
     draft.usage = usage(&json["usage"]);
     Ok(())
 }
@@ -31,7 +32,7 @@ pub(super) fn event(draft: &mut Draft, kind: &str, json: &Value) -> Result<(), F
                 _ => return Err(Fault::Shape { field: "delta.toolUse.input".into(), expected: "a string" }),
             }
         }
-        "messageStop" => draft.finish_reason = stop_reason(&json["stopReason"])?,
+        "messageStop" => draft.finish_reason = finish_reason(&json["stopReason"])?,
         "metadata" => draft.usage = usage(&json["usage"]),
         _ => {}
     }

@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::BLOCKS_BEFORE;
-use crate::client::failure::Fault;
 use crate::client::ids::{UNNAMED, fresh_id, unused_id};
 use crate::{Block, Delta, FinishReason, Message, Reasoning, TokenUsage, ToolCall};
 
@@ -158,37 +157,6 @@ impl Draft {
         });
         &mut self.pieces[place]
     }
-}
-
-/// Reads the stop reasons of all three providers, no two of which mean different things by one word.
-pub(in crate::client) fn stop_reason(reason: &Value) -> Result<Option<FinishReason>, Fault> {
-    Ok(Some(match string(reason).to_ascii_lowercase().as_str() {
-        "" | "finish_reason_unspecified" => return Ok(None),
-        "end_turn" | "stop" | "stop_sequence" => FinishReason::Stop,
-        "tool_use" => FinishReason::ToolCalls,
-        "max_tokens" | "model_context_window_exceeded" => FinishReason::Length,
-        "refusal"
-        | "content_filtered"
-        | "guardrail_intervened"
-        | "safety"
-        | "recitation"
-        | "blocklist"
-        | "prohibited_content"
-        | "spii"
-        | "image_safety"
-        | "model_armor" => FinishReason::ContentFilter,
-        // The provider threw away what the model wrote, and another try usually works.
-        "malformed_function_call"
-        | "malformed_response"
-        | "malformed_model_output"
-        | "malformed_tool_use"
-        | "unexpected_tool_call"
-        | "too_many_tool_calls"
-        | "schema_enforcement_failed" => {
-            return Err(Fault::Reported(format!("the finish reason is {reason}").into()));
-        }
-        _ => FinishReason::Other,
-    }))
 }
 
 fn string(value: &Value) -> &str {

@@ -9,7 +9,7 @@
 mod draft;
 mod history;
 
-pub(super) use draft::{Draft, stop_reason};
+pub(super) use draft::Draft;
 pub(super) use history::{History, Part, Turn, result_text};
 
 use super::Call;

@@ -8,8 +8,9 @@ use genai::adapter::AdapterKind;
 use serde_json::{Map, Value, json};
 
 use super::{Client, Exchange};
-use crate::client::blocks::{self, Draft, History, Part, Refusable, Turn, result_text, stop_reason};
+use crate::client::blocks::{self, Draft, History, Part, Refusable, Turn, result_text};
 use crate::client::failure::Fault;
+use crate::client::finish::finish_reason;
 use crate::client::{Call, Endpoint, PromptCache, Sink, Wire};
 use crate::{Block, Image, Message, ModelError, TokenUsage, ToolChoice, ToolSpec};
 
@@ -135,7 +136,7 @@ fn decode(draft: &mut Draft, json: &Value) -> Result<(), Fault> {
             }
         }
         "message_delta" => {
-            draft.finish_reason = stop_reason(&json["delta"]["stop_reason"])?.or(draft.finish_reason);
+            draft.finish_reason = finish_reason(&json["delta"]["stop_reason"])?.or(draft.finish_reason);
             usage(draft, &json["usage"]);
         }
         _ => {}
@@ -150,7 +151,7 @@ fn message(draft: &mut Draft, message: &Value) -> Result<(), Fault> {
     }
     (0..).zip(content.as_array().into_iter().flatten()).for_each(|(index, item)| block(draft, index, item));
     draft.model = message["model"].as_str().map(str::to_owned);
-    draft.finish_reason = stop_reason(&message["stop_reason"])?;
+    draft.finish_reason = finish_reason(&message["stop_reason"])?;
     usage(draft, &message["usage"]);
     Ok(())
 }

@@ -6,8 +6,9 @@ use genai::chat::{self, Binary, ChatMessage, ContentPart, Tool, ToolResponse};
 use serde_json::{Map, Value};
 
 use super::{Client, Exchange};
-use crate::client::blocks::{self, Draft, History, Part, Turn, result_text, stop_reason};
+use crate::client::blocks::{self, Draft, History, Part, Turn, result_text};
 use crate::client::failure::Fault;
+use crate::client::finish::finish_reason;
 use crate::client::{Call, Endpoint, Sink, Wire};
 use crate::{Block, FinishReason, Image, Message, ModelError, TokenUsage, ToolSpec};
 
@@ -141,7 +142,7 @@ fn decode(draft: &mut Draft, json: &Value) -> Result<(), Fault> {
         }
     }
     let blocked = json["promptFeedback"]["blockReason"].is_string().then_some(FinishReason::ContentFilter);
-    draft.finish_reason = stop_reason(&candidate["finishReason"])?.or(blocked).or(draft.finish_reason);
+    draft.finish_reason = finish_reason(&candidate["finishReason"])?.or(blocked).or(draft.finish_reason);
     draft.model = json["modelVersion"].as_str().map(str::to_owned).or(draft.model.take());
     draft.usage = usage(&json["usageMetadata"]).or(draft.usage);
     Ok(())

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::calls::{Calls, Fragment};
 use crate::client::failure::Fault;
+use crate::client::finish::finish_reason;
 use crate::{Delta, FinishReason, Message, Reasoning, TokenUsage};
 
 /// DeepSeek uses the first, vLLM and Ollama the second, and some servers both for the same text.
@@ -30,6 +31,8 @@ pub(super) struct Decoder {
     finish_reason: Option<FinishReason>,
     model: Option<String>,
     started: bool,
+    /// A refusal has a field of its own, and the usual finish reason.
+    is_refusal: bool,
     deltas: Vec<Delta>,
 }
 
@@ -73,7 +76,10 @@ impl Decoder {
         self.finish_reason.is_some()
     }
 
-    pub(super) fn into_message(self) -> Message {
+    pub(super) fn into_message(mut self) -> Message {
+        if self.is_refusal {
+            self.finish_reason = Some(FinishReason::ContentFilter);
+        }
         let cut = matches!(self.finish_reason, Some(FinishReason::Length | FinishReason::ContentFilter));
         let calls = self.calls.finish(cut);
         // Some servers say `stop` although they made calls.
@@ -109,6 +115,7 @@ impl Decoder {
             }
             _ => return Err(shape(format!("choices[0].{part}.content"), "a string")),
         }
+        self.is_refusal |= nonempty(&message["refusal"]).is_some();
         self.add_text(&message["refusal"]);
 
         let field = || format!("choices[0].{part}.tool_calls");
@@ -147,20 +154,6 @@ fn fragment(call: &Value) -> Option<Fragment<'_>> {
         },
         extra_content: &call["extra_content"],
     })
-}
-
-fn finish_reason(reason: &Value) -> Result<Option<FinishReason>, Fault> {
-    let Some(reason) = nonempty(reason) else { return Ok(None) };
-    Ok(Some(match reason.to_ascii_lowercase().as_str() {
-        "stop" => FinishReason::Stop,
-        "tool_calls" | "function_call" => FinishReason::ToolCalls,
-        "length" | "max_tokens" | "model_length" => FinishReason::Length,
-        "content_filter" => FinishReason::ContentFilter,
-        "error" | "abort" | "insufficient_system_resource" => {
-            return Err(Fault::Reported(format!("the finish reason is {reason}").into()));
-        }
-        _ => FinishReason::Other,
-    }))
 }
 
 fn usage(usage: &Value) -> Option<TokenUsage> {

@@ -158,3 +158,25 @@ async fn sending_reasoning_is_settable_and_never_crosses_providers() {
         assert_eq!(turns.filter_map(|turn| turn["reasoning_content"].as_str()).collect::<String>(), expected);
     }
 }
+
+#[tokio::test]
+async fn every_way_to_stop_early_is_told_from_an_answer() {
+    let ending = async |said: Value, reason| {
+        let reply = receive(Reply::events([delta(said), finish(reason)])).await;
+        reply.map_or_else(Some, |reply| ModelError::of_unfinished(&reply)).map(|error| error.code())
+    };
+    for (reason, code) in [
+        ("stop", None),
+        ("eos_token", None),
+        ("length", Some("MODEL_CUT_OFF")),
+        ("model_context_window_exceeded", Some("MODEL_CUT_OFF")),
+        ("content_filter: SAFETY", Some("MODEL_REFUSED")),
+        ("sensitive", Some("MODEL_REFUSED")),
+        ("RECITATION", Some("MODEL_REFUSED")),
+        ("tool_calls", Some("MODEL_EMPTY_REPLY")),
+        ("network_error", Some("MODEL_SERVER")),
+    ] {
+        assert_eq!(ending(json!({"content": "High tide"}), reason).await, code, "{reason}");
+    }
+    assert_eq!(ending(json!({"refusal": "I cannot."}), "stop").await, Some("MODEL_REFUSED"));
+}
