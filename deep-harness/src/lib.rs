@@ -68,5 +68,5 @@ use middleware::Middleware;
 pub use model::{call_model, call_model_aside, call_structured};
 pub use progress::{Activity, AgentEvent, ModelEvent, OutputEvent};
 pub use replay::{RecordedModel, Recording};
-pub use scrub::{Origin, Scrubber, Scrubbers};
+pub use scrub::{Origin, Placeholders, Scrubber, Scrubbers};
 pub use tool::{Tool, ToolContext, ToolError, ToolEvent, ToolOutput};

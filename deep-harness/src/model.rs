@@ -5,7 +5,7 @@ use deep_models::{ChatModel, ChatRequest, Message};
 use graph_core::{Context, NodeResult};
 use serde::de::DeserializeOwned;
 
-use crate::progress::ask;
+use crate::progress::{ask_until_whole, unfinished};
 use crate::replay::ModelRequest;
 
 /// Calls a model from any node, hook or tool, as part of the run.
@@ -14,6 +14,9 @@ use crate::replay::ModelRequest;
 /// events, between two [`ModelEvent`](crate::ModelEvent)s, if anyone listens; the reply then has the id that
 /// those name as their `item`. The call adds to the run's usage, and
 /// is bound by its budget. [`Error::find`](graph_core::Error::find) gives a failure's `ModelError`.
+///
+/// A reply that is empty, cut off, filtered or refused is asked for again. If no try is whole the call fails, and
+/// the error's [`partial`](deep_models::ModelError::partial) has what came.
 pub async fn call_model(
     context: &Context,
     model: &dyn ChatModel,
@@ -36,15 +39,18 @@ pub async fn call_model_aside(
 /// As [`call_model`], for a typed answer. Each try is a call of its own in the journal.
 ///
 /// [`Error::find`](graph_core::Error::find) gives a `StructuredError` if no reply fitted and there is no fallback.
+/// The fallback is also the answer if no reply was whole.
 pub async fn call_structured<T: DeserializeOwned + 'static>(
     context: &Context,
     model: &dyn ChatModel,
     request: &ChatRequest,
     format: &Structured<T>,
 ) -> NodeResult<T> {
-    format
-        .ask_through(model, request, |request| async move { call_model(context, model, &request).await })
-        .await
+    let ask = |request| async move { call_model(context, model, &request).await };
+    match format.ask_through(model, request, ask).await {
+        Err(error) if unfinished(&error).is_some() => format.fallback().ok_or(error),
+        settled => settled,
+    }
 }
 
 async fn journalled(
@@ -54,5 +60,5 @@ async fn journalled(
     purpose: Option<&str>,
 ) -> NodeResult<Message> {
     let described = ModelRequest::new(model, request, purpose);
-    context.record(described.effect(), |_| ask(context, model, request, purpose)).await
+    context.record(described.effect(), |_| ask_until_whole(context, model, request, purpose)).await
 }

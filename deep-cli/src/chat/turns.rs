@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use deep_harness::{Agent, MESSAGES};
-use deep_models::{Message, Role};
+use deep_models::{Message, ModelError, Role};
 use graph_core::{Archive, Channels, CheckpointId, CheckpointSource, Namespace, Status, ThreadId};
 use serde_json::Value;
 
@@ -61,6 +61,7 @@ pub(super) async fn print(archive: &Archive, turns: &[Turn], most: usize) -> Res
         let messages = last.state.values.get(MESSAGES.name()).and_then(Value::as_array);
         let reply =
             messages.and_then(|messages| serde_json::from_value::<Message>(messages.last()?.clone()).ok());
+        let reply = reply.filter(|reply| ModelError::of_unfinished(reply).is_none());
         let answer = reply.filter(|_| last.checkpoint.next.is_empty()).map(|reply| reply.text().into_owned());
         exchange(&format!("{number:>3}  "), asked.unwrap_or_default(), answer.as_deref());
     }

@@ -112,7 +112,7 @@ impl Progress {
                     self.aside(source);
                 }
                 if finish_reason == Some(FinishReason::Length) {
-                    self.line(source, Style::Yellow, "* the reply was cut off at the output limit");
+                    self.line(source, Style::Yellow, "* the last call was cut off at the output limit");
                 }
             }
             ModelEvent::Failed { model, code, purpose, .. } => {
@@ -124,7 +124,8 @@ impl Progress {
                 self.line(source, Style::Red, &format!("! {model}: {code}{void}"));
             }
             ModelEvent::Retrying { attempt, wait_ms, .. } => {
-                self.line(source, Style::Yellow, &format!("* try {attempt} in {}", seconds(wait_ms)));
+                let wait = if wait_ms == 0 { String::new() } else { format!(" in {}", seconds(wait_ms)) };
+                self.line(source, Style::Yellow, &format!("* try {attempt}{wait}"));
             }
             _ => {}
         }

@@ -132,3 +132,23 @@ fn the_default_database_is_out_of_reach_even_when_home_is_the_workspace() {
     let listing = user.sent().pop().unwrap();
     assert!(listing.starts_with("Error") && !listing.contains(".db"), "{listing}");
 }
+
+#[test]
+fn an_unfinished_reply_fails_the_run_and_what_came_is_kept() {
+    let cut = say("High tide is").with_finish_reason(deep_models::FinishReason::Length);
+    let user = User::new(vec![cut; 6].into_iter().chain([say("At six.")]));
+    user.exits(1, &["run", "--thread", "t", "When?"]).complains(&[
+        "cut off",
+        "High tide is",
+        "deepgraph resume",
+    ]);
+    let shown = user.exits(0, &["show", "--thread", "t"]).stdout;
+    assert!(shown.contains("failed") && shown.contains("High tide is"), "{shown}");
+
+    let printed = user.exits(1, &["resume", "--thread", "t", "--json"]).stdout;
+    let lines: Vec<serde_json::Value> =
+        printed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let [.., failed, last] = &lines[..] else { panic!("{printed}") };
+    assert_eq!([&failed["partial"], &last["code"]], ["High tide is", "MODEL_CUT_OFF"]);
+    assert_eq!(user.exits(0, &["resume", "--thread", "t"]).stdout, "At six.\n");
+}

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::approval::{call_digest, review_for};
 use crate::middleware::{Accounts, NextTool, ToolRequest};
 use crate::replay::{ExecutedCall, keeping_causes};
+use crate::scrub::run_unless_placeholder;
 use crate::text::listed;
 use crate::{Origin, Scrubbers, Tool, ToolContext, ToolError, ToolOutput};
 
@@ -112,7 +113,7 @@ async fn run_guarded(tool: &Tool, context: ToolContext) -> NodeResult<ToolOutput
 
 async fn run_contained(tool: &Tool, context: ToolContext) -> NodeResult<ToolOutput> {
     let call = context.call.clone();
-    let running = AssertUnwindSafe(async { (tool.handler)(call.sendable_arguments(), context).await });
+    let running = AssertUnwindSafe(run_unless_placeholder(tool, call.sendable_arguments(), context));
     running.catch_unwind().await.unwrap_or_else(|panic| {
         let text = panic
             .downcast_ref::<&str>()

@@ -9,6 +9,7 @@ use graph_core::{
 };
 
 use super::direct::{RETURNED, end_if_returned};
+use super::images::{self, REFUSED};
 use super::pairing::{self, Scope, Turn};
 use super::phase::JUMP;
 use super::repeats::stop_if_stuck;
@@ -17,6 +18,7 @@ use super::tool_task::{self, TOOL, TOOL_NODE};
 use super::{Parts, Phase};
 use crate::messages::TALLY;
 use crate::middleware::{AgentTools, Jump, ModelCall, NextModel};
+use crate::scrub::{HistoryScrubber, scrubbed_history};
 use crate::{MESSAGES, Origin, Scrubbers};
 
 const BEGIN: &str = "start";
@@ -35,7 +37,7 @@ pub(super) fn compile(
     parts: &Arc<Parts>,
 ) -> Result<Graph<Channels>> {
     let middleware = &parts.middleware;
-    let own = [MESSAGES.spec(), JUMP.spec(), DISPATCH.spec(), TALLY.spec()];
+    let own = [MESSAGES.spec(), JUMP.spec(), DISPATCH.spec(), TALLY.spec(), REFUSED.spec()];
     let returns_directly = parts.tools.values().any(|tool| tool.returns_directly);
     let channels = own
         .into_iter()
@@ -104,6 +106,7 @@ pub(super) fn compile(
         graph =
             graph.add_node(reviewing(APPROVE, &[])).branch(APPROVE, [TOOL_NODE, MODEL, FINISH], after_review);
     }
+    graph = scrubbers.iter().map(HistoryScrubber::new).fold(graph, StateGraph::attach);
     graph = scrubbers.into_iter().fold(graph, StateGraph::attach);
     let attachments = middleware.iter().flat_map(|middleware| middleware.attachments());
     attachments.fold(graph, StateGraph::attach_shared).compile()
@@ -143,10 +146,11 @@ async fn ask_model(
 ) -> NodeResult<Update<Channels>> {
     stop_if_stuck(state.get(&MESSAGES)?, parts.max_repeated_turns, &context).await?;
     let (conversation, tally) = state.get(&TALLY)?.advance(state.get(&MESSAGES)?);
-    let mut request = ChatRequest::new(conversation).with_tools(parts.specs.clone());
+    let mut request =
+        ChatRequest::new(scrubbed_history(&context, conversation)).with_tools(parts.specs.clone());
     request.system.clone_from(&parts.system);
     let call = ModelCall { model: parts.model.clone(), request, state };
-    let reply = NextModel { parts, position: 0, context }.run(call).await?;
+    let reply = images::ask(call, &NextModel { parts, position: 0, context }).await?;
     if reply.message.role() != Role::Assistant {
         return Err(NodeError::msg(format!(
             "a reply must be an assistant message, not a {} one",

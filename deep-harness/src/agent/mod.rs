@@ -11,6 +11,7 @@ mod builder;
 mod direct;
 mod execute;
 mod graph;
+mod images;
 mod pairing;
 mod phase;
 mod repeats;
@@ -21,7 +22,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use deep_models::{ChatModel, Message, Role, ToolSpec};
+use deep_models::{ChatModel, Message, ModelError, Role, ToolSpec};
 use graph_core::wire::JsonGraph;
 use graph_core::{Channels, Graph, Update};
 
@@ -52,18 +53,20 @@ impl Agent {
         Update::new().write(&MESSAGES, Message::user(prompt))
     }
 
-    /// What the agent last said since the user's last message: its final text, or the results of tools that
+    /// The agent's answer to the user's last message: its final text, or the results of tools that
     /// [return directly](Tool::return_directly).
     ///
-    /// If it ended with an empty reply, or a hook jumped to the end, this is its last text before that, if any.
+    /// `None` if its last reply has tool calls or is unfinished, as when it is paused, has failed, or a hook jumped
+    /// to the end without adding a reply.
     pub fn answer(state: &Channels) -> Option<String> {
         if let Some(results) = direct::returned(state) {
             return Some(results);
         }
-        let since_user =
+        let mut since_user =
             state.get(&MESSAGES).ok()?.iter().rev().take_while(|message| message.role() != Role::User);
-        let mut said = since_user.filter(|message| message.role() == Role::Assistant).map(Message::text);
-        said.find(|text| !text.trim().is_empty()).map(Into::into)
+        let last = since_user.find(|message| message.role() == Role::Assistant)?;
+        (last.tool_calls().is_empty() && ModelError::of_unfinished(last).is_none())
+            .then(|| last.text().into())
     }
 
     /// Whether it, or a sub-agent of it, can pause for approval.

@@ -1,5 +1,6 @@
 //! Clearing old tool results from requests.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,9 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{ModelCall, ModelReply, NextModel};
-use crate::Middleware;
+use crate::{MESSAGES, Middleware, Placeholders, conversation};
 
 const PLACEHOLDER: &str = "[This old result was cleared to save room. Call the tool again if you need it.]";
+/// A shorter placeholder, such as `...`, is common in ordinary text, so it counts only as a whole argument.
+const DISTINCTIVE_BYTES: usize = 8;
 
 /// So that a turn reads only what is new. The edits follow from the messages alone, so it need not be saved.
 const PROGRESS: Channel<KeepLast<Kept>> = Channel::new("context_editing").private().unsaved();
@@ -164,6 +167,20 @@ impl Middleware for ContextEditing {
 
     fn is_inherited(&self) -> bool {
         true
+    }
+
+    fn attachments(&self) -> Vec<Arc<dyn Any + Send + Sync>> {
+        let (placeholder, trigger) = (self.placeholder.trim().to_owned(), self.trigger);
+        vec![Arc::new(Placeholders::of_shortening(move |text, context| {
+            let is_there = match placeholder.len() {
+                0 => false,
+                1..DISTINCTIVE_BYTES => text.trim() == placeholder,
+                _ => text.contains(&placeholder),
+            };
+            let has_cleared = |messages| conversation(messages).totals().token_estimate() > trigger;
+            let is_copy = is_there && context.state().get(&MESSAGES).is_ok_and(has_cleared);
+            Vec::from_iter(is_copy.then(|| placeholder.clone()))
+        }))]
     }
 
     fn required_tools(&self) -> Vec<String> {

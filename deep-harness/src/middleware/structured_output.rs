@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use deep_models::structured::Structured;
-use deep_models::{FinishReason, ToolCall};
+use deep_models::{FinishReason, Message, ToolCall};
 use graph_core::reducer::KeepLast;
 use graph_core::{Channel, ChannelSpec, Channels, Context, Error, ErrorKind, NodeResult, Update};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Flow, ModelCall, ModelReply, NextModel, NextTool, ToolRequest};
+use crate::progress::unfinished;
 use crate::{Agent, Middleware, ToolError, ToolOutput};
 
 /// Null until the run has its answer.
@@ -63,16 +64,18 @@ impl Middleware for StructuredOutput {
         call.request = self.0.prepare(&*call.model, call.request)?;
         let mut tries = 0;
         loop {
-            let mut reply = next.run(call.clone()).await?;
+            let reply = match next.run(call.clone()).await {
+                Err(error) if unfinished(&error).is_some() => {
+                    return Ok(answered(Message::assistant("").into(), self.0.fallback().ok_or(error)?));
+                }
+                settled => settled?,
+            };
             if reply.message.tool_calls().iter().any(|call| call.name() != self.0.name()) {
                 return Ok(reply);
             }
             tries += 1;
             if let Some(answer) = self.0.settle(reply.message.clone(), tries, &mut call.request)? {
-                let said =
-                    reply.message.with_text(answer.to_string()).with_tool_calls(Vec::<ToolCall>::new());
-                reply.message = said.with_finish_reason(FinishReason::Stop);
-                return Ok(reply.with_update(Update::new().write(&RESPONSE, answer)));
+                return Ok(answered(reply, answer));
             }
         }
     }
@@ -89,4 +92,10 @@ impl Middleware for StructuredOutput {
         let why = "This answer came before the results of your other calls. Read those, and then answer with no other call.";
         Err(ToolError::new(why).with_code(ToolError::INVALID_ARGUMENTS).into())
     }
+}
+
+fn answered(mut reply: ModelReply, answer: Value) -> ModelReply {
+    let said = reply.message.with_text(answer.to_string()).with_tool_calls(Vec::<ToolCall>::new());
+    reply.message = said.with_finish_reason(FinishReason::Stop);
+    reply.with_update(Update::new().write(&RESPONSE, answer))
 }

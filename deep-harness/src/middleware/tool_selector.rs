@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{ModelCall, ModelFallback, ModelReply, ModelRetry, NextModel, PRIVATE_FILES};
+use crate::progress::unfinished;
 use crate::text::abridged;
 use crate::{BuildError, MESSAGES, Middleware, call_model_aside};
 
@@ -160,7 +161,10 @@ impl ToolSelector {
                 }
                 Ok(chosen)
             }
-            Err(error) if self.offers_all_on_failure && error.find::<StructuredError>().is_some() => {
+            Err(error)
+                if self.offers_all_on_failure
+                    && (error.find::<StructuredError>().is_some() || unfinished(&error).is_some()) =>
+            {
                 Ok(names.into_iter().collect())
             }
             Err(error) => Err(error),

@@ -1,18 +1,19 @@
 //! One request to a model, within its budgets, with its events, span and usage.
 
-use deep_models::{ChatModel, ChatRequest, Message, ModelErrorKind, TokenUsage};
+use deep_models::{ChatModel, ChatRequest, Message, ModelError, ModelErrorKind, TokenUsage};
 use graph_core::event::Modes;
 use graph_core::{Context, NodeError, NodeResult};
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::tokens::Tokens;
+use super::whole::unfinished;
 use super::{ModelEvent, millis, spans};
 use crate::middleware::Accounts;
 use crate::{Origin, Scrubbers, error_code};
 
-/// A call with a `purpose` is made on the side, and sends no token events.
-pub(crate) async fn ask(
+/// A call with a `purpose` is made on the side, and sends no token events. An unfinished reply is an error.
+pub(super) async fn ask(
     context: &Context,
     model: &dyn ChatModel,
     request: &ChatRequest,
@@ -39,16 +40,18 @@ pub(crate) async fn ask(
         None => sending.await,
     };
 
-    match &result {
-        Ok(reply) => {
-            reply.usage().into_iter().for_each(|usage| spans::record_usage(&span, usage));
-            context.add_usage(counters(reply.usage().unwrap_or_default()));
-            accounts.iter().for_each(|accounts| accounts.charge(model, request, reply));
-        }
-        Err(error) => {
-            spans::record_failure(&span, code(error));
-            context.add_usage([("failed_model_calls", 1)]);
-        }
+    if let Ok(reply) = &result {
+        reply.usage().into_iter().for_each(|usage| spans::record_usage(&span, usage));
+        context.add_usage(counters(reply.usage().unwrap_or_default()));
+        accounts.iter().for_each(|accounts| accounts.charge(model, request, reply));
+    }
+    let result = result.and_then(|reply| match ModelError::of_unfinished(&reply) {
+        Some(error) => Err(error.with_partial(scrubbers.message(reply)?).into()),
+        None => Ok(reply),
+    });
+    if let Err(error) = &result {
+        spans::record_failure(&span, code(error));
+        context.add_usage([("failed_model_calls", 1)]);
     }
     drop(span);
     let ending = started.map(|started| ending(labels(), started, &result));
@@ -75,8 +78,10 @@ fn ending(
             ModelEvent::Finished { model, purpose, duration_ms, usage, finish_reason }
         }
         Err(error) => {
+            let came = unfinished(error).and_then(ModelError::partial);
+            let (partial, usage) = (came.map(|reply| reply.text().into()), came.and_then(Message::usage));
             let (code, error) = (code(error).to_owned(), error.to_string());
-            ModelEvent::Failed { model, purpose, duration_ms, code, error }
+            ModelEvent::Failed { model, purpose, duration_ms, code, error, partial, usage }
         }
     }
 }

@@ -37,7 +37,7 @@ pub enum ModelEvent {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         finish_reason: Option<FinishReason>,
     },
-    /// There is no reply, and any text that was streamed for it is abandoned.
+    /// There is no whole reply, and any text that was streamed for it is abandoned.
     #[serde(rename = "model_failed")]
     #[non_exhaustive]
     Failed {
@@ -52,6 +52,12 @@ pub enum ModelEvent {
         code: String,
         /// The cause, for people.
         error: String,
+        /// The text of a reply that is empty, cut off, filtered or refused.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        partial: Option<String>,
+        /// The tokens of such a reply.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        usage: Option<TokenUsage>,
     },
     /// The call that just failed will be made again.
     #[serde(rename = "model_retrying")]

@@ -1,6 +1,9 @@
 //! Cleaning text where it enters an agent, before anything has kept or shown it.
 
 mod data;
+mod history;
+mod notes;
+mod placeholders;
 mod stream;
 
 use std::borrow::Cow;
@@ -8,6 +11,9 @@ use std::sync::Arc;
 
 use graph_core::{Context, NodeResult};
 
+pub(crate) use self::history::{HistoryScrubber, scrubbed_history};
+pub use self::placeholders::Placeholders;
+pub(crate) use self::placeholders::run_unless_placeholder;
 pub(crate) use self::stream::HeldText;
 
 /// Where a text comes from.
@@ -19,7 +25,7 @@ pub enum Origin {
     Input,
     /// A model's text, reasoning, call arguments or error.
     Output,
-    /// A tool's result, error, progress or writes to the state.
+    /// A tool's result, error, progress or writes to the state, or a memory or skill file.
     ToolResult,
 }
 

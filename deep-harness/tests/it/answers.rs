@@ -11,19 +11,8 @@ use serde_json::json;
 use crate::stage::{Log, calling, one_turn};
 
 #[tokio::test]
-async fn after_an_empty_reply_it_is_the_last_text_of_this_request() {
-    let first = calling([("log", json!({}))]).with_text("It is 4.");
-    let model = ScriptedModel::new([first, Message::assistant(" "), Message::assistant("")]);
-    let agent = Agent::builder(model).tool(Log::default().tool("log")).checkpointer(Memory::new());
-    let thread = agent.build().unwrap().thread("t");
-    for expected in [Some("It is 4."), None] {
-        assert_eq!(Agent::answer(&thread.run(Agent::input("go")).await.unwrap().state).as_deref(), expected);
-    }
-}
-
-#[tokio::test]
-async fn after_a_jump_to_the_end_it_is_never_a_tools_result() {
-    for (said, expected) in [("Looking.", Some("Looking.")), ("", None)] {
+async fn after_a_jump_to_the_end_it_is_neither_a_result_nor_an_earlier_remark() {
+    for said in ["Looking.", ""] {
         let limit = before_model("limit", |state, _| async move {
             Ok(if state.get(&MESSAGES)?.len() > 1 { Flow::jump(Jump::End) } else { Flow::proceed() })
         });
@@ -31,7 +20,7 @@ async fn after_a_jump_to_the_end_it_is_never_a_tools_result() {
             (Log::default(), ScriptedModel::new([calling([("log", json!({}))]).with_text(said)]));
         let agent = Agent::builder(model).tools([log.tool("log"), log.tool("direct").return_directly()]);
         let agent = agent.middleware(limit.can_jump(Jump::End)).build().unwrap();
-        assert_eq!(Agent::answer(&agent.run(Agent::input("go")).await.unwrap().state).as_deref(), expected);
+        assert_eq!(Agent::answer(&agent.run(Agent::input("go")).await.unwrap().state), None);
     }
 }
 

@@ -19,6 +19,7 @@ mod loopback;
 mod mcp;
 mod mounted;
 mod pii;
+mod replies;
 mod shell;
 mod stage;
 mod structured;

@@ -2,8 +2,10 @@
 
 mod detect;
 mod fold;
+mod mask;
 mod rule;
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::fmt;
@@ -15,7 +17,7 @@ use graph_core::{NodeError, NodeResult};
 pub use self::detect::PiiKind;
 use self::fold::Folded;
 pub use self::rule::{PiiRule, PiiStrategy};
-use crate::{BuildError, Middleware, Origin, Scrubber, ToolError};
+use crate::{BuildError, Middleware, Origin, Placeholders, Scrubber, ToolError};
 
 /// Finds personal data, and redacts, masks, hashes or blocks it before it is stored or shown. It binds sub-agents too.
 ///
@@ -25,7 +27,7 @@ use crate::{BuildError, Middleware, Origin, Scrubber, ToolError};
 /// use deep_models::{Message, ScriptedModel};
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let pii = Pii::new([PiiKind::Email]).with_rule(PiiRule::new(PiiKind::Phone).with_strategy(PiiStrategy::Mask).everywhere());
+/// let pii = Pii::new([PiiKind::Email]).with_rule(PiiRule::new(PiiKind::Phone).with_strategy(PiiStrategy::Mask));
 /// let model = ScriptedModel::new([Message::assistant("Noted.")]);
 /// let agent = Agent::builder(model.clone()).middleware(pii).build()?;
 ///
@@ -38,10 +40,11 @@ use crate::{BuildError, Middleware, Origin, Scrubber, ToolError};
 pub struct Pii {
     rules: Vec<PiiRule>,
     hash_key: Vec<u8>,
+    take_placeholders: Vec<String>,
 }
 
 impl Pii {
-    /// With these rules. A [`PiiKind`] converts into one that redacts input.
+    /// With these rules. A [`PiiKind`] converts into one that redacts everywhere.
     pub fn new(rules: impl IntoIterator<Item = impl Into<PiiRule>>) -> Self {
         rules.into_iter().fold(Self::default(), Self::with_rule)
     }
@@ -55,6 +58,13 @@ impl Pii {
     /// A secret that goes into each hash. Without one, a hashed phone number or address can be found by trying all.
     pub fn with_hash_key(self, key: impl Into<Vec<u8>>) -> Self {
         Self { hash_key: key.into(), ..self }
+    }
+
+    /// Lets these tools run with placeholders in their arguments, as one that files a redacted report may. Any
+    /// other that is not read-only is refused, since it could store a placeholder in the place of the value.
+    pub fn allow_placeholders_in(mut self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.take_placeholders.extend(tools.into_iter().map(Into::into));
+        self
     }
 
     /// Every rule's matches, by where they start, and the longest first.
@@ -114,6 +124,16 @@ impl Middleware for Pii {
 
     fn validate(&self) -> Result<(), BuildError> {
         BuildError::unless_empty(self.rules.iter().filter_map(PiiRule::mistake).collect())
+    }
+
+    fn attachments(&self) -> Vec<Arc<dyn Any + Send + Sync>> {
+        let pii = self.clone();
+        vec![Arc::new(Placeholders::of_masking(move |text, context| {
+            if pii.take_placeholders.iter().any(|tool| tool == context.call().name()) {
+                return Vec::new();
+            }
+            pii.rules.iter().flat_map(|rule| rule.placeholders_in(text)).map(str::to_owned).collect()
+        }))]
     }
 
     fn scrubber(&self) -> Option<Arc<dyn Scrubber>> {

@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::detect::{self, PiiKind};
 use super::fold::Folded;
+use super::mask::{mask, masks_in};
 use crate::Origin;
 
 type Find = dyn Fn(&str) -> Vec<Range<usize>> + Send + Sync;
@@ -38,7 +39,7 @@ enum Detector {
     Broken(String),
 }
 
-/// One kind of personal data, and what to do about it. By default it redacts, and looks only at input.
+/// One kind of personal data, and what to do about it. By default it redacts, and looks everywhere.
 #[derive(Clone)]
 #[must_use]
 pub struct PiiRule {
@@ -84,15 +85,7 @@ impl PiiRule {
 
     fn with_detector(name: impl Into<String>, detector: Detector) -> Self {
         let (name, strategy) = (name.into(), PiiStrategy::default());
-        Self {
-            name,
-            strategy,
-            detector,
-            input: true,
-            output: false,
-            tool_results: false,
-            within_lines: false,
-        }
+        Self { name, strategy, detector, input: true, output: true, tool_results: true, within_lines: false }
     }
 
     /// Sets what becomes of a match.
@@ -110,12 +103,12 @@ impl PiiRule {
         Self { output, ..self }
     }
 
-    /// Whether it looks at [what tools give](Origin::ToolResult).
+    /// Whether it looks at [what tools give](Origin::ToolResult), and at memory and skill files.
     pub fn apply_to_tool_results(self, tool_results: bool) -> Self {
         Self { tool_results, ..self }
     }
 
-    /// Looks at input, output and tool results.
+    /// Looks at input, output and tool results, as a new rule does.
     pub fn everywhere(self) -> Self {
         Self { input: true, output: true, tool_results: true, ..self }
     }
@@ -188,12 +181,33 @@ impl PiiRule {
         }
     }
 
+    /// What in `text` this rule could have put in the place of a match.
+    pub(super) fn placeholders_in<'t>(&self, text: &'t str) -> Vec<&'t str> {
+        // A mask that would show too much is redacted, so every strategy can leave this label.
+        let mut found: Vec<_> = text.matches(&self.redacted()).collect();
+        match self.strategy {
+            PiiStrategy::Mask => found.extend(masks_in(self.kind(), text)),
+            PiiStrategy::Hash => {
+                let start = format!("<{}_hash:", self.name);
+                let labels =
+                    text.match_indices(&start).filter_map(|(at, _)| text.get(at..at + start.len() + 9));
+                found.extend(labels.filter(|label| label.ends_with('>')));
+            }
+            PiiStrategy::Redact | PiiStrategy::Block => {}
+        }
+        found
+    }
+
+    fn kind(&self) -> Option<PiiKind> {
+        if let Detector::BuiltIn(kind) = self.detector { Some(kind) } else { None }
+    }
+
     fn redacted(&self) -> String {
         format!("[REDACTED_{}]", self.name.to_uppercase())
     }
 
     pub(super) fn replacement(&self, found: &str, strategy: PiiStrategy, hash_key: &[u8]) -> String {
-        let kind = if let Detector::BuiltIn(kind) = self.detector { Some(kind) } else { None };
+        let kind = self.kind();
         let found = if kind.is_some() { Folded::new(found).text } else { found.into() };
         match strategy {
             PiiStrategy::Mask => mask(kind, &found),
@@ -220,28 +234,4 @@ impl fmt::Debug for PiiRule {
             .field("strategy", &self.strategy)
             .finish_non_exhaustive()
     }
-}
-
-fn mask(kind: Option<PiiKind>, found: &str) -> String {
-    let letters = found.chars().filter(|c| c.is_alphanumeric()).count();
-    let shown = match kind {
-        Some(PiiKind::Email) => {
-            let (local, domain) = found.rsplit_once('@').unwrap_or_default();
-            return format!("{local}@****.{}", domain.rsplit('.').next().unwrap_or_default());
-        }
-        Some(PiiKind::Url) => return "[MASKED_URL]".to_owned(),
-        Some(PiiKind::Ip) => found.rsplit(['.', ':']).next().map_or(0, str::len),
-        Some(PiiKind::MacAddress) => 2,
-        _ => 4.min(letters / 2),
-    };
-    // A custom match's punctuation can be a part of the secret.
-    let (mut hidden, is_kept) = (letters - shown, |c: char| kind.is_some() && !c.is_alphanumeric());
-    let star = |c: char| {
-        if hidden == 0 && (shown > 0 || kind.is_some()) || is_kept(c) {
-            return c;
-        }
-        hidden -= usize::from(c.is_alphanumeric());
-        '*'
-    };
-    found.chars().map(star).collect()
 }

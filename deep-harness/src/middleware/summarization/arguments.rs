@@ -5,18 +5,23 @@ use std::sync::Arc;
 
 use deep_models::{Message, ToolCall};
 use graph_core::reducer::KeepLast;
-use graph_core::{Channel, Text};
+use graph_core::{Channel, Channels, Text};
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::draft::Draft;
 use super::{Size, Trigger};
+use crate::{MESSAGES, Placeholders};
 
 /// The id of the newest message that was shortened. What was shortened once stays so, which keeps the start
 /// of the requests the same for the provider's cache.
 pub(super) const TRUNCATED: Channel<KeepLast<Option<Text>>> = Channel::new("arguments_truncated").private();
 
 const CACHE_ENTRIES: usize = 4096;
+/// A shorter marker, such as `...`, is common in ordinary text.
+const DISTINCTIVE_BYTES: usize = 12;
+/// How much of the text before such a marker identifies it.
+const NEIGHBOUR_BYTES: usize = 24;
 
 /// How [`Summarization`](super::Summarization) shortens the long arguments of old calls, in requests only.
 #[derive(Clone, Debug)]
@@ -77,6 +82,45 @@ impl ArgumentTruncation {
     /// Replaces the text that follows what stays.
     pub fn with_marker(self, marker: impl Into<String>) -> Self {
         Self { marker: marker.into(), cache: Arc::default(), ..self }
+    }
+
+    /// Recognizes a copy of a shortened argument, or of a result that has `result_note` for its middle.
+    pub(super) fn placeholders(&self, result_note: &str) -> Placeholders {
+        let (arguments, note) = (self.clone(), format!("[{result_note}"));
+        Placeholders::of_shortening(move |text, context| {
+            let note = (note.len() >= DISTINCTIVE_BYTES && text.contains(&note)).then(|| note.clone());
+            note.into_iter().chain(arguments.copied_in(text, context.state())).collect()
+        })
+    }
+
+    /// The part of `text` which shows that it is a copy of a shortened argument, with or without the marker.
+    fn copied_in(&self, text: &str, state: &Channels) -> Option<String> {
+        state.get(&TRUNCATED).ok()?.as_ref()?;
+        let marker = self.marker.trim();
+        let has_marker = !marker.is_empty() && text.contains(marker);
+        if has_marker && marker.len() >= DISTINCTIVE_BYTES {
+            return Some(marker.to_owned());
+        }
+        if !has_marker && text.chars().count() != self.max_chars {
+            return None;
+        }
+        let calls = state.get(&MESSAGES).ok()?.iter().flat_map(Message::tool_calls);
+        calls.filter(|call| self.covers(call)).find_map(|call| self.copy_of(call.sendable_arguments(), text))
+    }
+
+    fn copy_of(&self, original: &Value, text: &str) -> Option<String> {
+        match original {
+            Value::String(original) => {
+                let kept = &original[..original.char_indices().nth(self.max_chars)?.0];
+                let last = &kept[kept.floor_char_boundary(kept.len().saturating_sub(NEIGHBOUR_BYTES))..];
+                let end = format!("{last}{}", self.marker.trim_end());
+                let is_marked = text.contains(&end) && !original.contains(&end);
+                if is_marked { Some(end) } else { (text == kept).then(|| text.to_owned()) }
+            }
+            Value::Array(items) => items.iter().find_map(|item| self.copy_of(item, text)),
+            Value::Object(fields) => fields.values().find_map(|item| self.copy_of(item, text)),
+            _ => None,
+        }
     }
 
     /// A message with fewer estimated tokens has no argument to shorten.

@@ -253,7 +253,8 @@ impl Middleware for Summarization {
     fn attachments(&self) -> Vec<Arc<dyn Any + Send + Sync>> {
         VirtualPath::new(&self.folder)
             .into_iter()
-            .map(|folder| Arc::new(ArchiveFolder(folder)) as _)
+            .map(|folder| Arc::new(ArchiveFolder(folder)) as Arc<dyn Any + Send + Sync>)
+            .chain([Arc::new(self.arguments.placeholders(&self.result_note)) as _])
             .collect()
     }
 

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use deep_models::{
-    ChatModel, ChatRequest, FinishReason, Message, ModelError, ModelErrorKind, estimate_tokens,
-};
+use deep_models::{ChatModel, ChatRequest, Message, ModelError, ModelErrorKind, estimate_tokens};
 use graph_core::{Context, NodeError, NodeResult};
 
 use super::transcript::{head, without_middle};
@@ -79,10 +77,11 @@ impl Summarizer<'_> {
             self.retry.run(context, model.name(), call).await
         };
         let reply = ModelFallback::aside(context, self.model.clone(), ask).await?;
+        // A reply with a call counts as whole however little it says.
+        if !reply.tool_calls().is_empty() {
+            return Err(NodeError::msg("the summarizer called a tool instead of writing the summary"));
+        }
         match reply.text().trim() {
-            _ if reply.finish_reason() == Some(FinishReason::ContentFilter) => {
-                Err(NodeError::msg("the provider's filter stopped the summary"))
-            }
             "" => Err(NodeError::msg("the summarizer replied with no text")),
             text => Ok(text.to_owned()),
         }

@@ -131,7 +131,9 @@ fn custom_rules_work_and_bad_ones_are_errors() {
 
     let astray = Pii::new([PiiRule::function("astray", |text| vec![1..text.len(), 0..0])]);
     assert!(astray.scrub("张", Origin::Input).unwrap_err().to_string().contains("inside a character"));
-    let bad = Pii::new([PiiRule::regex("open", "("), PiiRule::new(PiiKind::Ip).apply_to_input(false)]);
+    let nowhere =
+        PiiRule::new(PiiKind::Ip).apply_to_input(false).apply_to_output(false).apply_to_tool_results(false);
+    let bad = Pii::new([PiiRule::regex("open", "("), nowhere]);
     let error = Agent::builder(ScriptedModel::new([])).middleware(bad).build().unwrap_err();
     assert!(
         error.mistakes()[0].contains("unclosed group") && error.mistakes()[1].contains("applies to nothing")

@@ -8,7 +8,7 @@ use deep_harness::middleware::{Pii, PiiKind, PiiRule, PiiStrategy};
 use deep_harness::{Origin, Scrubber};
 
 fn all_kinds(strategy: PiiStrategy) -> Pii {
-    Pii::new(PiiKind::ALL.iter().map(|kind| PiiRule::new(*kind).with_strategy(strategy).everywhere()))
+    Pii::new(PiiKind::ALL.iter().map(|kind| PiiRule::new(*kind).with_strategy(strategy)))
 }
 
 fn scrub(pii: &Pii, text: &str) -> String {

@@ -1,8 +1,8 @@
 use std::collections::BTreeSet;
 
-use deep_harness::backend::{FILES, FileData};
+use deep_harness::backend::{DiskBackend, FILES, FileData};
 use deep_harness::middleware::{
-    Pii, PiiBlocked, PiiKind, PiiStrategy, Size, SubAgent, SubAgentSpec, Summarization,
+    Pii, PiiBlocked, PiiKind, PiiRule, PiiStrategy, Size, SubAgent, SubAgentSpec, Summarization,
 };
 use deep_harness::{
     Agent, AgentEvent, Decision, MESSAGES, Tool, ToolContext, ToolError, ToolOutput, error_code,
@@ -89,7 +89,7 @@ async fn leaks(pii: Pii) -> (BTreeSet<&'static str>, BTreeSet<&'static str>) {
 
     let folder = tempfile::tempdir().unwrap();
     let agent = Agent::deep(model)
-        .middleware(pii)
+        .middleware(pii.allow_placeholders_in(["leak", "ask"]))
         .tools([leaky_tool(), Log::default().tool("ask")])
         .channel(&NOTES)
         .interrupt_on("ask")
@@ -143,8 +143,10 @@ async fn the_raw_text_reaches_neither_the_database_nor_an_event() {
 }
 
 #[tokio::test]
-async fn a_rule_looks_only_at_input_by_default() {
-    let (stored, _) = leaks(Pii::new([PiiKind::Email])).await;
+async fn a_rule_looks_everywhere_unless_it_is_told_otherwise() {
+    assert_eq!(leaks(Pii::new([PiiKind::Email])).await, Default::default());
+    let of_input = PiiRule::new(PiiKind::Email).apply_to_output(false).apply_to_tool_results(false);
+    let (stored, _) = leaks(Pii::new([of_input])).await;
     assert!(
         ["prompt", "file", "edit", "overwrite", "decision", "rejection"]
             .iter()
@@ -178,12 +180,54 @@ async fn arguments_keep_their_shape_and_only_changed_reasoning_loses_its_signatu
     let signed = |text: &str| Reasoning::new(text).with_signature("13812345678");
     let reply = calling([("note", arguments)]).with_block(signed("Fine")).with_block(signed("a@b.example"));
     let model = ScriptedModel::new([reply, Message::assistant("done")]);
-    let agent =
-        Agent::builder(model).tool(Log::default().tool("note")).middleware(all_kinds(PiiStrategy::Redact));
+    let agent = Agent::builder(model)
+        .tool(Log::default().tool("note").read_only())
+        .middleware(all_kinds(PiiStrategy::Redact));
     let state = agent.build().unwrap().run(Agent::input("Go")).await.unwrap().state;
 
     let ran: Value = serde_json::from_str(&texts(&state)[0]["note ".len()..]).unwrap();
     assert_eq!(ran, json!({ "[REDACTED_EMAIL]": 1, "[REDACTED_EMAIL] (2)": 2, "phone": "[REDACTED_PHONE]" }));
     let blocks = state.get(&MESSAGES).unwrap().get(1).unwrap().blocks();
     assert_eq!(blocks, [signed("Fine").into(), Reasoning::new("[REDACTED_EMAIL]").into()]);
+}
+
+#[tokio::test]
+async fn memory_and_skills_reach_neither_the_model_nor_the_thread() {
+    for strategy in [PiiStrategy::Redact, PiiStrategy::Mask, PiiStrategy::Block] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(folder.path().join("skills/mail")).unwrap();
+        std::fs::write(folder.path().join("AGENTS.md"), format!("Ask {}.", at("memory"))).unwrap();
+        let skill = format!("---\nname: mail\ndescription: {} gets mail\n---\nGo.", at("skill"));
+        std::fs::write(folder.path().join("skills/mail/SKILL.md"), skill).unwrap();
+        let model = ScriptedModel::new([Message::assistant("done")]);
+        let agent = Agent::deep(model.clone())
+            .backend(DiskBackend::new(folder.path()).unwrap())
+            .memory(["/AGENTS.md"])
+            .skills(["/skills"])
+            .middleware(all_kinds(strategy))
+            .checkpointer(Sqlite::open(folder.path().join("runs.db")).await.unwrap());
+        let thread = agent.build().unwrap().thread("t");
+        thread.run(Agent::input("Go")).await.unwrap();
+
+        let system = model.requests()[0].system.clone().unwrap();
+        assert_eq!(system.contains("Ask ") && system.contains("gets mail"), strategy != PiiStrategy::Block);
+        let stored = ["runs.db", "runs.db-wal"].map(|name| std::fs::read(folder.path().join(name)).unwrap());
+        assert!(!system.contains("@leak") && !String::from_utf8_lossy(&stored.concat()).contains("@leak"));
+    }
+}
+
+#[tokio::test]
+async fn messages_from_before_the_rule_do_not_reach_the_model() {
+    for strategy in [PiiStrategy::Redact, PiiStrategy::Block] {
+        let (memory, model) = (Memory::new(), ScriptedModel::from_fn(|_| Ok(Message::assistant("done"))));
+        let first = one_turn([("leak", json!({ "how": "old", "to": at("argument") }))]);
+        let agent = |model| Agent::builder(model).tool(leaky_tool()).checkpointer(memory.clone());
+        agent(first).build().unwrap().thread("t").run(Agent::input(at("prompt"))).await.unwrap();
+        let thread = agent(model.clone()).middleware(all_kinds(strategy)).build().unwrap().thread("t");
+        for _ in 0..2 {
+            thread.run(Agent::input("Again")).await.unwrap();
+        }
+        let sent = format!("{:?}", model.requests());
+        assert!(sent.contains("Again") && !sent.contains("@leak"), "{sent}");
+    }
 }
