@@ -115,7 +115,7 @@ fn unusable(parameter: &str, why: impl fmt::Display) -> Fault {
 /// Without the byte order mark that Windows' editors add, which would hide the first line.
 fn read_pem(parameter: &str, file: &Path) -> Result<Vec<u8>, Fault> {
     let bytes = fs::read(file).map_err(|error| unusable(parameter, error))?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned().into_bytes())
 }
 
 fn certificates(parameter: &str, file: &Path) -> Result<Vec<CertificateDer<'static>>, Fault> {
