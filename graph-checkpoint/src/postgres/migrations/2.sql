@@ -198,6 +198,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     me bigint := reader_of(thread);
 BEGIN
+    PERFORM require_format(2);
     WITH latest AS (
         SELECT items.version, slot, items.place, created, updated, checksum
         FROM unnest(places, versions) AS given (place, version)
@@ -218,6 +219,7 @@ CREATE PROCEDURE keep_replaced_item(
     its_value bytea
 ) LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM require_format(2);
     PERFORM FROM items WHERE slot = slot_of(its_place) AND created = its_created FOR KEY SHARE;
     IF FOUND THEN
         INSERT INTO kept_items
