@@ -164,6 +164,17 @@ async fn a_migration_can_move_the_field_or_drop_it() {
 }
 
 #[tokio::test]
+async fn a_journal_result_fails_by_name_and_the_old_code_goes_on() {
+    let memory = paused(Way::Journal, &json!({ "phone": "555" })).await;
+    let resumed = thread_in(&memory, graph::<Contact>(Way::Journal, None)).answer(()).await;
+    fails(resumed, ErrorKind::Incompatible, &["`work`", "phone"]);
+    let old = thread_in(&memory, graph::<Value>(Way::Journal, None));
+    let waits = !old.state().await.unwrap().interrupts.is_empty();
+    let ended = if waits { old.answer(()).await } else { old.resume().await };
+    assert_eq!(ended.unwrap().status, Status::Done);
+}
+
+#[tokio::test]
 async fn a_question_can_be_read_as_a_smaller_type() {
     let ask =
         |_, context: Context| async move { context.interrupt::<()>(json!({ "name": "Ada", "phone": "5" })) };
