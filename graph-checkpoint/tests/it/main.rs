@@ -4,6 +4,7 @@
 mod broken;
 mod contract;
 mod exports;
+mod format_2;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "sqlite")]

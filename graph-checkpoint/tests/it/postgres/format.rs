@@ -1,4 +1,4 @@
-//! A dump of a schema that format 1 wrote. Users have such schemas, so the dump is never written again.
+//! A dump of a schema in each format. Users have such schemas, so a dump is never written again.
 
 use std::fs;
 use std::process::Command;
@@ -7,8 +7,10 @@ use std::sync::Arc;
 use graph_core::{Context, Graph, List, NodeResult, START, State, StateGraph, Status, Text};
 
 use super::*;
+use crate::format_2;
 
 const DUMP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/postgres-1.sql");
+const DUMP_2: &str = "postgres-2.sql";
 
 #[derive(Clone, Default, State)]
 struct Notes {
@@ -51,6 +53,22 @@ async fn write_the_dump() -> Result<()> {
     }
     graph(&postgres)?.thread("done").answer("yes").await?;
     postgres.put(&["users", "ada"], "tea", json!({ "stars": 5 })).await?;
+    fs::write(DUMP, dump(&site)).unwrap();
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "shows how the fixture was made, and writes it only if it is missing"]
+async fn write_the_dump_of_format_2() -> Result<()> {
+    if !format_2::fixture(DUMP_2).exists() {
+        let site = empty_site().await;
+        format_2::write(&site.connect().await).await?;
+        fs::write(format_2::fixture(DUMP_2), dump(&site)).unwrap();
+    }
+    Ok(())
+}
+
+fn dump(site: &Site) -> String {
     let mut pg_dump = Command::new(variable("DEEPGRAPH_TEST_POSTGRES_BIN") + "/pg_dump");
     let dump = pg_dump.args(["--inserts", "--no-owner", "--schema=deepgraph", &site.database_url()]).output();
     let dump = String::from_utf8(dump.unwrap().stdout).unwrap();
@@ -58,8 +76,15 @@ async fn write_the_dump() -> Result<()> {
     let lines = dump
         .lines()
         .filter(|line| !line.is_empty() && !line.trim().starts_with("--") && !line.starts_with('\\'));
-    fs::write(DUMP, lines.flat_map(|line| [line, "\n"]).collect::<String>()).unwrap();
-    Ok(())
+    lines.flat_map(|line| [line, "\n"]).collect()
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn the_dump_of_format_2_is_replayed_resumed_and_forked() -> Result<()> {
+    let site = empty_site().await;
+    site.run(&fs::read_to_string(format_2::fixture(DUMP_2)).unwrap()).await;
+    format_2::verify(&site.connect().await).await
 }
 
 #[tokio::test]
@@ -128,6 +153,9 @@ async fn nothing_is_written_once_a_later_release_has_migrated_the_schema() -> Re
     refused(postgres.claim(&"other".into(), true).await.map(drop));
     refused(postgres.put(&["n"], "k", json!(1)).await);
     refused(postgres.merge_metadata(&thread(), [("k".into(), json!(1))].into()).await.map(drop));
+    refused(
+        postgres.keep(&thread(), &[graph_core::store::Item::new(&["n"], "k", json!(1), 1)]).await.map(drop),
+    );
     refused(postgres.compact().await.map(drop));
     assert_eq!((numbers(&postgres, &thread()).await, site.count("items").await), (vec![0], 0));
     Ok(())
