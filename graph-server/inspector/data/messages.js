@@ -17,7 +17,6 @@ const ROLES = new Map([
 const FLAWS = new Map([
   ["length", "cut off"],
   ["content_filter", "filtered"],
-  ["refusal", "refused"],
 ]);
 
 /** @type {(result: Fields, text: string) => Message["instead"]} */
