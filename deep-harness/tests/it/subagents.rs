@@ -28,6 +28,8 @@ fn obedient() -> ScriptedModel {
             Message::assistant("").with_tool_calls(
                 calls.map(|(n, (name, args))| deep_models::ToolCall::new(format!("c{n}"), name, args)),
             )
+        } else if request.messages.len() == 1 {
+            Message::assistant("idle")
         } else {
             Message::assistant(
                 results.map(|result| result.error_code().unwrap_or("ok")).collect::<Vec<_>>().join(" "),
