@@ -14,6 +14,8 @@ mod privacy;
 #[cfg(unix)]
 mod properties;
 #[cfg(unix)]
+mod protected;
+#[cfg(unix)]
 mod reach;
 mod searching;
 mod stale;
