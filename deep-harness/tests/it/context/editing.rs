@@ -109,6 +109,7 @@ async fn a_turn_reads_only_what_is_new() {
         async move { next.run(call).await }
     });
     builder(&model)
+        .max_repeated_turns(0)
         .middleware(counting)
         .middleware(editing(450))
         .build()

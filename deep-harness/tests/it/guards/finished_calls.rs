@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use deep_harness::middleware::{ToolRetry, wrap_tool_call};
-use deep_harness::{Agent, Tool, ToolError};
+use deep_harness::{Agent, DeepAgentBuilder, Tool, ToolError};
+use deep_models::ScriptedModel;
 use graph_checkpoint::Memory;
 use graph_core::ErrorKind;
 use serde_json::{Value, json};
 
-use super::approve;
+use super::{approve, done};
 use crate::stage::{Log, one_turn, texts};
 
 #[tokio::test(start_paused = true)]
@@ -39,6 +40,23 @@ async fn a_wrapper_that_fails_crashes_or_is_dropped_does_not_repeat_the_payment(
         assert_eq!(texts(&thread.resume().await.unwrap().state), ["pay {}"]);
         assert_eq!(log.lines(), ["pay {}"], "{how}");
         assert!(thread.replay().await.unwrap().difference.is_none());
+    }
+}
+
+#[tokio::test]
+async fn only_a_wrapper_that_could_lose_a_result_adds_a_commit() {
+    // Checkpoints and notes share one series of numbers.
+    async fn entries(agent: DeepAgentBuilder) -> u64 {
+        let agent = agent.tool(Log::default().tool("pay")).checkpointer(Memory::new()).build().unwrap();
+        let last = agent.thread("t").run(Agent::input("go")).await.unwrap().checkpoint.unwrap();
+        last.to_string().parse().unwrap()
+    }
+    let without_calls = entries(Agent::deep(ScriptedModel::new([done()]))).await;
+    for call in [("pay", json!({})), ("write_file", json!({ "file_path": "/a", "content": "x" }))] {
+        let agent = || Agent::deep(one_turn([call.clone()])).middleware(ToolRetry::new());
+        let audit = wrap_tool_call("audit", |request, _, next| async move { next.run(request).await });
+        assert_eq!(entries(agent()).await, without_calls + 3);
+        assert_eq!(entries(agent().middleware(audit)).await, without_calls + 4);
     }
 }
 
