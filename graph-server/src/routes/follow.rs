@@ -110,9 +110,11 @@ pub(super) fn result_when_ended(app: App, run: Arc<dyn Active>, tether: Tether) 
     (places, [(CONTENT_TYPE, JSON), (CACHE_CONTROL, "no-store")], tether.hold(body)).into_response()
 }
 
-/// `None` if the server stops first.
+/// `None` if the server stops first, or has no room for it.
 async fn final_result(app: App, run: Arc<dyn Active>) -> Option<Value> {
     let End::Ended(ending) = run.ended().await else { return None };
+    // Each client that waits makes its own text of the result.
+    app.unread.room().await.ok()?;
     Some(match protocol::result_of(&ending) {
         Some(result) => result,
         None => stored_result(&app, &ending.run.thread_id, None).await.unwrap_or_else(|it| refused(&it)),

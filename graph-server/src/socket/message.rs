@@ -1,5 +1,8 @@
-//! What a socket says: one JSON object a frame, each with a `type`.
+//! What a socket says: one JSON object a message, each with a `type`.
 
+use std::sync::Arc;
+
+use axum::body::Bytes;
 use graph_core::event::{Event, EventKind, TaskEnd, Token};
 use graph_core::{Interrupt, ThreadId};
 use serde::{Deserialize, Serialize};
@@ -76,7 +79,7 @@ impl Topic {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Told {
     topic: Topic,
-    text: String,
+    text: Arc<str>,
 }
 
 impl Told {
@@ -86,7 +89,7 @@ impl Told {
     }
 
     pub(crate) fn of(run: RunId, it: &Event) -> Option<Self> {
-        Some(Self { topic: Topic::of(&it.kind)?, text: encode(event(run, it)?) })
+        Some(Self { topic: Topic::of(&it.kind)?, text: encode(event(run, it)?).into() })
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -112,19 +115,20 @@ pub(super) fn late(past: &Ending, interest: &Interest) -> String {
 }
 
 /// `None` for what the client did not ask for.
-pub(super) fn of(activity: &Activity, interest: &Interest) -> Option<String> {
+pub(super) fn of(activity: &Activity, interest: &Interest) -> Option<Bytes> {
     let follows = |run: RunId| interest.run.is_none_or(|only| only == run);
-    Some(encode(match activity {
+    let message = match activity {
         Activity::Status(run, status) if follows(*run) => {
             json!({ "type": "run", "run_id": run, "status": status })
         }
         Activity::Told(run, told) if follows(*run) && interest.topics.contains(&told.topic) => {
-            return Some(told.text.clone());
+            return Some(Bytes::from_owner(Arc::<[u8]>::from(told.text.clone())));
         }
         Activity::Missed(count) => missed(*count),
         Activity::Ended(end) if follows(end.run.run_id) => ending(end, interest),
         _ => return None,
-    }))
+    };
+    Some(encode(message).into())
 }
 
 fn missed(count: u64) -> Value {

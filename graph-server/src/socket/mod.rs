@@ -6,14 +6,18 @@ mod relay;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
-use axum::extract::ws::WebSocketUpgrade;
-use axum::extract::ws::rejection::WebSocketUpgradeRejection;
-use axum::http::StatusCode;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::header::SEC_WEBSOCKET_PROTOCOL;
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::Response;
 use graph_core::ThreadId;
+use hyper_util::rt::TokioIo;
 use serde::Deserialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 pub(crate) use self::message::Told;
 use self::message::{Interest, Topic};
@@ -55,7 +59,7 @@ impl Sockets {
         })
     }
 
-    /// After a drain. The HTTP server does not wait for a connection that it has handed over.
+    /// After a drain. An HTTP server need not wait for a connection that it has handed over.
     pub(crate) async fn closed(&self) {
         let _ = tokio::time::timeout(FAREWELL, self.free.acquire_many(self.max)).await;
     }
@@ -72,24 +76,36 @@ async fn follow(
     State(app): State<App>,
     Ids(thread): Ids<ThreadId>,
     Params(query): Params<Query>,
-    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+    mut request: Request,
 ) -> Reply<Response> {
-    let upgrade = upgrade.map_err(|rejection| {
-        Refusal::new(StatusCode::UPGRADE_REQUIRED, format!("connect with a WebSocket client: {rejection}"))
+    let mut response = create_response_with_body(&request, Body::empty).map_err(|error| {
+        Refusal::new(StatusCode::UPGRADE_REQUIRED, format!("connect with a WebSocket client: {error}"))
     })?;
+    if is_offered(request.headers()) {
+        response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(PROTOCOL));
+    }
+    let upgrade = hyper::upgrade::on(&mut request);
     let topics = query.only.as_deref().map_or_else(|| Ok(Topic::all()), Topic::parse_list)?;
     let interest = Interest { run: query.run_id, topics, has_values: query.values.unwrap_or(true) };
     let permit = app.sockets.admit()?;
     app.thread(&thread).await?;
     // Before the upgrade, so that a run which is made once the socket is open is seen from its start.
     let following = app.runs.follow(&thread, interest.run).await?;
-    Ok(upgrade
-        .protocols([PROTOCOL])
-        .read_buffer_size(MAX_INCOMING_BYTES)
-        .max_frame_size(MAX_INCOMING_BYTES)
-        .max_message_size(MAX_INCOMING_BYTES)
-        .on_upgrade(async move |socket| {
-            relay::relay(socket, &thread, following, &interest, &app.unread).await;
-            drop(permit);
-        }))
+    tokio::spawn(async move {
+        let Ok(connection) = upgrade.await else { return };
+        let config = WebSocketConfig::default()
+            .read_buffer_size(MAX_INCOMING_BYTES)
+            .max_frame_size(Some(MAX_INCOMING_BYTES))
+            .max_message_size(Some(MAX_INCOMING_BYTES));
+        let socket =
+            WebSocketStream::from_raw_socket(TokioIo::new(connection), Role::Server, Some(config)).await;
+        relay::relay(socket, &thread, following, &interest, &app.unread).await;
+        drop(permit);
+    });
+    Ok(response)
+}
+
+fn is_offered(headers: &HeaderMap) -> bool {
+    let lists = headers.get_all(SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|list| list.to_str().ok());
+    lists.flat_map(|list| list.split(',')).any(|protocol| protocol.trim() == PROTOCOL)
 }

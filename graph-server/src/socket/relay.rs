@@ -4,10 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
+use axum::body::Bytes;
 use futures::{Sink, SinkExt, Stream, StreamExt};
 use graph_core::ThreadId;
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, interval_at, timeout};
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::protocol::CloseFrame;
+use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
+use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_util::sync::CancellationToken;
 
 use super::message::{self, Interest};
@@ -20,6 +27,8 @@ const PING_EVERY: Duration = Duration::from_secs(20);
 /// A client that has answered no ping for this long has gone. Should it return, its ending is still there.
 const MAX_SILENCE: Duration = Duration::from_secs(120);
 const CLOSING: Duration = Duration::from_secs(5);
+/// A socket keeps a buffer as large as the largest frame that it has sent.
+const FRAGMENT_BYTES: usize = 32 << 10;
 
 /// What waits for one client.
 struct Outbox {
@@ -27,12 +36,27 @@ struct Outbox {
     /// The size of the message that is being written.
     writing: AtomicUsize,
     cut: CancellationToken,
+    unread: Arc<Unread>,
 }
 
 impl Outbox {
-    async fn send<S: Sink<Message> + Unpin>(&self, outgoing: &mut S, text: String) -> Result<(), S::Error> {
+    async fn send<S: Sink<Message> + Unpin>(
+        &self,
+        outgoing: &mut S,
+        mut text: Bytes,
+    ) -> Result<(), S::Error> {
         self.writing.store(text.len(), Ordering::Relaxed);
-        outgoing.send(Message::text(text)).await?;
+        if text.len() > FRAGMENT_BYTES {
+            self.unread.add(text.len());
+        }
+        let mut kind = Data::Text;
+        while !text.is_empty() {
+            let fragment = text.split_to(text.len().min(FRAGMENT_BYTES));
+            outgoing
+                .send(Message::Frame(Frame::message(fragment, OpCode::Data(kind), text.is_empty())))
+                .await?;
+            kind = Data::Continue;
+        }
         self.writing.store(0, Ordering::Relaxed);
         Ok(())
     }
@@ -57,7 +81,7 @@ impl Holder for Outbox {
 
 /// Reads and writes apart, so that a write which waits for a slow client does not hide that client's pongs.
 pub(super) async fn relay(
-    socket: WebSocket,
+    socket: WebSocketStream<TokioIo<Upgraded>>,
     thread: &ThreadId,
     following: Following,
     interest: &Interest,
@@ -65,7 +89,7 @@ pub(super) async fn relay(
 ) {
     let (mut outgoing, incoming) = socket.split();
     let (writing, cut) = Default::default();
-    let outbox = Arc::new(Outbox { mailbox: following.feed.mailbox(), writing, cut });
+    let outbox = Arc::new(Outbox { mailbox: following.feed.mailbox(), writing, cut, unread: unread.clone() });
     unread.watch(&outbox);
     let speaking = async {
         if speak(&mut outgoing, &outbox, thread, following, interest).await.is_ok() {
@@ -83,7 +107,7 @@ pub(super) async fn relay(
 }
 
 /// Ends when the client closes, fails or falls silent.
-async fn listen(mut incoming: impl Stream<Item = Result<Message, axum::Error>> + Unpin) {
+async fn listen(mut incoming: impl Stream<Item = Result<Message, Error>> + Unpin) {
     while let Ok(Some(Ok(message))) = timeout(MAX_SILENCE, incoming.next()).await {
         if matches!(message, Message::Close(_)) {
             return;
@@ -105,7 +129,7 @@ async fn speak<S: Sink<Message> + Unpin>(
     let late = past.map(|ending| message::late(&ending, interest));
     drop(unfinished);
     for text in std::iter::once(greeting).chain(late) {
-        outbox.send(outgoing, text).await?;
+        outbox.send(outgoing, Bytes::from(text)).await?;
     }
     let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
     pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -113,8 +137,12 @@ async fn speak<S: Sink<Message> + Unpin>(
         tokio::select! {
             activity = feed.next() => {
                 let Some(activity) = activity else {
-                    return outgoing.send(close(close_code::AWAY, "the server is stopping")).await;
+                    return outgoing.send(close(CloseCode::Away, "the server is stopping")).await;
                 };
+                if matches!(activity, Activity::Ended(_)) {
+                    // Each follower makes its own text of an ending. It is owed even if no room comes.
+                    let _ = outbox.unread.room().await;
+                }
                 if let Some(text) = message::of(&activity, interest) {
                     is_over = interest.run.is_some() && matches!(activity, Activity::Ended(_));
                     drop(activity);
@@ -124,5 +152,5 @@ async fn speak<S: Sink<Message> + Unpin>(
             _ = pings.tick() => outgoing.send(Message::Ping(Default::default())).await?,
         }
     }
-    outgoing.send(close(close_code::NORMAL, "the run has ended")).await
+    outgoing.send(close(CloseCode::Normal, "the run has ended")).await
 }

@@ -26,11 +26,13 @@ pub(crate) struct Reader {
     /// Empty for all.
     modes: Vec<Mode>,
     owed: Option<BoxFuture<'static, Vec<Line>>>,
+    /// A large event that is to go next. It is not copied, since many readers can share it.
+    large: Option<Bytes>,
 }
 
 impl Reader {
     pub(crate) fn new(mailbox: Arc<Mailbox<Frame>>) -> Self {
-        Self { mailbox, modes: Vec::new(), owed: None }
+        Self { mailbox, modes: Vec::new(), owed: None, large: None }
     }
 
     /// A stream of just these events.
@@ -61,6 +63,9 @@ impl Reader {
     }
 
     async fn next_write(&mut self) -> io::Result<Option<Bytes>> {
+        if self.large.is_some() {
+            return Ok(self.large.take());
+        }
         let (mut text, deadline) = (Vec::new(), Instant::now() + HEARTBEAT);
         while text.len() < WRITE_BYTES {
             let taken = match self.mailbox.try_take() {
@@ -75,6 +80,13 @@ impl Reader {
                 self.owed = None;
             }
             match taken {
+                Taken::Post(frame) if self.wants(&frame) && frame.text.len() > WRITE_BYTES => {
+                    if text.is_empty() {
+                        return Ok(Some(frame.text));
+                    }
+                    self.large = Some(frame.text);
+                    break;
+                }
                 Taken::Post(frame) if self.wants(&frame) => text.extend_from_slice(&frame.text),
                 Taken::Post(_) => {}
                 Taken::Missed(count) => {

@@ -37,7 +37,8 @@ pub(crate) struct Unread {
     max_bytes: usize,
     /// `None` while there is nothing to watch, and so no task that does.
     newcomers: Mutex<Option<Vec<Watched>>>,
-    is_full: watch::Sender<bool>,
+    /// As of the last round, with the large things that were added since.
+    total: watch::Sender<usize>,
 }
 
 struct Watched {
@@ -51,7 +52,7 @@ struct Watched {
 
 impl Unread {
     pub(crate) fn new(max_bytes: usize) -> Arc<Self> {
-        Arc::new(Self { max_bytes, newcomers: Mutex::default(), is_full: watch::Sender::new(false) })
+        Arc::new(Self { max_bytes, newcomers: Mutex::default(), total: watch::Sender::new(0) })
     }
 
     /// Counts a holder until it is dropped.
@@ -70,10 +71,19 @@ impl Unread {
         });
     }
 
+    /// Counts what a holder has just been given, so that a burst need not wait for the next round to be noticed.
+    pub(crate) fn add(&self, bytes: usize) {
+        self.total.send_if_modified(|total| {
+            *total = total.saturating_add(bytes);
+            false
+        });
+    }
+
     /// Waits until the total is within its bound, for a request that would add to it.
     pub(crate) async fn room(&self) -> Reply<()> {
-        let mut is_full = self.is_full.subscribe();
-        let waited = tokio::time::timeout(ROOM_TIMEOUT, is_full.wait_for(|is_full| !is_full)).await;
+        let mut total = self.total.subscribe();
+        let waited =
+            tokio::time::timeout(ROOM_TIMEOUT, total.wait_for(|total| *total <= self.max_bytes)).await;
         waited.map(drop).map_err(|_| Refusal::overloaded("responses that are not being read"))
     }
 
@@ -85,13 +95,13 @@ impl Unread {
                 let mut newcomers = self.newcomers.lock();
                 all.extend(newcomers.iter_mut().flat_map(std::mem::take));
                 if all.is_empty() {
-                    self.is_full.send_replace(false);
+                    self.total.send_replace(0);
                     *newcomers = None;
                     return;
                 }
             }
             all.retain_mut(Watched::look);
-            self.is_full.send_replace(self.reduce(&mut all) > self.max_bytes);
+            self.total.send_replace(self.reduce(&mut all));
         }
     }
 

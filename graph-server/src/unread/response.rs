@@ -53,6 +53,7 @@ impl Unread {
             let chunk = Arc::new(Chunk { size, bytes: Mutex::new(Some(bytes)) });
             if size > PIECE {
                 unread.watch(&chunk);
+                unread.add(size);
             }
             futures::stream::iter(std::iter::from_fn(move || chunk.next_piece().transpose()))
         };
