@@ -88,7 +88,10 @@ def turn_times(program: Path, workspace: Path, turns: int) -> tuple[list[float],
         if "tools" not in body:
             return model.say("The notes were read again and again. " * 20)
         number = next(numbers, None)
-        return model.say("Done.") if number is None else model.call(number, "read_file", file_path="/notes.txt")
+        if number is None:
+            return model.say("Done.")
+        # Each call differs, or the run would be stopped for making no progress.
+        return model.call(number, "read_file", file_path="/notes.txt", limit=str(1000 + number))
 
     times, summaries = [0.0], 0
     for request in model.run(program, workspace, script)[1:]:
