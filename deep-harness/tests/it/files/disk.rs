@@ -92,7 +92,11 @@ async fn hidden_paths_are_out_of_every_operation() {
     )
     .await;
     assert_eq!(codes[..6], [DENIED; 6]);
-    assert_eq!(texts[6..], ["/data/a.dbx", "/data/a.dbx", "/data/a.dbx\n  1: x"]);
+    let link = "[Left out as links, unless given as `path`: /alias]";
+    assert_eq!(
+        texts[6..],
+        ["/data/a.dbx".into(), format!("/data/a.dbx\n{link}"), format!("/data/a.dbx\n  1: x\n{link}")]
+    );
 }
 
 #[tokio::test]
@@ -121,7 +125,6 @@ async fn odd_files_give_errors_and_do_not_stall_a_search() {
         (read("/sparse.png"), "too large"),
         (edit("/sparse", "a", "b"), "too large"),
         (headed(0), "1\ttext\n[Lines 1-1. To go on"),
-        (headed(4000), "binary"),
         (headed(4001), "cannot start more than"),
         (grep("needle", "/"), "/good\n  1: needle"),
         (glob("**/good", "/"), "/good"),

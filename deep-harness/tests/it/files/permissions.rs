@@ -62,10 +62,8 @@ async fn a_denied_file_shows_through_no_listing_search_or_link() {
     .await;
     assert_eq!(codes[..5], [DENIED; 5]);
     let through = "/settings/b.txt";
-    assert_eq!(
-        texts[5..],
-        ["/conf/\n/settings/", through, "/conf/b.txt", through, through, "Deleted /settings"]
-    );
+    let direct = "/conf/b.txt\n[Left out as links, unless given as `path`: /settings/]";
+    assert_eq!(texts[5..], ["/conf/\n/settings/", through, direct, through, through, "Deleted /settings"]);
 }
 
 #[tokio::test]

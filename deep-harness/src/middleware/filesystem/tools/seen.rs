@@ -12,7 +12,7 @@ use std::sync::Arc;
 use deep_models::Role;
 use futures::future::join;
 use graph_core::reducer::{MapEdits, Merge};
-use graph_core::{Channel, Channels, Context, Effect, NodeError, NodeResult, Update};
+use graph_core::{Channel, Channels, Context, Effect, Map, NodeError, NodeResult, Update};
 
 use super::call::{Call, failure};
 use super::{Access, delete, path_in, write_file};
@@ -114,8 +114,8 @@ impl<'a> Change<'a> {
         let (real, seen) = (real_path(call, path).await, call.state.get(&SEEN)?);
         let mut unchanged_folders = Vec::new();
         for folder in successors(real.parent(), VirtualPath::parent).collect::<Vec<_>>() {
-            if let Some(known) = seen.get(&format!("{FOLDER}{folder}"))
-                && call.files.version(&folder).await.is_ok_and(|now| now == *known)
+            if let Some(was) = known(seen, &folder)
+                && call.files.version(&folder).await.is_ok_and(|now| now == *was)
             {
                 unchanged_folders.push(folder);
             }
@@ -127,8 +127,7 @@ impl<'a> Change<'a> {
 
     /// Whether the path holds something other than what the agent knows.
     pub(super) fn is_stale(&self) -> NodeResult<bool> {
-        let seen = self.call.state.get(&SEEN)?;
-        let known = seen.get(self.real.as_str()).or_else(|| seen.get(&format!("{FOLDER}{}", self.real)));
+        let known = known(self.call.state.get(&SEEN)?, &self.real);
         known.map_or(Ok(false), |known| Ok(has_changed(known, &self.before.clone().map_err(failure)?)))
     }
 
@@ -160,7 +159,7 @@ impl<'a> Change<'a> {
         let (files, mut edits) = (&self.call.files, MapEdits::new());
         for folder in &self.unchanged_folders {
             if let Ok(now) = files.version(folder).await {
-                edits = edits.put(format!("{FOLDER}{folder}"), now);
+                edits = edits.remove(folder.as_str()).put(format!("{FOLDER}{folder}"), now);
             }
         }
         match files.version(&self.real).await {
@@ -180,6 +179,10 @@ impl<'a> Change<'a> {
         let inside = self.call.state.get(&SEEN)?.with_prefix(&prefix);
         Ok(inside.map(|(file, known)| (file.to_string(), known.clone())).collect())
     }
+}
+
+fn known<'a>(seen: &'a Map<Version>, path: &VirtualPath) -> Option<&'a Version> {
+    seen.get(path.as_str()).or_else(|| seen.get(&format!("{FOLDER}{path}")))
 }
 
 /// Where nothing is left, nothing can be lost.
