@@ -1,17 +1,15 @@
 //! A worker that freezes between testing that it holds its run and writing.
 //!
-//! Each case is tried at every moment of the worker's. Without a fence it must go wrong at some, which shows that the
-//! moments include the one that matters.
+//! Without a fence each case must go wrong, which shows that the worker froze at the moment that matters.
 
 use std::sync::Arc;
 
-use futures::future::join_all;
 use graph_core::{Checkpointer, START, State, StateGraph, Store, ThreadId};
 use graph_server::Server;
 use graph_server::dispatch::{Performed, Performer};
 use serde_json::json;
 
-use super::process::{Fault, Process};
+use super::process::{Call, Fault, Process};
 use super::{Pool, attempt, spawn};
 use crate::support::{TestServer, in_time, until};
 
@@ -26,7 +24,9 @@ fn server(pool: &Pool, process: &Process, name: &'static str) -> Server {
     let graph = StateGraph::<Note>::new().node("put", move |_, context| {
         let gate = gate.clone();
         async move {
-            context.store()?.put(&["notes"], "n", json!({ "by": name })).await?;
+            let store = context.store()?;
+            // Like a write that is on its way to the database, it does not end with the node.
+            tokio::spawn(async move { store.put(&["notes"], "n", json!({ "by": name })).await }).await??;
             drop(gate.acquire().await?);
             Ok(Note::update().text(name))
         }
@@ -41,11 +41,11 @@ async fn worker(pool: &Pool, process: &Process, name: &'static str) -> Performer
 
 /// The second of three attempts freezes, and wakes while the third is at work. Gives whether it then took the thread
 /// from the third, and whether its write to the store landed.
-async fn harm(moment: usize, has_fence: bool) -> (bool, bool) {
+async fn harm(call: Call, has_fence: bool) -> (bool, bool) {
     let pool = Pool::new();
-    let mut sleeper = pool.process();
+    let (stuck, mut sleeper) = (pool.process(), pool.process());
     sleeper.has_fence = has_fence;
-    let first = worker(&pool, &pool.process(), "first").await;
+    let first = worker(&pool, &stuck, "first").await;
     let second = worker(&pool, &sleeper, "second").await;
     let third = worker(&pool, &pool.process(), "third").await;
     let replica = TestServer::serve(server(&pool, &pool.process(), "replica")).await;
@@ -57,32 +57,33 @@ async fn harm(moment: usize, has_fence: bool) -> (bool, bool) {
 
     let _first = spawn(&first, attempt(&run, 1));
     until(async || is_by("first").await).await;
-    sleeper.suffer(Fault::Freeze, moment);
+    // So that it keeps the thread, and the second has to take that over.
+    stuck.suffer(Fault::Freeze, 0);
+    sleeper.freeze_before(call);
     let frozen = spawn(&second, attempt(&run, 2));
-    tokio::select! {
-        () = sleeper.struck() => {}
-        () = until(async || is_by("second").await) => {}
-    }
+    in_time(sleeper.struck()).await;
     let last = spawn(&third, attempt(&run, 3));
     until(async || is_by("third").await).await;
     sleeper.recover();
-    assert!(matches!(in_time(frozen).await.unwrap(), Performed::Again(_)), "{moment}");
+    assert!(matches!(in_time(frozen).await.unwrap(), Performed::Again(_)), "{call:?}");
+    tokio::task::yield_now().await;
 
     let id = ThreadId::from(&thread["/threads/".len()..]);
     let harm = (!pool.database.is_claimed(&id).await.unwrap(), is_by("second").await);
     pool.gate.add_permits(9);
-    assert_eq!(in_time(last).await.unwrap(), Performed::Ended, "{moment}");
-    assert_eq!(replica.values(&thread).await["text"], "third", "{moment}");
+    assert_eq!(in_time(last).await.unwrap(), Performed::Ended, "{call:?}");
+    assert_eq!(replica.values(&thread).await["text"], "third", "{call:?}");
     harm
 }
 
-async fn harm_at_any_moment(has_fence: bool) -> (bool, bool) {
-    let harms = join_all((0..80).map(|moment| harm(moment, has_fence))).await;
-    (harms.iter().any(|harm| harm.0), harms.iter().any(|harm| harm.1))
+#[tokio::test]
+async fn a_worker_that_wakes_does_not_unseat_its_successor() {
+    assert_eq!(harm(Call::TakeOver, true).await, (false, false));
+    assert_eq!(harm(Call::TakeOver, false).await, (true, false));
 }
 
 #[tokio::test]
-async fn a_worker_that_wakes_neither_unseats_its_successor_nor_writes_to_the_store() {
-    assert_eq!(harm_at_any_moment(true).await, (false, false));
-    assert_eq!(harm_at_any_moment(false).await, (true, true));
+async fn the_store_write_of_a_worker_that_wakes_does_not_land() {
+    assert_eq!(harm(Call::StoreWrite, true).await, (false, false));
+    assert_eq!(harm(Call::StoreWrite, false).await, (false, true));
 }

@@ -22,8 +22,17 @@ pub(super) enum Fault {
     Outage,
 }
 
+/// The calls that only the holder of a run may make.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Call {
+    TakeOver,
+    /// To the namespace `notes`.
+    StoreWrite,
+}
+
 #[derive(Default)]
 struct Health {
+    freezes_before: Option<Call>,
     /// And how many moments pass before it. Each call has two: before it takes effect, and after.
     fault: Option<(Fault, usize)>,
     has_struck: bool,
@@ -56,12 +65,22 @@ impl Process {
             .send_modify(|health| (health.fault, health.has_struck) = (Some((fault, after_moments)), false));
     }
 
+    pub(super) fn freeze_before(&self, call: Call) {
+        self.health.send_modify(|health| health.freezes_before = Some(call));
+    }
+
+    fn reach(&self, call: Option<Call>) {
+        if call.is_some() && self.health.borrow().freezes_before == call {
+            self.suffer(Fault::Freeze, 0);
+        }
+    }
+
     pub(super) async fn struck(&self) {
         self.health.subscribe().wait_for(|health| health.has_struck).await.unwrap();
     }
 
     pub(super) fn recover(&self) {
-        self.health.send_modify(|health| health.fault = None);
+        self.health.send_modify(|health| (health.fault, health.freezes_before) = (None, None));
     }
 
     pub(super) fn lose_messages(&self, loses: bool) {
@@ -108,6 +127,7 @@ impl Claim for Claimed {
 #[async_trait]
 impl Checkpointer for Process {
     async fn claim(&self, thread: &ThreadId, take_over: bool) -> Result<Box<dyn Claim>> {
+        self.reach(take_over.then_some(Call::TakeOver));
         Ok(Box::new(Claimed(self.clone(), self.call(self.database.claim(thread, take_over)).await?)))
     }
 
@@ -153,6 +173,7 @@ impl Store for Process {
         value: Option<Value>,
         expect: Expect,
     ) -> Result<bool> {
+        self.reach((namespace == ["notes"]).then_some(Call::StoreWrite));
         self.call(self.database.write(namespace, key, value, expect)).await
     }
 
@@ -168,6 +189,7 @@ impl Store for Process {
 #[async_trait]
 impl Fence for Process {
     async fn take_over_guarded(&self, guard: &Item, thread: &ThreadId) -> Result<Box<dyn Claim>> {
+        self.reach(Some(Call::TakeOver));
         Ok(Box::new(Claimed(self.clone(), self.call(self.database.take_over_guarded(guard, thread)).await?)))
     }
 
@@ -179,6 +201,7 @@ impl Fence for Process {
         value: Option<Value>,
         expect: Expect,
     ) -> Result<bool> {
+        self.reach((namespace == ["notes"]).then_some(Call::StoreWrite));
         self.call(self.database.write_guarded(guard, namespace, key, value, expect)).await
     }
 }
