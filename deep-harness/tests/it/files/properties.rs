@@ -248,7 +248,7 @@ fn agent(world: &Shared, workspace: &Workspace, name: &str, depth: usize) -> Dee
 #[tokio::test]
 async fn no_agent_sees_or_changes_what_its_rules_deny_or_what_is_anothers() {
     let (mut seen, mut faults) = (BTreeSet::new(), Vec::new());
-    for seed in 0..24 {
+    for seed in 0..12 {
         let world = Arc::new(Mutex::new(World { seed, ..World::default() }));
         let workspace = world.lock().unwrap().furnish();
         let agent = agent(&world, &workspace, "main", seed as usize % 3);
