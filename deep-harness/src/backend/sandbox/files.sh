@@ -107,6 +107,7 @@ checksum() {
         cksum <"$1"
     else
         # The lines of files alone, since a folder's time changes with each draft in it.
+        # shellcheck disable=SC2010 # No name is taken from the listing.
         { ls -lnAR --full-time "$1" || ls -lnART "$1"; } 2>/dev/null | grep -v -e '^d' -e '^total ' | cksum
     fi
 }
