@@ -60,18 +60,18 @@ async fn an_earlier_graph_stays_finished_and_a_later_one_runs_again() -> Result<
 
 #[tokio::test]
 async fn a_graph_that_ran_beside_it_stays_finished() -> Result<()> {
-    let both = Node::new("n", |_, context: Context| async move {
-        let [a, b] = ["a", "b"].map(|name| context.run(&errand(name), Doc::update()));
-        let (a, b) = tokio::join!(a, b);
-        Ok(Doc::update().log(a?.log).log(b?.log))
-    });
-    let graph = only(both).compile()?.with_checkpointer(Memory::new());
-    let asked = graph.thread("t").run(Doc::update()).await?.interrupts;
-    graph
-        .thread("t")
-        .answer_each(asked.iter().map(|asked| (&asked.id, asked.source.path().concat())))
-        .await?;
     for name in ["a", "b"] {
+        let both = Node::new("n", |_, context: Context| async move {
+            let [a, b] = ["a", "b"].map(|name| context.run(&errand(name), Doc::update()));
+            let (a, b) = tokio::join!(a, b);
+            Ok(Doc::update().log(a?.log).log(b?.log))
+        });
+        let graph = only(both).compile()?.with_checkpointer(Memory::new());
+        let asked = graph.thread("t").run(Doc::update()).await?.interrupts;
+        graph
+            .thread("t")
+            .answer_each(asked.iter().map(|asked| (&asked.id, asked.source.path().concat())))
+            .await?;
         assert_eq!(go_back(&graph, name, "rerun").await?.1.state.log, ["a", "b"]);
         assert_eq!(ran(), [format!("{name}.y")]);
     }

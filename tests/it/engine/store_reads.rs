@@ -100,7 +100,7 @@ async fn a_counter_goes_up_once_however_its_task_is_cut_short() -> Result<()> {
             drop(tokio::time::timeout(60 * SECOND, thread.run(Doc::update())).await);
             let end = if how == "pause" { thread.answer(()) } else { thread.resume() };
             assert_eq!(end.await?.status, Status::Done);
-            assert_eq!(ran().len(), 2);
+            assert_eq!(mark("try"), 3, "it has run twice");
             assert_eq!(value(&memory, "count").await?, 11, "{how} in {place}");
             thread.replay().assert_same().await;
         }
@@ -192,11 +192,21 @@ async fn a_replaced_value_goes_with_the_last_thread_that_read_it() -> Result<()>
 
 #[tokio::test]
 async fn a_read_adds_under_a_hundred_bytes_for_each_item() -> Result<()> {
+    read_vectors(64).await
+}
+
+#[tokio::test]
+#[ignore = "slow without optimization"]
+async fn so_does_a_read_of_embeddings() -> Result<()> {
+    read_vectors(1536).await
+}
+
+async fn read_vectors(length: usize) -> Result<()> {
     let key = |n: usize| format!("a key that is as long as a sentence, and has the number {n}");
     let folder = tempfile::tempdir().unwrap();
     let sqlite = Sqlite::open(folder.path().join("x.db")).await?;
     for n in 0..500 {
-        let vector: Vec<_> = (0..64).map(|at| (n * at % 9973) as f32 / 9973.0).collect();
+        let vector: Vec<_> = (0..length).map(|at| (n * at % 9973) as f32 / 9973.0).collect();
         sqlite.put(&["n"], &key(n), json!({ "text": "likes tea", "vector": vector })).await?;
     }
     let graph = only(Node::new("n", move |doc: Arc<Doc>, context: Context| async move {
