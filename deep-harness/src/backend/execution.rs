@@ -17,6 +17,9 @@ pub struct Execution {
 }
 
 impl Execution {
+    /// What stands before and after an output's size, in the place of its middle.
+    pub(crate) const GAP: [&str; 2] = ["\n[… the middle of ", " bytes is left out …]\n"];
+
     /// A command that ended by itself, with all of its output.
     pub fn new(exit_code: i32, stdout: impl Into<String>, stderr: impl Into<String>) -> Self {
         Self { stdout: stdout.into(), stderr: stderr.into(), exit_code, timed_out: false, truncated: false }

@@ -3,6 +3,7 @@
 mod data;
 mod history;
 mod notes;
+mod part;
 mod placeholders;
 mod stream;
 
@@ -13,7 +14,7 @@ use graph_core::{Context, NodeResult};
 
 pub(crate) use self::history::{HistoryScrubber, scrubbed_history};
 pub use self::placeholders::Placeholders;
-pub(crate) use self::placeholders::run_unless_placeholder;
+pub(crate) use self::placeholders::{has_mask, run_unless_placeholder};
 pub(crate) use self::stream::HeldText;
 
 /// Where a text comes from.

@@ -72,14 +72,19 @@ pub(crate) async fn run_unless_placeholder(
     }
     let old = arguments[OLD].as_str().unwrap_or_default();
     check(arguments, old, &context)?;
-    let edits_mask =
-        !old.is_empty() && found_in(old, &context).iter().any(|(cause, _)| *cause == Cause::Masked);
+    let edits_mask = !old.is_empty() && has_mask(old, &context);
     (tool.handler)(arguments, context).await.map_err(|error| match ToolError::of(&error) {
         Some(failure) if edits_mask && !failure.ends_run() => {
             ToolError::new(format!("{failure}\n{EDIT_ADVICE}")).with_code(failure.code()).permanent().into()
         }
         _ => error,
     })
+}
+
+/// Whether `text` has a placeholder for a value that the model may not see.
+pub(crate) fn has_mask(text: &str, context: &ToolContext) -> bool {
+    let mut masking = context.attached::<Placeholders>().filter(|it| it.cause == Cause::Masked);
+    masking.any(|placeholders| !(placeholders.find)(text, context).is_empty())
 }
 
 fn check(value: &Value, old: &str, context: &ToolContext) -> Result<(), ToolError> {
@@ -125,8 +130,10 @@ fn refusal(cause: Cause, placeholder: &str) -> ToolError {
         ),
         Cause::Masked => format!(
             "`{end}` is a placeholder for a value that is hidden from you, and would be used in the place of that \
-             value. Edit only the text around it, and copy or move files with a command if you can run one. To \
-             mention a hidden value, describe it in your own words. If the work needs the value, tell the user."
+             value. If you copied it, edit only the text around it, and copy or move files with a command if you \
+             can run one. If you wrote a value there yourself, a privacy rule replaced it, and will replace any \
+             other of its kind, even a made-up one: leave it out or describe it in words. If the work needs such a \
+             value, do not try again, but tell the user."
         ),
     };
     ToolError::new(format!("The call did not run: {why}")).with_code(ToolError::INVALID_ARGUMENTS).permanent()

@@ -2,8 +2,11 @@
 
 use std::collections::HashSet;
 
+use graph_core::NodeResult;
 use reqwest::Url;
 use serde::Serialize;
+
+use crate::Scrubbers;
 
 const TITLE_CHARS: usize = 200;
 const URL_BYTES: usize = 2000;
@@ -41,7 +44,12 @@ fn place(url: &Url) -> String {
 }
 
 /// As JSON, so that a page's text cannot pass for another result.
-pub(super) fn render(hits: &[Hit], result_chars: usize, total_chars: usize) -> String {
+pub(super) fn render(
+    hits: &[Hit],
+    result_chars: usize,
+    total_chars: usize,
+    scrubbers: &Scrubbers,
+) -> NodeResult<String> {
     #[derive(Serialize)]
     struct Shown<'a> {
         title: String,
@@ -50,25 +58,26 @@ pub(super) fn render(hits: &[Hit], result_chars: usize, total_chars: usize) -> S
     }
 
     if hits.is_empty() {
-        return "Nothing was found. Try other words.".to_owned();
+        return Ok("Nothing was found. Try other words.".to_owned());
     }
     let room = result_chars.min(total_chars / hits.len());
     let shown = hits.iter().map(|hit| {
         // A page that needs scripts, or that several addresses lead to, such as a login, says less than its excerpt.
         let is_unique = || hits.iter().filter(|other| other.page == hit.page).count() == 1;
         let page = hit.page.as_ref().filter(|page| page.len() > hit.excerpt.len() && is_unique());
-        Shown {
-            title: cut(&hit.title, TITLE_CHARS),
+        Ok(Shown {
+            title: cut(&hit.title, TITLE_CHARS, scrubbers)?,
             url: hit.url.as_str(),
-            text: cut(page.unwrap_or(&hit.excerpt), room),
-        }
+            text: cut(page.unwrap_or(&hit.excerpt), room, scrubbers)?,
+        })
     });
-    serde_json::to_string_pretty(&shown.collect::<Vec<_>>()).unwrap_or_default()
+    Ok(serde_json::to_string_pretty(&shown.collect::<NodeResult<Vec<_>>>()?).unwrap_or_default())
 }
 
-fn cut(text: &str, chars: usize) -> String {
-    match text.chars().nth(chars) {
-        Some(_) => text.chars().take(chars.saturating_sub(1)).chain(['…']).collect(),
-        None => text.to_owned(),
+fn cut(text: &str, chars: usize, scrubbers: &Scrubbers) -> NodeResult<String> {
+    if text.chars().nth(chars).is_none() {
+        return Ok(text.to_owned());
     }
+    let end: usize = text.chars().take(chars.saturating_sub(1)).map(char::len_utf8).sum();
+    Ok(scrubbers.part(text, 0..end)? + "…")
 }

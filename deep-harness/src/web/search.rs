@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use deep_models::ToolSpec;
 use futures::future::join_all;
+use graph_core::NodeResult;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::page::Fetcher;
 use super::provider::{Api, SearchProvider};
 use super::results;
-use crate::{BuildError, Tool, ToolError};
+use crate::{BuildError, Origin, Scrubbers, Tool, ToolContext, ToolError};
 
 const DEFAULT_RESULTS: usize = 5;
 /// The most that Tavily gives.
@@ -129,9 +130,10 @@ impl WebSearch {
             .then(|| Fetcher::new(self.private_hosts.clone(), self.page_timeout));
         let searcher =
             Arc::new(Searcher { api, fetcher: fetcher.transpose().map_err(mistake)?, settings: self });
-        let tool = Tool::from_spec(Self::spec(), move |arguments, _| {
+        let tool = Tool::from_spec(Self::spec(), move |arguments, context: ToolContext| {
             let searcher = Arc::clone(&searcher);
-            async move { Ok(searcher.search(arguments).await?) }
+            let scrubbers = Scrubbers::of(&context, Origin::ToolResult);
+            async move { searcher.search(arguments, &scrubbers).await }
         });
         Ok(tool.read_only())
     }
@@ -150,9 +152,13 @@ struct Searcher {
 }
 
 impl Searcher {
-    async fn search(&self, Arguments { query, max_results }: Arguments) -> Result<String, ToolError> {
+    async fn search(
+        &self,
+        Arguments { query, max_results }: Arguments,
+        scrubbers: &Scrubbers,
+    ) -> NodeResult<String> {
         if query.trim().is_empty() {
-            return Err(ToolError::new("The query is empty.").with_code(ToolError::INVALID_ARGUMENTS));
+            return Err(ToolError::new("The query is empty.").with_code(ToolError::INVALID_ARGUMENTS).into());
         }
         let WebSearch { fetches_pages, result_chars, total_chars, .. } = self.settings;
         let wanted = max_results.unwrap_or(DEFAULT_RESULTS).clamp(1, MAX_RESULTS);
@@ -164,6 +170,6 @@ impl Searcher {
             let pages = join_all(hits.iter().map(|hit| fetcher.text(&hit.url))).await;
             hits.iter_mut().zip(pages).for_each(|(hit, page)| hit.page = page);
         }
-        Ok(results::render(&hits, result_chars, total_chars))
+        results::render(&hits, result_chars, total_chars, scrubbers)
     }
 }

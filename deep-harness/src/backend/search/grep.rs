@@ -2,6 +2,7 @@ use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use serde::{Deserialize, Serialize};
 
+use crate::Scrubbers;
 use crate::backend::BackendErrorKind::InvalidArgument;
 use crate::backend::page::without_ending;
 use crate::backend::{BackendError, BackendResult, VirtualPath};
@@ -17,6 +18,7 @@ pub struct Grep {
     is_regex: bool,
     mode: GrepMode,
     max_line_bytes: usize,
+    scrubbers: Option<Scrubbers>,
 }
 
 /// How much a grep reports of each file.
@@ -90,6 +92,7 @@ impl Grep {
             is_regex,
             mode: GrepMode::Lines,
             max_line_bytes: 500,
+            scrubbers: None,
         })
     }
 
@@ -101,6 +104,11 @@ impl Grep {
     /// Sets how much of a line it reports. The default is 500 bytes.
     pub fn with_max_line_bytes(self, max_line_bytes: usize) -> Self {
         Self { max_line_bytes, ..self }
+    }
+
+    /// Keeps the cut in a long line from leaving half of a value that these would hide.
+    pub(crate) fn with_scrubbers(self, scrubbers: Scrubbers) -> Self {
+        Self { scrubbers: Some(scrubbers), ..self }
     }
 
     /// For a backend: the pattern as it was given.
@@ -128,7 +136,14 @@ impl Grep {
             text.floor_char_boundary(found.start().saturating_sub(self.max_line_bytes / 4).min(latest));
         let end = text.floor_char_boundary(start.saturating_add(self.max_line_bytes));
         let mark = |cut| if cut { "…" } else { "" };
-        let text = [mark(start > 0), &text[start..end], mark(end < text.len())].concat();
+        let mut part = text[start..end].to_owned();
+        // A part that is refused by itself stays, so that the whole result is refused, as with a short line.
+        if let Some(scrubbers) = self.scrubbers.as_ref().filter(|_| part.len() < text.len())
+            && scrubbers.text(&mut part.clone()).is_ok()
+        {
+            part = scrubbers.part(&text, start..end).unwrap_or_else(|refusal| format!("[{refusal}]"));
+        }
+        let text = [mark(start > 0), part.as_str(), mark(end < text.len())].concat();
         Some(MatchedLine { number, text })
     }
 }

@@ -45,7 +45,8 @@ impl Capture {
         let side = if has_gap { room.min(split.saturating_sub(4) * 2) / 2 } else { room / 2 };
         let head = &text[..text.floor_char_boundary(side)];
         let tail = &text[text.ceil_char_boundary(text.len() - side)..];
-        (format!("{head}\n[… the middle of {seen} bytes is left out …]\n{tail}"), true)
+        let [opening, closing] = Execution::GAP;
+        (format!("{head}{opening}{seen}{closing}{tail}"), true)
     }
 
     /// The length of its text, at least.

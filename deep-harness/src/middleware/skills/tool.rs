@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::catalogue::{self, FILE_NAME, Skill};
 use super::{SKILLS, Skills, front_matter};
 use crate::backend::Files;
-use crate::{ToolContext, ToolError};
+use crate::{Origin, Scrubbers, ToolContext, ToolError};
 
 /// For the skills that are offered in the place of an unknown one.
 const SUGGESTION_TOKENS: usize = 2000;
@@ -50,7 +50,10 @@ pub(super) async fn use_skill(
     let text = front_matter::with_lf(&files.read_text(&path, settings.max_bytes).await?);
     let text =
         if is_body { front_matter::split(&text).map_or(&*text, |(_, body)| body.trim()) } else { &text };
-    let part = part_of(text, arguments.part.unwrap_or(1).max(1), settings.part_bytes)?;
+    // Before it is divided, which could cut a value in two.
+    let mut text = text.to_owned();
+    Scrubbers::of(&context, Origin::ToolResult).text(&mut text)?;
+    let part = part_of(&text, arguments.part.unwrap_or(1).max(1), settings.part_bytes)?;
     let heading =
         if is_body { settings.heading.replace("{folder}", folder.as_str()) } else { format!("{path}:") };
     Ok(format!("{heading}\n\n{part}"))

@@ -190,7 +190,10 @@ async fn a_scrubbed_file_can_be_edited_around_its_values() {
     let (_, advice, kept) = after(edit("ann,[REDACTED_EMAIL]", "anne,[REDACTED_EMAIL]")).await;
     assert!(advice.contains("placeholder") && kept == file, "{advice}");
     // The model's own address is scrubbed from the call, and its placeholder is no better.
-    assert_eq!(after(edit("label,", "cy,cy@example.com\nlabel,")).await.2, file);
+    let (_, advice, kept) = after(edit("label,", "cy,cy@example.com\nlabel,")).await;
+    assert!(advice.contains("If you wrote a value there yourself") && kept == file, "{advice}");
+    let (_, advice, _) = after(("grep", json!({ "pattern": "ann@example.com", "glob": "*.csv" }))).await;
+    assert!(advice.contains("the search was for its placeholder"), "{advice}");
 
     let masks = PiiKind::ALL.iter().map(|kind| PiiRule::new(*kind).with_strategy(PiiStrategy::Mask));
     let pii = Pii::new(masks).with_rule(PiiRule::regex("own", "E-7").with_strategy(PiiStrategy::Mask));

@@ -7,14 +7,14 @@ use crate::backend::{BackendError, BackendErrorKind, Files, Search, VirtualPath}
 use crate::middleware::filesystem::permissions::{Access, Verdict, View};
 use crate::middleware::filesystem::private::{Overlay, PrivatePaths, has_private_name};
 use crate::middleware::filesystem::{FileLimits, PermissionMode, Settings};
-use crate::{ToolContext, ToolError, ToolOutput};
+use crate::{Origin, Scrubbers, ToolContext, ToolError, ToolOutput};
 
 /// One call of a file tool.
 pub(super) struct Call {
     pub files: Files,
     pub state: Arc<Channels>,
+    pub context: ToolContext,
     settings: Arc<Settings>,
-    approved: bool,
     private: PrivatePaths,
     /// Whether `files` is the overlay, which has the agent's own private files.
     has_own_private: bool,
@@ -33,8 +33,8 @@ impl Call {
         Self {
             files,
             state: context.state().clone(),
+            context: context.clone(),
             settings,
-            approved: context.is_approved(),
             private,
             has_own_private,
         }
@@ -42,6 +42,10 @@ impl Call {
 
     pub(super) fn limits(&self) -> &FileLimits {
         &self.settings.limits
+    }
+
+    pub(super) fn scrubbers(&self) -> Scrubbers {
+        Scrubbers::of(&self.context, Origin::ToolResult)
     }
 
     pub(super) fn is_in_state(&self) -> bool {
@@ -61,7 +65,7 @@ impl Call {
             rules,
             root,
             real_root,
-            approved: self.approved,
+            approved: self.context.is_approved(),
             private,
             has_own_private: self.has_own_private,
         })
@@ -100,7 +104,7 @@ impl Call {
             );
             return Err(ToolError::new(message).with_code(ToolError::PERMISSION_DENIED).into());
         }
-        if mode.lets_through(self.approved) {
+        if mode.lets_through(self.context.is_approved()) {
             return Ok((path, real));
         }
         let doing = match access {

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use super::Definition;
 use super::call::{Call, failure, invalid};
 use super::screen::settled;
-use crate::ToolOutput;
 use crate::backend::Execution;
+use crate::{Scrubbers, ToolOutput};
 
 pub(super) const TOOL: Definition = Definition {
     name: "execute",
@@ -47,7 +47,33 @@ async fn run(Arguments { command, timeout }: Arguments, call: Call) -> NodeResul
         return Err(invalid("`command` is empty. Give a command to run."));
     }
     let execution = call.files.execute(&command, timeout).await.map_err(failure)?;
-    call.reply(render(&execution, timeout))
+    let text = render(&execution, timeout);
+    let scrubbers = call.scrubbers();
+    call.reply(if execution.truncated && !scrubbers.is_empty() {
+        without_halves(&text, &scrubbers)?
+    } else {
+        text
+    })
+}
+
+/// Widens each gap in the output. What was in the gap is gone, so the text beside it could be half of a value.
+fn without_halves(text: &str, scrubbers: &Scrubbers) -> NodeResult<String> {
+    let inner = |piece: &str, follows_gap: bool, precedes_gap: bool| {
+        let margin = |is_cut: bool| if is_cut { Scrubbers::MARGIN_BYTES.min(piece.len() / 4) } else { 0 };
+        let [start, end] = [margin(follows_gap), piece.len() - margin(precedes_gap)];
+        scrubbers.part(piece, piece.floor_char_boundary(start)..piece.floor_char_boundary(end))
+    };
+    let [opening, closing] = Execution::GAP;
+    let (mut shown, mut rest) = (String::new(), text);
+    while let Some((head, more)) = rest.split_once(opening)
+        && let Some((size, tail)) = more.split_once(closing)
+    {
+        let head = inner(head, !shown.is_empty(), true)?;
+        shown.extend([head.as_str(), opening, size, closing]);
+        rest = tail;
+    }
+    let last = inner(rest, !shown.is_empty(), false)?;
+    Ok(shown + &last)
 }
 
 fn render(

@@ -7,6 +7,7 @@ use super::listing::IfEmpty;
 use super::{Access, Definition, listing, near};
 use crate::ToolOutput;
 use crate::backend::{FileMatches, Grep, GrepMode};
+use crate::scrub::has_mask;
 
 const DESCRIPTION: &str = "Search inside files for exact, case-sensitive text; set `regex` to use a regular \
 expression instead. It lists the files that match. Set `output_mode` to `content` to see the lines with their \
@@ -54,6 +55,7 @@ async fn run(arguments: Arguments, call: Call) -> NodeResult<ToolOutput> {
     let limits = call.limits();
     let grep = if regex == Some(true) { Grep::regex(&pattern) } else { Grep::literal(&pattern) };
     let grep = grep.map_err(failure)?.with_mode(mode).with_max_line_bytes(limits.match_bytes);
+    let grep = if mode == GrepMode::Lines { grep.with_scrubbers(call.scrubbers()) } else { grep };
     // Models fill an argument that they do not want with an empty value.
     let (glob, max_count) = (glob.filter(|glob| !glob.is_empty()), max_count.filter(|count| *count > 0));
     let search = call.search(path.as_deref(), glob.as_deref()).await?;
@@ -69,7 +71,7 @@ async fn run(arguments: Arguments, call: Call) -> NodeResult<ToolOutput> {
         .flat_map(|file| rows(file, mode))
         .collect();
     let [of_all, of_part] = ["No matches.", "Nothing was found, but not all was searched."]
-        .map(|text| [text, hint(&grep)].concat());
+        .map(|text| [text, hint(&grep, &call)].concat());
     let if_empty = IfEmpty { of_all: &of_all, of_part: &of_part };
     let text = listing::render(&call, &call.view(path.as_deref()).await?, &found, rows, if_empty).await;
     call.reply(text)
@@ -86,9 +88,11 @@ fn rows(FileMatches { path, count, lines, .. }: &FileMatches, mode: GrepMode) ->
         .collect()
 }
 
-fn hint(grep: &Grep) -> &'static str {
+fn hint(grep: &Grep, call: &Call) -> &'static str {
     let signs = ["|", ".*", ".+", "\\", "^", "$", "[", "(?"];
-    if !grep.is_regex() && signs.iter().any(|sign| grep.pattern().contains(sign)) {
+    if has_mask(grep.pattern(), &call.context) {
+        " That says nothing about the hidden value: the search was for its placeholder. Search for text beside it."
+    } else if !grep.is_regex() && signs.iter().any(|sign| grep.pattern().contains(sign)) {
         " The pattern was taken as plain text; if it is a regular expression, set regex to true."
     } else {
         ""

@@ -3,11 +3,11 @@ use graph_core::NodeResult;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::call::Call;
+use super::call::{Call, failure};
 use super::{Access, Definition, near, seen};
-use crate::backend::BackendErrorKind::{NotText, TooLarge};
+use crate::backend::BackendErrorKind::{InvalidArgument, NotText, TooLarge};
 use crate::backend::{BackendResult, Files, Page, Position, VirtualPath, Window};
-use crate::{ToolError, ToolOutput};
+use crate::{Scrubbers, ToolError, ToolOutput};
 
 pub(super) const TOOL: Definition = Definition {
     name: "read_file",
@@ -45,7 +45,10 @@ async fn run(arguments: Arguments, call: Call) -> NodeResult<ToolOutput> {
         .with_max_bytes(call.limits().output_bytes);
     let seen = seen::reading(&call, &path, start == Position::default()).await?;
     let read = match image(&path, &call.files, call.limits().image_bytes).await {
-        Ok(None) => call.files.read(&path, window).await.map(|page| (render(&page, start), None)),
+        Ok(None) => match call.files.read(&path, window).await {
+            Ok(page) => Ok((render(&without_halves(page, start, &path, &call).await?, start), None)),
+            Err(error) => Err(error),
+        },
         image => image.map(|image| (format!("The image {path}:"), image)),
     };
     let output = match read {
@@ -59,6 +62,36 @@ async fn run(arguments: Arguments, call: Call) -> NodeResult<ToolOutput> {
         }
     };
     Ok(output.with_update(seen))
+}
+
+/// Scrubs a page's first line together with what lies around it, if the page has only a part of that line.
+async fn without_halves(
+    mut page: Page,
+    start: Position,
+    path: &VirtualPath,
+    call: &Call,
+) -> NodeResult<Page> {
+    let is_cut = start.byte > 0 || page.next.is_some_and(|next| next.byte > 0);
+    let scrubbers = call.scrubbers();
+    let Some(part) = page.lines.first_mut().filter(|_| is_cut && !scrubbers.is_empty()) else {
+        return Ok(page);
+    };
+    let window = Window::lines(0, 1).with_max_bytes(part.len() + 2 * Scrubbers::MARGIN_BYTES);
+    // A read must start at a character, and one starts within any four bytes.
+    for back in (Scrubbers::MARGIN_BYTES..).take(4) {
+        let back = back.min(start.byte);
+        let window = window.starting_at(Position::new(start.line, start.byte - back));
+        let wide = match call.files.read(path, window).await {
+            Err(error) if error.kind() == InvalidArgument => continue,
+            wide => wide.map_err(failure)?.lines.concat(),
+        };
+        let range = back..back + part.len();
+        if wide.get(range.clone()) == Some(part.as_str()) {
+            *part = scrubbers.part(&wide, range)?;
+            return Ok(page);
+        }
+    }
+    Err(ToolError::new(format!("{path} changed while it was read. Read it again.")).into())
 }
 
 async fn image(path: &VirtualPath, files: &Files, max_bytes: u64) -> BackendResult<Option<Image>> {
