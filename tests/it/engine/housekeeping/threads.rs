@@ -220,7 +220,7 @@ async fn a_rollback_keeps_work_that_the_run_had_no_use_for() -> Result<()> {
         Ok(Doc::update().log([context.interrupt::<String>("sure?")?]))
     };
     let (thread, archive, _) = after_a_run(StateGraph::new().node("pay", pay).edge(START, "pay")).await?;
-    thread.answer("yes").provide(Skip).await?;
+    thread.resume().provide(Skip).await?;
     archive.roll_back(&t(), 2).await?;
     ran();
     assert_eq!(thread.answer("yes").await?.state.log, ["yes"]);
