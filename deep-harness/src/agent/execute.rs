@@ -4,9 +4,10 @@ use std::panic::AssertUnwindSafe;
 
 use deep_models::Block;
 use futures::FutureExt;
-use graph_core::{Effect, NodeError, NodeResult, SavedUpdate};
+use graph_core::{Context, Effect, NodeError, NodeResult, SavedUpdate};
 use serde::{Deserialize, Serialize};
 
+use super::repeats::fail_once;
 use crate::approval::{call_digest, review_for};
 use crate::middleware::{Accounts, NextTool, ToolRequest};
 use crate::replay::{ExecutedCall, keeping_causes};
@@ -26,6 +27,8 @@ enum Recorded {
         error_code: Option<String>,
     },
     Error(ToolError),
+    /// The tool succeeded, and a scrubber refused its result.
+    Withheld(ToolError),
 }
 
 pub(crate) async fn execute(
@@ -62,20 +65,23 @@ pub(crate) async fn execute(
     let replayed = context.is_replaying().then(|| call.clone());
     let given = ToolContext { context: context.clone(), state, call, approved: approved && alias.is_none() };
     if !tool.journalled {
-        return run_guarded(tool, given).await;
+        return scrubbed(run_in_time(tool, given).await, context);
     }
     // The live result keeps what the journal cannot: the error's type, and writes to unsaved channels.
     let mut live = None;
     let work = |_| async {
-        let (recorded, result) = match run_guarded(tool, given).await {
+        let outcome = run_in_time(tool, given).await;
+        let took_effect = outcome.is_ok() && !tool.is_read_only();
+        let (recorded, result) = match scrubbed(outcome, context) {
             Ok(output) => {
                 let update = context.save_update(&output.update)?;
                 let (content, error_code) = (output.content.clone(), output.error_code.clone());
                 (Recorded::Output { content, update, error_code }, Ok(output))
             }
-            Err(error) => match ToolError::of(&error).filter(|failure| !parts.ends_run(failure)) {
-                Some(failure) => (Recorded::Error(failure.within(parts.max_error_bytes)), Err(error)),
-                None => return Err(error),
+            Err(error) => match ToolError::of(&error).map(|failure| failure.within(parts.max_error_bytes)) {
+                Some(failure) if took_effect => (Recorded::Withheld(failure), Err(error)),
+                Some(failure) if !parts.ends_run(&failure) => (Recorded::Error(failure), Err(error)),
+                _ => return Err(error),
             },
         };
         live = Some(result);
@@ -91,24 +97,35 @@ pub(crate) async fn execute(
     if is_wrapped && !tool.is_read_only() && matches!(recorded, Recorded::Output { .. }) {
         context.save_recorded().await?;
     }
+    if let Recorded::Withheld(failure) = &recorded {
+        context.save_recorded().await?;
+        if parts.ends_run(failure) {
+            // The call must not be made again, so the resume tells the model instead.
+            Box::pin(fail_once(context, "withheld", failure.clone().into())).await?;
+            return Ok(ToolOutput::new(format!("Error: {failure}")).with_error_code(failure.code()));
+        }
+    }
     match (live, recorded) {
         (Some(result), _) => result,
         (None, Recorded::Output { content, update, error_code }) => {
             Ok(ToolOutput { content, update: context.load_update(&update)?, error_code })
         }
-        (None, Recorded::Error(failure)) => Err(failure.into()),
+        (None, Recorded::Error(failure) | Recorded::Withheld(failure)) => Err(failure.into()),
     }
 }
 
-async fn run_guarded(tool: &Tool, context: ToolContext) -> NodeResult<ToolOutput> {
+fn scrubbed(outcome: NodeResult<ToolOutput>, context: &Context) -> NodeResult<ToolOutput> {
+    Scrubbers::of(context, Origin::ToolResult).outcome(outcome)
+}
+
+async fn run_in_time(tool: &Tool, context: ToolContext) -> NodeResult<ToolOutput> {
     let task = context.context.clone();
-    let outcome = match Accounts::of(&task).await? {
+    match Accounts::of(&task).await? {
         Some(accounts) if tool.journalled => Box::pin(accounts.in_time(run_contained(tool, context))).await,
         // No entry would tell a replay of the stop, so only a budget that fails the run may make it.
         Some(accounts) => Box::pin(accounts.outermost().in_time(run_contained(tool, context))).await,
         None => run_contained(tool, context).await,
-    };
-    Scrubbers::of(&task, Origin::ToolResult).outcome(outcome)
+    }
 }
 
 async fn run_contained(tool: &Tool, context: ToolContext) -> NodeResult<ToolOutput> {

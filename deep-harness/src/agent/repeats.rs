@@ -1,7 +1,7 @@
 //! Stopping a model that goes round in a circle.
 
 use deep_models::{Message, Role, ToolCall};
-use graph_core::{Context, Effect, List, NodeResult};
+use graph_core::{Context, Effect, List, NodeError, NodeResult};
 
 use crate::LimitError;
 use crate::replay::keeping_causes;
@@ -38,21 +38,27 @@ pub(super) async fn stop_if_stuck(messages: &List<Message>, limit: u32, context:
     if repeated == 0 || !repeated.is_multiple_of(limit as usize) {
         return Ok(());
     }
+    let why = format!(
+        "the agent makes no progress: its last {repeated} turns only repeated earlier calls, with the same \
+         results; send a message that helps it on, or resume to allow {limit} more"
+    );
+    Box::pin(fail_once(context, "no_progress", LimitError::new(LimitError::NO_PROGRESS, why).into())).await
+}
+
+/// Gives `error` the first time that the task gets here, and lets a resume pass.
+pub(super) async fn fail_once(context: &Context, name: &str, error: NodeError) -> NodeResult<()> {
+    let marker = format!("stopped_for_{name}");
     let stop = |_| async move {
         let mut is_first_time = false;
         let mark = |_| {
             is_first_time = true;
             async { Ok(()) }
         };
-        context.once("stopped_for_no_progress", mark).await?;
-        let why = format!(
-            "the agent makes no progress: its last {repeated} turns only repeated earlier calls, with the same \
-             results; send a message that helps it on, or resume to allow {limit} more"
-        );
-        if is_first_time { Err(LimitError::new(LimitError::NO_PROGRESS, why).into()) } else { Ok(()) }
+        context.once(marker.as_str(), mark).await?;
+        if is_first_time { Err(error) } else { Ok(()) }
     };
     // Journalled, so that a replay stops, or goes on, where the run did.
-    Box::pin(context.record(keeping_causes(Effect::new("no_progress")), stop)).await
+    context.record(keeping_causes(Effect::new(name)), stop).await
 }
 
 /// How many of the last turns are repeats. It reads only those, and the few before them.

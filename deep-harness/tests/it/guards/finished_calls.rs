@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use deep_harness::middleware::{ToolRetry, wrap_tool_call};
+use deep_harness::middleware::{Pii, PiiKind, PiiRule, PiiStrategy, ToolRetry, wrap_tool_call};
 use deep_harness::{Agent, DeepAgentBuilder, Tool, ToolError};
 use deep_models::ScriptedModel;
-use graph_checkpoint::Memory;
+use graph_checkpoint::{Memory, Sqlite};
 use graph_core::ErrorKind;
 use serde_json::{Value, json};
 
-use super::{approve, done};
-use crate::stage::{Log, one_turn, texts};
+use super::{approve, code, done};
+use crate::stage::{Log, codes, one_turn, texts};
 
 #[tokio::test(start_paused = true)]
 async fn a_wrapper_that_fails_crashes_or_is_dropped_does_not_repeat_the_payment() {
@@ -92,4 +92,56 @@ async fn a_call_whose_retries_ended_the_run_is_tried_again_even_with_calls_after
     thread.run(Agent::input("go")).await.unwrap_err();
     assert_eq!(texts(&thread.resume().await.unwrap().state), ["pay {}", "up", "thank {}"]);
     assert_eq!(log.lines(), ["pay {}", "thank {}"]);
+}
+
+#[tokio::test]
+async fn a_call_whose_result_was_blocked_ends_the_run_once_and_is_not_made_again() {
+    let log = Log::default();
+    let paying = log.clone();
+    let pay = Tool::new("pay", "Pays.", move |_: Value, _| {
+        paying.add("paid");
+        async { Ok("The receipt went to ann@example.com") }
+    });
+    let pii = Pii::new([PiiRule::new(PiiKind::Email).with_strategy(PiiStrategy::Block)]);
+    let agent = Agent::builder(one_turn([("pay", json!({}))])).tool(pay).middleware(pii);
+    let thread = agent.end_run_on("PII_BLOCKED").checkpointer(Memory::new()).build().unwrap().thread("t");
+    assert_eq!(code(thread.run(Agent::input("go")).await), "PII_BLOCKED");
+    assert!(thread.replay().await.unwrap().difference.is_none());
+
+    let state = thread.resume().await.unwrap().state;
+    assert_eq!(log.lines(), ["paid"]);
+    assert_eq!(codes(&state), ["PII_BLOCKED"]);
+    assert!(texts(&state)[0].contains("The call ran"));
+    assert!(thread.replay().await.unwrap().difference.is_none());
+}
+
+#[tokio::test]
+async fn a_process_that_dies_inside_a_wrapper_does_not_repeat_the_payment() {
+    const DATABASE: &str = "DEEP_HARNESS_TEST_PAYMENTS";
+    let log = Log::default();
+    if let Some(database) = std::env::var_os(DATABASE) {
+        let audit = wrap_tool_call("audit", |request, _, next| async move {
+            let output = next.run(request).await?;
+            // No destructor runs, so nothing more is saved.
+            if output.text() == "pay {}" { std::process::exit(42) } else { Ok(output) }
+        });
+        let agent = Agent::builder(one_turn([("pay", json!({}))])).tool(log.tool("pay")).middleware(audit);
+        let agent = agent.checkpointer(Sqlite::open(database).await.unwrap()).build().unwrap();
+        agent.thread("t").run(Agent::input("go")).await.unwrap();
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let database = folder.path().join("runs.db");
+    let test = "guards::finished_calls::a_process_that_dies_inside_a_wrapper_does_not_repeat_the_payment";
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    assert_eq!(
+        child.args(["--exact", test]).env(DATABASE, &database).output().unwrap().status.code(),
+        Some(42)
+    );
+
+    let audit = wrap_tool_call("audit", |request, _, next| async move { next.run(request).await });
+    let agent = Agent::builder(ScriptedModel::new([done()])).tool(log.tool("pay")).middleware(audit);
+    let agent = agent.checkpointer(Sqlite::open(database).await.unwrap()).build().unwrap();
+    assert_eq!(texts(&agent.thread("t").resume().await.unwrap().state), ["pay {}"]);
+    assert!(log.lines().is_empty());
 }
