@@ -26,6 +26,8 @@ pub struct AgentBuilder {
     inherited: Vec<String>,
     /// The names of the middleware of which a parent passed on only the say in tool calls.
     guards: Vec<String>,
+    /// The names of the channels that start with its parent's values, even if they are private.
+    parent_channels: Vec<String>,
     response: Option<Arc<dyn Middleware>>,
     channels: Vec<ChannelSpec>,
     migrations: Vec<Migration>,
@@ -51,6 +53,7 @@ impl AgentBuilder {
             middleware: Vec::new(),
             inherited: Vec::new(),
             guards: Vec::new(),
+            parent_channels: Vec::new(),
             response: None,
             channels: Vec::new(),
             migrations: Vec::new(),
@@ -126,6 +129,11 @@ impl AgentBuilder {
         self
     }
 
+    pub(crate) fn reading_from_parent(mut self, channel: &ChannelSpec) -> Self {
+        self.parent_channels.push(channel.name().to_owned());
+        self
+    }
+
     /// Makes each run end with an answer of this type. [`Agent::response`] reads it back.
     pub fn response_format<T: DeserializeOwned + 'static>(self, format: Structured<T>) -> Self {
         Self { response: Some(Arc::new(StructuredOutput(format.untyped()))), ..self }
@@ -197,7 +205,7 @@ impl AgentBuilder {
         }
         let mut tools = self.gather_tools(&mut mistakes);
         let instructions = self.set_up_middleware(&mut tools, &mut mistakes);
-        let guard_channels = self.guard_channels();
+        let (guard_channels, read_channels) = (self.guard_channels(), self.read_channels());
         let rules = self.gather_rules(&tools, &mut mistakes);
         self.check_required_tools(&tools, &mut mistakes);
         let needs_checkpointer =
@@ -224,6 +232,7 @@ impl AgentBuilder {
             max_error_bytes: self.max_error_bytes,
             max_repeated_turns: self.max_repeated_turns,
             guard_channels: guard_channels.clone(),
+            parent_channels: self.parent_channels,
             needs_store,
         };
         let graph = graph::compile(
@@ -235,7 +244,7 @@ impl AgentBuilder {
         )?;
         let graph = self.checkpointer.into_iter().fold(graph, |graph, saver| graph.with_checkpointer(saver));
         let graph = self.store.into_iter().fold(graph, |graph, store| graph.with_store(store));
-        Ok(Agent { graph, needs_checkpointer, needs_store, guard_channels })
+        Ok(Agent { graph, needs_checkpointer, needs_store, guard_channels, read_channels })
     }
 
     /// The middleware's tools, then the user's.
@@ -328,6 +337,13 @@ impl AgentBuilder {
         let mut taken = names(false);
         taken.extend(self.channels.iter().map(ChannelSpec::name).chain([MESSAGES.name()]).map(str::to_owned));
         names(true).difference(&taken).cloned().collect()
+    }
+
+    /// The channels of the middleware that it inherited whole.
+    fn read_channels(&self) -> Vec<String> {
+        let inherited =
+            self.middleware.iter().filter(|own| self.inherited.iter().any(|name| name == own.name()));
+        inherited.flat_map(|own| own.channels()).map(|channel| channel.name().to_owned()).collect()
     }
 
     fn check_required_tools(&self, tools: &[Tool], mistakes: &mut Vec<String>) {

@@ -45,8 +45,12 @@ pub(super) fn compile(
         .chain(middleware.iter().flat_map(|middleware| middleware.channels()))
         .chain(channels)
         .map(|channel| {
-            let is_a_guards = parts.guard_channels.iter().any(|name| name == channel.name());
-            if is_a_guards { channel.shared_with_parent() } else { channel }
+            let is_among = |names: &[String]| names.iter().any(|name| name == channel.name());
+            match (is_among(&parts.guard_channels), is_among(&parts.parent_channels)) {
+                (true, _) => channel.shared_with_parent(),
+                (_, true) => channel.read_from_parent(),
+                _ => channel,
+            }
         });
     let mut jumps: Vec<_> = middleware.iter().flat_map(|middleware| middleware.jumps()).collect();
     jumps.extend(returns_directly.then_some(Jump::End));

@@ -9,6 +9,7 @@
 mod batches;
 mod builder;
 mod direct;
+mod edits;
 mod execute;
 mod graph;
 mod images;
@@ -40,6 +41,8 @@ pub struct Agent {
     pub(crate) needs_store: bool,
     /// The channels of the guards that its parent passed on, which it has in common with that parent.
     pub(crate) guard_channels: Vec<String>,
+    /// The channels that start with its parent's values if they take input, and give nothing back.
+    pub(crate) read_channels: Vec<String>,
 }
 
 impl Agent {
@@ -112,5 +115,6 @@ pub(crate) struct Parts {
     max_error_bytes: usize,
     max_repeated_turns: u32,
     guard_channels: Vec<String>,
+    parent_channels: Vec<String>,
     needs_store: bool,
 }

@@ -12,9 +12,9 @@ use graph_core::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Parts;
 use super::batches::group;
 use super::pairing::Turn;
+use super::{Parts, edits};
 use crate::approval::{Review, call_digest, review_for};
 use crate::text::listed;
 use crate::tool::with_numbers_unquoted;
@@ -100,6 +100,7 @@ pub(super) async fn review(
             None => cleared.push(next),
         }
     }
+    let (mut counted, mut counts) = (state.clone(), Update::new());
     // An edit can bring a call under a rule that nobody was asked about. It then waits again.
     while !waiting.is_empty() {
         let decisions = ask(&parts, waiting.iter().map(|(.., review)| review), &context)?;
@@ -108,7 +109,27 @@ pub(super) async fn review(
                 Decision::Approve => {}
                 Decision::Edit { edited_action } => {
                     next.edited = Some(parts.unquoted(edited_action));
-                    let again = review_for(&parts.rules, &next.resolve(call), &state, &context).await?;
+                    let edited = next.resolve(call);
+                    match Box::pin(edits::judge(
+                        &parts,
+                        (review.action.name.as_str(), &edited),
+                        &counted,
+                        &context,
+                    ))
+                    .await?
+                    {
+                        Ok(mut update) => {
+                            counted = context.preview(counted, &mut update)?;
+                            counts = counts.and(update);
+                        }
+                        Err(result) => {
+                            let (name, args) =
+                                (edited.name().to_owned(), edited.sendable_arguments().clone());
+                            answered.push((call, result.with_instead(Instead::Edited { name, args })));
+                            continue;
+                        }
+                    }
+                    let again = review_for(&parts.rules, &edited, &state, &context).await?;
                     if let Some(again) = again.filter(|again| !review.covers(again)) {
                         waiting.push((call, next, again));
                         continue;
@@ -147,7 +168,7 @@ pub(super) async fn review(
         digest: Some(turn.reply.digest()),
         batches: group(&parts, turn.calls(), cleared),
     };
-    let update = Update::new().write(&DISPATCH, dispatch);
+    let update = counts.write(&DISPATCH, dispatch);
     Ok(if answered.is_empty() { update } else { update.write(&MESSAGES, answered) })
 }
 

@@ -149,7 +149,8 @@ impl DeepAgentBuilder {
         Self { main: self.main.response_format(format), ..self }
     }
 
-    /// Adds a channel for tools to read and write. Declared sub-agents share it unless it is private.
+    /// Adds a channel for tools to read and write. Declared sub-agents start with its value, and their writes
+    /// come back unless it is private.
     pub fn channel(mut self, channel: impl Into<ChannelSpec>) -> Self {
         self.channels.push(channel.into());
         self

@@ -138,6 +138,8 @@ fn build_declared_agent(
     let profile = profile_of(deep, model);
     let (builder, mut middleware) =
         parent.pass_on(model.clone(), &[&spec.middleware[..], &profile.extra_middleware].concat());
+    // A guard or an approval rule may read a private one, and must not judge by its default.
+    let builder = deep.channels.iter().fold(builder, AgentBuilder::reading_from_parent);
     let inherited =
         Inheritance { tools: deep.inherited.tools.clone(), rules: parent.approval_rules().collect() };
     middleware.extend(spec.middleware.iter().cloned());

@@ -178,6 +178,14 @@ impl ChannelSpec {
         (self.options.input, self.options.output) = (true, !self.traits.one_writer);
         self
     }
+
+    /// The declaration for a nested graph that is to [start with](crate::Sharing::read) its parent's value, even if
+    /// the channel is private.
+    #[must_use]
+    pub fn read_from_parent(mut self) -> Self {
+        self.options.input = true;
+        self
+    }
 }
 
 impl fmt::Debug for ChannelSpec {

@@ -35,8 +35,8 @@ pub(super) struct Count {
 }
 
 impl Count {
-    pub(super) fn plus_one(self) -> Self {
-        Self { run: self.run.saturating_add(1), thread: self.thread.saturating_add(1) }
+    pub(super) fn plus(self, calls: u64) -> Self {
+        Self { run: self.run.saturating_add(calls), thread: self.thread.saturating_add(calls) }
     }
 }
 

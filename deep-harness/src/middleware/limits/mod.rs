@@ -1,4 +1,4 @@
-//! Limits on one agent's model calls and tool calls.
+//! Limits on model calls and tool calls.
 
 mod counts;
 mod model_calls;

@@ -84,7 +84,7 @@ impl Middleware for ModelCallLimit {
 
     // Not in `after_model`, which another hook's jump back to the model would skip for ever.
     async fn wrap_model_call(&self, call: ModelCall, _: &Context, next: NextModel) -> NodeResult<ModelReply> {
-        let counted = self.counter.write(self.counter.read(&call.state)?.plus_one());
+        let counted = self.counter.write(self.counter.read(&call.state)?.plus(1));
         Ok(next.run(call).await?.with_update(counted))
     }
 }

@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -5,17 +6,20 @@ use std::time::Duration;
 use async_trait::async_trait;
 use deep_models::{Message, Role, ToolCall};
 use graph_core::event::Modes;
-use graph_core::{ChannelSpec, Channels, Context, List, NodeResult, Update};
+use graph_core::reducer::Last;
+use graph_core::{Channel, ChannelSpec, Channels, Context, List, NodeResult, Update};
+use serde::{Deserialize, Serialize};
 
-use super::counts::{AtLimit, Counter, counter_setters, end_with};
+use super::counts::{AtLimit, Count, Counter, counter_setters, end_with};
+use crate::middleware::subagents::TASK;
 use crate::middleware::{Flow, Jump};
 use crate::{BuildError, LimitError, MESSAGES, Middleware, ToolEvent};
 
-/// Limits one agent's calls of one tool, or of all. Calls are counted in order, before anyone is asked to approve
+/// Limits an agent's calls of one tool, or of all. Calls are counted in order, before anyone is asked to approve
 /// them, and one that it refuses is not counted.
 ///
-/// A run lasts from one input to the next, through any approvals and restarts. A declared sub-agent gets the same
-/// limit with a count of its own.
+/// A run lasts from one input to the next, through any approvals and restarts. A limit on one tool counts the calls
+/// of declared sub-agents too. Of a limit on all tools, each of those has a count of its own.
 ///
 /// ```
 /// use deep_harness::middleware::{AtLimit, ToolCallLimit};
@@ -29,12 +33,32 @@ pub struct ToolCallLimit {
     counter: Counter,
     tool: Option<String>,
     at_limit: AtLimit,
+    /// Whether a parent passed it on.
+    is_parents: bool,
+}
+
+/// What an agent that delegates tells its sub-agents of a limit on one tool.
+#[derive(Clone, Serialize, Deserialize)]
+struct Delegation {
+    /// The agent's own calls.
+    count: Count,
+    /// The counter of its sub-agents' calls. They run side by side, so it is in the run's ledger.
+    counter: String,
+}
+
+/// How many of some calls may run.
+struct Verdict {
+    allowed: u64,
+    /// Why the others may not.
+    reached: Option<LimitError>,
+    counted: Update<Channels>,
 }
 
 impl ToolCallLimit {
     /// For all tools together, and named `tool_call_limit`. Give it a limit per run, per thread or both.
     pub fn of_all() -> Self {
-        Self { counter: Counter::new("tool_call_limit".to_owned()), tool: None, at_limit: AtLimit::Continue }
+        let counter = Counter::new("tool_call_limit".to_owned());
+        Self { counter, tool: None, at_limit: AtLimit::Continue, is_parents: false }
     }
 
     /// For one tool, and named `tool_call_limit.TOOL`. A name that no tool has is a mistake.
@@ -50,6 +74,99 @@ impl ToolCallLimit {
         Self { at_limit, ..self }
     }
 
+    /// The limit that this middleware is, if it is one.
+    pub(crate) fn behind(middleware: &dyn Middleware) -> Option<Self> {
+        let limit = middleware.attachments().iter().find_map(|value| value.downcast_ref::<Self>().cloned());
+        limit.filter(|limit| limit.name() == middleware.name())
+    }
+
+    pub(crate) fn for_subagent(self) -> Self {
+        Self { is_parents: true, ..self }
+    }
+
+    /// Counts a call that a person has edited from the tool `from` into `to`. Gives the writes, or the refusal.
+    pub(crate) async fn count_edit(
+        &self,
+        (from, to): (&str, &str),
+        state: &Channels,
+        context: &Context,
+    ) -> NodeResult<Result<Update<Channels>, LimitError>> {
+        let wanted = u64::from(self.covers(to) && !self.covers(from));
+        let verdict = self.judge(wanted, to == TASK, state, context).await?;
+        Ok(verdict.reached.map_or(Ok(verdict.counted), Err))
+    }
+
+    fn covers(&self, tool: &str) -> bool {
+        self.tool.as_ref().is_none_or(|own| own == tool)
+    }
+
+    fn delegation(&self) -> Option<Channel<Last<Option<Delegation>>>> {
+        self.tool.is_some().then(|| Channel::named(format!("{}.delegation", self.counter.name)).private())
+    }
+
+    async fn judge(
+        &self,
+        wanted: u64,
+        delegates: bool,
+        state: &Channels,
+        context: &Context,
+    ) -> NodeResult<Verdict> {
+        let (own, channel) = (self.counter.read(state)?, self.delegation());
+        let delegation = match &channel {
+            Some(channel) => state.get(channel)?.clone(),
+            None => None,
+        };
+        let (allowed, reached) = match &delegation {
+            Some(delegation) if wanted > 0 => {
+                Box::pin(self.room_in_common(delegation, own, wanted, context)).await?
+            }
+            _ => self.room(own, wanted),
+        };
+        let count = own.plus(allowed);
+        let mut counted = if allowed == 0 { Update::new() } else { self.counter.write(count) };
+        let is_news = delegates || (delegation.is_some() && allowed > 0);
+        if let Some(channel) = channel.filter(|_| is_news && !self.is_parents) {
+            let counter = format!("{}{}/delegated", context.namespace().as_str(), self.counter.name);
+            counted = counted.write(&channel, Some(Delegation { count, counter }));
+        }
+        Ok(Verdict { allowed, reached: reached.map(|limit| self.error(&limit)), counted })
+    }
+
+    /// How many of the `wanted` calls fit, and the limit that stops the rest.
+    fn room(&self, used: Count, wanted: u64) -> (u64, Option<String>) {
+        let first_over =
+            (0..wanted).find_map(|before| Some((before, self.counter.reached(used.plus(before))?)));
+        first_over.map_or((wanted, None), |(allowed, limit)| (allowed, Some(limit)))
+    }
+
+    /// As `room`, with the calls of the limit's agent and of all its sub-agents. A sub-agent takes its part at once.
+    async fn room_in_common(
+        &self,
+        delegation: &Delegation,
+        own: Count,
+        wanted: u64,
+        context: &Context,
+    ) -> NodeResult<(u64, Option<String>)> {
+        let (base, counter) = (if self.is_parents { delegation.count } else { own }, &delegation.counter);
+        let take = |_| async move {
+            let earlier = context.earlier_runs().await?;
+            let before = Count {
+                run: base.run.saturating_add(earlier.since_input.usage.get(counter)),
+                thread: base.thread.saturating_add(earlier.on_thread.usage.get(counter)),
+            };
+            Ok(context.update_usage(|ledger| {
+                let (allowed, reached) = self.room(before.plus(ledger.get(counter)), wanted);
+                if self.is_parents && allowed > 0 && (reached.is_none() || self.at_limit == AtLimit::Continue)
+                {
+                    ledger.add(counter, allowed);
+                }
+                (allowed, reached)
+            }))
+        };
+        // Journalled, since a replay has no ledger.
+        context.record("room", take).await
+    }
+
     fn error(&self, limit: &str) -> LimitError {
         let calls = self.tool.as_ref().map_or("tool calls".to_owned(), |tool| format!("calls of `{tool}`"));
         LimitError::new(LimitError::TOOL_CALL_LIMIT, format!("the limit on {calls}, {limit}, is reached"))
@@ -63,7 +180,13 @@ impl Middleware for ToolCallLimit {
     }
 
     fn channels(&self) -> Vec<ChannelSpec> {
-        Counter::channels()
+        let delegation = self.delegation().map(|channel| channel.spec());
+        let delegation = delegation.map(|spec| if self.is_parents { spec.read_from_parent() } else { spec });
+        Counter::channels().into_iter().chain(delegation).collect()
+    }
+
+    fn attachments(&self) -> Vec<Arc<dyn Any + Send + Sync>> {
+        vec![Arc::new(self.clone())]
     }
 
     fn jumps(&self) -> Vec<Jump> {
@@ -92,17 +215,12 @@ impl Middleware for ToolCallLimit {
 
     async fn after_model(&self, state: &Arc<Channels>, context: &Context) -> NodeResult<Flow> {
         let open = open_calls(state.get(&MESSAGES)?);
-        let before = self.counter.read(state)?;
-        let (mut count, mut over, mut reached) = (before, Vec::new(), None);
-        for call in open.iter().filter(|call| self.tool.as_ref().is_none_or(|tool| tool == call.name())) {
-            reached = reached.or_else(|| self.counter.reached(count));
-            match reached {
-                Some(_) => over.push(*call),
-                None => count = count.plus_one(),
-            }
-        }
-        let counted = if count == before { Update::new() } else { self.counter.write(count) };
-        let Some(error) = reached.map(|limit| self.error(&limit)) else { return Ok(counted.into()) };
+        let covered: Vec<_> = open.iter().copied().filter(|call| self.covers(call.name())).collect();
+        let delegates = open.iter().any(|call| call.name() == TASK);
+        let Verdict { allowed, reached, counted } =
+            self.judge(covered.len() as u64, delegates, state, context).await?;
+        let Some(error) = reached else { return Ok(counted.into()) };
+        let over: Vec<_> = covered.into_iter().skip(allowed as usize).collect();
         match self.at_limit {
             AtLimit::Error => Err(error.into()),
             AtLimit::End => Ok(end_with(&error, refuse(&open, &error, context).await)),

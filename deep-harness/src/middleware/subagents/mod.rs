@@ -23,7 +23,7 @@ use super::{Flow, Setup};
 use crate::text::listed;
 use crate::{AgentBuilder, ApprovalRule, BuildError, Middleware, Tool, ToolContext, ToolError};
 
-const TASK: &str = "task";
+pub(super) const TASK: &str = "task";
 
 const DESCRIPTION: &str = "Hand a self-contained piece of work to a sub-agent and get back its one reply. The sub-agent \
 sees none of this conversation, so put everything that it needs in `description`, and say what it should reply with.";

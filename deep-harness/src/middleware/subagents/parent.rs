@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use deep_models::{ChatModel, Role};
 use graph_core::{ChannelSpec, Channels, Context, NodeResult};
 
-use crate::middleware::{Flow, Jump, NextTool, ToolRequest};
+use crate::middleware::{Flow, Jump, NextTool, ToolCallLimit, ToolRequest};
 use crate::{Agent, AgentBuilder, ApprovalRule, MESSAGES, Middleware, ToolOutput};
 
 /// The built-ins whose hooks serve one agent's own tools and conversation. A sub-agent has its own, or none.
@@ -54,7 +54,10 @@ impl Parent {
         {
             if parents.is_inherited() {
                 builder = builder.inheriting(parents.name());
-                passed.push(parents.clone());
+                passed.push(match ToolCallLimit::behind(&**parents) {
+                    Some(limit) => Arc::new(limit.for_subagent()),
+                    None => parents.clone(),
+                });
             } else if !NOT_GUARDS.contains(&parents.name()) {
                 builder = builder.guarded_by(parents.name());
                 passed.push(Arc::new(Guard(parents.clone(), self.channels.clone())));

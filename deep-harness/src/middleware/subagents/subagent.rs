@@ -127,10 +127,13 @@ impl Kind {
         channels.extend(agent.guard_channels.iter().cloned());
         // Even if the user lists them: files come back through the merge, and the conversation not at all.
         channels.retain(|name| name != FILES.name() && name != MESSAGES.name());
+        let mut read = agent.read_channels.clone();
+        read.retain(|name| name != MESSAGES.name());
+        read.push(FILES.name().to_owned());
         let (can_pause, needs_store) = (agent.needs_checkpointer(), agent.needs_store);
         let runner: Arc<Runner> = Arc::new(move |name, task, context| {
-            let sharing =
-                channels.iter().fold(Sharing::new(context.state()).read(FILES.name()), Sharing::read_write);
+            let sharing = read.iter().fold(Sharing::new(context.state()), Sharing::read);
+            let sharing = channels.iter().fold(sharing, Sharing::read_write);
             let (running, context) =
                 (context.run_sharing(name, &agent, Agent::input(task), sharing), context.clone());
             Box::pin(async move {

@@ -1,18 +1,20 @@
 //! A tool keeps its agent's guards wherever it is handed.
 
 use deep_harness::middleware::{
-    Flow, FnMiddleware, Middleware, NextTool, SubAgentSpec, SubAgents, ToolRequest, after_model,
-    before_model, wrap_tool_call,
+    Flow, FnMiddleware, Middleware, NextTool, SubAgentSpec, SubAgents, ToolCallLimit, ToolRequest,
+    after_model, before_model, wrap_tool_call,
 };
-use deep_harness::{Agent, ApprovalRequest, MESSAGES, ToolError, ToolOutput, async_trait};
+use deep_harness::{
+    Agent, ApprovalRequest, ApprovalResponse, Decision, MESSAGES, ToolError, ToolOutput, async_trait,
+};
 use deep_models::{Message, Role, ScriptedModel};
 use graph_checkpoint::Memory;
 use graph_core::reducer::{Last, Sum};
 use graph_core::{Channel, ChannelSpec, Channels, Context, NodeResult, Update};
 use serde_json::json;
 
-use super::{done, task};
-use crate::stage::{Log, calling, one_turn};
+use super::{approve, done, task};
+use crate::stage::{Log, calling, codes, one_turn};
 
 /// Calls `wipe` and `look`, and then ends.
 fn wiper() -> ScriptedModel {
@@ -147,5 +149,91 @@ async fn a_sub_agents_own_rule_leaves_the_parents_for_other_tools() {
         let paused = agent.unwrap().thread("t").run(Agent::input("go")).await.unwrap();
         let asked = ApprovalRequest::of(&paused.interrupts[0]).unwrap().action_requests;
         assert_eq!(asked.iter().map(|action| action.name.as_str()).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_guard_reads_a_private_channel_of_its_agent_in_a_sub_agent_too() {
+    const LOCKED: Channel<Last<bool>> = Channel::new("locked").private();
+    const OPEN_LOCK: Channel<Last<bool>> = Channel::new("open_lock");
+    let guard = |lock: Channel<Last<bool>>| {
+        wrap_tool_call("guard", move |request, _, next| {
+            let lock = lock.clone();
+            async move {
+                if request.call.name() == "wipe" && *request.state.get(&lock)? {
+                    return Err(ToolError::new("locked").into());
+                }
+                next.run(request).await
+            }
+        })
+    };
+    let log = Log::default();
+    let deep = || {
+        let agent = Agent::deep(one_turn([task("helper")])).tools([log.tool("wipe"), log.tool("look")]);
+        agent.subagent(SubAgentSpec::new("helper", "Helps.").model(wiper()))
+    };
+    let locking = before_model("locking", |_, _| async { Ok(Update::new().write(&LOCKED, true)) });
+    let agent = deep().channel(&LOCKED).middleware(locking).middleware(guard(LOCKED));
+    agent.build().unwrap().run(Agent::input("go")).await.unwrap();
+    let agent = deep().middleware(guard(OPEN_LOCK).with_channel(&OPEN_LOCK).inherited());
+    agent.build().unwrap().run(Agent::input("go").write(&OPEN_LOCK, true)).await.unwrap();
+    assert_eq!(log.lines(), ["look {}"; 2]);
+}
+
+#[tokio::test]
+async fn a_limit_on_one_tool_counts_the_calls_of_all_sub_agents() {
+    let wipe = || calling([("wipe", json!({}))]);
+    let input = || [wipe(), calling([task("helper"), task("helper"), task("helper")]), wipe(), done()];
+    let log = Log::default();
+    let agent = Agent::deep(ScriptedModel::new(input().into_iter().chain(input())))
+        .tools([log.tool("wipe"), log.tool("look")])
+        .middleware(ToolCallLimit::of("wipe").per_run(3).per_thread(5))
+        .subagent(SubAgentSpec::new("helper", "Helps.").model(wiper()));
+    let thread = agent.checkpointer(Memory::new()).build().unwrap().thread("t");
+    for wipes in [3, 5] {
+        thread.run(Agent::input("go")).await.unwrap();
+        assert_eq!(log.lines().iter().filter(|line| *line == "wipe {}").count(), wipes);
+    }
+    assert!(thread.replay().await.unwrap().difference.is_none());
+}
+
+#[tokio::test]
+async fn a_sub_agents_call_counts_once_through_its_approval() {
+    let log = Log::default();
+    let delegate = || calling([task("helper")]);
+    let agent = Agent::deep(ScriptedModel::new([delegate(), delegate(), delegate(), done()]))
+        .tools([log.tool("wipe"), log.tool("look")])
+        .interrupt_on("wipe")
+        .middleware(ToolCallLimit::of("wipe").per_run(2))
+        .subagent(SubAgentSpec::new("helper", "Helps.").model(wiper()));
+    let thread = agent.checkpointer(Memory::new()).build().unwrap().thread("t");
+    let mut outcome = thread.run(Agent::input("go")).await.unwrap();
+    while outcome.is_paused() {
+        outcome = approve(&thread, &outcome).await.unwrap();
+    }
+    assert_eq!(log.lines().iter().filter(|line| *line == "wipe {}").count(), 2);
+}
+
+#[tokio::test]
+async fn an_edit_into_another_tool_meets_the_hooks_and_the_limits() {
+    let looking = || calling([("look", json!({}))]);
+    let log = Log::default();
+    let agent = || {
+        let model = ScriptedModel::new([looking(), looking(), done()]);
+        let agent = Agent::builder(model).tools([log.tool("wipe"), log.tool("look")]).interrupt_on("look");
+        agent.middleware(ToolCallLimit::of_all().per_run(2)).checkpointer(Memory::new())
+    };
+    for (agent, wipes, results) in [
+        (agent().middleware(answering_wipes()), 0, ["ok", "ok"]),
+        (agent().middleware(ToolCallLimit::of("wipe").per_run(1)), 1, ["ok", "TOOL_CALL_LIMIT"]),
+    ] {
+        let thread = agent.build().unwrap().thread("t");
+        let mut outcome = thread.run(Agent::input("go")).await.unwrap();
+        while outcome.is_paused() {
+            outcome = thread.answer(ApprovalResponse::from(Decision::edit("wipe", json!({})))).await.unwrap();
+        }
+        assert_eq!(log.lines(), vec!["wipe {}"; wipes]);
+        assert_eq!(codes(&outcome.state), results);
+        assert!(thread.replay().await.unwrap().difference.is_none());
     }
 }
