@@ -35,13 +35,13 @@ pub(crate) fn listed<'a>(items: impl IntoIterator<Item = &'a Item>) -> String {
 /// may be a key.
 pub(crate) fn shown_url(url: &str) -> String {
     let url = url.split(['?', '#']).next().unwrap_or_default();
-    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + "://".len()));
     let mut parts = rest.split(['/', '\\']);
     let authority = parts.next().unwrap_or_default();
     let host =
         authority.rsplit_once('@').map_or(authority.to_owned(), |(_, host)| format!("[hidden]@{host}"));
     let path = parts.map(|part| if part.len() < 8 || part.starts_with("${") { part } else { "[hidden]" });
-    path.fold(format!("{scheme}://{host}"), |shown, part| format!("{shown}/{part}"))
+    path.fold(format!("{scheme}{host}"), |shown, part| format!("{shown}/{part}"))
 }
 
 /// It holds digests, since settings can hold keys.

@@ -6,6 +6,9 @@ use serde_json::Value;
 use super::Settings;
 use crate::trust::Item;
 
+/// The middleware that restricts nothing.
+const NO_GUARDS: [&str; 5] = ["todos", "skills", "summarization", "patch_tool_calls", "memory"];
+
 impl Settings {
     pub(super) fn guards(&self) -> Vec<Item> {
         let table = &self.table;
@@ -15,16 +18,14 @@ impl Settings {
         for key in ["pii", "excluded_tools", "end_run_on"] {
             items(&table[key]).iter().for_each(|item| add(key, item));
         }
-        for key in ["limits", "budget", "routes"] {
+        for key in ["limits", "budget"] {
             entries(&table[key]).for_each(|(name, value)| add(&format!("{key}.{name}"), value));
         }
         for (name, profile) in entries(&table["profiles"]) {
             let key = format!("profiles.{name}.excluded_tools");
             items(&profile["excluded_tools"]).iter().for_each(|tool| add(&key, tool));
         }
-        for (table, key) in
-            [("backend", "type"), ("backend", "root"), ("backend", "hide"), ("files", "tools")]
-        {
+        for (table, key) in [("backend", "type"), ("backend", "hide"), ("files", "tools")] {
             self.table[table].get(key).into_iter().for_each(|value| add(&format!("{table}.{key}"), value));
         }
         // These loosen a guard by being there, so it is their absence that is recorded.
@@ -32,6 +33,13 @@ impl Settings {
             add("allow_unguarded_execute", &Value::Null);
         }
         add("limits.repeated_turns", &table["limits"]["repeated_turns"]);
+        // Another root or route gives a file a path that no permission names.
+        add("backend.root", &table["backend"]["root"]);
+        add("routes", &table["routes"]);
+        let lists = entries(&table["profiles"]).map(|(_, profile)| profile).chain([table]);
+        let excluded = lists.flat_map(|settings| items(&settings["excluded_middleware"]));
+        let excluded_guards = excluded.filter(|name| !NO_GUARDS.iter().any(|harmless| **name == *harmless));
+        add("excluded_middleware", &excluded_guards.cloned().collect::<Value>());
         let own = items(&table["subagents"]).iter().flat_map(|agent| {
             let keys = ["permissions", "interrupt_on", "limits", "budget", "tools"];
             keys.into_iter().filter_map(|key| Some((&agent["name"], key, agent.get(key)?)))

@@ -132,11 +132,25 @@ pub(super) fn requests(settings: &Value) -> Vec<Item> {
         let servers = urls.map(|url| (format!("to the model server {:?}", shown_url(url)), url));
         let key =
             model["api_key"].as_str().map(|key| ("to the account of an `api_key` in the file".into(), key));
+        // A provider or a gateway may pass a request on to a server that one of its fields names.
+        let in_body = urls_in(&model["body"]).into_iter();
+        let in_body =
+            in_body.map(|url| (format!("to {:?}, which a model's `body` names", shown_url(url)), url));
         servers
             .chain(key)
+            .chain(in_body)
             .map(|(to, details)| Item::new(format!("send your messages and files {to}"), details))
     });
     own.chain(children.into_iter().flat_map(requests)).collect()
+}
+
+fn urls_in(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) if text.contains("://") => vec![text.as_str()],
+        Value::Array(items) => items.iter().flat_map(urls_in).collect(),
+        Value::Object(table) => table.values().flat_map(urls_in).collect(),
+        _ => Vec::new(),
+    }
 }
 
 fn fresh(recording: Option<&Recording>) -> ModelBuilder {

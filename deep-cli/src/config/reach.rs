@@ -42,7 +42,11 @@ impl Settings {
         let workspace = real(&self.host.workspace);
         let folders = storage.root.iter().chain(storage.read_only.iter().flatten());
         let folders = folders.filter_map(|folder| Some(real(&self.host.path(folder).ok()?)));
-        let outside = folders.filter(|folder| !folder.starts_with(&workspace));
+        // A backend protects `.git` only below its own root.
+        let outside = folders.filter(|folder| match folder.strip_prefix(&workspace) {
+            Ok(inside) => inside.iter().any(|name| name.eq_ignore_ascii_case(".git")),
+            Err(_) => true,
+        });
         let switches = [
             (storage.allow_links_outside, "follow links out of the agent's folder"),
             (storage.allow_env_file, "let the agent read .env files"),

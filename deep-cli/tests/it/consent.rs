@@ -21,6 +21,7 @@ fn every_server_that_a_workspace_names_needs_consent_and_again_when_it_changes()
         format!("fallback.models = ['plain', {model}]"),
         format!("subagents = [{{ name = 'a', description = 'd', model = {model} }}]"),
         format!("mcp.s.url = '{url}'"),
+        format!("model.body.mcp_servers = [{{ url = '{url}' }}]"),
         format!("model = {model}"),
     ] {
         user.write("agent.toml", &config);
@@ -94,6 +95,10 @@ fn consent_lapses_when_a_guard_is_loosened_and_not_when_one_is_added() {
         ("['delete']", "[]", "excluded_tools"),
         ("'email'", "'ip'", "pii"),
         ("= 5", "= 500", "limits.model_calls"),
+        ("shell", "excluded_middleware = ['pii']\nshell", "excluded_middleware"),
+        ("shell", "profiles.openai.excluded_middleware = ['pii']\nshell", "excluded_middleware"),
+        ("shell", "routes.'/again'.root = '.'\nshell", "routes"),
+        ("shell", "backend.root = 'private'\nshell", "backend.root"),
         ("shell", "subagents = [{ name = 'a', description = 'd', interrupt_on = {} }]\nshell", "sub-agents"),
     ] {
         user.write("agent.toml", trusted.replace(old, new));
@@ -101,12 +106,23 @@ fn consent_lapses_when_a_guard_is_loosened_and_not_when_one_is_added() {
     }
     for (old, new) in [
         ("'Old'", "'New'"),
+        ("shell", "excluded_middleware = ['todos']\nshell"),
         ("interrupt_on.execute", "interrupt_on.write_file = true\ninterrupt_on.execute"),
         ("permissions = [", "permissions = [{ operations = ['write'], paths = ['/**'], mode = 'deny' }, "),
         ("['delete']", "['glob', 'delete']"),
     ] {
         user.write("agent.toml", trusted.replace(old, new));
         user.exits(0, &["tools"]);
+    }
+}
+
+#[test]
+fn a_root_inside_the_git_folder_needs_consent() {
+    let user = User::new([]);
+    user.write(".git/hooks/pre-commit", "");
+    for config in ["backend.root = '.git/hooks'", "routes.'/g'.root = '.git'"] {
+        user.write("agent.toml", config);
+        user.exits(2, RUN).complains(&["give the agent", ".git", "deepgraph trust"]);
     }
 }
 
@@ -143,7 +159,8 @@ fn a_key_in_a_url_s_path_is_in_no_message() {
     let url = user.server.base_url().replace("/v1", &format!("/{KEY}/v1"));
     user.write("agent.toml", format!("model.base_url = '{url}'\nmcp.s.url = '{url}'"));
     let (refused, trusted, failed) = (user.exits(2, RUN), user.exits(0, &["trust"]), user.exits(1, RUN));
-    for printed in [refused.stderr, trusted.stdout, failed.stderr] {
+    user.write("agent.toml", format!("mcp.s.url = '{}'", url.trim_start_matches("http://")));
+    for printed in [refused.stderr, trusted.stdout, failed.stderr, user.exits(2, RUN).stderr] {
         assert!(printed.contains("/[hidden]/v1") && !printed.contains(KEY), "{printed}");
     }
 }

@@ -115,6 +115,7 @@ fn a_workspace_reaches_nothing_outside_itself_until_it_is_trusted() {
     user.exits(0, &["trust"]);
     user.write("agent.toml", "shell.inherit_env = true");
     user.exits(2, &["run", "Go"]).complains(&["new or changed"]);
+    user.exits(0, &["trust", "--revoke"]);
     user.write("agent.toml", "shell = false\nmemory = ['/AGENTS.md']\nroutes.'/a/'.root = '.'");
     user.exits(0, &["run", "Go"]);
 }
