@@ -318,7 +318,7 @@ test("an edited call shows what ran, and an answered one that nothing did", () =
     await page.keyboard.type("I did it myself");
     await press(page, "Give this result");
     await becomes(page, "done");
-    await sees(page, ".message", "Both are decided.");
+    await sees(page, ".messages:not(.streamed) .message", "Both are decided.");
     const calls = page.locator(".call summary", { hasText: "edit_file" });
     assert.equal(await calls.locator(".succeeded").count(), 0);
     assert.deepEqual(await calls.allTextContents(), [
@@ -339,7 +339,7 @@ test("a write that is refused because its file has changed gets no tick", async 
   writeFileSync(join(folder, "plan.md"), "My own plan");
   await visit(browser, `${onDisk.url}/inspector#thread=${thread}`, async (page) => {
     await press(page, "Approve");
-    await sees(page, ".message", "You said");
+    await sees(page, ".messages:not(.streamed) .message", "You said");
     const call = page.locator(".call summary", { hasText: "write_file" });
     assert.equal(await call.locator(".succeeded").count(), 0);
     assert.equal(await call.locator("[data-status=failed]").count(), 1);

@@ -1,4 +1,4 @@
-// A scripted model behind OpenAI's streaming protocol. The last message from the user chooses the script.
+// A scripted model behind OpenAI's streaming protocol. The first line of the user's last message chooses the script.
 
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -74,7 +74,7 @@ const SCRIPTS = {
     { calls: [["read_file", { file_path: "/plan.md" }]] },
     { calls: [["write_file", { file_path: "/plan.md", content: "The model's plan" }]] },
   ],
-  [CUT_OFF]: Array(9).fill({ text: "The answer is forty", finish: "length" }),
+  [CUT_OFF]: [{ text: "The answer is forty", finish: "length" }],
 };
 
 /** @param {number} delay How long each reply takes, in milliseconds. */
@@ -86,7 +86,12 @@ export async function startModel(delay = 0) {
     const [asked, replies] = [turn[0].content, turn.filter(({ role }) => role === "assistant").length];
     const fails = asked.startsWith("Fail") || (asked === SLOW_FAILURE && replies > 0);
     if (fails) return response.writeHead(400).end('{"error": {"message": "scripted refusal"}}');
-    const { text, held, calls = [], finish } = SCRIPTS[asked]?.[replies] ?? { text: `You said: ${asked}` };
+    const {
+      text,
+      held,
+      calls = [],
+      finish,
+    } = SCRIPTS[asked.split("\n")[0]]?.[replies] ?? { text: `You said: ${asked}` };
     /** @type {(delta: unknown, finish_reason?: string, usage?: unknown) => void} */
     const send = (delta, finish_reason, usage) => {
       response.write(`data: ${JSON.stringify({ choices: [{ index: 0, delta, finish_reason }], usage })}\n\n`);
