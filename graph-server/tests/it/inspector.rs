@@ -35,7 +35,7 @@ async fn the_page_is_open_under_a_strict_policy_and_its_data_needs_the_key() {
     }
     let list = server.with("x-api-key", "key").get("/inspector/api/threads").await;
     assert_eq!(list.header("cache-control"), "no-store");
-    assert_eq!(list.ok().await, json!({ "total": 0, "threads": [] }));
+    assert_eq!(list.ok().await, json!({ "total": 0, "threads": [], "damaged": [] }));
 }
 
 #[tokio::test]

@@ -124,7 +124,7 @@ impl Response {
 
     async fn read_more(&mut self) -> bool {
         match in_time(self.body.frame()).await {
-            Some(Ok(frame)) => self.unread.extend(frame.into_data().unwrap_or_default()),
+            Some(Ok(frame)) => self.unread.extend_from_slice(&frame.into_data().unwrap_or_default()),
             Some(Err(_)) => self.is_broken = true,
             None => return false,
         }
