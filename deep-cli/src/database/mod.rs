@@ -112,7 +112,7 @@ impl Database {
     }
 }
 
-/// The threads that match. Those too damaged to tell are named on stderr, since the one that is wanted may be among them.
+/// The threads that match. Those too damaged to tell are named on stderr, since the wanted one may be among them.
 pub(crate) async fn find_threads(search: ThreadSearch) -> Result<Vec<ThreadRecord>> {
     let listed = search.with_damaged().await?;
     for damage in listed.damaged {
