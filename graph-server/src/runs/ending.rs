@@ -31,6 +31,8 @@ pub(crate) struct Ending {
     /// Where it left its thread, if it succeeded.
     pub(super) checkpoint: Option<CheckpointId>,
     pub(super) weight: OnceLock<usize>,
+    /// As WebSockets send it, without and with its values. It is made once for all of them.
+    pub texts: [OnceLock<Bytes>; 2],
 }
 
 /// A graph's output, which is made into JSON only if somebody asks.
@@ -110,7 +112,7 @@ impl Ending {
 /// Without its output.
 impl From<Finished> for Ending {
     fn from(Finished { info: run, checkpoint }: Finished) -> Self {
-        let (is_rolled_back, is_paused, interrupts, output, weight) = Default::default();
-        Self { run, is_rolled_back, is_paused, interrupts, output, checkpoint, weight }
+        let (is_rolled_back, is_paused, interrupts, output, weight, texts) = Default::default();
+        Self { run, is_rolled_back, is_paused, interrupts, output, checkpoint, weight, texts }
     }
 }

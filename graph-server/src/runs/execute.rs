@@ -1,6 +1,7 @@
 //! Doing a job in this process. Nothing else in the server runs a graph.
 
 use std::panic::AssertUnwindSafe;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use graph_core::event::{Event, Modes};
@@ -11,6 +12,8 @@ use super::ending::Output;
 use super::record::{Failure, Job, RunInfo};
 use crate::graphs::Served;
 use crate::stream::Narrator;
+
+const LONG_TELLING: Duration = Duration::from_millis(2);
 
 /// How an attempt at a job ended.
 pub(super) enum Finish {
@@ -152,8 +155,13 @@ impl Attempt<'_> {
         }
         let mut events = run.stream(followed_modes() | self.narrator.modes());
         while let Some(event) = events.next().await {
+            let started = Instant::now();
             self.narrator.tell(&event);
             report(event);
+            // A step can have several large events, and requests such as a health check wait behind them.
+            if started.elapsed() > LONG_TELLING {
+                tokio::task::yield_now().await;
+            }
         }
         match events.outcome().await {
             Ok(outcome) => Ok(Finish::Succeeded(Success {

@@ -125,7 +125,10 @@ pub(super) fn of(activity: &Activity, interest: &Interest) -> Option<Bytes> {
             return Some(Bytes::from_owner(Arc::<[u8]>::from(told.text.clone())));
         }
         Activity::Missed(count) => missed(*count),
-        Activity::Ended(end) if follows(end.run.run_id) => ending(end, interest),
+        Activity::Ended(end) if follows(end.run.run_id) => {
+            let text = &end.texts[usize::from(interest.has_values)];
+            return Some(text.get_or_init(|| Bytes::from(encode(ending(end, interest)))).clone());
+        }
         _ => return None,
     };
     Some(encode(message).into())

@@ -139,10 +139,6 @@ async fn speak<S: Sink<Message> + Unpin>(
                 let Some(activity) = activity else {
                     return outgoing.send(close(CloseCode::Away, "the server is stopping")).await;
                 };
-                if matches!(activity, Activity::Ended(_)) {
-                    // Each follower makes its own text of an ending. It is owed even if no room comes.
-                    let _ = outbox.unread.room().await;
-                }
                 if let Some(text) = message::of(&activity, interest) {
                     is_over = interest.run.is_some() && matches!(activity, Activity::Ended(_));
                     drop(activity);
