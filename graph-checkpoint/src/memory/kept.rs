@@ -36,11 +36,28 @@ impl Kept {
 
     pub(super) fn remove_thread(&mut self, thread: &ThreadId) {
         for version in self.by_thread.remove(thread).unwrap_or_default() {
-            match self.items.remove(&version) {
-                Some((item, 1)) => _ = self.by_place.remove(&((item.namespace, item.key), version)),
-                Some((item, readers)) => _ = self.items.insert(version, (item, readers - 1)),
-                None => {}
+            self.remove_reader(version);
+        }
+    }
+
+    /// Takes back those of the thread's reads that `is_needed` turns down.
+    pub(super) fn retain(&mut self, thread: &ThreadId, is_needed: impl Fn(&Item) -> bool) {
+        let Some(mut versions) = self.by_thread.remove(thread) else { return };
+        versions.retain(|version| {
+            let stays = self.get(*version).is_some_and(&is_needed);
+            if !stays {
+                self.remove_reader(*version);
             }
+            stays
+        });
+        self.by_thread.insert(thread.clone(), versions);
+    }
+
+    fn remove_reader(&mut self, version: u64) {
+        match self.items.remove(&version) {
+            Some((item, 1)) => _ = self.by_place.remove(&((item.namespace, item.key), version)),
+            Some((item, readers)) => _ = self.items.insert(version, (item, readers - 1)),
+            None => {}
         }
     }
 }

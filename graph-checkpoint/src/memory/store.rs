@@ -110,6 +110,16 @@ impl Store for Memory {
         let items = self.items();
         Ok(versions.iter().filter_map(|version| items.kept.get(*version).cloned()).collect())
     }
+
+    async fn release(&self, thread: &ThreadId, needed: &[u64]) -> Result<()> {
+        let mut items = self.0.items.write();
+        let Items { by_place, kept, .. } = &mut *items;
+        kept.retain(thread, |item| {
+            let now = by_place.get(&(item.namespace.clone(), item.key.clone()));
+            needed.binary_search(&item.version).is_ok() || now.is_some_and(|now| now.version == item.version)
+        });
+        Ok(())
+    }
 }
 
 #[async_trait]

@@ -7,6 +7,7 @@ use tokio_postgres::Row;
 
 use super::Postgres;
 use super::rows::{self, bytes, params};
+use super::schema::FORMAT;
 use super::store::{item, place};
 use crate::rules;
 
@@ -16,6 +17,15 @@ const KEPT: &str = "SELECT kept.place, kept.version, kept.created, kept.updated,
         coalesce(kept.value, items.value)
     FROM kept_items AS kept LEFT JOIN items ON items.slot = kept.slot AND items.version = kept.version
     WHERE kept.version = ANY ($1) AND coalesce(kept.value, items.value) IS NOT NULL";
+const RELEASE: &str = "WITH released AS (
+        DELETE FROM item_reads USING kept_items AS kept
+        WHERE reader = reader_of($1) AND kept.version = item_reads.version AND kept.value IS NOT NULL
+            AND kept.version <> ALL ($2)
+        RETURNING kept.version
+    ), removed AS (
+        DELETE FROM kept_items WHERE version IN (SELECT version FROM released)
+            AND NOT EXISTS (SELECT FROM item_reads WHERE version = kept_items.version AND reader <> reader_of($1))
+    ) SELECT require_format($3)";
 
 fn place_of(item: &Item) -> String {
     place(&item.namespace.iter().map(String::as_str).collect::<Vec<_>>(), &item.key)
@@ -37,6 +47,11 @@ impl Postgres {
             self.0.query(KEEP_REPLACED, params![thread, place, version, created, updated, sum, json]).await?;
         }
         Ok(())
+    }
+
+    pub(super) async fn release_items(&self, thread: &ThreadId, needed: &[u64]) -> Result<()> {
+        let needed: Vec<_> = needed.iter().map(|version| version.cast_signed()).collect();
+        self.0.query(RELEASE, params![bytes(thread.as_str()), needed, FORMAT]).await.map(drop)
     }
 
     pub(super) async fn kept_items(&self, versions: &[u64]) -> Result<Vec<Item>> {

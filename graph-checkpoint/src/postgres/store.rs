@@ -130,6 +130,11 @@ impl Store for Postgres {
         self.kept_items(versions).await
     }
 
+    async fn release(&self, thread: &ThreadId, needed: &[u64]) -> Result<()> {
+        self.0.check_writable()?;
+        self.release_items(thread, needed).await
+    }
+
     async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>> {
         let (first, last) = places_under(listing.prefix());
         let fetch = |limit| self.0.query(NAMESPACES, params![first.clone(), last.clone(), limit]);

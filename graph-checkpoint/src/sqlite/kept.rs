@@ -28,6 +28,10 @@ const REMOVE_OLD_OF_READER: &str = "DELETE FROM old_items
     WHERE version IN (SELECT version FROM item_reads WHERE reader = ?1)
     AND NOT EXISTS (SELECT 1 FROM item_reads WHERE version = old_items.version AND reader <> ?1)";
 const REMOVE_READS_OF_READER: &str = "DELETE FROM item_reads WHERE reader = ?1";
+const OLD_OF_READER: &str = "SELECT version FROM item_reads JOIN old_items USING (version) WHERE reader = ?1";
+const REMOVE_READ: &str = "DELETE FROM item_reads WHERE version = ?1 AND reader = ?2";
+const REMOVE_OLD_IF_UNREAD: &str =
+    "DELETE FROM old_items WHERE version = ?1 AND NOT EXISTS (SELECT 1 FROM item_reads WHERE version = ?1)";
 
 /// A number, so that a read's row is small however long the thread's id is.
 fn reader(thread: &ThreadId) -> i64 {
@@ -85,6 +89,23 @@ impl Sqlite {
             Ok(())
         });
         saved.await
+    }
+
+    pub(super) async fn release_items(&self, thread: &ThreadId, needed: Vec<u64>) -> Result<()> {
+        let reader = reader(thread);
+        let released = self.0.transaction(move |database| {
+            let mut statement = database.prepare_cached(OLD_OF_READER)?;
+            let old = statement.query_map([reader], |row| row.get::<_, i64>(0))?;
+            let old = old.collect::<rusqlite::Result<Vec<i64>>>()?;
+            for version in old {
+                if needed.binary_search(&version.cast_unsigned()).is_err() {
+                    execute(database, REMOVE_READ, (version, reader))?;
+                    execute(database, REMOVE_OLD_IF_UNREAD, [version])?;
+                }
+            }
+            Ok(())
+        });
+        released.await
     }
 
     pub(super) async fn kept_items(&self, versions: Vec<u64>) -> Result<Vec<Item>> {

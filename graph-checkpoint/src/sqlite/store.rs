@@ -95,6 +95,10 @@ impl Store for Sqlite {
         self.kept_items(versions.to_vec()).await
     }
 
+    async fn release(&self, thread: &ThreadId, needed: &[u64]) -> Result<()> {
+        self.release_items(thread, needed.to_vec()).await
+    }
+
     async fn list_namespaces(&self, listing: Listing) -> Result<Vec<Vec<String>>> {
         let labels = |row: &Row<'_>| Ok(split(&row.get::<_, String>(0)?));
         let found = self.0.read(move |reader| {

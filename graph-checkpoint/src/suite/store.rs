@@ -21,6 +21,7 @@ checks![
     concurrent_edits_all_land,
     a_value_that_would_not_load_is_refused,
     what_was_read_is_kept_until_its_item_is_deleted,
+    a_release_spares_what_is_needed_current_or_read_by_another,
 ];
 
 async fn require(store: &Subject) -> Result<Item, Flaw> {
@@ -208,4 +209,22 @@ async fn what_was_read_is_kept_until_its_item_is_deleted(store: Subject) -> Verd
     same("kept items after a delete", store.kept(&versions).await?, [])?;
     store.keep(&thread, &read).await?;
     same("items that were deleted before they were kept", store.kept(&versions).await?, [])
+}
+
+async fn a_release_spares_what_is_needed_current_or_read_by_another(store: Subject) -> Verdict {
+    let (thread, other, mut read) = ("t".into(), "other".into(), Vec::new());
+    for value in 0..4 {
+        store.put(&["n"], "k", json!(value)).await?;
+        read.push(require(&store).await?);
+        store.keep(&thread, &read).await?;
+        if value == 0 {
+            store.keep(&other, &read).await?;
+        }
+    }
+    let versions: Vec<_> = read.iter().map(|item| item.version).collect();
+    store.release(&thread, &versions[1..2]).await?;
+    let mut kept: Vec<_> =
+        store.kept(&versions).await?.iter().filter_map(|item| item.value.as_u64()).collect();
+    kept.sort_unstable();
+    same("the values kept after a `release`", kept, vec![0_u64, 1, 3])
 }

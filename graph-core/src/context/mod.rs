@@ -23,6 +23,7 @@ pub(crate) use self::effect::digest;
 pub use self::interrupt::Interrupt;
 pub use self::journal::IdempotencyKey;
 pub use self::nested::Sharing;
+pub(crate) use self::store::versions_in;
 pub(crate) use self::task::{Place, Task};
 pub use self::updates::SavedUpdate;
 pub(crate) use self::work::Work;

@@ -11,6 +11,7 @@ mod inspector;
 mod lines;
 mod pages;
 mod prune;
+mod reads;
 mod rollback;
 mod search;
 mod threads;

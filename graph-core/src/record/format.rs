@@ -287,7 +287,7 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(id: &CheckpointId, entry: &'a Entry)
         .map_err(|error| damaged(&CheckpointId::new(&id.namespace, entry.seq), error))
 }
 
-pub(super) fn damaged(id: &CheckpointId, why: impl fmt::Display) -> Error {
+pub(crate) fn damaged(id: &CheckpointId, why: impl fmt::Display) -> Error {
     let remedy = "go on from an earlier checkpoint, or restore the database from a copy";
     Error::new(ErrorKind::Damaged, format!("the stored entry {id} is damaged ({why}); {remedy}"))
 }

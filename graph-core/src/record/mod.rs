@@ -21,7 +21,7 @@ mod value;
 
 pub(crate) use self::carry::carry_over;
 pub(crate) use self::format::{
-    Change, Checkpoint, Delta, Header, Note, NoteEvent, Op, StoredTask, StoredWrite,
+    Change, Checkpoint, Delta, Header, Note, NoteEvent, Op, StoredTask, StoredWrite, damaged,
 };
 pub use self::format::{CheckpointSource, WaitingJoin};
 pub(crate) use self::journal::{Attempt, Ending, JournalEntry, StepRecord, Tally, TaskRecord};
@@ -32,6 +32,6 @@ pub(crate) use self::questions::{Question, Questions};
 pub(crate) use self::reader::{Loaded, Reader, read};
 pub use self::recorder::OnBusy;
 pub(crate) use self::recorder::{ClaimGuard, Recorder};
-pub(crate) use self::shapes::shapes_of;
+pub(crate) use self::shapes::{journal_of, shapes_of};
 pub(crate) use self::transplant::{Destination, transplant};
 pub(crate) use self::value::{ListCodec, StoredValue};

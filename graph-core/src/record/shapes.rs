@@ -15,7 +15,13 @@ struct Checkpoint {
 }
 
 pub(crate) fn shapes_of(entry: &Entry) -> serde_json::Result<Vec<Text>> {
-    let (shape, journal): (_, Vec<JournalEntry>) = if entry.kind == EntryKind::Note {
+    let (shape, journal) = journal_of(entry)?;
+    Ok(shape.into_iter().chain(journal.into_iter().flat_map(|entry| entry.documents)).collect())
+}
+
+/// The shape that the entry names, and every journal entry in it, as they are stored.
+pub(crate) fn journal_of(entry: &Entry) -> serde_json::Result<(Option<Text>, Vec<JournalEntry>)> {
+    Ok(if entry.kind == EntryKind::Note {
         let journal = match serde_json::from_str::<Note>(&entry.body)?.event {
             NoteEvent::Finished { journal, .. } => journal,
             NoteEvent::Stopped { journal, attempt, .. } => {
@@ -31,6 +37,5 @@ pub(crate) fn shapes_of(entry: &Entry) -> serde_json::Result<Vec<Text>> {
     } else {
         let Checkpoint { shape, journal } = serde_json::from_str(&entry.body)?;
         (shape, journal.into_iter().flat_map(|task| task.entries).collect())
-    };
-    Ok(shape.into_iter().chain(journal.into_iter().flat_map(|entry| entry.documents)).collect())
+    })
 }

@@ -77,6 +77,12 @@ pub trait Store: Send + Sync + 'static {
         Ok(Vec::new())
     }
 
+    /// Stops keeping for `thread` the replaced values whose versions are not in `needed`, which is sorted. A prune
+    /// calls it if the store is [also the checkpointer](crate::Checkpointer::as_store).
+    async fn release(&self, _thread: &ThreadId, _needed: &[u64]) -> Result<()> {
+        Ok(())
+    }
+
     /// Creates or replaces the item.
     async fn put(&self, namespace: &[&str], key: &str, value: Value) -> Result<()> {
         self.write(namespace, key, Some(value), Expect::Anything).await.map(drop)
@@ -130,6 +136,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     async fn kept(&self, versions: &[u64]) -> Result<Vec<Item>> {
         (**self).kept(versions).await
+    }
+
+    async fn release(&self, thread: &ThreadId, needed: &[u64]) -> Result<()> {
+        (**self).release(thread, needed).await
     }
 }
 

@@ -203,6 +203,7 @@ impl Archive {
             batch.entries.push((id.namespace.clone(), entry));
             newest = CheckpointInfo::new(id, parent, &header);
         }
+        self.keep_reads(to, &batch).await?;
         claim.0.finish(batch, status_before(&newest), None).await?;
         Ok(newest)
     }

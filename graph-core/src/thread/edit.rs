@@ -161,6 +161,7 @@ impl Options {
         if namespace.is_root() {
             claim.0.with_thread_record(|record| record.graph = plan.name.to_string());
         }
+        archive.keep_reads(&claim.0.thread, &batch).await?;
         claim.0.finish(batch, status_before(&checkpoint), None).await?;
         let (next, waiting_joins) = (checkpoint.next.clone(), driver.waiting_joins());
         let outline = Snapshot {

@@ -1,6 +1,7 @@
 //! What a thread keeps of a node's calls of the store.
 
 use graph_checkpoint::Sqlite;
+use graph_core::housekeeping::Keep;
 use graph_core::store::{Expect, Item, Listing, Search};
 use serde_json::Value;
 
@@ -187,6 +188,69 @@ async fn a_replaced_value_goes_with_the_last_thread_that_read_it() -> Result<()>
     archive.delete("b").await?;
     archive.compact().await?;
     assert!(!is_on_disk(&folder, "CANARY"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_replaced_value_goes_with_the_steps_that_read_it() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let sqlite = Sqlite::open(folder.path().join("x.db")).await?;
+    let thread = thread_on(&sqlite, sends_note());
+    sqlite.put(&["n"], "note", json!("CANARY")).await?;
+    let first = sqlite.get(&["n"], "note").await?.unwrap().version;
+    thread.run(Doc::update()).await?;
+    thread.answer(true).await?;
+    thread.run(Doc::update()).await?;
+    sqlite.put(&["n"], "note", json!("second")).await?;
+    let archive = Archive::new(sqlite.clone());
+    archive.prune(Keep::last(1)).await?;
+    assert_eq!(sqlite.kept(&[first]).await?.len(), 1, "the paused step has read it");
+    assert_eq!(thread.answer(true).await?.state.log, ["\"CANARY\"", "\"CANARY\""]);
+
+    archive.prune(Keep::last(1)).await?;
+    assert!(sqlite.kept(&[first]).await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_fork_keeps_what_it_has_read_when_its_original_is_deleted() -> Result<()> {
+    let inner = chain([("x", node("x")), ("y", node("y"))]).compile()?;
+    let nested = inner.clone();
+    let counts = Node::new("n", move |_: Arc<Doc>, context: Context| {
+        let nested = nested.clone();
+        async move {
+            add_one(&context).await?;
+            context.run(&nested, Doc::update()).await.map(drop)
+        }
+    });
+    let memory = Memory::new();
+    let graph = only(counts).compile()?.with_checkpointer(memory.clone()).with_store(memory.clone());
+    memory.put(&["n"], "count", json!(10)).await?;
+    let thread = graph.thread("t");
+    thread.run(Doc::update()).await?;
+    let inside = thread.inside(&inner, &thread.nested().await?[0]);
+    let at = inside.history().await?.into_iter().find(|checkpoint| checkpoint.next == ["y"]).unwrap().id;
+    inside.fork(&at, Doc::update()).to_thread("new").await?;
+    Archive::new(memory.clone()).delete("t").await?;
+    graph.thread("new").resume().await?;
+    assert_eq!(value(&memory, "count").await?, 11);
+    Ok(())
+}
+
+#[tokio::test]
+async fn after_a_write_with_a_new_value_the_item_is_read_and_written_anew() -> Result<()> {
+    let memory = Memory::new();
+    let graph = only(Node::new("n", |_: Arc<Doc>, context: Context| async move {
+        let (store, attempt) = (context.store()?, mark("try"));
+        store.put(&["n"], "status", json!(attempt)).await?;
+        assert_eq!(value(&*store, "status").await?, json!(attempt));
+        store.put(&["n"], "status", json!("done")).await?;
+        context.interrupt::<()>("?")
+    }));
+    let thread = thread_on(&memory, graph);
+    thread.run(Doc::update()).await?;
+    assert_eq!(thread.answer(()).await?.status, Status::Done);
+    assert_eq!(value(&memory, "status").await?, "done");
     Ok(())
 }
 

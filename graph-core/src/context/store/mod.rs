@@ -12,6 +12,7 @@ use serde_json::Value;
 use self::reads::Reach;
 pub(super) use self::reads::Reads;
 use self::references::Found;
+pub(crate) use self::references::versions_in;
 use super::journal::Saved;
 use super::{Context, Effect, Work, digest};
 use crate::codec::{self, Json};
@@ -86,11 +87,14 @@ impl Recorded {
         Ok(Work::next(&self.0.task, &format!("{}{}", self.0.prefix(), escape(&name)), request?, traits))
     }
 
-    /// The result that the record or an earlier attempt has for the call.
-    async fn known(&self, work: &Work<'_>) -> Result<Option<Json>> {
+    /// The result that the record or an earlier attempt has for the call, which concerns the item at `place`.
+    async fn known(&self, work: &Work<'_>, place: Option<&str>) -> Result<Option<Json>> {
         if let Some(replayer) = &self.0.task.lane.session.settings.replayer {
             let recorded = Box::pin(replayer.result_of(&self.0.task, work)).await;
             return recorded.inspect_err(|_| work.retract()).map(Some);
+        }
+        if place.is_some_and(|place| self.0.task.log().reads.is_rewritten(self.0.prefix(), place)) {
+            return Ok(None);
         }
         Ok(self.0.recall(&work.key, &work.request, Saved::WithTask, false)?.map(|entry| entry.result))
     }
@@ -102,7 +106,7 @@ impl Recorded {
         live: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let (context, task, mut work) = (&self.0, &self.0.task, self.work(effect)?);
-        if let Some(known) = self.known(&work).await? {
+        if let Some(known) = self.known(&work, reach.place()).await? {
             match (references::load(context, &known).await?, &task.lane.session.settings.replayer) {
                 (Some(found), _) => return Ok(found),
                 (None, Some(replayer)) => return Err(replayer.cannot_check(task).await),
@@ -154,7 +158,7 @@ impl Store for Recorded {
             value.to_string()
         });
         let mut work = self.work(self.effect(&call)?.request(&(sorted, expect)))?;
-        if let Some(known) = self.known(&work).await? {
+        if let Some(known) = self.known(&work, Some(call.place.as_str())).await? {
             return codec::decode(&known);
         }
         // A task that starts again must not read its own write, so the reads that this one changes are saved too.
@@ -168,6 +172,10 @@ impl Store for Recorded {
         let entry = work.entry(Ending::Done, codec::encode(&is_written)?);
         context.task.log().used.push(entry.key.clone());
         if is_written {
+            let was_done_before = context.task.log().kept.contains_key(&entry.key);
+            if was_done_before {
+                context.task.log().reads.note_rewritten(context.prefix(), &call.place);
+            }
             let mut entries = changed_reads();
             entries.push(entry);
             context.save_at_once(entries).await?;

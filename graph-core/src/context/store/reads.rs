@@ -1,6 +1,6 @@
 //! An attempt's reads of the store, until they are saved.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::record::JournalEntry;
 
@@ -13,26 +13,51 @@ pub(super) enum Reach {
     Under(Vec<String>),
 }
 
-/// Each entry, with whether it was read inside journalled work.
+impl Reach {
+    pub(super) fn place(&self) -> Option<&str> {
+        match self {
+            Self::Item(place) => Some(place.as_str()),
+            Self::Under(_) => None,
+        }
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct Reads(BTreeMap<Reach, Vec<(JournalEntry, bool)>>);
+pub(crate) struct Reads {
+    /// Each entry, with whether it was read inside journalled work.
+    unsaved: BTreeMap<Reach, Vec<(JournalEntry, bool)>>,
+    /// The scope and item of each write that took the place of an earlier attempt's. What that attempt went on to
+    /// read and write there is out of date.
+    rewritten: BTreeSet<String>,
+}
 
 impl Reads {
+    pub(super) fn note_rewritten(&mut self, scope: &str, place: &str) {
+        self.rewritten.insert(format!("{scope}{place}"));
+    }
+
+    pub(super) fn is_rewritten(&self, scope: &str, place: &str) -> bool {
+        !self.rewritten.is_empty() && self.rewritten.contains(&format!("{scope}{place}"))
+    }
+
     pub(super) fn add(&mut self, reach: Reach, entry: JournalEntry, is_inside_work: bool) {
-        self.0.entry(reach).or_default().push((entry, is_inside_work));
+        self.unsaved.entry(reach).or_default().push((entry, is_inside_work));
     }
 
     /// Those that a write to the item in `namespace` with the digest `place` can change.
     pub(super) fn take_changed_by(&mut self, namespace: &[&str], place: &str) -> Vec<JournalEntry> {
         let under = |depth| Reach::Under(namespace[..depth].iter().map(|&label| label.to_owned()).collect());
         let reaches = (0..=namespace.len()).map(under).chain([Reach::Item(place.to_owned())]);
-        reaches.filter_map(|reach| self.0.remove(&reach)).flatten().map(|(entry, _)| entry).collect()
+        reaches.filter_map(|reach| self.unsaved.remove(&reach)).flatten().map(|(entry, _)| entry).collect()
     }
 
     /// Journalled work stands for what it read, unless a pause has cut it short.
     pub(crate) fn into_entries(self, is_paused: bool) -> impl Iterator<Item = JournalEntry> {
-        let needed =
-            self.0.into_values().flatten().filter(move |(_, is_inside_work)| is_paused || !is_inside_work);
+        let needed = self
+            .unsaved
+            .into_values()
+            .flatten()
+            .filter(move |(_, is_inside_work)| is_paused || !is_inside_work);
         needed.map(|(entry, _)| entry)
     }
 }

@@ -72,13 +72,18 @@ pub(super) async fn save(context: &Context, found: &impl Found) -> Result<Option
     Ok(to_raw_value(&found.items().iter().map(reference).collect::<Vec<_>>().join(" ")).ok())
 }
 
+/// The versions that a journal's result refers to, if it has the form that [`save`] gives it.
+pub(crate) fn versions_in(saved: &RawValue) -> Vec<u64> {
+    let references: &str = serde_json::from_str(saved.get()).unwrap_or_default();
+    references.split(' ').map_while(|word| word.split_once('.')?.0.parse::<u64>().ok()).collect()
+}
+
 /// Undoes [`save`]. `None` if one of the items is gone.
 pub(super) async fn load<T: Found>(context: &Context, saved: &RawValue) -> Result<Option<T>> {
     let Ok(references) = serde_json::from_str::<&str>(saved.get()) else {
         return codec::decode(saved).map(Some);
     };
-    let version = |word: &str| word.split_once('.')?.0.parse().ok();
-    let versions: Vec<u64> = references.split(' ').filter_map(version).collect();
+    let versions = versions_in(saved);
     let lane = &context.task.lane;
     let beside_record =
         lane.session.settings.replayer.as_ref().and_then(|replayer| replayer.store.as_store());

@@ -135,6 +135,9 @@ impl Prune {
             }
             selections.insert(namespace, selection);
         }
+        if hold.is_some() && (removed > 0 || record.pruned) {
+            self.archive.release_reads(thread, &batch).await?;
+        }
         match hold {
             Some(mut hold) if removed > 0 => {
                 (hold.record.pruned, hold.record.revision) = (true, hold.record.revision.wrapping_add(1));
