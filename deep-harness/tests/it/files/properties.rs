@@ -120,7 +120,8 @@ impl World {
         self.paths = self.secrets.iter().map(|(path, _)| path.clone()).collect();
         self.paths.extend(FOLDERS.map(|folder| format!("{folder}/")));
         for n in 0..3 {
-            let (folder, target) = (self.pick(&FOLDERS), self.pick(&self.paths[..28].to_vec()));
+            let (folder, target) = (self.pick(&FOLDERS), self.below(28));
+            let target = self.paths[target].clone();
             let (link, up) = (format!("{folder}/link{n}"), "../".repeat(folder.matches('/').count()));
             workspace.link(&link[1..], format!("{up}.{target}"));
             let inside = self.secrets.iter().filter_map(|(path, _)| path.strip_prefix(&target));
