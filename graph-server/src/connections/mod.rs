@@ -39,7 +39,7 @@ const MAX_WITHOUT_REQUEST: usize = 2048;
 /// Bounds a request's line and headers, and what is buffered of a body or a response.
 const BUFFER_BYTES: usize = 32 << 10;
 /// No connection makes way before it has waited this long.
-const LEAST_WAIT: Duration = Duration::from_millis(250);
+const LEAST_WAIT: Duration = Duration::from_secs(1);
 /// How many make way at once.
 const BATCH: usize = 128;
 const RETRY: Duration = Duration::from_millis(20);
@@ -100,7 +100,7 @@ impl Connections {
                 Err(error) => {
                     tracing::warn!(%error, "a connection cannot be accepted");
                     cut_longest_waiting(&links, false);
-                    sleep(LEAST_WAIT).await;
+                    sleep(LEAST_WAIT / 4).await;
                 }
             }
         }
