@@ -3,9 +3,10 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { request } from "node:http";
 import { connect } from "node:net";
+import { tmpdir } from "node:os";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { call, fetchText } from "./http.js";
@@ -187,7 +188,8 @@ const LOADS = {
  * @returns {Promise<boolean>} Whether the server stood it.
  */
 async function apply(name) {
-  const server = await startServer([], LIMITS);
+  const folder = mkdtempSync(`${tmpdir()}/overload-`);
+  const server = await startServer(["--db", `${folder}/runs.db`], LIMITS);
   const began = performance.now();
   let [isOver, peak, slowest] = [false, 0, 0];
   const check = async () => {
@@ -211,6 +213,7 @@ async function apply(name) {
   }
   isOver = true;
   await server.stop("SIGKILL");
+  rmSync(folder, { recursive: true });
   for (const socket of sockets.splice(0)) socket.destroy();
   const seconds = ((performance.now() - began) / 1000).toFixed(0);
   console.log(`${name}: ${peak} MiB at most, /ok within ${slowest.toFixed(0)} ms, ${seconds} s${failure}`);
