@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::source::MemorySource;
-use crate::backend::{Backend, Files, VirtualPath};
+use crate::backend::{Backend, Files, MAX_FILE_BYTES, VirtualPath};
 use crate::middleware::{Filesystem, Flow, ModelCall, ModelReply, NextModel};
 use crate::replay::record_wording;
 use crate::{BuildError, Middleware, Origin, Scrubbers, Tool, ToolContext, ToolError, ToolOutput};
@@ -176,6 +176,15 @@ impl Default for MemoryFiles {
     fn default() -> Self {
         Self::new()
     }
+}
+
+/// Whether the prompt shows this file as memory, with a text other than the one that it has now.
+pub(super) async fn is_outdated_in_prompt(state: &Channels, files: &Files, path: &VirtualPath) -> bool {
+    let Ok(prompt) = state.get(&MEMORY) else { return false };
+    let start = format!("<memory path=\"{path}\">\n");
+    let Some((_, shown)) = prompt.split_once(start.as_str()) else { return false };
+    let now = files.read_text(path, MAX_FILE_BYTES).await;
+    now.is_ok_and(|now| !shown.starts_with(&format!("{}\n</memory>", source::for_prompt(&now))))
 }
 
 /// The agent's permissions bind a file that it knows by its path and edits with its file tools.

@@ -37,8 +37,9 @@ async fn play_turns(backend: Arc<dyn Backend>, turns: Vec<Message>) -> (Vec<Stri
             Ok("written")
         }
     });
-    let agent =
-        Agent::builder(script(turns)).middleware(Filesystem::new(backend)).tool(user).build().unwrap();
+    let memory = MemoryFiles::new().with_source(MemorySource::new(backend.clone(), "/AGENTS.md"));
+    let agent = Agent::builder(script(turns)).middleware(Filesystem::new(backend)).middleware(memory);
+    let agent = agent.tool(user).build().unwrap();
     (codes(&agent.run(Agent::input("go")).await.unwrap().state), files)
 }
 
@@ -77,6 +78,15 @@ async fn a_change_since_the_read_is_kept_until_the_file_is_read_again() {
 
     let turns = [turns, vec![calling([read("/a")]), calling([write("/a", "x")])]].concat();
     on_each_backend(turns, &[&refused[..], &["ok", "ok"]].concat(), "/a", Some("x")).await;
+}
+
+#[tokio::test]
+async fn an_entry_that_is_newer_than_the_prompts_memory_is_kept_until_it_is_read() {
+    let turns = vec![user_writes("/AGENTS.md", "theirs"), calling([write("/AGENTS.md", "ours")])];
+    on_each_backend(turns.clone(), &["ok", CONFLICT], "/AGENTS.md", Some("theirs")).await;
+
+    let again = vec![calling([read("/AGENTS.md")]), calling([write("/AGENTS.md", "both")])];
+    on_each_backend([turns, again].concat(), &["ok", CONFLICT, "ok", "ok"], "/AGENTS.md", Some("both")).await;
 }
 
 #[tokio::test]

@@ -17,6 +17,7 @@ use graph_core::{Channel, Channels, Context, Effect, Map, NodeError, NodeResult,
 use super::call::{Call, failure};
 use super::{Access, delete, path_in, write_file};
 use crate::backend::{Backend, BackendErrorKind, BackendResult, Files, Version, VirtualPath};
+use crate::middleware::memory::is_outdated_in_prompt;
 use crate::{MESSAGES, ToolError};
 
 /// By the path that links lead to.
@@ -44,7 +45,12 @@ pub(in crate::middleware::filesystem) async fn note_targets(
             let mut versions = Vec::new();
             for path in &targets {
                 // What fails here fails in the call too, which reports it.
-                versions.extend(files.version(path).await.ok().zip(files.resolve(path).await.ok()));
+                let mut version = files.version(path).await.ok();
+                // The model knows a memory file from its prompt. If that text is old, any content is news to it.
+                if is_outdated_in_prompt(state, &files, path).await {
+                    version = Some(Version::Absent);
+                }
+                versions.extend(version.zip(files.resolve(path).await.ok()));
             }
             Ok(versions)
         };
