@@ -17,7 +17,7 @@ pub(super) const MAX_COUNTED: u64 = 4 << 20;
 const LINE_COST: usize = 8;
 
 /// A place in a text file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Position {
     /// The number of lines before it.

@@ -23,7 +23,7 @@ use self::permissions::{Access, Rules};
 pub use self::permissions::{FileOperation, Permission, PermissionMode};
 pub use self::private::PRIVATE_FILES;
 pub(crate) use self::private::{ArchiveFolder, HISTORY_FOLDER};
-use self::tools::{Definition, EXECUTE, READ_FILE, SEEN, TOOLS, caps_its_results, note_targets};
+use self::tools::{Definition, EXECUTE, READ_FILE, SEEN, TOOLS, UNREAD, caps_its_results, note_targets};
 use crate::backend::{Backend, BackendResult, Files, VirtualPath};
 use crate::middleware::{AgentTools, Flow, NextTool, Setup, ToolRequest};
 use crate::{ApprovalRule, BuildError, Middleware, Tool, ToolOutput};
@@ -200,7 +200,12 @@ impl Middleware for Filesystem {
     }
 
     fn channels(&self) -> Vec<ChannelSpec> {
-        self.0.backend.channels().into_iter().chain([PRIVATE_FILES.spec(), SEEN.spec()]).collect()
+        self.0
+            .backend
+            .channels()
+            .into_iter()
+            .chain([PRIVATE_FILES.spec(), SEEN.spec(), UNREAD.spec()])
+            .collect()
     }
 
     fn tools(&self) -> Vec<Tool> {

@@ -62,6 +62,18 @@ async fn on_each_backend(turns: Vec<Message>, wanted: &[&str], path: &str, text:
 }
 
 #[tokio::test]
+async fn a_partly_read_file_is_not_replaced_until_it_is_read_or_deleted() {
+    let line =
+        |offset: u32| calling([("read_file", json!({ "file_path": "/a", "offset": offset, "limit": 1 }))]);
+    let replace = || calling([write("/a", "one\n")]);
+    on_each_backend(vec![line(0), replace()], &["ok", CONFLICT], "/a", Some("one\ntwo\n")).await;
+    on_each_backend(vec![line(1), replace()], &["ok", CONFLICT], "/a", Some("one\ntwo\n")).await;
+    on_each_backend(vec![line(0), line(1), line(0), replace()], &["ok"; 4], "/a", Some("one\n")).await;
+    let discarded = vec![line(0), calling([delete("/a")]), replace(), replace()];
+    on_each_backend(discarded, &["ok"; 4], "/a", Some("one\n")).await;
+}
+
+#[tokio::test]
 async fn a_change_since_the_read_is_kept_until_the_file_is_read_again() {
     let middle = ("read_file", json!({ "file_path": "/a", "offset": 1 }));
     let turns = vec![

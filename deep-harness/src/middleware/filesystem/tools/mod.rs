@@ -12,6 +12,7 @@ mod near;
 mod read_file;
 mod screen;
 mod seen;
+mod unread;
 mod write_file;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use serde_json::Value;
 
 use self::call::Call;
 pub(super) use self::seen::{SEEN, note_targets};
+pub(super) use self::unread::UNREAD;
 use super::enclosing::with_enclosing_rules;
 use super::permissions::Access;
 use super::private::PrivatePaths;

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::call::{Call, failure};
-use super::{Access, Definition, near, seen};
+use super::{Access, Definition, near, seen, unread};
 use crate::backend::BackendErrorKind::{InvalidArgument, NotText, TooLarge};
 use crate::backend::{BackendResult, Files, Page, Position, VirtualPath, Window};
 use crate::{Scrubbers, ToolError, ToolOutput};
@@ -43,10 +43,14 @@ async fn run(arguments: Arguments, call: Call) -> NodeResult<ToolOutput> {
     let window = Window::lines(0, arguments.limit.map_or(call.limits().read_lines, size))
         .starting_at(start)
         .with_max_bytes(call.limits().output_bytes);
-    let seen = seen::reading(&call, &path, start == Position::default()).await?;
+    let mut seen = seen::reading(&call, &path, start == Position::default()).await?;
     let read = match image(&path, &call.files, call.limits().image_bytes).await {
         Ok(None) => match call.files.read(&path, window).await {
-            Ok(page) => Ok((render(&without_halves(page, start, &path, &call).await?, start), None)),
+            Ok(page) => {
+                let progress = unread::after_read(&call, &path, (start, &page), !seen.is_empty()).await?;
+                seen = seen.and(progress);
+                Ok((render(&without_halves(page, start, &path, &call).await?, start), None))
+            }
             Err(error) => Err(error),
         },
         image => image.map(|image| (format!("The image {path}:"), image)),

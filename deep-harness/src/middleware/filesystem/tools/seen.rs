@@ -204,7 +204,7 @@ fn refusal(path: &VirtualPath, what: &str, remedy: &str) -> NodeError {
     ToolError::new(message).with_code(ToolError::CONFLICT).permanent().into()
 }
 
-async fn real_path(call: &Call, path: &VirtualPath) -> VirtualPath {
+pub(super) async fn real_path(call: &Call, path: &VirtualPath) -> VirtualPath {
     call.files.resolve(path).await.unwrap_or_else(|_| path.clone())
 }
 

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::call::{Call, failure};
 use super::seen::{Change, is_watched};
-use super::{Access, Definition};
+use super::{Access, Definition, unread};
 use crate::ToolOutput;
 use crate::backend::{BackendErrorKind, MAX_FILE_BYTES};
 
@@ -28,9 +28,10 @@ struct Arguments {
 
 async fn run(Arguments { file_path, content }: Arguments, call: Call) -> NodeResult<ToolOutput> {
     let path = call.admit(Access::WriteFile, &file_path).await?;
+    let known = unread::before_write(&call, &path).await?;
     if !is_watched(&call, &path)? {
         call.files.write(&path, &content).await.map_err(failure)?;
-        return call.reply(format!("Wrote {path}"));
+        return Ok(call.reply(format!("Wrote {path}"))?.with_update(known));
     }
     let change = Change::begin(&call, &path).await?;
     let before = change.before.clone().map_err(failure)?;
@@ -46,5 +47,5 @@ async fn run(Arguments { file_path, content }: Arguments, call: Call) -> NodeRes
         written => written.map_err(failure)?,
     }
     let seen = change.finish(true).await?;
-    Ok(call.reply(format!("Wrote {path}"))?.with_update(seen))
+    Ok(call.reply(format!("Wrote {path}"))?.with_update(seen.and(known)))
 }
