@@ -21,17 +21,21 @@ impl Protected {
     pub(crate) const ALL: [Self; 3] = [Self::EnvFiles, Self::GitFolders, Self::HomeSettings];
 }
 
+const BACKUPS: [&str; 5] = [".bak", ".backup", ".old", ".orig", ".local"];
 const TEMPLATES: [&str; 5] = ["example", "sample", "template", "tpl", "dist"];
 
 /// Names are compared without letter case, as some file systems do. A folder of such a name is usually a Python
 /// environment, so the caller leaves folders alone.
 pub(super) fn is_env_name(name: &OsStr) -> bool {
-    if !name.as_encoded_bytes().windows(4).any(|part| part.eq_ignore_ascii_case(b".env")) {
+    if !name.as_encoded_bytes().windows(3).any(|part| part.eq_ignore_ascii_case(b"env")) {
         return false;
     }
     let name = name.to_string_lossy().to_ascii_lowercase();
+    let name = name.trim_end_matches('~');
+    let name = BACKUPS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
     let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
-    let starts_so = name.starts_with('.') && matches!(words.clone().nth(1), Some("env" | "envrc"));
+    let starts_so =
+        name.starts_with('.') && matches!(words.clone().nth(1), Some("env" | "envrc" | "flaskenv"));
     (starts_so || name.ends_with(".env")) && !words.any(|word| TEMPLATES.contains(&word))
 }
 

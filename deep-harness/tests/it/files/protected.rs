@@ -5,8 +5,17 @@ use deep_harness::middleware::Filesystem;
 
 use super::{DENIED, Workspace, delete, edit, glob, grep, ls, play, read, write};
 
-const SECRETS: [&str; 7] =
-    [".env", ".env.local", "api/.env", "api/deep/.ENV.Production", ".envrc", ".env-old", "docker/prod.env"];
+const SECRETS: [&str; 9] = [
+    ".env",
+    ".env.local",
+    "api/.env",
+    "api/deep/.ENV.Production",
+    ".envrc",
+    ".env-old",
+    "docker/prod.env",
+    "docker/prod.env.bak",
+    ".flaskenv",
+];
 const ORDINARY: [&str; 5] =
     [".env.example", "api/.env.local.sample", "sample.env", "venv/.env/python", "a.env.ts"];
 
