@@ -137,6 +137,9 @@ pub(crate) async fn delete(args: DeleteFlags) -> Result<Exit> {
                 Err(error) => return Err(error.into()),
             }
         }
+        if !removal.dry_run && !deleted.is_empty() {
+            forget_typing(&removal.place)?;
+        }
         let verb = if removal.dry_run { "Would delete" } else { "Deleted" };
         let text = match deleted.len() {
             0 => format!("{verb} no thread."),
@@ -147,4 +150,13 @@ pub(crate) async fn delete(args: DeleteFlags) -> Result<Exit> {
             .await
     })
     .await
+}
+
+/// The chat's history does not say which thread a line went to, so all of it goes. The file is emptied and not removed,
+/// since an open chat would write a missing one again from its memory.
+fn forget_typing(place: &Place) -> Result<()> {
+    let Some(file) = place.typing_history().filter(|file| file.exists()) else { return Ok(()) };
+    std::fs::write(&file, "").map_err(|error| {
+        Failure::failed(format!("the threads are deleted, but their messages are still in {file:?}: {error}"))
+    })
 }

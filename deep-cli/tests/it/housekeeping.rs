@@ -142,3 +142,14 @@ fn a_damaged_record_is_named_and_stops_no_other_thread() {
     user.exits(0, &on(&["delete", "--thread", "old"]));
     assert_eq!(user.exits(0, &on(&["threads"])).stderr, "");
 }
+
+#[test]
+fn a_deleted_thread_s_messages_leave_the_chat_s_history() {
+    let user = User::new([say("Done.")]);
+    user.exits(0, &["run", "--db", "runs.db", "--thread", "t", "A secret"]);
+    user.write("runs.db.history", "#V2\nA secret\n");
+    user.exits(0, &["delete", "--db", "runs.db", "--thread", "t", "--dry-run"]);
+    assert!(user.read("runs.db.history").unwrap().contains("A secret"));
+    user.exits(0, &["delete", "--db", "runs.db", "--thread", "t"]);
+    assert_eq!(user.read("runs.db.history").unwrap(), "");
+}
