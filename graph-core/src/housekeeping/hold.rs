@@ -13,7 +13,8 @@ use crate::{Archive, Checkpointer, Error, ErrorKind, Result, Status, ThreadId, T
 
 /// How long a writer waits for housekeeping, which may be frozen.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// How long housekeeping waits for the gate, which a writer has only for a moment. After that the thread's claim decides.
+/// How long housekeeping waits for the gate, which a writer has only for a moment. After that the
+/// thread's claim decides.
 const MOMENT: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(5);
 
