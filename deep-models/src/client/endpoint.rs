@@ -62,7 +62,10 @@ impl Endpoint {
         }
         Ok(Self {
             client: client(&url, connect_timeout)?,
-            shown_url: shown_url(&url),
+            shown_url: match url.as_str() == target.provider.default_url {
+                true => url.to_string(),
+                false => shown_url(&url),
+            },
             secrets: secrets(&url, &keys),
             url_setting: format!("the base URL ({})", target.url_variable),
             key_advice: access.advice.clone(),
