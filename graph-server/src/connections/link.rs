@@ -51,8 +51,10 @@ impl Link {
     }
 
     pub(super) fn begin_request(&self) {
-        let phase = std::mem::replace(&mut self.standing.lock().phase, Phase::Busy);
-        if matches!(phase, Phase::Head(_) | Phase::Idle(_)) {
+        let mut standing = self.standing.lock();
+        if matches!(std::mem::replace(&mut standing.phase, Phase::Busy), Phase::Head(_) | Phase::Idle(_)) {
+            // If it was cut for lack of a request, it was only waiting for its turn on a busy server.
+            standing.is_cut = false;
             self.all.counts.send_modify(|counts| counts.busy += 1);
         }
     }
@@ -76,7 +78,7 @@ impl Link {
         }
     }
 
-    /// Makes its next read or write fail.
+    /// Makes its next write fail, and its next read that would have to wait.
     pub(super) fn cut(&self) {
         self.standing.lock().is_cut = true;
         self.waker.wake();
@@ -107,8 +109,10 @@ impl AsyncRead for Watched {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.link.check(context)?;
         let read = Pin::new(&mut self.socket).poll_read(context, buffer);
+        if read.is_pending() {
+            self.link.check(context)?;
+        }
         let mut standing = self.link.standing.lock();
         if read.is_ready() && matches!(standing.phase, Phase::Idle(_)) {
             standing.phase = Phase::Head(Instant::now());
