@@ -14,6 +14,7 @@ const KEY_VARIABLES: &[&str] = &[
     "DASHSCOPE_API_KEY",
     // No provider's: the key of an encrypted database.
     "DEEPGRAPH_DB_KEY",
+    "DEEPGRAPH_WEBHOOK_SECRET",
     "DEEPSEEK_API_KEY",
     "GEMINI_API_KEY",
     "GOOGLE_API_KEY",

@@ -43,10 +43,18 @@ impl Schema {
 
     /// Only those to output channels.
     pub(crate) fn writes_to_json(&self, writes: &Writes) -> Result<Value> {
+        self.chosen_writes_to_json(writes, |spec| spec.options.output)
+    }
+
+    pub(crate) fn chosen_writes_to_json(
+        &self,
+        writes: &Writes,
+        wanted: fn(&ChannelSpec) -> bool,
+    ) -> Result<Value> {
         let mut shown = Vec::new();
         for write in &writes.0 {
             let (_, spec) = self.require(&write.name)?;
-            if spec.options.output {
+            if wanted(spec) {
                 shown.push((
                     &*write.name,
                     spec.show(write.given.as_any(), write.overwrite)?,

@@ -91,6 +91,14 @@ impl JsonGraph {
         Schemas::of(&self.0.plan)
     }
 
+    /// Checks input, and gives it as the `admit` hooks leave it. Use it for input that you store and run many times.
+    pub fn admitted(&self, input: Value) -> crate::Result<Value> {
+        let plan = &self.0.plan;
+        let mut writes = plan.schema.writes_from_json(input)?;
+        plan.admit_input(&mut writes)?;
+        plan.schema.chosen_writes_to_json(&writes, |_| true)
+    }
+
     /// As [`Graph::run`].
     pub fn run(&self, input: Value) -> Run<Values> {
         let thread = self.0.checkpointer.as_ref().map(|_| ThreadId::generate());
