@@ -1,19 +1,16 @@
 //! Those who follow a thread, and what a newcomer must know.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use graph_core::event::EventKind;
 use tokio_util::sync::CancellationToken;
 
-use crate::stream::{Activity, Audience, Backlog, Mailbox, Taken};
+use crate::stream::{Activity, Audience, Backlog, Mailbox, Recap, Taken};
 use crate::types::{Ending, RunId, RunInfo};
 
 /// How much waits for a follower, and how many endings beyond that.
 const BACKLOG_BYTES: usize = 8 << 20;
 const BACKLOG_ENDINGS: usize = 1024;
-/// A client creates a run and then connects, so this many of the run's latest events are kept for it.
-const RECAP: usize = 256;
 
 /// A thread's activity from the start of its running run. It never holds a run up.
 pub(crate) struct ThreadFeed {
@@ -42,9 +39,7 @@ impl ThreadFeed {
 #[derive(Default)]
 pub(super) struct Followers {
     audience: Audience<Activity>,
-    recap: VecDeque<(RunId, Activity)>,
-    /// How many of the run's events came before those.
-    forgotten: u64,
+    recap: Recap,
 }
 
 impl Followers {
@@ -57,16 +52,10 @@ impl Followers {
                 return;
             }
             Activity::Event(run, _) | Activity::SocketEvent(run, _) => {
-                if self.recap.len() == RECAP {
-                    self.recap.pop_front();
-                    self.forgotten += 1;
-                }
-                self.recap.push_back((*run, activity.clone()));
+                self.recap.push(*run, activity.clone())
             }
-            Activity::Ended(ending)
-                if self.recap.front().is_some_and(|(run, _)| *run == ending.run.run_id) =>
-            {
-                (self.recap, self.forgotten) = Default::default();
+            Activity::Ended(ending) if self.recap.run() == Some(ending.run.run_id) => {
+                self.recap = Recap::default();
             }
             _ => {}
         }
@@ -79,15 +68,15 @@ impl Followers {
 
     /// Counts events that were lost on their way here.
     pub(super) fn miss(&mut self, count: u64) {
-        self.forgotten += count;
+        self.recap.miss(count);
         self.audience.miss(count);
     }
 
     pub(super) fn admit(&mut self, only: Option<RunId>) -> Arc<Mailbox<Activity>> {
         let mut backlog = Backlog::new(BACKLOG_BYTES, BACKLOG_ENDINGS);
-        if self.recap.front().is_some_and(|(run, _)| only.is_none_or(|only| only == *run)) {
-            backlog.miss(self.forgotten);
-            self.recap.iter().filter_map(|(_, event)| event.weighable()).for_each(|it| backlog.append(it));
+        if self.recap.run().is_some_and(|run| only.is_none_or(|only| only == run)) {
+            backlog.miss(self.recap.forgotten());
+            self.recap.events().for_each(|event| backlog.append(event));
         }
         self.audience.admit(backlog)
     }

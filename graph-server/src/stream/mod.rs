@@ -7,6 +7,7 @@ mod frame;
 mod mailbox;
 mod messages;
 mod reader;
+mod recap;
 pub(crate) mod socket_message;
 mod steps;
 
@@ -16,4 +17,5 @@ pub(crate) use self::feed::Feed;
 pub(crate) use self::frame::{Frame, SseEvent};
 pub(crate) use self::mailbox::{Audience, Backlog, Closure, Mailbox, Post, Taken};
 pub(crate) use self::reader::Reader;
+pub(crate) use self::recap::Recap;
 pub(crate) use self::socket_message::{Interest, SocketEvent, Topic};

@@ -96,6 +96,17 @@ impl SocketEvent {
     pub(crate) fn bytes(&self) -> usize {
         self.text.len()
     }
+
+    pub(super) fn json(&self) -> &str {
+        &self.text
+    }
+
+    /// This piece of a text, with other text in its place.
+    pub(super) fn with_text(&self, text: &str) -> Option<Self> {
+        let mut message: Map<String, Value> = serde_json::from_str(&self.text).ok()?;
+        message.insert("text".into(), text.into());
+        Some(Self { topic: self.topic, text: encode(message.into()).into() })
+    }
 }
 
 /// What a client asked for.

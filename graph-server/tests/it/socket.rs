@@ -217,6 +217,43 @@ async fn a_newcomer_is_told_how_much_of_a_long_run_it_missed() {
 }
 
 #[tokio::test]
+async fn a_newcomer_gets_all_that_an_unfinished_task_has_written() {
+    async fn write(context: &graph_core::Context, word: &str) {
+        context.emit(word.to_owned()).await;
+        for number in 0..600 {
+            context.emit_token(graph_core::event::Token::Text(format!("{word}{number} "))).await;
+        }
+    }
+    let graph = StateGraph::<Noise>::new()
+        .node("ends", |_, context| async move {
+            write(&context, "old").await;
+            Ok(Noise::update())
+        })
+        .node("hangs", |_, context| async move {
+            write(&context, "new").await;
+            context.emit("written").await;
+            std::future::pending::<()>().await;
+            Ok(Noise::update())
+        });
+    let graph = graph.edge(START, "ends").edge("ends", "hangs").compile().unwrap();
+    let server = TestServer::with(|server| server.graph("noise", graph)).await;
+    let thread = server.thread().await;
+    let (mut early, _) = Socket::open(&server, &thread, "only=custom").await;
+    server.start(&thread, emitting(json!([]), 0)).await;
+    while early.next().await["value"] != "written" {}
+
+    let (mut late, _) = Socket::open(&server, &thread, "").await;
+    let mut messages = vec![late.next().await];
+    while messages.last().unwrap()["value"] != "written" {
+        messages.push(late.next().await);
+    }
+    let text: String = messages.iter().filter_map(|message| message["text"].as_str()).collect();
+    assert_eq!(text, (0..600).map(|number| format!("new{number} ")).collect::<String>());
+    assert_eq!(pick(&messages, "custom", &["/value"]), json!([["new"], ["written"]]));
+    assert_eq!((&messages[0]["type"], messages.len()), (&json!("missed"), 3 + 256));
+}
+
+#[tokio::test]
 async fn an_ending_is_there_after_a_restart_and_after_later_runs() {
     let database = Memory::new();
     let server = TestServer::on(database.clone(), |server| server).await;
