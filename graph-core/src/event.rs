@@ -117,6 +117,9 @@ pub struct TaskInfo {
     pub id: TaskId,
     /// Its node.
     pub node: Text,
+    /// That node's [name on the wire](crate::Node::wire_name), if it has one.
+    #[serde(skip)]
+    pub wire_name: Option<&'static str>,
     /// Its step: that of the checkpoint which the step will save.
     pub step: i64,
 }

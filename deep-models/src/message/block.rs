@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 
 use super::attachment::Form;
 use super::{Attachment, inline};
@@ -82,15 +83,23 @@ impl From<Reasoning> for Block {
 }
 
 /// A picture, inline or at an address that the provider fetches. Clones share the data.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Image {
     url: Arc<str>,
+    sent: Option<Arc<Value>>,
+}
+
+/// It is the same picture, however it was sent.
+impl PartialEq for Image {
+    fn eq(&self, other: &Self) -> bool {
+        self.url == other.url
+    }
 }
 
 impl Image {
     /// A picture at a web address, or in a `data:` URL.
     pub fn from_url(url: impl Into<String>) -> Self {
-        Self { url: url.into().into() }
+        Self { url: url.into().into(), sent: None }
     }
 
     /// An inline picture, from a media type such as `image/png` and its bytes in Base64.
@@ -106,6 +115,18 @@ impl Image {
     /// The media type and Base64 data of an inline picture.
     pub fn as_base64(&self) -> Option<(&str, &str)> {
         self.url.strip_prefix("data:")?.split_once(";base64,")
+    }
+
+    /// The block that a client sent it as, with a flag in place of its address or data. It can hold a file name, and
+    /// no model gets it. [`Message::to_langchain`](super::Message::to_langchain) gives that block back.
+    pub fn sent_block(&self) -> Option<&Value> {
+        self.sent.as_deref()
+    }
+
+    /// Replaces the [block that it was sent as](Self::sent_block), as after scrubbing that.
+    #[must_use]
+    pub fn with_sent_block(self, block: Value) -> Self {
+        Self { sent: Some(Arc::new(block)), ..self }
     }
 }
 
@@ -203,6 +224,8 @@ struct Stored<S> {
     #[serde(skip_serializing_if = "Option::is_none")]
     form: Option<Form>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    sent: Option<Arc<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     origin: Option<S>,
     #[serde(skip_serializing_if = "Option::is_none")]
     signature: Option<S>,
@@ -219,13 +242,16 @@ impl Serialize for Block {
             media_type: None,
             name: None,
             form: None,
+            sent: None,
             origin: None,
             signature: None,
             redacted: false,
         };
         let stored = match self {
             Self::Text(text) => Stored { text: Some(text.as_str()), ..blank(Kind::Text) },
-            Self::Image(image) => Stored { url: Some(image.url()), ..blank(Kind::Image) },
+            Self::Image(image) => {
+                Stored { url: Some(image.url()), sent: image.sent.clone(), ..blank(Kind::Image) }
+            }
             Self::Attachment(file) => Stored {
                 url: Some(file.url()),
                 media_type: Some(file.media_type()),
@@ -249,11 +275,11 @@ impl TryFrom<Stored<String>> for Block {
     type Error = &'static str;
 
     fn try_from(
-        Stored { kind, text, url, media_type, name, form, origin, signature, redacted }: Stored<String>,
+        Stored { kind, text, url, media_type, name, form, sent, origin, signature, redacted }: Stored<String>,
     ) -> Result<Self, Self::Error> {
         Ok(match kind {
             Kind::Text => Self::Text(text.ok_or("a text block needs `text`")?),
-            Kind::Image => Self::Image(Image::from_url(url.ok_or("an image block needs `url`")?)),
+            Kind::Image => Self::Image(Image { url: url.ok_or("an image block needs `url`")?.into(), sent }),
             Kind::Attachment => {
                 let (media_type, url) =
                     media_type.zip(url).ok_or("an attachment needs `media_type` and `url`")?;

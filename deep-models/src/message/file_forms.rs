@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::attachment::Form;
-use super::{Attachment, Block, Image};
+use super::{Attachment, Block, Image, image_forms};
 
 pub(super) fn show(file: &Attachment) -> Value {
     let (kind, media_type) = (if file.is_audio() { "audio" } else { "file" }, file.media_type());
@@ -69,7 +69,7 @@ pub(super) fn read(block: &Value) -> Result<Block, String> {
         _ => Attachment::from_url(&media_type, given),
     };
     if file.media_type().starts_with("image/") {
-        return Ok(Image::from_url(file.url()).into());
+        return Ok(image_forms::remember(Image::from_url(file.url()), block).into());
     }
     if !file.is_pdf() && !file.is_audio() {
         return Err(format!(

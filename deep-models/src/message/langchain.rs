@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Block, Fields, Image, Message, Reasoning, Role, TokenUsage, file_forms};
+use super::{Block, Fields, Image, Message, Reasoning, Role, TokenUsage, file_forms, image_forms};
 use crate::ToolCall;
 
 /// Why some JSON is not a message. It names the field.
@@ -86,7 +86,7 @@ impl Message {
 fn show_block(block: &Block) -> Value {
     match block {
         Block::Text(text) => json!({ "type": "text", "text": text }),
-        Block::Image(image) => json!({ "type": "image_url", "image_url": { "url": image.url() } }),
+        Block::Image(image) => image_forms::show(image),
         Block::Attachment(file) => file_forms::show(file),
         Block::Reasoning(thought) => {
             let redacted = thought.is_redacted().then_some(true);
@@ -234,7 +234,8 @@ fn read_block(block: &Value, has_calls: bool) -> Result<Option<Block>, String> {
             let inline = media_type.zip(first(&["/base64", "/data", "/source/data"]));
             let image =
                 linked.or_else(|| inline.map(|(media_type, data)| Image::from_base64(media_type, data)));
-            image.ok_or("an image needs a `url`, or `base64` and `mime_type`")?.into()
+            let image = image.ok_or("an image needs a `url`, or `base64` and `mime_type`")?;
+            image_forms::remember(image, block).into()
         }
         Some("file" | "audio" | "document" | "input_file" | "input_audio") => file_forms::read(block)?,
         Some("reasoning" | "thinking") => {

@@ -3,6 +3,7 @@
 mod attachment;
 mod block;
 mod file_forms;
+mod image_forms;
 pub(crate) mod inline;
 mod langchain;
 mod measure;

@@ -55,11 +55,19 @@ fn each_form_that_clients_send_is_read() {
         json!({ "type": "image_url", "image_url": url }),
         json!({ "type": "image", "url": url }),
         json!({ "type": "image", "base64": "AA==", "mime_type": "image/png" }),
-        json!({ "type": "image", "mimeType": "image/png", "data": "AA==" }),
+        json!({ "type": "image", "mimeType": "image/png", "data": "AA==", "metadata": { "name": "a.png" } }),
+        json!({ "type": "image_url", "image_url": { "url": url, "detail": "low" } }),
+        json!({ "type": "file", "mimeType": "image/png", "data": "AA==" }),
         json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": "AA==" } }),
     ] {
         let message = Message::from_langchain(&json!({ "role": "user", "content": [block] })).unwrap();
         assert_eq!(message.blocks(), [Image::from_url(url).into()]);
+        let stored = serde_json::to_string(&message).unwrap();
+        assert_eq!(stored.matches("AA==").count(), 1, "{stored}");
+        assert_eq!(
+            serde_json::from_str::<Message>(&stored).unwrap().to_langchain()["content"],
+            json!([block])
+        );
     }
     let call =
         json!({ "id": "c", "type": "function", "function": { "name": "f", "arguments": "{\"x\":1}" } });

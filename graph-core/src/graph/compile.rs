@@ -85,7 +85,7 @@ fn unlinked(name: &str, run: NodeFn) -> PlanNode {
         payload: None,
         needs_payload: false,
         defer: false,
-
+        wire_name: None,
         break_before: false,
         break_after: false,
         edges: Vec::new(),
@@ -148,7 +148,7 @@ impl Linker {
             payload: spec.payload.clone(),
             needs_payload: spec.needs_payload,
             defer: spec.defer,
-
+            wire_name: spec.wire_name,
             ..unlinked(name, spec.assemble(defaults))
         });
     }

@@ -60,6 +60,7 @@ pub(crate) struct NodeSpec {
     /// The type that `default_payload` makes.
     pub default_payload: Option<PayloadCodec>,
     pub defer: bool,
+    pub wire_name: Option<&'static str>,
     pub routes_to: Vec<String>,
     /// The graph that it runs, for drawing.
     pub child: Option<Arc<Plan>>,
@@ -111,6 +112,7 @@ impl<S: State> Node<S> {
             needs_payload: false,
             default_payload: None,
             defer: false,
+            wire_name: None,
             routes_to: Vec::new(),
             child: None,
             shares_channels: false,
@@ -139,6 +141,13 @@ impl<S: State> Node<S> {
     /// Holds the node back, once it is triggered, until a step schedules nothing else. Sends ignore this.
     pub fn defer(mut self) -> Self {
         self.spec.defer = true;
+        self
+    }
+
+    /// Gives its tasks another name for a server's clients, which recognise some work by name. The graphs that those
+    /// tasks run go by that name too. Edges, breakpoints and checkpoints keep the node's own name.
+    pub fn wire_name(mut self, name: &'static str) -> Self {
+        self.spec.wire_name = Some(name);
         self
     }
 

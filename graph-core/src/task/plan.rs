@@ -52,6 +52,7 @@ pub(crate) struct PlanNode {
     pub payload: Option<PayloadCodec>,
     pub needs_payload: bool,
     pub defer: bool,
+    pub wire_name: Option<&'static str>,
     pub break_before: bool,
     pub break_after: bool,
     pub edges: Vec<u32>,

@@ -261,7 +261,8 @@ impl Task {
     }
 
     pub(crate) fn info(&self) -> TaskInfo {
-        TaskInfo { id: self.id(), node: self.node().name.clone(), step: self.step }
+        let node = self.node();
+        TaskInfo { id: self.id(), node: node.name.clone(), wire_name: node.wire_name, step: self.step }
     }
 
     pub(crate) fn log(&self) -> MutexGuard<'_, TaskLog> {

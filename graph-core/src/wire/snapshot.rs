@@ -43,6 +43,12 @@ pub struct TaskState {
     pub id: TaskId,
     /// Its node.
     pub node: Text,
+    /// That node's [name on the wire](crate::Node::wire_name). `None` too in a graph that a task ran by itself.
+    #[serde(skip)]
+    pub wire_name: Option<&'static str>,
+    /// Whether that node is reached only by [sends](crate::Target::send). `false` too in such a graph.
+    #[serde(skip)]
+    pub is_sent: bool,
     /// Why it failed when it last ran.
     pub error: Option<String>,
     /// Its unanswered questions, at any depth.
@@ -133,7 +139,20 @@ impl<'a> Snapshots<'a> {
                 Some(inner) => Some(Box::new(self.newest(inner).await?)),
                 None => None,
             };
-            tasks.push(TaskState { id, node: node.clone(), error, interrupts, waits, result, nested, state });
+            let planned = plan.and_then(|plan| Some(plan.node(plan.find(node)?)));
+            let (wire_name, is_sent) = planned.map_or((None, false), |it| (it.wire_name, it.needs_payload));
+            tasks.push(TaskState {
+                id,
+                node: node.clone(),
+                wire_name,
+                is_sent,
+                error,
+                interrupts,
+                waits,
+                result,
+                nested,
+                state,
+            });
         }
 
         let values = match plan {

@@ -1,6 +1,6 @@
 //! Finding the text in messages, results, errors and updates.
 
-use deep_models::{Attachment, Block, Message, ModelError, Reasoning, ToolCall};
+use deep_models::{Attachment, Block, Image, Message, ModelError, Reasoning, ToolCall};
 use graph_core::reducer::{ListEdit, ListEdits};
 use graph_core::{Admission, Channels, NodeError, NodeResult, Update};
 use serde::Deserialize;
@@ -68,6 +68,7 @@ impl Scrubbers {
         for block in blocks {
             let block = match block {
                 Block::Attachment(file) => self.attachment(file)?,
+                Block::Image(image) => self.image(image)?.into(),
                 other => other,
             };
             match (joined.last_mut(), block) {
@@ -90,6 +91,13 @@ impl Scrubbers {
             }
         }
         Ok(joined)
+    }
+
+    /// The block that it was sent as can have a file name, and any other text.
+    fn image(&self, image: Image) -> NodeResult<Image> {
+        let Some(mut sent) = image.sent_block().cloned() else { return Ok(image) };
+        self.json(&mut sent)?;
+        Ok(image.with_sent_block(sent))
     }
 
     /// Only its name and its address can be read. A scrubbed address would lead somewhere else.

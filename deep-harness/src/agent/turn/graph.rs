@@ -174,9 +174,11 @@ fn with_one_turn(graph: StateGraph<Channels>, parts: &Arc<Parts>) -> StateGraph<
 
 fn with_tools(graph: StateGraph<Channels>, parts: &Arc<Parts>) -> StateGraph<Channels> {
     let tools = parts.clone();
-    let graph = graph.worker(&TOOL, move |batch, state: Arc<Channels>, context| {
+    let node = Node::worker(&TOOL, move |batch, state: Arc<Channels>, context| {
         tool_task::run(tools.current(Some(&*state)), batch, state, context)
     });
+    // LangGraph's clients take a graph that runs under this name for a sub-agent.
+    let graph = graph.add_node(node.wire_name("tools"));
     if parts.has_tool(Tool::hands_off) {
         graph.channel(HANDOFF.spec()).node(HAND_OFF, hand_off)
     } else {
