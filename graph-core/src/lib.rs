@@ -49,6 +49,7 @@
 #[cfg(feature = "json-schema")]
 mod answer_schema;
 mod archive;
+mod caller;
 mod clock;
 mod codec;
 mod command;
@@ -85,6 +86,7 @@ pub use archive::{
     Archive, Branching, ForkOptions, History, PendingWrite, RecordedStep, RecordedWork, SendSignal, Snapshot,
     StoredValues, TaskFailure, diff, housekeeping,
 };
+pub use caller::Caller;
 pub use clock::VirtualClock;
 pub use codec::Data;
 pub use command::{Command, NodeOutput};

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use graph_core::{Archive, Store, ThreadId, ThreadRecord};
+use graph_core::{Archive, Caller, Checkpointer, Store, ThreadId, ThreadRecord};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
+use crate::access::{Access, View};
 use crate::graphs::{Graphs, Served};
 use crate::health::Health;
 use crate::metrics::Metrics;
@@ -24,7 +25,11 @@ pub(crate) const LOADS_AT_ONCE: usize = 8;
 
 pub(crate) type App = Arc<Shared>;
 
+/// A handler gets its caller's [view](View) of it.
+#[derive(Clone)]
 pub(crate) struct Shared {
+    pub access: Access,
+    pub checkpointer: Arc<dyn Checkpointer>,
     pub archive: Archive,
     pub store: Arc<dyn Store>,
     pub graphs: Arc<Graphs>,
@@ -32,12 +37,34 @@ pub(crate) struct Shared {
     pub runs: Arc<Runs>,
     pub sockets: Sockets,
     pub metrics: Arc<Metrics>,
-    pub health: Health,
+    pub health: Arc<Health>,
     pub unread: Arc<Unread>,
-    pub loads: Semaphore,
+    pub loads: Arc<Semaphore>,
+}
+
+impl View for App {
+    fn narrowed(&self, access: &Access) -> Self {
+        let checkpointer = access.threads(&self.checkpointer);
+        Arc::new(Shared {
+            access: access.clone(),
+            archive: Archive::new(checkpointer.clone()),
+            store: access.store(&self.store),
+            graphs: Arc::new(self.graphs.on(&checkpointer)),
+            workspace: access.workspace(self.workspace.as_ref(), &checkpointer),
+            runs: self.runs.seen_by(access.clone()),
+            checkpointer,
+            ..Shared::clone(self)
+        })
+    }
 }
 
 impl Shared {
+    /// For work that the server does later on a caller's behalf.
+    #[allow(dead_code, reason = "crons will use it")]
+    pub(crate) fn seen_by(self: &Arc<Self>, caller: Option<Caller>) -> App {
+        if caller.is_some() { self.narrowed(&Access::of(caller)) } else { self.clone() }
+    }
+
     /// For loading what can be large, however small the request is. Hold one at a time, and not while waiting for
     /// a client or a run.
     pub(crate) async fn turn_to_load(&self) -> Reply<SemaphorePermit<'_>> {

@@ -1,7 +1,9 @@
 //! The graphs that a server has, each of which is one assistant.
 
-use graph_core::ThreadRecord;
+use std::sync::Arc;
+
 use graph_core::wire::JsonGraph;
+use graph_core::{Checkpointer, ThreadRecord};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_128;
@@ -10,6 +12,7 @@ use crate::reply::Refusal;
 use crate::types::now;
 use crate::{Error, Result};
 
+#[derive(Clone)]
 pub(crate) struct Served {
     pub name: String,
     pub id: String,
@@ -35,6 +38,7 @@ impl Served {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Graphs {
     pub all: Vec<Served>,
     pub created_at: String,
@@ -54,6 +58,15 @@ impl Graphs {
             graphs.all.push(Served { name, id, graph });
         }
         Ok(graphs)
+    }
+
+    /// The same graphs, with only these threads.
+    pub(crate) fn on(&self, threads: &Arc<dyn Checkpointer>) -> Self {
+        let mut graphs = self.clone();
+        for served in &mut graphs.all {
+            served.graph = served.graph.clone().with_checkpointer(threads.clone());
+        }
+        graphs
     }
 
     pub(crate) fn by_name(&self, name: &str) -> Option<&Served> {

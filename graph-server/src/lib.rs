@@ -31,7 +31,9 @@
     allow(unreachable_pub, reason = "`dispatch` exports more to the tests")
 )]
 
+mod access;
 mod app;
+mod auth;
 mod config;
 mod connections;
 #[cfg(feature = "_dispatch")]
@@ -60,8 +62,10 @@ mod unread;
 mod weight;
 mod workspace;
 
+pub use auth::{Credentials, Denied};
 pub use config::RunConfig;
 pub use error::{Error, ErrorKind, Result};
+pub use graph_core::Caller;
 pub use runs::forget_runs;
 pub use server::{DEFAULT_ADDRESS, Listening, Server, Service};
 #[cfg(feature = "temporal")]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::auth::Authenticator;
 use crate::{Error, Result};
 
 /// How often a run may die with its process, unless that is set.
@@ -15,6 +16,7 @@ pub(crate) type ErrorCodes = fn(&graph_core::Error) -> Option<&str>;
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub api_key: Option<String>,
+    pub authenticator: Option<Authenticator>,
     pub hosts: Vec<String>,
     pub origins: Vec<String>,
     pub max_body_bytes: usize,
@@ -28,6 +30,11 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// Whether a client must show who it is, so that other machines may be served.
+    pub(crate) fn has_authentication(&self) -> bool {
+        self.api_key.is_some() || self.authenticator.is_some()
+    }
+
     /// The most that one body, and all large ones together, may [weigh](crate::weight).
     pub(crate) fn max_body_weight(&self) -> usize {
         self.max_body_bytes.max(BODY_BYTES).saturating_mul(8)
@@ -55,6 +62,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             api_key: None,
+            authenticator: None,
             hosts: Vec::new(),
             origins: Vec::new(),
             max_body_bytes: BODY_BYTES,

@@ -22,7 +22,7 @@ use crate::{Context, Result, State, Store, Text};
 /// Which inputs of a node count as the same, and for how long.
 ///
 /// Results are kept in memory by the compiled graph, for all its threads: by default the 1,024 most recently
-/// used, for ever. Errors are not kept, nor are results that rest on an answer, a signal or what a nested graph
+/// used, for ever. Each [user](Context::caller) has results of their own. Errors are not kept, nor are results that rest on an answer, a signal or what a nested graph
 /// remembers.
 ///
 /// Keep a clone to [`clear`](Cache::clear) it.
@@ -87,6 +87,8 @@ impl<S: State> Cache<S> {
 }
 
 struct Key {
+    /// Leaves out the user, whom a replay does not know.
+    recorded: u128,
     quick: u128,
     /// Empty unless the results are stored. A quick hash could be made to collide, or be turned back into a short key.
     stored: String,
@@ -114,7 +116,7 @@ impl Policy {
             Box::pin(async move {
                 let key = results.key(&call)?;
                 if call.context.is_replaying() {
-                    return match Box::pin(recorded_hit(&call.context, key.quick)).await? {
+                    return match Box::pin(recorded_hit(&call.context, key.recorded)).await? {
                         Some(result) => Ok(result),
                         None => run(call).await,
                     };
@@ -122,7 +124,7 @@ impl Policy {
                 // A task that has asked must come to its answer.
                 let hit = results.get(&call.context, &key).await.filter(|_| !call.context.task.is_awaiting());
                 if call.context.thread_id().is_some() {
-                    Box::pin(record_hit(&call.context, key.quick, hit.as_ref())).await?;
+                    Box::pin(record_hit(&call.context, key.recorded, hit.as_ref())).await?;
                 }
                 if let Some(result) = hit {
                     return Ok(result);
@@ -169,10 +171,23 @@ impl Results {
             add(b"\0");
             add(codec::canonical(&encoder.encode(payload)?).as_bytes());
         }
+        let recorded = quick.digest128();
+        let users = (call.context.owner(), call.context.caller());
+        if users != (None, None) {
+            let encoded = codec::encode_one_way(&users)?;
+            let users = codec::canonical(&encoded);
+            // Canonical JSON has no such byte, so no key or payload can pass for a user.
+            for part in [&b"\x01"[..], users.as_bytes()] {
+                quick.update(part);
+                if let Some(strong) = &mut strong {
+                    strong.update(part);
+                }
+            }
+        }
         let hex = |strong: Sha256| {
             strong.finalize().iter().fold(String::new(), |text, byte| text + &format!("{byte:02x}"))
         };
-        Ok(Key { quick: quick.digest128(), stored: strong.map(hex).unwrap_or_default() })
+        Ok(Key { recorded, quick: quick.digest128(), stored: strong.map(hex).unwrap_or_default() })
     }
 
     async fn put(&self, context: &Context, key: &Key, result: &RawCommand) {

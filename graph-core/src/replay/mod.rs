@@ -133,9 +133,10 @@ impl<S: State> Replay<S> {
             questions.0.extend(link.progress()?.questions.0);
         }
         let nesting = store.namespaces(&thread).await?.iter().filter_map(Namespace::task).collect();
-        let first_id =
-            store.thread(&thread).await?.and_then(|record| record.first_id).unwrap_or(thread.clone());
-        let replayer = Arc::new(Replayer::new(store, thread, first_id, nesting));
+        let record = store.thread(&thread).await?;
+        let owner = record.as_ref().and_then(|record| record.owner()).map(Box::from);
+        let first_id = record.and_then(|record| record.first_id).unwrap_or(thread.clone());
+        let replayer = Arc::new(Replayer { owner, ..Replayer::new(store, thread, first_id, nesting) });
 
         settings.replayer = Some(replayer.clone());
         let session = Session::new(settings, None);

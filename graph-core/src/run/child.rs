@@ -200,7 +200,7 @@ async fn open(task: &Task, namespace: Namespace, child: Child, input: ChildInput
     }
     let label = namespace.split().map_or("", |(_, level)| level.label);
     let seed = task.instance.derive(task.step, task.index, label.as_bytes());
-    let store = task.instance.store.clone().or(child.store);
+    let store = task.instance.store.clone().or_else(|| task.instance.session.part_of(child.store));
     let instance = GraphInstance::new(
         session.clone(),
         child.plan,

@@ -124,11 +124,16 @@ impl Request {
         let checkpointer = self.checkpointer.as_ref().ok_or_else(no_checkpointer)?;
         codec::encode(&self.metadata).map_err(|error| error.during("the thread's metadata"))?;
         let claim = Recorder::claim(checkpointer, thread, self.on_busy).await?;
-        let is_what_if = claim.0.with_thread_record(|record| {
+        let (is_what_if, changes_owner) = claim.0.with_thread_record(|record| {
+            let owner = record.owner().map(str::to_owned);
             record.graph = self.plan.name.to_string();
             record.metadata.extend(self.metadata.drain(..));
-            record.is_what_if()
+            (record.is_what_if(), owner.is_some_and(|owner| record.owner() != Some(owner.as_str())))
         });
+        if changes_owner {
+            let why = "the thread has another owner, and a run cannot change that; use another thread";
+            return Err(Error::new(ErrorKind::Refused, why));
+        }
         if is_what_if && !self.settings.is_what_if {
             let why = "this is a what-if fork, which runs only in its own copy of the files; go on with \
                        `deepgraph resume`, or with `WhatIf::resume` in a program";

@@ -97,6 +97,15 @@ impl ThreadRecord {
     /// The key in a thread's metadata that marks it as a what-if fork. Its own forks inherit the mark.
     pub const WHAT_IF: &str = "deepgraph_what_if";
 
+    /// The key in a thread's metadata that has its [owner](Self::owner). Forks, copies and exports keep it.
+    pub const OWNER: &str = "deepgraph_owner";
+
+    /// The id of the user whom it belongs to. A server shows it to no other, and its runs see only that user's
+    /// [part of the store](crate::store::UserStore).
+    pub fn owner(&self) -> Option<&str> {
+        self.metadata.get(Self::OWNER)?.as_str()
+    }
+
     /// Whether it is a what-if fork, which only a run [`as_what_if`](crate::Run::as_what_if) may carry on.
     pub fn is_what_if(&self) -> bool {
         self.metadata.contains_key(Self::WHAT_IF)

@@ -22,6 +22,7 @@ mod index;
 mod item;
 mod options;
 mod query;
+mod user;
 
 use std::sync::Arc;
 
@@ -34,6 +35,8 @@ pub use self::index::{Embedder, Index, Match, Vectors};
 pub use self::item::{Expect, Item};
 pub use self::options::{Expiry, PutOptions, no_index};
 pub use self::query::{Listing, Search};
+pub(crate) use self::user::seen_by;
+pub use self::user::{SHARED, USERS, UserStore};
 use crate::{Result, ThreadId};
 
 /// The first label of the namespaces in which a server keeps its runs. It sorts after all ordinary text, and a

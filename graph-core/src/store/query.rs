@@ -98,6 +98,12 @@ impl Search {
         Self { offset: 0, limit, budget: None, ..self.clone() }
     }
 
+    /// The same search below these labels.
+    pub(super) fn inside(mut self, outer: &[&str]) -> Self {
+        self.prefix.splice(..0, owned(outer));
+        self
+    }
+
     /// For a store: the labels that each match's namespace starts with, and the text that its key starts with.
     pub fn prefixes(&self) -> (&[String], &str) {
         (&self.prefix, &self.key_prefix)
@@ -178,6 +184,17 @@ impl Listing {
     /// At most this many.
     pub fn limit(self, limit: usize) -> Self {
         Self { limit, ..self }
+    }
+
+    /// Lists, below these labels, enough namespaces to [select](Self::select) from.
+    pub(super) fn candidates_inside(&self, outer: &[&str]) -> Self {
+        let all = Self { prefix: [owned(outer), self.prefix.clone()].concat(), ..Self::all() };
+        // A suffix could match the outer labels, so it has to be applied without them.
+        if !self.suffix.is_empty() {
+            return all;
+        }
+        let depth = self.max_depth.saturating_add(outer.len()).max(all.prefix.len());
+        all.max_depth(depth).limit(self.offset.saturating_add(self.limit))
     }
 
     /// For a store: the labels that each match starts with.

@@ -24,6 +24,7 @@ pub(crate) struct Replayer {
     pub thread: ThreadId,
     /// What the ids of its list items derive from.
     pub first_id: ThreadId,
+    pub owner: Option<Box<str>>,
     /// The tasks that ran a nested graph.
     pub nesting: HashSet<TaskId>,
     pub journals: Mutex<HashMap<TaskId, Arc<RecordedJournal>>>,
@@ -155,6 +156,7 @@ impl Replayer {
             store,
             thread,
             first_id,
+            owner: None,
             nesting,
             journals,
             unchecked,

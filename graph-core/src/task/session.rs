@@ -20,6 +20,7 @@ use crate::event::{Event, EventKind, Modes};
 use crate::record::{Note, NoteEvent, OpenStep, Question, Questions, Recorder};
 use crate::simulation::Simulation;
 use crate::storage::Batch;
+use crate::store::UserStore;
 use crate::{EarlierRuns, InterruptId, Namespace, Result, Store, Text, ThreadId, Usage};
 
 pub(crate) struct Settings {
@@ -59,6 +60,8 @@ impl Default for Settings {
 pub(crate) struct Session {
     pub settings: Settings,
     pub recorder: Option<Arc<Recorder>>,
+    /// The owner of its thread.
+    pub owner: Option<Box<str>>,
     /// Fires when the run ends, in whatever way.
     pub ended: CancellationToken,
     /// Tells this thread from any other, even one of the same id in another database.
@@ -78,8 +81,10 @@ pub(crate) struct Session {
 
 impl Session {
     pub(crate) fn new(settings: Settings, recorder: Option<Arc<Recorder>>) -> Arc<Self> {
+        let mut owner = settings.replayer.as_ref().and_then(|replayer| replayer.owner.clone());
         let nonce = match &recorder {
             Some(recorder) => recorder.with_thread_record(|thread| {
+                owner = thread.owner().map(Box::from);
                 xxh3_64(format!("{} {}", thread.created_ms, thread.id).as_bytes()) ^ thread.salt
             }),
             None => uuid::Uuid::now_v7().as_u64_pair().1,
@@ -88,6 +93,7 @@ impl Session {
         Arc::new(Self {
             settings,
             recorder,
+            owner,
             ended,
             nonce,
             questions: OnceLock::new(),
@@ -103,6 +109,12 @@ impl Session {
     pub(crate) fn thread(&self) -> Option<&ThreadId> {
         let replayed = || self.settings.replayer.as_ref().map(|replayer| &replayer.thread);
         self.recorder.as_ref().map(|recorder| &recorder.thread).or_else(replayed)
+    }
+
+    /// A graph's store as this run may see it.
+    pub(crate) fn part_of(&self, store: Option<Arc<dyn Store>>) -> Option<Arc<dyn Store>> {
+        let Some(owner) = &self.owner else { return store };
+        Some(Arc::new(UserStore::new(store?, owner)))
     }
 
     /// The id that the thread's history was begun under.
@@ -205,7 +217,7 @@ impl GraphInstance {
         // Without a thread, a list may well be passed on to another run, whose new ids must differ.
         let owner = session.first_id().map_or_else(|| session.nonce.to_string(), |id| id.to_string());
         let seed = xxh3_128(format!("{namespace} {owner}").as_bytes());
-        let store = session.settings.store.clone();
+        let store = session.part_of(session.settings.store.clone());
         Self::new(session, plan, namespace, store, None, seed, next_seq)
     }
 

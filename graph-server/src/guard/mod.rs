@@ -9,19 +9,26 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{ConnectInfo, Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 
 use self::intake::Intake;
 use self::key::Key;
 use self::site::Sites;
+use crate::access::Access;
+use crate::auth::{Authenticator, Credentials};
 use crate::reply::{Refusal, Reply};
 use crate::settings::Settings;
 use crate::unread::Unread;
+use crate::weight;
+
+/// A caller's id is part of the namespace of each item.
+const MAX_ID_BYTES: usize = 256;
 
 pub(crate) struct Guard {
     key: Option<Key>,
+    authenticator: Option<Authenticator>,
     sites: Sites,
     intake: Intake,
     unread: Arc<Unread>,
@@ -30,8 +37,34 @@ pub(crate) struct Guard {
 impl Guard {
     pub(crate) fn new(settings: &Settings, unread: Arc<Unread>) -> crate::Result<Arc<Self>> {
         let key = settings.api_key.as_deref().map(Key::new).transpose()?;
-        let sites = Sites::new(&settings.hosts, &settings.origins, key.is_some())?;
-        Ok(Arc::new(Self { key, sites, intake: Intake::new(settings), unread }))
+        let sites = Sites::new(&settings.hosts, &settings.origins, settings.has_authentication())?;
+        let authenticator = settings.authenticator.clone();
+        Ok(Arc::new(Self { key, authenticator, sites, intake: Intake::new(settings), unread }))
+    }
+
+    pub(crate) fn has_users(&self) -> bool {
+        self.authenticator.is_some()
+    }
+
+    /// `None` for a client that has the key, or needs none.
+    async fn identify(&self, headers: &HeaderMap) -> Reply<Option<Access>> {
+        let authenticate = match (&self.key, &self.authenticator) {
+            (None, None) => return Ok(None),
+            (Some(key), _) if key.is_in(headers) => return Ok(None),
+            (_, Some(authenticate)) => authenticate,
+            (Some(_), None) => {
+                let why = "the API key is missing or wrong; send it as `x-api-key` or as a bearer token";
+                return Err(Refusal::new(StatusCode::UNAUTHORIZED, why));
+            }
+        };
+        let caller = authenticate(Credentials(headers.clone())).await?;
+        if !(1..=MAX_ID_BYTES).contains(&caller.id.len()) || caller.id.contains(char::is_control) {
+            let why = format!("a caller's id must have 1 to {MAX_ID_BYTES} bytes, and no control character");
+            return Err(Refusal::new(StatusCode::FORBIDDEN, why));
+        }
+        let weight = weight::of_texts(&caller.roles) + weight::of_fields(&caller.details);
+        weight::check_small("the caller", weight, "give it fewer roles and details")?;
+        Ok(Some(Access::of(Some(caller))))
     }
 
     /// Joins the routes that need no key with those that do.
@@ -44,7 +77,10 @@ impl Guard {
     /// Without a key only this machine is served, wherever a user has mounted the router.
     fn check_peer(&self, request: &Request) -> Reply<()> {
         let peer = request.extensions().get::<ConnectInfo<SocketAddr>>();
-        if self.key.is_none() && peer.is_some_and(|peer| !peer.ip().to_canonical().is_loopback()) {
+        if self.key.is_none()
+            && !self.has_users()
+            && peer.is_some_and(|peer| !peer.ip().to_canonical().is_loopback())
+        {
             let why = "this server has no API key, so it serves only its own machine";
             return Err(Refusal::new(StatusCode::FORBIDDEN, why));
         }
@@ -61,10 +97,12 @@ async fn check_site(State(guard): State<Arc<Guard>>, request: Request, next: Nex
 }
 
 async fn check_caller(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Reply<Response> {
-    site::refuse_embedding(request.headers())?;
-    if let Some(key) = &guard.key {
-        key.check(request.headers())?;
+    let (mut parts, body) = request.into_parts();
+    site::refuse_embedding(&parts.headers)?;
+    if let Some(access) = guard.identify(&parts.headers).await? {
+        parts.extensions.insert(access);
     }
+    let request = Request::from_parts(parts, body);
     guard.unread.room().await?;
     Ok(guard.unread.count(guard.intake.pass(request, next).await.into_response()))
 }

@@ -13,24 +13,27 @@ mod values;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::handler::Handler;
 use axum::http::{HeaderValue, header};
 use axum::middleware::map_response;
 use axum::response::Response;
-use axum::routing::get;
-use graph_core::{Archive, Namespace, ThreadId};
+use axum::routing::{self, MethodRouter};
+use graph_core::{Archive, Checkpointer, Namespace, ThreadId};
 use serde::Deserialize;
 
 pub(crate) use self::assets::pages;
 use self::titles::Titles;
+use crate::access::{Access, AsCaller, View, Whole};
 use crate::graphs::Graphs;
 use crate::workspace::Workspace;
 
 /// What the page reads, behind the key.
 pub(crate) fn data(
-    archive: Archive,
+    threads: Arc<dyn Checkpointer>,
     graphs: Option<Arc<Graphs>>,
     workspace: Option<Arc<dyn Workspace>>,
 ) -> Router {
+    let archive = Archive::new(threads.clone());
     Router::new()
         .route("/inspector/api/threads", get(threads::list))
         .route("/inspector/api/thread", get(threads::one))
@@ -45,11 +48,30 @@ pub(crate) fn data(
         .route("/inspector/api/file-changes", get(files::changes))
         .route("/inspector/api/file-diff", get(files::diff))
         .route_layer(map_response(keep_out_of_caches))
-        .with_state(Source { archive, graphs, workspace, titles: Arc::default() })
+        .with_state(Whole::new(Source { threads, archive, graphs, workspace, titles: Arc::default() }))
 }
 
+fn get<T: 'static>(handler: impl Handler<T, Source>) -> MethodRouter<Whole<Source>> {
+    routing::get(AsCaller(handler))
+}
+
+impl View for Source {
+    fn narrowed(&self, access: &Access) -> Self {
+        let threads = access.threads(&self.threads);
+        Self {
+            archive: Archive::new(threads.clone()),
+            graphs: self.graphs.as_ref().map(|graphs| Arc::new(graphs.on(&threads))),
+            workspace: access.workspace(self.workspace.as_ref(), &threads),
+            threads,
+            ..self.clone()
+        }
+    }
+}
+
+/// A handler gets its caller's [view](View) of it.
 #[derive(Clone)]
 struct Source {
+    threads: Arc<dyn Checkpointer>,
     archive: Archive,
     /// `None` if the server only reads.
     graphs: Option<Arc<Graphs>>,

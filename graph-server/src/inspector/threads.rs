@@ -66,7 +66,7 @@ pub(super) struct Known {
 
 /// What the page polls. It loads no state.
 pub(super) async fn one(
-    State(Source { archive, graphs, workspace, titles }): State<Source>,
+    State(Source { archive, graphs, workspace, titles, .. }): State<Source>,
     Params(place): Params<Place>,
     Params(Known { known }): Params<Known>,
 ) -> Reply<Json<Value>> {

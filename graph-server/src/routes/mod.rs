@@ -18,13 +18,15 @@ mod threads;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
 use axum::response::Redirect;
 use axum::routing::{any, get, patch};
 use axum::{Extension, Json, Router};
-use graph_core::Archive;
+use graph_core::Checkpointer;
 
 use self::system::{Description, Health, Info};
 use self::table::{Route, Table};
+use crate::access::{Access, check_named_threads};
 use crate::app::App;
 use crate::guard::Guard;
 use crate::inspector;
@@ -80,21 +82,32 @@ pub(crate) fn all(app: App, guard: &Arc<Guard>) -> Router {
             private = private.route(path, any(async move || Refusal::unsupported(what)));
         }
     }
-    let data = inspector::data(app.archive.clone(), Some(app.graphs.clone()), app.workspace.clone());
-    with_pages(open, private.layer(Extension(description)).merge(data), guard)
+    let data = inspector::data(app.checkpointer.clone(), Some(app.graphs.clone()), app.workspace.clone());
+    with_pages(open, private.layer(Extension(description)).merge(data), app.checkpointer.clone(), guard)
 }
 
 pub(crate) fn read_only(
-    archive: Archive,
+    threads: Arc<dyn Checkpointer>,
     workspace: Option<Arc<dyn Workspace>>,
     guard: &Arc<Guard>,
 ) -> Router {
     let open = Router::new().route("/ok", get(async || Json(Health { ok: true })));
-    let private = Router::new().route("/info", get(async || Json(Info::new(None))));
-    with_pages(open, private.merge(inspector::data(archive, None, workspace)), guard)
+    let info = async |access: Option<Extension<Access>>| {
+        Json(Info::new(None, &access.map(|access| access.0).unwrap_or_default()))
+    };
+    let private = Router::new().route("/info", get(info));
+    with_pages(open, private.merge(inspector::data(threads.clone(), None, workspace)), threads, guard)
 }
 
-fn with_pages(open: Router, private: Router, guard: &Arc<Guard>) -> Router {
+fn with_pages(
+    open: Router,
+    mut private: Router,
+    threads: Arc<dyn Checkpointer>,
+    guard: &Arc<Guard>,
+) -> Router {
+    if guard.has_users() {
+        private = private.route_layer(from_fn_with_state(threads, check_named_threads));
+    }
     let wrong_method = async || {
         Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this route has no such method; `Allow` lists its own")
     };

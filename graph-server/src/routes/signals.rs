@@ -120,7 +120,7 @@ async fn send(app: App, id: ThreadId, new: NewSignal, options: Option<(Config, V
     }
     let is_new = sending.await?;
     // For a duplicate too: its first sender may have got no reply, from a server that died just here.
-    let reminder = (new.name == STEER).then(|| Reminder { graph: served.name.clone(), terms });
+    let reminder = (new.name == STEER).then(|| Reminder { graph: served.name.clone(), terms, caller: None });
     app.runs.note_signal(&id, reminder).await?;
     Ok(Sent { duplicate: !is_new })
 }

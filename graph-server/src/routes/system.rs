@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Route;
+use crate::access::Access;
 use crate::app::App;
 use crate::graphs::Graphs;
 use crate::metrics;
@@ -38,16 +39,26 @@ pub(super) struct Info {
     graphs: Vec<String>,
     /// An answer to a question that is not pending is refused.
     strict_resume: bool,
+    /// Who asked, on a server that has users.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    caller: Option<Identity>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Identity {
+    id: String,
+    is_admin: bool,
 }
 
 impl Info {
-    pub(super) fn new(graphs: Option<&Graphs>) -> Self {
+    pub(super) fn new(graphs: Option<&Graphs>, access: &Access) -> Self {
         let served = graphs.iter().flat_map(|graphs| &graphs.all);
         Self {
             version: env!("CARGO_PKG_VERSION"),
             read_only: graphs.is_none(),
             graphs: served.map(|served| served.name.clone()).collect(),
             strict_resume: true,
+            caller: access.owner().map(|id| Identity { id: id.to_owned(), is_admin: access.is_admin() }),
         }
     }
 }
@@ -64,12 +75,13 @@ async fn health(State(app): State<App>) -> Reply<Json<Health>> {
 }
 
 async fn info(State(app): State<App>) -> Json<Info> {
-    Json(Info::new(Some(&app.graphs)))
+    Json(Info::new(Some(&app.graphs), &app.access))
 }
 
-async fn metrics(State(app): State<App>) -> impl IntoResponse {
+async fn metrics(State(app): State<App>) -> Reply<impl IntoResponse> {
+    app.access.require_admin()?;
     let (running, waiting) = app.runs.load();
-    ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], app.metrics.render(running, waiting))
+    Ok(([(CONTENT_TYPE, metrics::CONTENT_TYPE)], app.metrics.render(running, waiting)))
 }
 
 async fn description(Extension(Description(document)): Extension<Description>) -> impl IntoResponse {

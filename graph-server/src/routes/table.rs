@@ -10,6 +10,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
+use crate::access::{AsCaller, Whole};
 use crate::app::App;
 
 type Describe = fn(&mut SchemaGenerator) -> Schema;
@@ -17,7 +18,7 @@ type Describe = fn(&mut SchemaGenerator) -> Schema;
 pub(crate) struct Route {
     method: &'static str,
     path: &'static str,
-    handler: MethodRouter<App>,
+    handler: MethodRouter<Whole<App>>,
     summary: &'static str,
     query: &'static [&'static str],
     body: Option<Describe>,
@@ -33,7 +34,7 @@ macro_rules! methods {
             handler: impl Handler<T, App>,
             summary: &'static str,
         ) -> Self {
-            Self::new(stringify!($method), path, routing::$method(handler), summary)
+            Self::new(stringify!($method), path, routing::$method(AsCaller(handler)), summary)
         }
     )*};
 }
@@ -44,7 +45,7 @@ impl Route {
     fn new(
         method: &'static str,
         path: &'static str,
-        handler: MethodRouter<App>,
+        handler: MethodRouter<Whole<App>>,
         summary: &'static str,
     ) -> Self {
         let status = StatusCode::OK;
@@ -147,6 +148,7 @@ impl Table {
                 private = private.route(path, counted);
             }
         }
-        (open.with_state(app.clone()), private.with_state(app.clone()))
+        let whole = Whole::new(app.clone());
+        (open.with_state(whole.clone()), private.with_state(whole))
     }
 }

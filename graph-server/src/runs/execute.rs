@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use graph_core::event::{Event, Modes};
 use graph_core::wire::JsonThread;
-use graph_core::{Cancel, Drain, ErrorKind, OnBusy, Result, Status};
+use graph_core::{Cancel, Drain, ErrorKind, OnBusy, Result, Status, ThreadRecord};
 
 use crate::stream::EventEncoder;
 use crate::types::{Finish, Job, Output, Success};
@@ -60,6 +60,13 @@ impl Attempt<'_> {
             .provide(terms.config)
             .on_busy(OnBusy::Wait)
             .cancel_on(cancel);
+        if let Some(caller) = terms.caller {
+            run = run.provide(*caller);
+        }
+        // The engine refuses the run if the thread has been deleted meanwhile, and another user has taken its id.
+        if let Some(owner) = info.owner {
+            run = run.thread_metadata(ThreadRecord::OWNER, owner);
+        }
         if can_drain {
             run = run.drain_on(self.drain);
         }

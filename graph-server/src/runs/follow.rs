@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use graph_core::event::EventKind;
 use tokio_util::sync::CancellationToken;
 
+use crate::access::Access;
 use crate::stream::{Activity, Audience, Backlog, Mailbox, Recap, Taken};
 use crate::types::{Ending, RunId, RunInfo};
 
@@ -18,11 +20,55 @@ pub(crate) struct ThreadFeed {
     pub(super) closed: CancellationToken,
     /// What fills the mailbox for as long as it is kept.
     pub(super) _source: Box<dyn Send + Sync>,
+    pub(super) filter: Option<Box<OwnRuns>>,
+}
+
+/// Keeps the runs of others from a user's feed.
+pub(super) struct OwnRuns {
+    pub access: Access,
+    pub is_own: Box<dyn Fn(RunId) -> BoxFuture<'static, bool> + Send + Sync>,
+    /// The last answer of `is_own`.
+    pub known: Option<(RunId, bool)>,
+    /// What waits for that answer.
+    pub next: Option<Activity>,
+}
+
+impl OwnRuns {
+    /// Gives `next` if the user may have it.
+    async fn pass(&mut self) -> Option<Activity> {
+        let run = match self.next.as_ref()? {
+            Activity::Missed(_) => return self.next.take(),
+            Activity::Ended(ending) => {
+                let is_own = self.access.reaches(ending.run.owner.as_deref());
+                return self.next.take().filter(|_| is_own);
+            }
+            Activity::Status(run, _) | Activity::Event(run, _) | Activity::SocketEvent(run, _) => *run,
+        };
+        if self.known.is_none_or(|(known, _)| known != run) {
+            let asking = (self.is_own)(run);
+            self.known = Some((run, asking.await));
+        }
+        let is_own = self.known == Some((run, true));
+        self.next.take().filter(|_| is_own)
+    }
 }
 
 impl ThreadFeed {
     /// `None` once the server has drained. Nothing is lost if the future is dropped.
     pub(crate) async fn next(&mut self) -> Option<Activity> {
+        loop {
+            if let Some(filter) = &mut self.filter
+                && let Some(activity) = filter.pass().await
+            {
+                return Some(activity);
+            }
+            let activity = self.take().await?;
+            let Some(filter) = &mut self.filter else { return Some(activity) };
+            filter.next = Some(activity);
+        }
+    }
+
+    async fn take(&mut self) -> Option<Activity> {
         let taken = tokio::select! {
             biased;
             taken = self.mailbox.take() => taken,

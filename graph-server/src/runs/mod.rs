@@ -22,11 +22,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
+use futures::FutureExt;
 use graph_core::housekeeping::IfExists;
 use graph_core::{Store, ThreadId, ThreadRecord};
 use serde_json::{Map, Value};
 
 pub(crate) use self::follow::Following;
+use self::follow::OwnRuns;
 use self::host::Host;
 pub(crate) use self::host::{Accepted, Active, Past};
 pub(crate) use self::pool::Links;
@@ -41,6 +43,7 @@ pub use self::{
     dispatch::{Attempt, Dispatcher, Performed, Standing, Ticket, WorkerOptions},
     pool::PoolWorker,
 };
+use crate::access::Access;
 use crate::metrics::Metrics;
 use crate::reply::{Refusal, Reply};
 use crate::settings::Settings;
@@ -49,7 +52,10 @@ use crate::types::{RunId, RunInfo, RunStatus, Stop};
 use crate::unread::Unread;
 use crate::{protocol, weight};
 
+/// The runs that one caller reaches. Each method that takes a thread starts with [`check`](Self::check).
+#[derive(Clone)]
 pub(crate) struct Runs {
+    access: Access,
     services: Arc<Services>,
     host: Arc<dyn Host>,
 }
@@ -57,6 +63,15 @@ pub(crate) struct Runs {
 pub(crate) enum Found {
     Active(Arc<dyn Active>),
     Past(Box<Past>),
+}
+
+impl Found {
+    fn owner(&self) -> Option<String> {
+        match self {
+            Self::Active(run) => run.info().owner,
+            Self::Past(past) => past.run.info.owner.clone(),
+        }
+    }
 }
 
 impl Runs {
@@ -72,9 +87,23 @@ impl Runs {
             Some(links) => Replica::start(services.clone(), links, metrics, settings.clone()).await?,
             None => Single::start(services.clone(), metrics, unread, settings.clone()).await?,
         };
-        let runs = Arc::new(Self { services, host });
+        let runs = Arc::new(Self { access: Access::default(), services, host });
         Waker::spawn(&runs, &settings);
         Ok(runs)
+    }
+
+    pub(crate) fn seen_by(&self, access: Access) -> Arc<Self> {
+        Arc::new(Self { access, ..self.clone() })
+    }
+
+    /// Refuses another's thread. It gives `false` for an id that a user asks for and no thread has: any runs under
+    /// that id are then those of an earlier thread, and go by their own owner.
+    async fn check(&self, thread: &ThreadId) -> Reply<bool> {
+        if self.access.is_admin() {
+            return Ok(true);
+        }
+        let record = self.services.checkpointer.thread(thread).await?;
+        self.access.check(record.as_ref()).map(|()| record.is_some())
     }
 
     pub(crate) async fn drain(&self, hurry: impl Future<Output = ()> + Send) {
@@ -91,25 +120,35 @@ impl Runs {
     }
 
     pub(crate) async fn is_busy(&self, thread: &ThreadId) -> Reply<bool> {
-        Ok(!self.host.unfinished(thread).await?.is_empty())
+        Ok(self.check(thread).await? && !self.host.unfinished(thread).await?.is_empty())
     }
 
+    /// Of all users, so it is only for looking up threads that the caller has.
     pub(crate) async fn busy_threads(&self) -> Reply<HashSet<ThreadId>> {
         self.host.busy().await
     }
 
-    pub(crate) async fn submit(&self, request: RunRequest) -> Reply<Accepted> {
+    pub(crate) async fn submit(&self, mut request: RunRequest) -> Reply<Accepted> {
+        if let Some(caller) = self.access.caller() {
+            request.terms.caller = Some(Box::new(caller.clone()));
+        }
         detached(self.host.clone().accept(request)).await
     }
 
     /// The assistant of the thread's first unfinished run.
     pub(crate) async fn next_assistant(&self, thread: &ThreadId) -> Reply<Option<String>> {
+        if !self.check(thread).await? {
+            return Ok(None);
+        }
         Ok(self.host.unfinished(thread).await?.first().map(|run| run.info().assistant_id))
     }
 
     /// Has the waker look at once, after a signal was saved. A message comes with a `reminder`.
     pub(crate) async fn note_signal(&self, thread: &ThreadId, reminder: Option<Reminder>) -> Reply<()> {
-        if let Some(reminder) = reminder {
+        if self.check(thread).await?
+            && let Some(mut reminder) = reminder
+        {
+            reminder.caller = self.access.caller().cloned();
             self.services.remind(thread, reminder).await?;
         }
         self.services.has_news.notify_one();
@@ -123,6 +162,16 @@ impl Runs {
     }
 
     pub(crate) async fn find(&self, thread: &ThreadId, id: RunId) -> Reply<Found> {
+        let has_thread = self.check(thread).await?;
+        let found = self.find_any(thread, id).await?;
+        if has_thread || self.access.reaches(found.owner().as_deref()) {
+            Ok(found)
+        } else {
+            Err(unknown_run(thread, id))
+        }
+    }
+
+    async fn find_any(&self, thread: &ThreadId, id: RunId) -> Reply<Found> {
         if let Some(run) = self.host.unfinished(thread).await?.into_iter().find(|run| run.id() == id) {
             return Ok(Found::Active(run));
         }
@@ -140,7 +189,33 @@ impl Runs {
 
     /// Follows a thread, or `only` one of its runs.
     pub(crate) async fn follow(&self, thread: &ThreadId, only: Option<RunId>) -> Reply<Following> {
-        self.host.follow(thread, only).await
+        let has_thread = self.check(thread).await?;
+        let mut following = self.host.follow(thread, only).await?;
+        if self.access.is_admin() {
+            return Ok(following);
+        }
+        if !has_thread {
+            following.unfinished.retain(|run| self.access.reaches(run.owner.as_deref()));
+            following.past.take_if(|past| !self.access.reaches(past.run.owner.as_deref()));
+        }
+        // A follower can outlast the thread, whose id another user may then take.
+        let (runs, thread) = (self.clone(), thread.clone());
+        let is_own = move |id| {
+            let (runs, thread) = (runs.clone(), thread.clone());
+            async move {
+                let found = runs.find_any(&thread, id).await;
+                found.is_ok_and(|found| runs.access.reaches(found.owner().as_deref()))
+            }
+            .boxed()
+        };
+        let known = following.unfinished.first().map(|run| (run.run_id, true));
+        following.feed.filter = Some(Box::new(OwnRuns {
+            access: self.access.clone(),
+            is_own: Box::new(is_own),
+            known,
+            next: None,
+        }));
+        Ok(following)
     }
 
     /// A thread's newest runs, newest first.
@@ -150,6 +225,9 @@ impl Runs {
         status: Option<RunStatus>,
         limit: usize,
     ) -> Reply<Vec<RunInfo>> {
+        if !self.check(thread).await? {
+            return Ok(Vec::new());
+        }
         let mut runs: Vec<_> = self.host.unfinished(thread).await?.iter().map(|run| run.info()).collect();
         runs.extend(
             self.services.run_store.list(thread, status, limit).await?.into_iter().map(|run| run.info),
@@ -185,14 +263,20 @@ impl Runs {
     pub(crate) async fn create_thread(
         &self,
         thread: &ThreadId,
-        metadata: Map<String, Value>,
+        mut metadata: Map<String, Value>,
         if_exists: IfExists,
     ) -> Reply<ThreadRecord> {
+        self.access.check_labels(&metadata)?;
+        self.access.own(&mut metadata);
         let _pause = self.host.pause(thread).await;
-        match self.services.archive.thread(thread).await? {
-            Some(_) => Ok(self.services.archive.create(thread, metadata, if_exists).await?),
-            None => self.services.create_thread(thread, metadata, if_exists).await,
+        let record = match self.services.archive.thread(thread).await? {
+            Some(_) => self.services.archive.create(thread, metadata, if_exists).await?,
+            None => self.services.create_thread(thread, metadata, if_exists).await?,
+        };
+        if !self.access.reaches(record.owner()) {
+            return Err(Refusal::conflict(format!("the id `{thread}` is in use; choose another")));
         }
+        Ok(record)
     }
 
     /// Merges into a thread's metadata. Some that is over the limit, as a library may have saved, can still shrink.
@@ -204,6 +288,12 @@ impl Runs {
         let _pause = self.host.pause(thread).await;
         let record =
             self.services.archive.thread(thread).await?.ok_or_else(|| protocol::unknown_thread(thread))?;
+        self.access.check(Some(&record))?;
+        self.access.check_labels(&labels)?;
+        let changes_owner = labels.get(ThreadRecord::OWNER).is_some_and(|new| new.as_str() != record.owner());
+        if changes_owner && self.is_busy(thread).await? {
+            return Err(busy(thread));
+        }
         let kept = record.metadata.iter().filter(|(name, _)| !labels.contains_key(*name));
         let merged = weight::of_fields(kept.chain(&labels));
         if merged > weight::of_fields(&record.metadata) {
@@ -214,6 +304,9 @@ impl Runs {
 
     /// Cancels a thread's runs, and removes it with their records.
     pub(crate) async fn delete_thread(&self, thread: &ThreadId) -> Reply<()> {
+        if !self.check(thread).await? {
+            return Err(protocol::unknown_thread(thread));
+        }
         let unfinished = self.host.unfinished(thread).await?;
         // Last first, so that none gets its turn.
         for run in unfinished.iter().rev() {

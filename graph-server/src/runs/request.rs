@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use super::services::Services;
 use super::{busy, run_store};
+use crate::access::Access;
 use crate::protocol;
 use crate::reply::{Refusal, Reply};
 use crate::types::{Job, RunId, RunInfo, RunOptions, RunStatus, Strategy, StreamOptions, now};
@@ -40,12 +41,18 @@ pub(super) struct Draft {
     new_thread: Option<Map<String, Value>>,
 }
 
+fn access_of(terms: &RunOptions) -> Access {
+    Access::of(terms.caller.as_deref().cloned())
+}
+
 impl Services {
     /// Checks an order. `place` is the one after the thread's unfinished runs, if it has any.
     pub(super) async fn draft(&self, request: RunRequest, place: Option<u64>) -> Reply<Draft> {
         let RunRequest { thread, start, terms, strategy, .. } = request;
         let served = self.graphs.by_name(&terms.graph).ok_or_else(|| self.graphs.unknown(&terms.graph))?;
-        let is_new = self.archive.thread(&thread).await?.is_none();
+        let (record, access) = (self.archive.thread(&thread).await?, access_of(&terms));
+        access.check(record.as_ref())?;
+        let is_new = record.is_none();
         if is_new && !request.creates_thread {
             return Err(protocol::unknown_thread(&thread));
         } else if is_new {
@@ -74,6 +81,7 @@ impl Services {
             updated_at: created_at.clone(),
             created_at,
             error: None,
+            owner: record.as_ref().map_or(access.owner(), ThreadRecord::owner).map(str::to_owned),
         };
         let job = Job { info: info.clone(), place: place.unwrap_or(0), terms, start };
         Ok(Draft { saved: run_store::encode(&job)?, job, new_thread: is_new.then(|| served.labels()) })
@@ -82,7 +90,11 @@ impl Services {
     /// Creates the draft's thread, if it needs one.
     pub(super) async fn make_room(&self, draft: &Draft) -> Reply<()> {
         if let Some(labels) = &draft.new_thread {
-            self.create_thread(&draft.job.info.thread_id, labels.clone(), IfExists::Keep).await?;
+            let (access, mut labels) = (access_of(&draft.job.terms), labels.clone());
+            access.own(&mut labels);
+            // Another replica may have created it for someone else.
+            access
+                .check(Some(&self.create_thread(&draft.job.info.thread_id, labels, IfExists::Keep).await?))?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use graph_core::store::{Comparison, Expect, Item, RESERVED, Search};
 use graph_core::wire::Start;
-use graph_core::{ErrorKind, Result, Status, ThreadId, ThreadRecord};
+use graph_core::{Caller, ErrorKind, Result, Status, ThreadId, ThreadRecord};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use super::request::RunRequest;
 use super::run_store::{CARRIED, decode, encode, history, parse};
 use super::services::Services;
+use crate::access::Access;
 use crate::graphs::Served;
 use crate::types::{Finished, Job, Mode, RunOptions, RunStatus, Strategy, StreamOptions};
 
@@ -47,6 +48,9 @@ pub(crate) struct Reminder {
     pub graph: String,
     /// The sender's, if it gave any.
     pub terms: Option<RunOptions>,
+    /// The sender. Set by `Runs::note_signal`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Caller>,
 }
 
 /// Each record is one text, so that its depth is no concern of the store's.
@@ -123,6 +127,9 @@ impl Services {
             let earlier = store.get(&REMINDERS, thread.as_str()).await?;
             let version = earlier.as_ref().map(|item| item.version);
             let value = match earlier.filter(|_| reminder.terms.is_none()) {
+                Some(earlier) if reminder.caller.is_some() => {
+                    to_item(&Reminder { caller: reminder.caller.clone(), ..from_item(earlier)? })?
+                }
                 Some(earlier) => earlier.value,
                 None => to_item(&reminder)?,
             };
@@ -145,14 +152,16 @@ impl Services {
         self.run_store.0.write(&REMINDERS, thread.as_str(), None, Expect::Version(version)).await.map(drop)
     }
 
-    /// A run like the thread's last, but with these `terms` if there are any.
+    /// A run like the thread's last, but with these `terms` and this `sender` if there are any.
     pub(super) async fn sequel(
         &self,
-        thread: &ThreadId,
+        record: &ThreadRecord,
         served: &Served,
         cause: Cause,
         terms: Option<RunOptions>,
+        sender: Option<Caller>,
     ) -> Result<RunRequest> {
+        let thread = &record.id;
         let carried = self.run_store.0.get(&CARRIED, thread.as_str()).await?.map(from_item).transpose()?;
         let carried = carried.unwrap_or_else(|| Carried {
             terms: RunOptions::default(),
@@ -164,6 +173,11 @@ impl Services {
             interrupt_before: Vec::new(),
             interrupt_after: Vec::new(),
         });
+        // The thread may have come from a program, or have been given to someone else.
+        let caller = sender
+            .or_else(|| carried.terms.caller.as_deref().cloned())
+            .filter(|caller| Access::of(Some(caller.clone())).reaches(record.owner()))
+            .or_else(|| record.owner().map(Caller::new));
         let start =
             Start::new().interrupt_before(carried.interrupt_before).interrupt_after(carried.interrupt_after);
         let mut metadata = Map::new();
@@ -182,6 +196,7 @@ impl Services {
             start,
             terms: RunOptions {
                 graph: served.name.clone(),
+                caller: caller.map(Box::new),
                 not_before_ms: 0,
                 ..terms.unwrap_or(carried.terms)
             },

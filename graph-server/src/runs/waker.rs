@@ -202,7 +202,7 @@ async fn wake(runs: &Runs, thread: &ThreadId) -> Reply<Handled> {
     {
         return Ok(Handled::Stuck);
     }
-    runs.submit(services.sequel(thread, served, cause, None).await?).await?;
+    runs.submit(services.sequel(&record, served, cause, None, None).await?).await?;
     if let Some(failed) = failed {
         // So that the tries do not pile up.
         services.run_store.forget(thread, failed.run_id).await?;
@@ -237,12 +237,12 @@ async fn answer(runs: &Runs, thread: &ThreadId) -> Reply<Handled> {
     if let Some(record) = record
         && let Some(number) = services.unanswered(&record).await?
     {
-        let Reminder { graph, terms } = from_item(item)?;
+        let Reminder { graph, terms, caller } = from_item(item)?;
         let Some(served) = services.graphs.of_thread(&record).or_else(|| services.graphs.by_name(&graph))
         else {
             return Ok(Handled::Stuck);
         };
-        runs.submit(services.sequel(thread, served, Cause::Message(number), terms).await?).await?;
+        runs.submit(services.sequel(&record, served, Cause::Message(number), terms, caller).await?).await?;
     }
     // If the thread has stopped short of its end, the run that takes it there leaves a new one.
     services.dismiss(thread, version).await?;

@@ -8,13 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use futures::FutureExt;
 use graph_core::wire::JsonGraph;
-use graph_core::{Archive, Checkpointer, Store};
+use graph_core::{Caller, Checkpointer, Store};
 use tokio::sync::Semaphore;
 
 #[cfg(feature = "temporal")]
 pub(crate) use self::listen::stop_signals;
 pub use self::listen::{DEFAULT_ADDRESS, Listening};
+use crate::access::Access;
 use crate::app::{LOADS_AT_ONCE, Shared, Sockets};
 use crate::fence::Fenced;
 use crate::guard::Guard;
@@ -25,12 +27,12 @@ use crate::runs::WorkerOptions;
 use crate::runs::{Database, Links, Runs, Services};
 use crate::settings::Settings;
 use crate::unread::Unread;
-use crate::{Error, Result, Workspace, routes};
+use crate::{Credentials, Denied, Error, Result, Workspace, routes};
 
 pub(crate) enum Source {
     /// With links if it is a replica of a pool.
     Database(Database, Option<Links>),
-    ReadOnly(Archive),
+    ReadOnly(Arc<dyn Checkpointer>),
 }
 
 /// A server that has not started. Add graphs and options, then [`bind`](Self::bind) or [`start`](Self::start) it.
@@ -58,7 +60,7 @@ impl Server {
 
     /// A server of the inspector alone. It takes no graphs, and only reads.
     pub fn inspector(checkpointer: impl Checkpointer) -> Self {
-        Self::of(Source::ReadOnly(Archive::new(checkpointer)))
+        Self::of(Source::ReadOnly(Arc::new(checkpointer)))
     }
 
     pub(crate) fn of(source: Source) -> Self {
@@ -81,6 +83,32 @@ impl Server {
     /// Requires this key on every route but health and the inspector's static files.
     pub fn api_key(mut self, key: impl Into<String>) -> Self {
         self.settings.api_key = Some(key.into());
+        self
+    }
+
+    /// Serves many users, each of whom reaches only their own threads, runs and items. `hook` says who sent a request.
+    ///
+    /// A client with the [`api_key`](Self::api_key), if there is one, passes without it and reaches everything.
+    ///
+    /// ```
+    /// use graph_server::{Caller, Denied, Server};
+    ///
+    /// # async fn user_of_session(_: &str) -> Option<String> { None }
+    /// let server = Server::new(graph_checkpoint::Memory::new()).authenticate(|credentials| async move {
+    ///     for token in credentials.tokens() {
+    ///         if let Some(user) = user_of_session(&token).await {
+    ///             return Ok(Caller::new(user));
+    ///         }
+    ///     }
+    ///     Err(Denied::unknown("sign in first"))
+    /// });
+    /// ```
+    pub fn authenticate<F>(mut self, hook: impl Fn(Credentials) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Caller, Denied>> + Send + 'static,
+    {
+        self.settings.authenticator =
+            Some(Arc::new(move |credentials: Credentials| hook(credentials).boxed()));
         self
     }
 
@@ -151,12 +179,13 @@ impl Server {
         self
     }
 
-    /// Listens on `address` and starts. Without an [`api_key`](Self::api_key) it must be a loopback address.
+    /// Listens on `address` and starts. Without an [`api_key`](Self::api_key) or a hook to
+    /// [`authenticate`](Self::authenticate) it must be a loopback address.
     ///
     /// On Unix it raises the process's soft limit on open files, since each client takes one.
     pub async fn bind(self, address: impl Into<SocketAddr>) -> Result<Listening> {
         let address = address.into();
-        if self.settings.api_key.is_none() && !address.ip().to_canonical().is_loopback() {
+        if !self.settings.has_authentication() && !address.ip().to_canonical().is_loopback() {
             let why = format!("other machines could reach {address}; set an API key, or use 127.0.0.1");
             return Err(Error::settings(why));
         }
@@ -175,8 +204,8 @@ impl Server {
         let sockets = Sockets::new(settings.max_sockets);
         let (database, links) = match source {
             Source::Database(database, links) => (database, links),
-            Source::ReadOnly(archive) if graphs.is_empty() => {
-                let router = routes::read_only(archive, workspace, &guard);
+            Source::ReadOnly(checkpointer) if graphs.is_empty() => {
+                let router = routes::read_only(checkpointer, workspace, &guard);
                 return Ok(Service { router, runs: None, sockets });
             }
             Source::ReadOnly(_) => {
@@ -186,11 +215,13 @@ impl Server {
         settings.check()?;
         let services = Services::new(&database, graphs, settings.error_codes)?;
         let (archive, graphs) = (services.archive.clone(), services.graphs.clone());
-        let health = Health::new(database.store.clone());
+        let health = Arc::new(Health::new(database.store.clone()));
         let (store, metrics) = (Arc::new(Fenced(database.store)), Arc::new(Metrics::default()));
         let runs = Runs::start(services, links, metrics.clone(), unread.clone(), settings).await?;
         crate::sweeper::start(&store);
         let app = Arc::new(Shared {
+            access: Access::default(),
+            checkpointer: database.checkpointer,
             archive,
             store,
             graphs,
@@ -200,7 +231,7 @@ impl Server {
             metrics,
             health,
             unread,
-            loads: Semaphore::new(LOADS_AT_ONCE),
+            loads: Arc::new(Semaphore::new(LOADS_AT_ONCE)),
         });
         Ok(Service { router: routes::all(app, &guard), runs: Some(runs), sockets })
     }

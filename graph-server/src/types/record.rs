@@ -6,7 +6,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use graph_core::wire::Prepared;
-use graph_core::{CheckpointId, ErrorKind, ThreadId};
+use graph_core::{Caller, CheckpointId, ErrorKind, ThreadId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -156,6 +156,9 @@ pub(crate) struct RunInfo {
     pub created_at: String,
     pub updated_at: String,
     pub error: Option<Failure>,
+    /// The owner of its thread, if that has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
 }
 
 /// All that it takes to do a run, even in another process.
@@ -174,6 +177,9 @@ pub(crate) struct Job {
 pub(crate) struct RunOptions {
     pub graph: String,
     pub config: RunConfig,
+    /// Set by `Runs::submit`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Box<Caller>>,
     pub recursion_limit: Option<u64>,
     pub concurrency: Option<usize>,
     pub saves_only_at_exit: bool,

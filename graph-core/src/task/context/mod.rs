@@ -37,7 +37,7 @@ use super::pulse::Pulse;
 use super::running::Task;
 use crate::event::{Custom, EventKind, Modes, Token};
 use crate::ids::escape;
-use crate::{Error, ErrorKind, Namespace, Result, TaskId, Text, ThreadId};
+use crate::{Caller, Error, ErrorKind, Namespace, Result, TaskId, Text, ThreadId};
 
 /// A task's link to its run: for questions, the journal, events, nested graphs and the values that the
 /// caller provided. It is cheap to clone.
@@ -84,6 +84,17 @@ impl Context {
     /// The run's thread; `None` if the run is not being saved.
     pub fn thread_id(&self) -> Option<&ThreadId> {
         self.task.instance.session.thread()
+    }
+
+    /// Who asked for the run: a server's user, or the [`Caller`] that the run was [provided](crate::Run::provide).
+    pub fn caller(&self) -> Option<&Caller> {
+        self.provided().last()
+    }
+
+    /// The id of the user who [owns](crate::ThreadRecord::owner) the run's thread. That is the caller, unless an
+    /// administrator or a program runs it.
+    pub fn owner(&self) -> Option<&str> {
+        self.task.instance.session.owner.as_deref()
     }
 
     /// The value of type `T` that was given to [`Run::provide`](crate::Run::provide).

@@ -54,7 +54,8 @@ pub(super) async fn follow(
         first.catch_up(&mut follower.followers).await;
     }
     let (mailbox, left) = (follower.followers.admit(only), drained.child_token());
-    let feed = ThreadFeed { mailbox, closed: drained, _source: Box::new(left.clone().drop_guard()) };
+    let feed =
+        ThreadFeed { mailbox, closed: drained, _source: Box::new(left.clone().drop_guard()), filter: None };
     tokio::spawn(async move { left.run_until_cancelled(follower.run(watcher, clients)).await });
     Ok(Following { unfinished, past, feed })
 }

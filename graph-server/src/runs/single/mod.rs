@@ -119,7 +119,12 @@ impl Host for Single {
         // No run begins or ends meanwhile, so each ending is either in the run store or still to come.
         let gate = queue.gate.lock().await;
         let mailbox = queue.followers.lock().admit(only);
-        let feed = ThreadFeed { mailbox, closed: self.drained.clone(), _source: Box::new(queue.clone()) };
+        let feed = ThreadFeed {
+            mailbox,
+            closed: self.drained.clone(),
+            _source: Box::new(queue.clone()),
+            filter: None,
+        };
         let mut unfinished: Vec<_> = queue.runs().iter().map(|run| run.info()).collect();
         unfinished.retain(|run| only.is_none_or(|only| run.run_id == only));
         let finished =

@@ -152,8 +152,12 @@ impl Owner for LocalRunner {
 
 impl LocalRunner {
     pub(super) fn new(runs: Arc<Single>, run: Arc<Local>, job: Job, share: Share) -> Self {
-        let options =
-            RunOptions { graph: job.terms.graph.clone(), config: RunConfig::default(), ..job.terms };
+        let options = RunOptions {
+            graph: job.terms.graph.clone(),
+            config: RunConfig::default(),
+            caller: None,
+            ..job.terms
+        };
         let (job, share) = (Some(job), Some(share));
         Self { run, is_inherited: false, runs, options, job, share, slot: None, deaths: 0 }
     }

@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::codec::{self, Json};
 use crate::record::versions_in;
-use crate::store::{Item, Match};
+use crate::store::{Item, Match, seen_by};
 use crate::{Context, Result};
 
 /// What a read gives.
@@ -112,7 +112,12 @@ pub(super) async fn load<T: Found>(context: &Context, saved: &RawValue) -> Resul
         instance.session.settings.replayer.as_ref().and_then(|replayer| replayer.store.as_store());
     for store in [beside_record, instance.store.as_deref()] {
         let Some(store) = store else { continue };
-        let kept = store.kept(&versions).await?;
+        let mut kept = store.kept(&versions).await?;
+        // The record's store is a whole one, and the references are to items as the thread's owner saw them.
+        if let Some(owner) = &instance.session.owner {
+            let seen: Vec<_> = kept.iter().filter_map(|item| seen_by(owner, item.clone())).collect();
+            kept.extend(seen);
+        }
         let mut kept: HashMap<_, _> = kept.into_iter().map(|item| (reference(&item), item)).collect();
         let items: Option<Vec<_>> = words.iter().map(|(word, _)| kept.remove(*word)).collect();
         if let Some(items) = items {
