@@ -83,8 +83,8 @@ mod with;
 #[cfg(feature = "json-schema")]
 pub use answer_schema::{AnswerSchema, Misfit};
 pub use archive::{
-    Archive, Branching, ForkOptions, History, PendingWrite, RecordedStep, RecordedWork, SendSignal, Snapshot,
-    StoredValues, TaskFailure, diff, housekeeping,
+    Archive, Branching, ForkOptions, History, NestedStart, PendingWrite, RecordedStep, RecordedWork,
+    SendSignal, Snapshot, StoredValues, TaskFailure, WorkPeriod, diff, housekeeping,
 };
 pub use caller::Caller;
 pub use clock::VirtualClock;
@@ -92,10 +92,10 @@ pub use codec::Data;
 pub use command::{Command, NodeOutput};
 pub use deepgraph_derive::State;
 pub use error::{Error, ErrorKind, NodeError, NodeResult, Result};
-pub use graph::{Graph, Sharing, StateGraph};
+pub use graph::{Graph, NestedGraph, Sharing, StateGraph};
 pub use ids::{CheckpointId, InterruptId, Namespace, TaskId};
 pub use node::{Cache, Next, Node, NodeDefaults, NodeFailure, Retry};
-pub use record::{CheckpointInfo, CheckpointSource, Interrupt, OnBusy, Wait, WaitingJoin};
+pub use record::{CheckpointInfo, CheckpointSource, Interrupt, OnBusy, ParentCall, Wait, WaitingJoin};
 pub use reducer::Reducer;
 pub use route::{BranchOutput, END, Goto, Route, START, Target};
 pub use run::{Cancel, Outcome, Run, RunStream};

@@ -83,7 +83,11 @@ pub(crate) async fn diff(args: DiffFlags) -> Result<Exit> {
 }
 
 fn file(change: &FileChange, diff: FileDiff) -> String {
-    let author = if change.is_outside { " (not by the agent)" } else { "" };
+    let author = match (change.is_outside, change.is_partly_outside) {
+        (true, _) => " (not by the agent)",
+        (_, true) => " (in part not by the agent)",
+        _ => "",
+    };
     let mode = |version: &FileVersion| match version {
         FileVersion::File { mode, .. } | FileVersion::Folder { mode, .. } => Some(*mode),
         _ => None,
@@ -107,8 +111,8 @@ fn file(change: &FileChange, diff: FileDiff) -> String {
 /// The changes, each run of them under its author.
 fn channel(diff: &ChannelDiff, thread: &ThreadId) -> String {
     let mut lines = vec![format!("\n{}", diff.channel)];
-    for run in diff.changes.chunk_by(|a, b| a.by == b.by) {
-        lines.extend(run[0].by.iter().map(|by| format!("  {}", author(by, thread))));
+    for run in diff.changes.chunk_by(|a, b| a.by == b.by && a.earlier == b.earlier) {
+        lines.extend(run[0].earlier.iter().chain(&run[0].by).map(|by| format!("  {}", author(by, thread))));
         lines.extend(run.iter().map(|change| indented(&difference(change, diff.kind.as_deref()), 2)));
     }
     lines.join("\n")

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use deep_models::ChatModel;
 use deep_models::structured::Structured;
-use graph_core::{ChannelSpec, Checkpointer, Migration, Store};
+use graph_core::{ChannelSpec, Checkpointer, Migration, NestedGraph, Store};
 use serde::de::DeserializeOwned;
 
 use super::Agent;
@@ -37,6 +37,7 @@ pub struct AgentBuilder {
     response: Option<Arc<dyn Middleware>>,
     channels: Vec<ChannelSpec>,
     migrations: Vec<Migration>,
+    may_run: Vec<NestedGraph>,
     rules: Vec<ApprovalRule>,
     fatal_codes: Vec<String>,
     max_error_bytes: usize,
@@ -61,6 +62,7 @@ impl AgentBuilder {
             response: None,
             channels: Vec::new(),
             migrations: Vec::new(),
+            may_run: Vec::new(),
             rules: Vec::new(),
             fatal_codes: Vec::new(),
             max_error_bytes: DEFAULT_MAX_ERROR_BYTES,
@@ -91,6 +93,13 @@ impl AgentBuilder {
     /// Adds tools.
     pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
         self.tools.extend(tools);
+        self
+    }
+
+    /// Declares a graph that one of your tools runs, so that a fork on a server or in the inspector can edit that
+    /// graph's state. Sub-agents are declared already.
+    pub fn may_run(mut self, graph: NestedGraph) -> Self {
+        self.may_run.push(graph);
         self
     }
 
@@ -256,6 +265,7 @@ impl AgentBuilder {
             on_open: setup.on_open,
             optional_channels: setup.optional_channels,
             attachments: setup.attachments,
+            may_run: setup.may_run,
             needs_store,
         };
         let graph = turn::compile(wiring, asking, &Arc::new(parts))?;
@@ -351,6 +361,7 @@ impl AgentBuilder {
             max_repeated_turns: self.max_repeated_turns,
             prompts: self.prompts.clone(),
             is_tool_node: self.model.is_none(),
+            may_run: self.may_run.clone(),
             ..Setup::default()
         };
         for middleware in &self.middleware {

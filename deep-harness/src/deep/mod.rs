@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use deep_models::ChatModel;
 use deep_models::structured::Structured;
-use graph_core::{ChannelSpec, Checkpointer, Migration, Store};
+use graph_core::{ChannelSpec, Checkpointer, Migration, NestedGraph, Store};
 use serde::de::DeserializeOwned;
 
 use self::profile::Profiles;
@@ -47,6 +47,7 @@ pub struct DeepAgentBuilder {
     inherited: Inheritance,
     channels: Vec<ChannelSpec>,
     migrations: Vec<Migration>,
+    may_run: Vec<NestedGraph>,
     middleware: Vec<Arc<dyn Middleware>>,
     filesystem: Filesystem,
     permissions: Option<Vec<Permission>>,
@@ -81,6 +82,7 @@ impl Agent {
             inherited: Inheritance::default(),
             channels: Vec::new(),
             migrations: Vec::new(),
+            may_run: Vec::new(),
             middleware: Vec::new(),
             filesystem: Filesystem::new(StateBackend::new()),
             permissions: None,
@@ -161,6 +163,12 @@ impl DeepAgentBuilder {
     /// come back unless it is private.
     pub fn channel(mut self, channel: impl Into<ChannelSpec>) -> Self {
         self.channels.push(channel.into());
+        self
+    }
+
+    /// As [`AgentBuilder::may_run`], for declared sub-agents too.
+    pub fn may_run(mut self, graph: NestedGraph) -> Self {
+        self.may_run.push(graph);
         self
     }
 

@@ -216,6 +216,7 @@ fn assemble(
         .fold(builder, |builder, (tool, text)| builder.describe_tool(tool, text));
     builder = deep.channels.iter().cloned().fold(builder, AgentBuilder::channel);
     builder = deep.migrations.iter().cloned().fold(builder, AgentBuilder::migration);
+    builder = deep.may_run.iter().cloned().fold(builder, AgentBuilder::may_run);
     builder = deep.max_error_bytes.into_iter().fold(builder, AgentBuilder::max_error_bytes);
     deep.fatal_codes.iter().fold(builder, AgentBuilder::end_run_on).build()
 }

@@ -114,7 +114,7 @@ impl Caller {
         request: CallToolRequestParams,
         context: &ToolContext,
     ) -> NodeResult<ToolOutput> {
-        let scope = context.scoped("elicitation");
+        let scope = graph_core::Context::scoped(context, "elicitation");
         let mut progress = Progress { request, open: None, answers: Vec::new() };
         loop {
             let mut new = None;

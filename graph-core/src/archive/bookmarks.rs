@@ -20,14 +20,7 @@ impl Archive {
         checkpoint: &CheckpointId,
     ) -> Result<()> {
         let thread = &thread.into();
-        let is_usable =
-            (1..=LONGEST_NAME).contains(&name.chars().count()) && !name.contains(char::is_control);
-        if !is_usable || looks_like_an_id(name) {
-            let why = format!(
-                "{name:?} cannot name a bookmark; use 1 to {LONGEST_NAME} printable characters, and no digit first"
-            );
-            return Err(Error::new(ErrorKind::InvalidUpdate, why));
-        }
+        check_bookmark_name(name)?;
         let mut claimed = MaintenanceClaim::take(self, thread).await?;
         self.reader(thread).checkpoint(checkpoint).await?;
         claimed.record.bookmarks.insert(name.to_owned(), checkpoint.clone());
@@ -53,6 +46,17 @@ impl Archive {
         let record = record.ok_or_else(|| self.reader(thread).nothing_in(&Namespace::root()))?;
         record.bookmarks.get(name_or_id).cloned().ok_or_else(|| unknown(&record, name_or_id))
     }
+}
+
+pub(crate) fn check_bookmark_name(name: &str) -> Result<()> {
+    let is_usable = (1..=LONGEST_NAME).contains(&name.chars().count()) && !name.contains(char::is_control);
+    if !is_usable || looks_like_an_id(name) {
+        let why = format!(
+            "{name:?} cannot name a bookmark; use 1 to {LONGEST_NAME} printable characters, and no digit first"
+        );
+        return Err(Error::new(ErrorKind::InvalidUpdate, why));
+    }
+    Ok(())
 }
 
 fn looks_like_an_id(text: &str) -> bool {

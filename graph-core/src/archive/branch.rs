@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Archive;
+use super::bookmarks::check_bookmark_name;
 use super::threads::{set_channels, status_before};
 use crate::record::{Checkpoint, ClaimGuard, Destination, Recorder, transplant};
 use crate::storage::Batch;
@@ -76,6 +77,13 @@ impl Branching {
     /// [`ForkOptions::redo`](crate::ForkOptions::redo).
     pub fn redo(&mut self, tasks: Vec<TaskId>) {
         self.redo = tasks;
+    }
+
+    /// Has the commit also [bookmark](Archive::bookmark) a checkpoint that was added, which names its branch.
+    pub fn bookmark(&mut self, name: &str, added: &CheckpointInfo) -> Result<()> {
+        check_bookmark_name(name)?;
+        self.claim.0.with_thread_record(|record| record.bookmarks.insert(name.to_owned(), added.id.clone()));
+        Ok(())
     }
 
     /// Saves all the branches in one commit, and gives the thread up.

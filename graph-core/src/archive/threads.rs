@@ -261,6 +261,7 @@ pub(super) fn set_channels(copy: &Loaded, set: Vec<(String, Value)>) -> Result<(
         depth: 1,
         preceded_by: Vec::new(),
         graphs_ended: None,
+        call: None,
         ..copy.header.clone()
     };
     Ok((header, delta))

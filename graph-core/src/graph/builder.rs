@@ -2,7 +2,7 @@ use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::{Graph, compile};
+use super::{Graph, NestedGraph, compile};
 use crate::erased::cast;
 use crate::node::{NodeSpec, Policies};
 use crate::route::Seal;
@@ -53,6 +53,7 @@ pub(crate) struct Draft {
     pub admit: Vec<AdmitFn>,
     pub on_open: Vec<OpenFn>,
     pub attached: Vec<Attached>,
+    pub may_run: Vec<NestedGraph>,
     pub keep_finished: bool,
     pub migrations: Vec<Migration>,
     pub optional: Vec<Text>,
@@ -201,6 +202,13 @@ impl<S: State> StateGraph<S> {
     /// As [`attach`](Self::attach), for a value whose type is erased.
     pub fn attach_shared(mut self, value: Arc<dyn std::any::Any + Send + Sync>) -> Self {
         self.draft.attached.push(value);
+        self
+    }
+
+    /// Declares a graph that a node runs with [`Context::run`]. A [`JsonThread`](crate::wire::JsonThread), and so a
+    /// server, can then edit that graph's checkpoints, as it can those of a subgraph node.
+    pub fn may_run(mut self, graph: NestedGraph) -> Self {
+        self.draft.may_run.push(graph);
         self
     }
 

@@ -60,6 +60,7 @@ pub(super) fn compile<S: State>(mut draft: Draft) -> Result<Plan> {
         admit: draft.admit,
         on_open: draft.on_open,
         attached: draft.attached,
+        may_run: draft.may_run.into_iter().map(|graph| (graph.name, graph.plan)).collect(),
         keep_finished: draft.keep_finished,
         input_payload: |writes| Erased::new(S::Update::from(Update::from(writes))),
         outline,

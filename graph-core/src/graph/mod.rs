@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 pub use self::builder::StateGraph;
-pub use self::nested::Sharing;
+pub use self::nested::{NestedGraph, Sharing};
 use crate::codec::StoredWrite;
 use crate::error::no_checkpointer;
 use crate::outline::Outline;

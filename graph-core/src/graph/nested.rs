@@ -1,12 +1,40 @@
 //! Running a graph inside a task.
 
+use std::fmt;
 use std::sync::Arc;
 
 use crate::ids::{Nesting, escape};
 use crate::reducer::Remember;
 use crate::run::{Child, ChildInput, Recall, Shared, run_child};
 use crate::state::{StateRef, owned};
+use crate::task::Plan;
 use crate::{Channel, Context, Graph, Namespace, NodeResult, State, Text, Update};
+
+/// A graph of any state, with the name that a task runs it under. See [`StateGraph::may_run`](crate::StateGraph::may_run).
+#[derive(Clone)]
+pub struct NestedGraph {
+    pub(super) name: Text,
+    pub(super) plan: Arc<Plan>,
+}
+
+impl NestedGraph {
+    /// A graph that runs under its own name, as with [`Context::run`].
+    pub fn new<C>(graph: &Graph<C>) -> Self {
+        Self { name: graph.plan.name.clone(), plan: graph.plan.clone() }
+    }
+
+    /// The same graph under another name, as with [`Context::run_as`].
+    #[must_use]
+    pub fn named(self, name: impl Into<Text>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+}
+
+impl fmt::Debug for NestedGraph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("NestedGraph").field(&self.name).finish()
+    }
+}
 
 /// The channels that a nested graph has in common with the task's graph. See [`Context::run_sharing`].
 ///

@@ -105,7 +105,7 @@ impl<'a> Carrier<'a> {
                     part,
                     writes,
                 }));
-                events.push(NoteEvent::Stopped { task, asked, journal, error, attempt: None });
+                events.push(NoteEvent::Stopped { task, asked, journal, error, attempt: None, time: None });
             }
             let mut seq = round + 1;
             for event in events {

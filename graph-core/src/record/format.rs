@@ -51,6 +51,16 @@ pub struct WaitingJoin {
     pub missing: Vec<Text>,
 }
 
+/// The call that a task ran a nested graph for. See [`Context::for_call`](crate::Context::for_call).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ParentCall {
+    /// The call's id.
+    pub id: Text,
+    /// The id of the list item that made the call, such as a model's reply. Calls of different items can share an id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<Text>,
+}
+
 /// A checkpoint's body. Readers parse only the part that they need.
 #[derive(Serialize)]
 pub(crate) struct Checkpoint<'a> {
@@ -94,6 +104,9 @@ pub(crate) struct Header {
     /// Beside `preceded_by`: how many of the task's other graphs had ended. Format 1 lacks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub graphs_ended: Option<u32>,
+    /// Beside `preceded_by`: the call that the graph runs for. Formats 1 to 4 lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<Box<ParentCall>>,
     /// Goes into the idempotency keys of the step after it. A run that is lost unsaved leaves its entry numbers to
     /// the next, so each input and edit sets this anew: to its own number, or if it may be lost, to its digest.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -186,6 +199,9 @@ pub(crate) enum NoteEvent {
         error: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         attempt: Option<Attempt>,
+        /// When it stopped, which can be long before its run did. Formats 1 to 4 lack it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        time: Option<u64>,
     },
     Once {
         task: u32,

@@ -28,7 +28,7 @@ pub(crate) use self::carry::carry_over;
 pub(crate) use self::describe::excerpt;
 pub use self::describe::{Describe, Description, Mismatch};
 pub(crate) use self::format::{Checkpoint, Delta, Header, Note, NoteEvent, Recalled, StoredTask, damaged};
-pub use self::format::{CheckpointSource, WaitingJoin};
+pub use self::format::{CheckpointSource, ParentCall, WaitingJoin};
 pub(crate) use self::gate::claim_gate;
 pub use self::info::CheckpointInfo;
 pub use self::interrupt::Interrupt;

@@ -55,13 +55,19 @@ impl Progress {
                 (task.asked, task.error, task.run) = (Vec::new(), None, run);
                 task.notes.push((seq, None));
             }
-            NoteEvent::Stopped { task: index, asked, journal, error, attempt } => {
+            NoteEvent::Stopped { task: index, asked, journal, error, attempt, time } => {
                 asked.iter().for_each(|asked| self.questions.ask(asked));
                 let task = self.tasks.entry(index).or_default();
                 if !journal.is_empty() {
                     let (asked, error) = (asked.clone(), error.clone());
-                    let event =
-                        NoteEvent::Stopped { task: index, asked, journal: Vec::new(), error, attempt: None };
+                    let event = NoteEvent::Stopped {
+                        task: index,
+                        asked,
+                        journal: Vec::new(),
+                        error,
+                        attempt: None,
+                        time,
+                    };
                     task.notes.push((seq, Some(Note { round, run, event }.to_entry(seq)?)));
                 }
                 (task.asked, task.error, task.attempt) = (asked, error, attempt);

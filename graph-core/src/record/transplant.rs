@@ -120,8 +120,11 @@ impl Copier {
         } else {
             (loaded.rebuilt.to_snapshot()?, None, 0)
         };
-        let (preceded_by, graphs_ended) =
-            self.first.take().map(|first| (first.preceded_by, first.graphs_ended)).unwrap_or_default();
+        let (preceded_by, graphs_ended, call) = self
+            .first
+            .take()
+            .map(|first| (first.preceded_by, first.graphs_ended, first.call))
+            .unwrap_or_default();
         let header = Header {
             step: loaded.header.step + 1,
             source: CheckpointSource::Fork,
@@ -130,6 +133,7 @@ impl Copier {
             depth,
             preceded_by,
             graphs_ended,
+            call,
             keys: self.seq,
             ..loaded.header.clone()
         };

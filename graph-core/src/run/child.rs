@@ -17,7 +17,7 @@ use crate::limits::MAX_GRAPH_DEPTH;
 use crate::state::{StateRef, Write, Writes, make_mut};
 use crate::storage::Batch;
 use crate::task::{GraphInstance, Plan, Task, Work};
-use crate::{Context, Error, ErrorKind, Namespace, Result, Store, Text};
+use crate::{Context, Error, ErrorKind, Namespace, ParentCall, Result, Store, Text};
 
 /// What a graph brings along when it runs inside another.
 #[derive(Clone)]
@@ -133,7 +133,7 @@ pub(crate) fn run_child(
         }
         let mut work = Work::nested(task, namespace.split().map_or("", |(_, level)| level.label));
         let recall = input.recall.clone();
-        let mut driver = Box::pin(open(task, namespace, child, input)).await.inspect_err(|error| {
+        let mut driver = Box::pin(open(context, namespace, child, input)).await.inspect_err(|error| {
             // What was saved of it does not fit, and a task that went on would drop that.
             if task.resumed && error.kind() == ErrorKind::Incompatible {
                 task.log().reject(error);
@@ -188,7 +188,8 @@ fn on_ample_stack<T>(mut work: BoxFuture<'_, T>) -> impl Future<Output = T> + Se
     poll_fn(move |waking| stacker::maybe_grow(ENOUGH, MORE, || work.as_mut().poll(waking)))
 }
 
-async fn open(task: &Task, namespace: Namespace, child: Child, input: ChildInput) -> Result<Driver> {
+async fn open(context: &Context, namespace: Namespace, child: Child, input: ChildInput) -> Result<Driver> {
+    let task = &*context.task;
     let (session, retried) = (&task.instance.session, task.log().attempts_failed > 0);
     let mut head = None;
     if let Some(recorder) = session.recorder.as_ref().filter(|_| task.resumed || retried) {
@@ -247,6 +248,7 @@ async fn open(task: &Task, namespace: Namespace, child: Child, input: ChildInput
         input.append(writes);
         if let Some(writer) = &mut driver.writer {
             (writer.preceded_by, writer.graphs_ended) = (task.log().used.clone(), Some(graphs_ended));
+            writer.call = context.parent_call().map(|call| Box::new(ParentCall::clone(call)));
         }
         driver.accept(input).await?;
     }

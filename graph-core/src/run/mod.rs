@@ -34,7 +34,9 @@ pub use self::outcome::Outcome;
 pub(crate) use self::recall::Recall;
 pub(crate) use self::replay::{into_output, replay_root, try_resume};
 pub use self::request::{Cancel, Run};
-pub(crate) use self::restore::{apply_edit, apply_edits, apply_saved_results, read_state, restore};
+pub(crate) use self::restore::{
+    apply_edit, apply_edits, apply_saved_results, read_state, replace_input, restore,
+};
 pub(crate) use self::resume_command::ResumeCommand;
 pub(crate) use self::start::{Start, require_root};
 pub use self::stream::RunStream;

@@ -206,6 +206,20 @@ pub(crate) fn apply_edit(driver: &mut Driver, mut writes: Writes, node: Option<u
     }
 }
 
+/// Puts admitted input in the place of the input that the graph is about to take in.
+pub(crate) fn replace_input(driver: &mut Driver, input: Writes) -> Result<()> {
+    let payload = (driver.instance.plan.input_payload)(input);
+    match driver.schedule.tasks.as_mut_slice() {
+        [start] if start.node == START_NODE => start.payload = Some(payload),
+        _ => {
+            let why =
+                "no input waits at this checkpoint; edit its values, or fork the checkpoint of an input";
+            return Err(Error::new(ErrorKind::InvalidUpdate, why));
+        }
+    }
+    Ok(())
+}
+
 /// Applies edits as a step in which each of these nodes ran, in this order.
 pub(crate) fn apply_edits(driver: &mut Driver, edits: Vec<(u32, Writes)>) -> Result<()> {
     let (plan, snapshot) = (driver.instance.plan.clone(), driver.live.state.clone());

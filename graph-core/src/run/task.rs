@@ -9,6 +9,7 @@ use tracing::Instrument;
 
 use super::Driver;
 use super::waking::note_wait;
+use crate::clock::now_ms;
 use crate::command::RawCommand;
 use crate::erased::Erased;
 use crate::error::contained;
@@ -204,8 +205,14 @@ impl Stop {
             StopReason::Failed(error) => (Vec::new(), Some(Attempt { failed: Some(error.kind()), journal })),
             StopReason::Handoff(_) => (Vec::new(), Some(Attempt { failed: None, journal })),
         };
-        let note =
-            NoteEvent::Stopped { task: task.index, asked: self.asked.clone(), journal, error, attempt };
+        let note = NoteEvent::Stopped {
+            task: task.index,
+            asked: self.asked.clone(),
+            journal,
+            error,
+            attempt,
+            time: Some(now_ms()),
+        };
         Report { task, note: Some(note), end, written: None }
     }
 }

@@ -9,7 +9,7 @@ use crate::clock::now_ms;
 use crate::record::{Checkpoint, Delta, Header, Recalled, TaskRecord};
 use crate::state::{ChangeLog, Writes};
 use crate::storage::Batch;
-use crate::{CheckpointId, CheckpointInfo, CheckpointSource, Result, Text};
+use crate::{CheckpointId, CheckpointInfo, CheckpointSource, ParentCall, Result, Text};
 
 /// A snapshot is written once the checkpoints since the last one outweigh the state this many times. So
 /// snapshots add at most a third to the file, and a load reads a small multiple of the state.
@@ -40,6 +40,7 @@ pub(super) struct CheckpointWriter {
     pub recalls: Option<Box<Recalled>>,
     pub preceded_by: Vec<String>,
     pub graphs_ended: Option<u32>,
+    pub call: Option<Box<ParentCall>>,
     /// Of input that may be lost unsaved.
     pub input_digest: Option<u64>,
 }
@@ -103,6 +104,7 @@ pub(crate) fn add_checkpoint(
         held: driver.schedule.held(plan),
         preceded_by: std::mem::take(&mut writer.preceded_by),
         graphs_ended: writer.graphs_ended.take(),
+        call: writer.call.take(),
         keys: driver.instance.keys.load(Ordering::Relaxed),
     };
     let finished = source == CheckpointSource::Loop;

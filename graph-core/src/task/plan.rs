@@ -37,6 +37,8 @@ pub(crate) struct Plan {
     pub admit: Vec<AdmitFn>,
     pub on_open: Vec<OpenFn>,
     pub attached: Vec<Attached>,
+    /// The graphs that its tasks are declared to run, by name.
+    pub may_run: Vec<(Text, Arc<Plan>)>,
     pub keep_finished: bool,
     /// Wraps writes as the start's payload.
     pub input_payload: fn(Writes) -> Erased,
@@ -103,6 +105,17 @@ impl Plan {
         namespace.levels().try_fold(self, |plan, level| {
             let node = plan.node(plan.find(&unescape(level.label))?);
             node.child.as_ref().filter(|_| escape(&node.name) == level.label)
+        })
+    }
+
+    /// As [`nested`](Self::nested), also through the graphs that tasks are declared to run.
+    pub(crate) fn declared<'a>(self: &'a Arc<Self>, namespace: &Namespace) -> Option<&'a Arc<Self>> {
+        namespace.levels().try_fold(self, |plan, level| {
+            let name = unescape(level.label.split(':').next().unwrap_or_default());
+            let of_node = plan.find(&name).and_then(|node| plan.node(node).child.as_ref());
+            let declared =
+                || plan.may_run.iter().find(|(known, _)| known.as_str() == name).map(|(_, plan)| plan);
+            of_node.filter(|_| escape(&name) == level.label).or_else(declared)
         })
     }
 

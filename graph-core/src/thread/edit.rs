@@ -5,10 +5,12 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 use super::Timeline;
-use crate::archive::{claim_destination, status_before};
+use crate::archive::{check_bookmark_name, claim_destination, status_before};
 use crate::error::contained;
 use crate::record::{Destination, Loaded, Note, NoteEvent, Reader, transplant};
-use crate::run::{Driver, add_checkpoint, apply_edit, apply_edits, apply_saved_results, restore};
+use crate::run::{
+    Driver, add_checkpoint, apply_edit, apply_edits, apply_saved_results, replace_input, restore,
+};
 use crate::state::{Output, StateRef, Writes, owned};
 use crate::storage::Batch;
 use crate::task::{GraphInstance, Plan, Session, Settings};
@@ -40,6 +42,9 @@ struct Options {
     /// Whether it stands in for a node, and so decides anew what runs next.
     routes: bool,
     node: Option<String>,
+    /// Takes the place of the input that waits at the checkpoint.
+    input: Option<Writes>,
+    bookmark: Option<String>,
     new_thread: Option<ThreadId>,
     on_busy: OnBusy,
 }
@@ -71,6 +76,8 @@ impl<S> Edit<S> {
             at,
             routes,
             node: None,
+            input: None,
+            bookmark: None,
             new_thread: None,
             on_busy: OnBusy::default(),
         };
@@ -84,6 +91,20 @@ impl<S> Edit<S> {
             Err(error) => edit.refusal = Some(error),
         }
         edit
+    }
+
+    pub(crate) fn replacing_input(mut self, read: impl FnOnce(&Plan) -> Result<Writes>) -> Self {
+        match read(&self.timeline.graph.plan) {
+            Ok(input) => self.options.input = Some(input),
+            Err(error) => self.refusal = self.refusal.or(Some(error)),
+        }
+        self
+    }
+
+    /// Also [bookmarks](Archive::bookmark) the new checkpoint, which names a fork's branch.
+    pub fn bookmark(mut self, name: impl Into<String>) -> Self {
+        self.options.bookmark = Some(name.into());
+        self
     }
 
     /// Acts as a step in which only `node` ran and wrote the update: its edges, joins and branches give what
@@ -147,6 +168,7 @@ impl Options {
         namespace: &Namespace,
         plan: Arc<Plan>,
     ) -> Result<(Snapshot<()>, StateRef)> {
+        self.bookmark.as_deref().map(check_bookmark_name).transpose()?;
         let steps = self.admit(&plan)?;
         let node = self.node.as_ref().map(|name| plan.require(name, ErrorKind::InvalidUpdate)).transpose()?;
         let source = archive.reader(thread);
@@ -176,10 +198,13 @@ impl Options {
                 apply_edits(&mut driver, step)?;
                 saved = add_checkpoint(&mut driver, CheckpointSource::Update, &mut batch)?;
             }
-        } else if self.routes || !self.writes.0.is_empty() || !copied {
+        } else if self.routes || !self.writes.0.is_empty() || self.input.is_some() || !copied {
             let node = if self.routes { Some(node.map_or_else(|| driver.last_node(), Ok)?) } else { None };
             apply_saved_results(&mut driver)?;
             apply_edit(&mut driver, self.writes, node)?;
+            if let Some(input) = self.input {
+                replace_input(&mut driver, input)?;
+            }
             let source = if self.routes { CheckpointSource::Update } else { CheckpointSource::Fork };
             saved = add_checkpoint(&mut driver, source, &mut batch)?;
         }
@@ -187,6 +212,9 @@ impl Options {
 
         if namespace.is_root() {
             claim.0.with_thread_record(|record| record.graph = plan.name.to_string());
+        }
+        if let Some(name) = self.bookmark {
+            claim.0.with_thread_record(|record| record.bookmarks.insert(name, checkpoint.id.clone()));
         }
         archive.keep_reads(&claim.0.thread, &batch).await?;
         claim.0.finish(batch, status_before(&checkpoint), None).await?;
@@ -205,6 +233,7 @@ impl Options {
 
     /// Lets the `admit` hooks see each update. For a bulk update, gives its steps with their nodes found.
     fn admit(&mut self, plan: &Plan) -> Result<Option<Steps<u32>>> {
+        self.input.iter_mut().try_for_each(|input| plan.admit_input(input))?;
         let Some(steps) = self.steps.take() else { return plan.admit_edit(&mut self.writes).map(|()| None) };
         let refuse = |why| Err(Error::new(ErrorKind::InvalidUpdate, why));
         if steps.is_empty() || steps.iter().any(Vec::is_empty) {
@@ -256,8 +285,14 @@ async fn withdraw_questions(source: Reader<'_>, nested: &Namespace) -> Result<Ba
         }
         let mut asked = head.progress.tasks.remove(&level.task).unwrap_or_default().asked;
         asked.retain(|question| !question.id.is_inside(nested) && head.progress.is_pending(question));
-        let event =
-            NoteEvent::Stopped { task: level.task, asked, journal: Vec::new(), error: None, attempt: None };
+        let event = NoteEvent::Stopped {
+            task: level.task,
+            asked,
+            journal: Vec::new(),
+            error: None,
+            attempt: None,
+            time: None,
+        };
         batch.entries.push((outer.clone(), Note { round: level.round, run: None, event }.to_entry(end)?));
         outer = outer.child(level);
     }

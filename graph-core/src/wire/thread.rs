@@ -2,10 +2,13 @@ use serde_json::Value;
 
 use super::snapshot::Snapshots;
 use super::{JsonSnapshot, Prepared, Start};
+use crate::codec::{StoredWrite, decode};
 use crate::event::Values;
+use crate::record::{Header, read};
+use crate::state::{Writes, by_channel};
 use crate::{
-    Archive, CheckpointId, Edit, Error, ErrorKind, Graph, Namespace, Result, Run, RunRecord, SendSignal,
-    ThreadId, Timeline, run,
+    Archive, CheckpointId, Edit, Error, ErrorKind, Graph, Namespace, Result, Run, RunRecord, START,
+    SendSignal, ThreadId, Timeline, run,
 };
 
 /// A [`Thread`](crate::Thread) of a [`JsonGraph`](super::JsonGraph).
@@ -134,21 +137,59 @@ impl JsonThread {
         Edit::of_steps(timeline, steps, Values::of)
     }
 
-    /// As [`Timeline::fork`], on a checkpoint of the root graph or of a subgraph.
+    /// As [`Timeline::fork`], on a checkpoint of any graph that it [knows](JsonThread::knows).
     pub fn fork(&self, checkpoint: &CheckpointId, update: Value) -> Edit<Values> {
         self.edit(Some(checkpoint), update, false)
+    }
+
+    /// As [`fork`](JsonThread::fork), on the checkpoint of an input, with `input` in the place of that.
+    pub fn fork_with_input(&self, checkpoint: &CheckpointId, update: Value, input: Value) -> Edit<Values> {
+        self.fork(checkpoint, update).replacing_input(|plan| plan.schema.writes_from_json(input))
+    }
+
+    /// The input that waits at a checkpoint, in the form that a run takes. `None` if the checkpoint has none, or its
+    /// graph is not [known](JsonThread::knows).
+    pub async fn input_at(&self, checkpoint: &CheckpointId) -> Result<Option<Value>> {
+        let Some(plan) = self.graph.plan.declared(&checkpoint.namespace) else { return Ok(None) };
+        let archive = self.graph.archive()?;
+        let entry = archive.reader(&self.id).checkpoint(checkpoint).await?;
+        let header: Header = read(&checkpoint.namespace, &entry)?;
+        let start = header.next.into_iter().find(|task| task.node == START);
+        let Some(payload) = start.and_then(|task| task.payload) else { return Ok(None) };
+        let stored: Vec<StoredWrite> = decode(&payload)?;
+        let (writes, mut shown) = (Writes::from_stored(&stored, &plan.schema)?, Vec::new());
+        for write in &writes.0 {
+            let (_, spec) = plan.schema.require(&write.name)?;
+            // An `admit` hook wrote the others, and does so again for new input.
+            if spec.options.input {
+                shown.push((
+                    &*write.name,
+                    spec.show(write.given.as_any(), write.overwrite)?,
+                    write.overwrite,
+                ));
+            }
+        }
+        Ok(Some(by_channel(shown)))
+    }
+
+    /// Whether it has the code of a graph in the thread, which an edit needs. It has that of the root graph, of
+    /// subgraph nodes, and of the graphs that are [declared](crate::StateGraph::may_run).
+    pub fn knows(&self, graph: &Namespace) -> bool {
+        self.graph.plan.declared(graph).is_some()
     }
 
     fn edit(&self, at: Option<&CheckpointId>, update: Value, routes: bool) -> Edit<Values> {
         let (mut graph, namespace) =
             (self.graph.clone(), at.map(|at| at.namespace.clone()).unwrap_or_default());
-        let writes = match self.graph.plan.nested(&namespace) {
+        let writes = match self.graph.plan.declared(&namespace) {
             Some(plan) => {
                 graph.plan = plan.clone();
                 plan.schema.writes_from_json(update)
             }
             None => {
-                let why = format!("`{namespace}` is not a subgraph node, so its channels are not known here");
+                let why = format!(
+                    "`{namespace}` is not a subgraph node, so its channels are not known here; declare it with `may_run`"
+                );
                 Err(Error::new(ErrorKind::InvalidUpdate, why))
             }
         };

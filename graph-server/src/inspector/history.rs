@@ -3,11 +3,10 @@
 use axum::Json;
 use axum::extract::State;
 use graph_core::outline::Outline;
-use graph_core::{Archive, CheckpointId, CheckpointInfo, ErrorKind, Namespace, Result, ThreadId};
+use graph_core::{Archive, CheckpointId, CheckpointInfo, ErrorKind, Namespace, Result, ThreadId, WorkPeriod};
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::{Place, Source, titles};
+use super::{Place, Source};
 use crate::extract::Params;
 use crate::reply::{Refusal, Reply};
 
@@ -39,13 +38,21 @@ pub(super) async fn outline(
     Ok(Json(source.archive.outline(&place.thread, &place.graph).await?))
 }
 
-/// What a nested graph was asked, and how far it has come.
-pub(super) async fn nested(State(source): State<Source>, Params(place): Params<Place>) -> Reply<Json<Value>> {
-    let archive = &source.archive;
-    let newest = newest(archive, &place).await?.ok_or_else(|| no_checkpoint(&place))?;
-    let first = first(archive, &place.thread, &place.graph).await?.ok_or_else(|| no_checkpoint(&place))?;
-    let title = titles::read(archive, &place.thread, &first).await?;
-    Ok(Json(json!({ "title": title, "started_ms": first.time_ms, "newest": newest })))
+#[derive(Deserialize)]
+pub(super) struct Since {
+    /// The page has the periods of the runs before this one.
+    #[serde(default)]
+    run: u64,
+}
+
+pub(super) async fn periods(
+    State(source): State<Source>,
+    Params(place): Params<Place>,
+    Params(since): Params<Since>,
+) -> Reply<Json<Vec<WorkPeriod>>> {
+    let mut periods = source.archive.work_periods(&place.thread, &place.graph).await?;
+    periods.retain(|period| period.run >= since.run);
+    Ok(Json(periods))
 }
 
 pub(super) fn no_checkpoint(Place { thread, graph }: &Place) -> Refusal {

@@ -6,6 +6,7 @@
 mod assets;
 mod files;
 mod history;
+mod nested;
 mod threads;
 mod titles;
 mod values;
@@ -40,7 +41,10 @@ pub(crate) fn data(
         .route("/inspector/api/runs", get(threads::runs))
         .route("/inspector/api/history", get(history::page))
         .route("/inspector/api/outline", get(history::outline))
-        .route("/inspector/api/nested", get(history::nested))
+        .route("/inspector/api/nested", get(nested::summary))
+        .route("/inspector/api/calls", get(nested::calls))
+        .route("/inspector/api/periods", get(history::periods))
+        .route("/inspector/api/fork", get(values::fork))
         .route("/inspector/api/state", get(values::state))
         .route("/inspector/api/items", get(values::items))
         .route("/inspector/api/entry", get(values::entry))

@@ -62,6 +62,25 @@ async fn head(archive: &Archive, place: &Place) -> Reply<Snapshot<StoredValues>>
     Ok(snapshot)
 }
 
+#[derive(Deserialize)]
+pub(super) struct Forked {
+    thread: ThreadId,
+    at: CheckpointId,
+}
+
+/// What a fork at a checkpoint can edit: its values if the server has the graph's code, and the input that waits there.
+pub(super) async fn fork(
+    State(source): State<Source>,
+    Params(Forked { thread, at }): Params<Forked>,
+) -> Reply<Json<Value>> {
+    let missing = || Refusal::not_found(format!("there is no thread `{thread}` that this server runs"));
+    let record = source.archive.thread(&thread).await?.ok_or_else(missing)?;
+    let served = source.graphs.as_ref().and_then(|graphs| graphs.of_thread(&record)).ok_or_else(missing)?;
+    let forked = served.graph.thread(&thread);
+    let input = forked.input_at(&at).await?;
+    Ok(Json(json!({ "is_editable": forked.knows(at.namespace()), "input": input })))
+}
+
 /// A list keeps its last page, and a file its size.
 fn abridged(name: &Text, kind: Option<&Text>, mut value: Value) -> Value {
     let mut start = 0;

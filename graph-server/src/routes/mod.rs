@@ -1,6 +1,7 @@
 //! The HTTP routes, a module for each kind of thing.
 
 mod assistants;
+mod bookmarks;
 mod follow;
 mod list;
 mod new_run;
@@ -65,6 +66,7 @@ pub(crate) fn all(app: App, guard: &Arc<Guard>) -> Router {
         threads::routes,
         search::routes,
         state::routes,
+        bookmarks::routes,
         rewind::routes,
         runs::routes,
         follow::routes,

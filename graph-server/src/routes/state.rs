@@ -120,6 +120,10 @@ struct StateUpdate {
     /// Writes by channel, which go through the reducers.
     values: Value,
     as_node: Option<String>,
+    /// For a fork at the checkpoint of an input: the input that takes its place.
+    input: Option<Value>,
+    /// A name for the new checkpoint, and so for a fork's branch.
+    bookmark: Option<String>,
     checkpoint: Option<CheckpointRef>,
     checkpoint_id: Option<CheckpointRef>,
 }
@@ -145,11 +149,27 @@ async fn update(
         if at.is_none() && (is_fork || !graph.is_root()) {
             at = Some(thread.state_in(&graph).await?.checkpoint.id);
         }
-        let mut edit = match at {
-            Some(checkpoint) if is_fork => thread.fork(&checkpoint, update.values),
-            Some(checkpoint) => thread.update_at(&checkpoint, update.values),
-            None => thread.update(update.values),
+        let has_values =
+            !update.values.is_null() && update.values.as_object().is_none_or(|values| !values.is_empty());
+        let mut edit = match (at, update.input) {
+            (Some(checkpoint), Some(input)) if is_fork => {
+                thread.fork_with_input(&checkpoint, update.values, input)
+            }
+            (_, Some(_)) => {
+                return Err(Refusal::invalid(format!(
+                    "`input` is only for a fork; set `as_node` to `{COPY}`"
+                )));
+            }
+            (Some(checkpoint), None) if is_fork && !has_values && !thread.knows(checkpoint.namespace()) => {
+                return copy(&app, &id, &checkpoint, update.bookmark.as_deref()).await;
+            }
+            (Some(checkpoint), None) if is_fork => thread.fork(&checkpoint, update.values),
+            (Some(checkpoint), None) => thread.update_at(&checkpoint, update.values),
+            (None, None) => thread.update(update.values),
         };
+        if let Some(name) = update.bookmark {
+            edit = edit.bookmark(name);
+        }
         if let Some(node) = update.as_node.filter(|_| !is_fork) {
             edit = edit.as_node(node);
         }
@@ -157,6 +177,17 @@ async fn update(
     };
     let saved = app.runs.while_idle(&id, edit).await?;
     Ok(Json(Updated { checkpoint: Checkpoint::of(&id, &saved), configurable: Checkpoint::of(&id, &saved) }))
+}
+
+/// A fork with no edit, which needs none of the graph's code.
+async fn copy(app: &App, id: &ThreadId, at: &CheckpointId, bookmark: Option<&str>) -> Reply<CheckpointId> {
+    let mut branching = app.archive.branch(id).await?;
+    let added = branching.add(at, Vec::new()).await?;
+    if let Some(name) = bookmark {
+        branching.bookmark(name, &added)?;
+    }
+    branching.commit().await?;
+    Ok(added.id)
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use graph_core::{ChannelSpec, Channels, Context, NodeResult, Opening};
+use graph_core::{ChannelSpec, Channels, Context, NestedGraph, NodeResult, Opening};
 
 use super::{EditJudge, Middleware};
 use crate::Tool;
@@ -71,6 +71,7 @@ pub struct Setup {
     pub(in crate::agent) on_open: Vec<OpenHook>,
     pub(in crate::agent) optional_channels: Vec<String>,
     pub(in crate::agent) attachments: Vec<Arc<dyn Any + Send + Sync>>,
+    pub(in crate::agent) may_run: Vec<NestedGraph>,
     pub(in crate::agent) edit_judges: BTreeMap<String, Box<dyn EditJudge>>,
     pub(in crate::agent) needs_checkpointer: bool,
     pub(in crate::agent) needs_store: bool,
@@ -144,6 +145,11 @@ impl Setup {
     /// Gives a value to all that runs inside the agent, mounted graphs included. See [`Context::attached`].
     pub fn attach(&mut self, value: impl Any + Send + Sync) {
         self.attachments.push(Arc::new(value));
+    }
+
+    /// Declares a graph that one of its tools or hooks runs. See [`AgentBuilder::may_run`](crate::AgentBuilder::may_run).
+    pub fn may_run(&mut self, graph: NestedGraph) {
+        self.may_run.push(graph);
     }
 
     /// Has every model call and tool call inside the agent consult `meter`, at any depth.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use deep_models::{ChatModel, ChatRequest, Role, ToolSpec};
 use graph_core::{
-    Admission, ChannelSpec, Channels, Command, Context, END, Error, Goto, Graph, Migration, Node, NodeError,
-    NodeResult, Result, START, StateGraph, Update,
+    Admission, ChannelSpec, Channels, Command, Context, END, Error, Goto, Graph, Migration, NestedGraph,
+    Node, NodeError, NodeResult, Result, START, StateGraph, Update,
 };
 
 use super::direct::{RETURNED, end_if_returned};
@@ -42,6 +42,7 @@ pub(in crate::agent) struct Wiring {
     pub on_open: Vec<OpenHook>,
     pub optional_channels: Vec<String>,
     pub attachments: Vec<Arc<dyn Any + Send + Sync>>,
+    pub may_run: Vec<NestedGraph>,
     pub needs_store: bool,
 }
 
@@ -93,6 +94,7 @@ fn without_nodes(wiring: Wiring, parts: &Arc<Parts>) -> StateGraph<Channels> {
         .admit(move |admission| admit(&admitting, &of_input, admission));
     graph = migrations.into_iter().fold(graph, StateGraph::migration);
     graph = wiring.optional_channels.into_iter().fold(graph, StateGraph::optional_channels);
+    graph = wiring.may_run.into_iter().fold(graph, StateGraph::may_run);
     graph = on_open.into_iter().fold(graph, StateGraph::on_open);
     graph = scrubbers.iter().map(HistoryScrubber::new).fold(graph, StateGraph::attach);
     graph = scrubbers.into_iter().fold(graph, StateGraph::attach);

@@ -71,7 +71,12 @@ pub(super) fn differences(
             if before != after && !path.is_empty() {
                 let rows = history::rows_between(db, log, &path, low + 1, high)?;
                 let is_outside = rows.iter().all(|row| row.author == Author::Outside);
-                changes.push(FileChange { is_outside, ..FileChange::new(path, before, after) });
+                let is_partly_outside = !is_outside && rows.iter().any(|row| row.author == Author::Outside);
+                changes.push(FileChange {
+                    is_outside,
+                    is_partly_outside,
+                    ..FileChange::new(path, before, after)
+                });
             }
         }
         return Ok(changes);

@@ -22,6 +22,9 @@ pub struct FileChange {
     pub after: FileVersion,
     /// Whether it is known to be the user's doing, with no part in it by an agent or a rewind.
     pub is_outside: bool,
+    /// Whether the user made a part of it, and an agent or a rewind the rest.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_partly_outside: bool,
     #[serde(skip)]
     pub(super) bytes: Vec<u8>,
 }
@@ -89,7 +92,15 @@ impl FileChange {
             (FileVersion::Folder { .. }, FileVersion::Folder { .. }) => ChangeKind::ModeChanged,
             _ => ChangeKind::Modified,
         };
-        Self { path: path::show(&bytes), kind, before, after, is_outside: false, bytes }
+        Self {
+            path: path::show(&bytes),
+            kind,
+            before,
+            after,
+            is_outside: false,
+            is_partly_outside: false,
+            bytes,
+        }
     }
 
     /// [`path`](Self::path) with nothing escaped.

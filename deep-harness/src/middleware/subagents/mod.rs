@@ -245,7 +245,10 @@ impl Middleware for SubAgents {
         setup.add_instructions(&self.instructions);
         // Only here are the agent's guards known.
         match self.build_under(&Parent::of(setup)) {
-            Ok(agents) => setup.replace_tool(self.task_tool(agents)),
+            Ok(agents) => {
+                agents.iter().filter_map(SubAgent::nested_graph).for_each(|graph| setup.may_run(graph));
+                setup.replace_tool(self.task_tool(agents));
+            }
             Err(error) => setup.mistakes(error.mistakes()),
         }
     }

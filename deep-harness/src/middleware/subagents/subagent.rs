@@ -3,7 +3,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use graph_core::reducer::Remember;
-use graph_core::{Channel, Channels, Graph, NodeResult, Sharing, State};
+use graph_core::{Channel, Channels, Graph, NestedGraph, NodeResult, Sharing, State};
 
 use super::{SubAgentSpec, history, merge};
 use crate::backend::FILES;
@@ -38,6 +38,7 @@ pub struct SubAgent {
 pub(crate) enum Kind {
     Mounted {
         runner: Arc<Runner>,
+        graph: NestedGraph,
         can_pause: bool,
         needs_store: bool,
         /// Whether its state is a conversation.
@@ -80,7 +81,7 @@ impl SubAgent {
         input: impl Fn(&str) -> C::Update + Send + Sync + 'static,
         reply: impl Fn(C) -> R + Send + Sync + 'static,
     ) -> Self {
-        let (graph, reply) = (graph.clone(), Arc::new(reply));
+        let (declared, graph, reply) = (NestedGraph::new(graph), graph.clone(), Arc::new(reply));
         let runner: Arc<Runner> = Arc::new(move |this, task, context| {
             let reply = reply.clone();
             context
@@ -88,7 +89,13 @@ impl SubAgent {
                 .map(move |ended| ended.map(|(end, writes)| ToolOutput::new(reply(end)).with_update(writes)))
                 .boxed()
         });
-        let kind = Kind::Mounted { runner, can_pause: false, needs_store: false, has_messages: false };
+        let kind = Kind::Mounted {
+            runner,
+            graph: declared,
+            can_pause: false,
+            needs_store: false,
+            has_messages: false,
+        };
         Self::unconfined(name.into(), description.into(), kind)
     }
 
@@ -157,6 +164,12 @@ impl SubAgent {
         }
     }
 
+    /// Its graph, under the name that it runs as. A declared sub-agent has none until it is built.
+    pub(super) fn nested_graph(&self) -> Option<NestedGraph> {
+        let Kind::Mounted { graph, .. } = &self.kind else { return None };
+        Some(graph.clone().named(self.name.as_str()))
+    }
+
     fn sharing(&self, context: &ToolContext) -> Sharing<Channels> {
         self.memory.iter().fold(Sharing::new(context.state()), Sharing::remember)
     }
@@ -197,15 +210,16 @@ impl Kind {
         read.retain(|name| name != MESSAGES.name());
         read.push(FILES.name().to_owned());
         let (can_pause, needs_store) = (agent.needs_checkpointer(), agent.needs_store());
-        let runner = Self::converse(agent.into_graph(), read, channels);
-        Self::Mounted { runner, can_pause, needs_store, has_messages: true }
+        let graph = agent.into_graph();
+        let (declared, runner) = (NestedGraph::new(&graph), Self::converse(graph, read, channels));
+        Self::Mounted { runner, graph: declared, can_pause, needs_store, has_messages: true }
     }
 
     /// A graph with `messages` that shares nothing with its parent.
     #[cfg(feature = "async-subagents")]
     pub(in crate::middleware) fn conversation(graph: Graph<Channels>) -> Self {
-        let runner = Self::converse(graph, Vec::new(), Vec::new());
-        Self::Mounted { runner, can_pause: false, needs_store: false, has_messages: true }
+        let (declared, runner) = (NestedGraph::new(&graph), Self::converse(graph, Vec::new(), Vec::new()));
+        Self::Mounted { runner, graph: declared, can_pause: false, needs_store: false, has_messages: true }
     }
 
     fn converse(graph: Graph<Channels>, read: Vec<String>, written: Vec<String>) -> Arc<Runner> {

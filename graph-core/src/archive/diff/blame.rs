@@ -3,17 +3,20 @@
 //! Parts are known by their content, since positions shift, and differ between branches.
 
 use std::collections::{BTreeMap, HashMap};
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::path::Link;
-use super::{Author, Part, compare};
+use super::{Author, Change, Part, compare};
 use crate::codec::{Op, decode};
 use crate::record::{Delta, Note, NoteEvent, read};
 use crate::storage::{EntryKind, Scan};
 use crate::{Archive, CheckpointSource, Result, TaskId, Text};
+
+/// A value that has parts: its channel, and the name of each part on the way to it.
+type Holder<'a> = (&'a Text, Vec<String>);
 
 #[derive(Default)]
 pub(super) struct Blame {
@@ -21,6 +24,8 @@ pub(super) struct Blame {
     /// By the hash of a part and of whether it came or went, oldest first.
     marks: HashMap<u64, Vec<Arc<Author>>>,
     last_writers: HashMap<Text, Arc<Author>>,
+    /// By the hash of a key or of an item's id: the newest step of each node that made it what it is, oldest first.
+    contributors: HashMap<u64, Vec<Arc<Author>>>,
 }
 
 impl Blame {
@@ -71,22 +76,82 @@ impl Blame {
         author.as_deref().cloned()
     }
 
-    fn mark(&self, channel: &Text, at: &Part, content: &Value, came: bool) -> u64 {
+    /// The author of a part inside another, unless several steps brought in or took out its like.
+    fn only_author(
+        &self,
+        holder: &Holder<'_>,
+        at: &Part,
+        before: Option<&Value>,
+        after: Option<&Value>,
+    ) -> Option<Author> {
+        let authors = self.marks.get(&self.mark(holder, at, after.or(before)?, after.is_some()))?;
+        let newest = authors.last()?;
+        let is_certain = matches!(at, Part::Key(_)) || authors.first() == Some(newest);
+        is_certain.then(|| Author::clone(newest))
+    }
+
+    fn mark(&self, holder: &impl Hash, at: &Part, content: &Value, came: bool) -> u64 {
         let key = if let Part::Key(key) = at { Some(key) } else { None };
         // Whoever removes a key removes it whatever it held.
-        self.hasher.hash_one((channel, key, came, (came || key.is_none()).then_some(content)))
+        self.hasher.hash_one((holder, key, came, (came || key.is_none()).then_some(content)))
+    }
+
+    fn note(
+        &mut self,
+        holder: &impl Hash,
+        at: &Part,
+        before: Option<&Value>,
+        after: Option<&Value>,
+        author: &Arc<Author>,
+    ) {
+        // A key that only changes its value has not gone.
+        let gone = before.filter(|_| after.is_none() || !matches!(at, Part::Key(_)));
+        for (content, came) in [(gone, false), (after, true)] {
+            if let Some(content) = content {
+                let mark = self.mark(holder, at, content, came);
+                self.marks.entry(mark).or_default().push(author.clone());
+            }
+        }
+    }
+
+    /// Counts `author` among those who made a key or an item, and notes what it changed inside.
+    fn note_contribution(
+        &mut self,
+        channel: &Text,
+        at: &Part,
+        before: Option<&Value>,
+        after: Option<&Value>,
+        author: &Arc<Author>,
+    ) {
+        let Some(name) = name_of(at, after.or(before)) else { return };
+        let (holder, inside) = ((channel, vec![name]), compare::parts(before, after));
+        let contributors = self.contributors.entry(self.hasher.hash_one(&holder)).or_default();
+        // Nothing of theirs is left in a value that is replaced as a whole.
+        contributors.retain(|earlier| inside.is_some() && earlier.node != author.node);
+        contributors.push(author.clone());
+        self.note_inside(&holder, &inside.unwrap_or_default(), author);
+    }
+
+    fn note_inside(&mut self, holder: &Holder<'_>, changes: &[Change], author: &Arc<Author>) {
+        for change in changes {
+            self.note(holder, &change.at, change.before.as_ref(), change.after.as_ref(), author);
+            if !change.inside.is_empty() {
+                self.note_inside(&within(holder, change), &change.inside, author);
+            }
+        }
+    }
+
+    fn contributors_of(&self, holder: &Holder<'_>) -> impl Iterator<Item = Author> {
+        let authors = self.contributors.get(&self.hasher.hash_one(holder));
+        authors.into_iter().flatten().map(|author| Author::clone(author))
     }
 
     fn apply(&mut self, channel: &Text, value: &mut Value, op: Op, author: &Arc<Author>) -> Result<()> {
         self.last_writers.insert(channel.clone(), author.clone());
         let mut note = |at: Part, before: Option<&Value>, after: Option<&Value>| {
-            // A key that only changes its value has not gone.
-            let gone = before.filter(|_| after.is_none() || !matches!(at, Part::Key(_)));
-            for (content, came) in [(gone, false), (after, true)] {
-                if let Some(content) = content.filter(|_| before != after) {
-                    let mark = self.mark(channel, &at, content, came);
-                    self.marks.entry(mark).or_default().push(author.clone());
-                }
+            if before != after {
+                self.note(channel, &at, before, after, author);
+                self.note_contribution(channel, &at, before, after, author);
             }
         };
         match (op, value) {
@@ -122,6 +187,60 @@ impl Blame {
         }
         Ok(())
     }
+}
+
+/// Gives a change that several steps made its earlier authors, and each of its parts the step that made it.
+pub(super) fn share_out(channel: &Text, change: &mut Change, done: &Blame, undone: &Blame) {
+    let Some(name) = name_of(&change.at, change.after.as_ref()) else { return };
+    let holder = (channel, vec![name]);
+    // What the first checkpoint's branch did shows only in a part that both checkpoints have.
+    let lacking = undone.contributors_of(&holder).filter(|_| !change.inside.is_empty()).map(Author::undone);
+    let all = lacking.chain(done.contributors_of(&holder));
+    let earlier = all.filter(|author| change.by.as_ref() != Some(author)).collect();
+    change.earlier = earlier;
+    credit(&holder, &mut change.inside, done, undone);
+    if change.earlier.is_empty() && is_all_by(&change.inside, change.by.as_ref()) {
+        forget_authors(&mut change.inside);
+    }
+}
+
+fn credit(holder: &Holder<'_>, changes: &mut [Change], done: &Blame, undone: &Blame) {
+    for change in changes {
+        let (at, before, after) = (&change.at, change.before.as_ref(), change.after.as_ref());
+        let lacking = || undone.only_author(holder, at, after, before).map(Author::undone);
+        change.by = done.only_author(holder, at, before, after).or_else(lacking);
+        if !change.inside.is_empty() {
+            let inner = within(holder, change);
+            credit(&inner, &mut change.inside, done, undone);
+        }
+    }
+}
+
+fn is_all_by(changes: &[Change], author: Option<&Author>) -> bool {
+    changes.iter().all(|change| {
+        (change.by.is_none() || change.by.as_ref() == author) && is_all_by(&change.inside, author)
+    })
+}
+
+fn forget_authors(changes: &mut [Change]) {
+    for change in changes {
+        change.by = None;
+        forget_authors(&mut change.inside);
+    }
+}
+
+/// What a part is known by while its content changes: its key, or its id.
+fn name_of(at: &Part, content: Option<&Value>) -> Option<String> {
+    match at {
+        Part::Key(key) => Some(key.clone()),
+        Part::Item(_) => content?.get("id").map(Value::to_string),
+        Part::Whole | Part::Line(_) => None,
+    }
+}
+
+fn within<'a>((channel, names): &Holder<'a>, change: &Change) -> Holder<'a> {
+    let name = name_of(&change.at, change.after.as_ref()).unwrap_or_default();
+    (*channel, names.iter().cloned().chain([name]).collect())
 }
 
 /// The entry that opened the step between two checkpoints. A step can start over only after an edit.

@@ -21,11 +21,11 @@ pub(super) fn values(before: Option<&Value>, after: Option<&Value>) -> Vec<Chang
 
 fn difference(at: Part, before: Option<&Value>, after: Option<&Value>) -> Change {
     let inside = parts(before, after).unwrap_or_default();
-    Change { at, before: before.cloned(), after: after.cloned(), inside, by: None }
+    Change { at, before: before.cloned(), after: after.cloned(), inside, by: None, earlier: Vec::new() }
 }
 
 /// `None` unless both are made of the same kind of part.
-fn parts(before: Option<&Value>, after: Option<&Value>) -> Option<Vec<Change>> {
+pub(super) fn parts(before: Option<&Value>, after: Option<&Value>) -> Option<Vec<Change>> {
     match (before?, after?) {
         (Value::Array(before), Value::Array(after)) => Some(sequences(before, after, Part::Item)),
         (Value::Object(before), Value::Object(after)) => {

@@ -39,9 +39,13 @@ pub struct Change {
     /// For a replaced list, map or text of several lines: what differs in it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inside: Vec<Change>,
-    /// Who made the change. `None` in `inside`, and where that step has been pruned.
+    /// Who made the change, or the last part of it. `None` where that step has been pruned. In `inside` it is `None`
+    /// if one step made all of the enclosing change, or if several steps wrote equal parts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<Author>,
+    /// Who made earlier parts of it, oldest first: the newest such step of each other node, and the newest edit.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Author>,
 }
 
 /// A place in a value.
@@ -77,6 +81,12 @@ pub struct Author {
     pub undone: bool,
 }
 
+impl Author {
+    fn undone(self) -> Self {
+        Self { undone: true, ..self }
+    }
+}
+
 impl Archive {
     /// The channels that differ between two checkpoints, by name. They may be on any branches, at any depth and
     /// in different threads.
@@ -109,9 +119,10 @@ impl Archive {
             // Last first, since of equal items the last is the newest.
             for change in changes.iter_mut().rev() {
                 let (key, before, after) = (&change.at, change.before.as_ref(), change.after.as_ref());
-                change.by = done.take(channel, key, before, after).or_else(|| {
-                    undone.take(channel, key, after, before).map(|author| Author { undone: true, ..author })
-                });
+                change.by = done
+                    .take(channel, key, before, after)
+                    .or_else(|| undone.take(channel, key, after, before).map(Author::undone));
+                blame::share_out(channel, change, &done, &undone);
             }
         }
         Ok(channels)

@@ -29,6 +29,7 @@ impl Context {
             prefix: self.prefix().to_owned(),
             stop: self.stop().cloned(),
             pulse: Some(pulse.clone()),
+            call: self.parent_call().cloned(),
         };
         (Self { task: self.task.clone(), scope: Some(Arc::new(scope)) }, pulse)
     }

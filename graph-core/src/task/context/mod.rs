@@ -37,7 +37,7 @@ use super::pulse::Pulse;
 use super::running::Task;
 use crate::event::{Custom, EventKind, Modes, Token};
 use crate::ids::escape;
-use crate::{Caller, Error, ErrorKind, Namespace, Result, TaskId, Text, ThreadId};
+use crate::{Caller, Error, ErrorKind, Namespace, ParentCall, Result, TaskId, Text, ThreadId};
 
 /// A task's link to its run: for questions, the journal, events, nested graphs and the values that the
 /// caller provided. It is cheap to clone.
@@ -54,6 +54,7 @@ struct Scope {
     stop: Option<CancellationToken>,
     /// For an attempt that has an idle timeout.
     pulse: Option<Arc<Pulse>>,
+    call: Option<Arc<ParentCall>>,
 }
 
 impl Context {
@@ -143,6 +144,19 @@ impl Context {
         self.with_scope([self.prefix(), &escape(name), ":"].concat(), self.stop().cloned())
     }
 
+    /// A context whose nested graphs record that they run for `call`. [`Archive::nested_start`](crate::Archive::nested_start)
+    /// reads that back.
+    #[must_use]
+    pub fn for_call(&self, call: ParentCall) -> Self {
+        let (prefix, stop, pulse) = (self.prefix().to_owned(), self.stop().cloned(), self.pulse().cloned());
+        let scope = Scope { prefix, stop, pulse, call: Some(Arc::new(call)) };
+        Self { task: self.task.clone(), scope: Some(Arc::new(scope)) }
+    }
+
+    pub(crate) fn parent_call(&self) -> Option<&Arc<ParentCall>> {
+        self.scope.as_ref()?.call.as_ref()
+    }
+
     /// Whether the run, or this attempt of a CPU-bound node, has been given up. Async work is simply dropped
     /// and need not ask.
     pub fn is_cancelled(&self) -> bool {
@@ -201,7 +215,8 @@ impl Context {
 
     fn with_scope(&self, prefix: String, stop: Option<CancellationToken>) -> Self {
         let pulse = self.scope.as_ref().and_then(|scope| scope.pulse.clone());
-        Self { task: self.task.clone(), scope: Some(Arc::new(Scope { prefix, stop, pulse })) }
+        let call = self.parent_call().cloned();
+        Self { task: self.task.clone(), scope: Some(Arc::new(Scope { prefix, stop, pulse, call })) }
     }
 
     pub(crate) fn prefix(&self) -> &str {
