@@ -200,6 +200,8 @@ impl Archive {
                 _ => record.status = Status::Abandoned,
             }
         }
+        // It means nothing to a reader.
+        record.kept_key = 0;
         Ok(())
     }
 

@@ -65,6 +65,7 @@ pub(super) fn compile<S: State>(mut draft: Draft) -> Result<Plan> {
         input_payload: |writes| Erased::new(S::Update::from(Update::from(writes))),
         outline,
         shape: Shape::new(shape),
+        kept: Default::default(),
     })
 }
 

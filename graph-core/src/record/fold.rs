@@ -1,8 +1,10 @@
 //! Rebuilding values from a snapshot and the changes after it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 
 use super::format::{Delta, Recalled, damaged, parse};
+use super::texts::{LONG, Reference, long_bytes, references};
 use crate::codec::{Change, Cursor, Item, Op, StoredValue, StoredWrite, join_parts};
 use crate::state::Schema;
 use crate::storage::Entry;
@@ -21,6 +23,9 @@ pub(super) struct Lineage<'a> {
     /// What those edits append, from the last item back. One list, since most entries append a single item.
     appended: Vec<Item>,
     outbox: Vec<StoredWrite>,
+    /// The channels and keys that the first `noted` of the changes give a new value or remove.
+    replaced: HashSet<(Text, Option<Text>)>,
+    noted: usize,
     rebuilt: Rebuilt,
     /// The channels whose values are in the enclosing graph's checkpoint.
     pub inherits: Vec<Text>,
@@ -41,7 +46,7 @@ pub(crate) struct Rebuilt {
     pub values: BTreeMap<Text, StoredValue>,
     pub outbox: Vec<StoredWrite>,
     pub shape: Option<Text>,
-    /// The bytes written since the snapshot.
+    /// The bytes read since the snapshot.
     pub weight: usize,
 }
 
@@ -54,6 +59,20 @@ impl Rebuilt {
     }
 }
 
+/// How many bytes a checkpoint that is no snapshot adds to a load. The long texts of the values that it sets or puts
+/// do not count: a load reads one only while it is a part of the state.
+pub(crate) fn weight_of(entry: &Entry, delta: &Delta) -> usize {
+    if entry.body.len() <= LONG || delta.shape.is_some() || !delta.outbox.is_empty() {
+        return entry.body.len();
+    }
+    let items = delta.changes.iter().flat_map(|change| match &change.op {
+        Op::Append(items) => &items[..],
+        Op::Replace(_, item) => std::slice::from_ref(item),
+        _ => &[],
+    });
+    entry.body.len() - long_bytes(&entry.body) + items.map(|item| long_bytes(item.get())).sum::<usize>()
+}
+
 impl<'a> Lineage<'a> {
     pub(super) fn new(id: &'a CheckpointId, schema: Option<&'a Schema>) -> Self {
         Self {
@@ -62,6 +81,8 @@ impl<'a> Lineage<'a> {
             changes: Vec::new(),
             appended: Vec::new(),
             outbox: Vec::new(),
+            replaced: HashSet::new(),
+            noted: 0,
             rebuilt: Rebuilt::default(),
             inherits: Vec::new(),
             recalls: None,
@@ -89,6 +110,68 @@ impl<'a> Lineage<'a> {
         self.appended[first_item..].reverse();
         self.rebuilt.weight += entry.body.len();
         Ok(())
+    }
+
+    /// Of the next entry, which is stored without its long texts: those that the values depend on. Left out are the
+    /// texts of its journal and payloads, and of values that a later change replaces.
+    pub(super) fn needed_texts(&mut self, entry: &Entry) -> Vec<Reference> {
+        let Some((mut texts, fields)) = references(entry) else { return Vec::new() };
+        if let Some(needless) = self.needless(fields, &texts) {
+            texts.retain(|(at, _)| {
+                needless
+                    .get(needless.partition_point(|range| range.end <= *at))
+                    .is_none_or(|next| next.start > *at)
+            });
+        } else if serde_json::from_str(&entry.body).is_ok_and(|delta: Delta| delta.is_empty()) {
+            texts.clear();
+        }
+        texts
+    }
+
+    /// The parts of a body's fields that no value depends on, in order. `None` unless it starts with its changes.
+    fn needless(&mut self, fields: &str, texts: &[Reference]) -> Option<Vec<Range<usize>>> {
+        let (mut cursor, mut own) = (Cursor(fields), Vec::new());
+        cursor.skip(r#""changes":"#)?;
+        cursor.list(|cursor| {
+            let start = fields.len() - cursor.0.len();
+            let change: Change = cursor.value()?;
+            own.push((start..fields.len() - cursor.0.len(), change));
+            Some(())
+        })?;
+        for (channel, edit) in &self.changes[self.noted..] {
+            match edit {
+                Edit::Op(Op::Set(_)) => _ = self.replaced.insert((channel.clone(), None)),
+                Edit::Op(Op::Put(key, _) | Op::Remove(key)) => {
+                    self.replaced.insert((channel.clone(), Some(key.clone())));
+                }
+                _ => {}
+            }
+        }
+        self.noted = self.changes.len();
+        let mut needless = Vec::new();
+        needless.push(fields.len() - cursor.0.len()..fields.len());
+        for (range, Change { channel, op, .. }) in own.into_iter().rev() {
+            let (key, value, closing) = match op {
+                Op::Set(value) => (None, value, "}}"),
+                Op::Put(key, value) => (Some(key), value, "]}}"),
+                _ => continue,
+            };
+            let names =
+                fields[range.clone()].strip_suffix(closing).and_then(|rest| rest.strip_suffix(value.get()));
+            let Some(start) = names.map(|names| range.start + names.len()) else { continue };
+            // A key that is itself a long text is not known yet.
+            if texts
+                .get(texts.partition_point(|(at, _)| *at < range.start))
+                .is_some_and(|(at, _)| *at < start)
+            {
+                continue;
+            }
+            if self.replaced.contains(&(channel.clone(), None)) || !self.replaced.insert((channel, key)) {
+                needless.push(start..range.end);
+            }
+        }
+        needless.reverse();
+        Some(needless)
     }
 
     /// The quick way through the usual entry, which starts with its changes. `None` for any other.

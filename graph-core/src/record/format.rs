@@ -137,6 +137,12 @@ pub(crate) struct Delta {
     pub changes: Vec<Change>,
 }
 
+impl Delta {
+    pub(super) fn is_empty(&self) -> bool {
+        self.shape.is_none() && self.values.is_none() && self.outbox.is_empty() && self.changes.is_empty()
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Recalled {
     /// The channel of the enclosing graph's checkpoint that has them.

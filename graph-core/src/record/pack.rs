@@ -148,7 +148,7 @@ fn slot(anchor: &[u8; ANCHOR], slots: usize) -> usize {
     (mixed >> 32) as usize & (slots - 1)
 }
 
-fn common_start(a: &[u8], b: &[u8]) -> usize {
+pub(super) fn common_start(a: &[u8], b: &[u8]) -> usize {
     let blocks = a.as_chunks::<32>().0.iter().zip(b.as_chunks::<32>().0);
     let whole = 32 * blocks.take_while(|(a, b)| a == b).count();
     whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()

@@ -1,13 +1,21 @@
 //! Finding checkpoints, and the entries that their values depend on.
 
+use std::collections::{HashSet, VecDeque};
+use std::sync::OnceLock;
+
 use futures::StreamExt;
 use futures::future::BoxFuture;
+use futures::stream::FuturesOrdered;
 use serde::de::DeserializeOwned;
 
 use super::fold::{Lineage, Rebuilt};
 use super::format::{CheckpointSource, Header, damaged, parse};
 use super::journal::StepRecord;
+use super::kept::Kept;
 use super::progress::Progress;
+use super::text_store::whole_entries;
+use super::text_versions::{KnownTexts, read_versions};
+use super::texts::{self, Reference};
 use crate::codec::Change;
 use crate::state::Schema;
 use crate::storage::{Entry, EntryKind, Scan};
@@ -25,6 +33,8 @@ pub(crate) struct Loaded {
     pub parent: Option<u64>,
     pub header: Header,
     pub rebuilt: Rebuilt,
+    /// Stands in for `rebuilt`, which is then empty.
+    pub kept: Option<Box<Kept>>,
     /// Empty unless it was loaded as the newest checkpoint.
     pub progress: Progress,
 }
@@ -40,11 +50,23 @@ pub(crate) struct Reader<'a> {
     store: &'a dyn Checkpointer,
     thread: &'a ThreadId,
     schema: Option<&'a Schema>,
+    texts: Option<&'a OnceLock<KnownTexts>>,
+    wants_values: bool,
 }
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(store: &'a dyn Checkpointer, thread: &'a ThreadId) -> Self {
-        Self { store, thread, schema: None }
+        Self { store, thread, schema: None, texts: None, wants_values: true }
+    }
+
+    /// For the thread's writer, which can then store a new text as an edit of one that it has read.
+    pub(super) fn noting_texts_in(self, texts: &'a OnceLock<KnownTexts>) -> Self {
+        Self { texts: Some(texts), ..self }
+    }
+
+    /// Leaves the values of what it loads empty, and so reads no earlier checkpoint.
+    pub(crate) fn without_values(self) -> Self {
+        Self { wants_values: false, ..self }
     }
 
     /// Loads more quickly for a graph with these channels, but only that graph can use what it loads.
@@ -193,6 +215,10 @@ impl<'a> Reader<'a> {
         Box::pin(async move {
             let id = CheckpointId::new(namespace, entry.seq);
             let (parent, header): (_, Header) = (parent_of(&entry), parse(&id, &entry)?);
+            let progress = Progress::new(id.seq);
+            if !self.wants_values {
+                return Ok(Loaded { progress, id, parent, header, rebuilt: Rebuilt::default(), kept: None });
+            }
             // Items of another state version must stay JSON until they are migrated.
             let schema = self.schema.filter(|schema| schema.migrations.version() == header.version);
             let this = Self { schema, ..self };
@@ -203,7 +229,7 @@ impl<'a> Reader<'a> {
                 None => None,
             };
             let rebuilt = lineage.rebuild(enclosing)?;
-            Ok(Loaded { progress: Progress::new(id.seq), id, parent, header, rebuilt })
+            Ok(Loaded { progress, id, parent, header, rebuilt, kept: None })
         })
     }
 
@@ -237,16 +263,31 @@ impl<'a> Reader<'a> {
             let lowest = highest.saturating_sub(depth as u64 - 1);
             let read = |top: u64| {
                 let numbers = top.saturating_sub(LOAD_PAGE as u64 - 1).max(lowest)..=top;
-                self.store.entries(self.thread, Scan::new(&id.namespace).range(numbers).checkpoints())
+                let scan = Scan::new(&id.namespace).range(numbers).checkpoints().without_texts();
+                self.store.entries(self.thread, scan)
             };
-            let mut pages = futures::stream::iter((lowest..=highest).rev().step_by(LOAD_PAGE))
-                .map(read)
-                .buffered(PAGES_AHEAD);
-            while let Some(page) = pages.next().await {
+            let mut tops = (lowest..=highest).rev().step_by(LOAD_PAGE);
+            let (mut reading, mut ready) = (FuturesOrdered::new(), VecDeque::<Result<Vec<Entry>>>::new());
+            loop {
+                for top in tops.by_ref().take(PAGES_AHEAD - reading.len() - ready.len()) {
+                    reading.push_back(read(top));
+                }
+                let page = if ready.is_empty() { reading.next().await } else { ready.pop_front() };
+                let Some(page) = page.transpose()? else { break };
+                if page.iter().any(Entry::lacks_texts) {
+                    // A read that is left waiting could hold the connection that the texts need.
+                    while let Some(next) = reading.next().await {
+                        ready.push_back(next);
+                    }
+                }
                 let depth_before = depth;
-                for entry in page? {
+                for mut entry in page {
                     if Some(entry.seq) == wanted && !lineage.is_whole {
                         verify(&id.namespace, &entry)?;
+                        if entry.lacks_texts() {
+                            let needed = lineage.needed_texts(&entry);
+                            entry = Box::pin(self.with_texts(&id.namespace, &entry, needed)).await?;
+                        }
                         lineage.add_older(&entry)?;
                         (wanted, depth) = (parent_of(&entry), depth.saturating_sub(1));
                     }
@@ -262,9 +303,24 @@ impl<'a> Reader<'a> {
         Ok(lineage)
     }
 
+    /// The entry with these of its long texts, and the others left empty.
+    async fn with_texts(self, namespace: &Namespace, entry: &Entry, needed: Vec<Reference>) -> Result<Entry> {
+        let names: HashSet<_> = needed.iter().map(|(_, name)| name.clone()).collect();
+        let found = read_versions(self.store, self.thread, names).await?;
+        if let Some(known) = self.texts {
+            known.get_or_init(KnownTexts::default).learn(found.values());
+        }
+        let needed: HashSet<_> = needed.into_iter().collect();
+        let joined = texts::join(entry, |reference| match needed.contains(reference) {
+            true => Some(found.get(&reference.1)?.text.as_str()),
+            false => Some(""),
+        });
+        joined.ok_or_else(|| damaged(&CheckpointId::new(namespace, entry.seq), "its checksum does not match"))
+    }
+
     async fn scan(self, scan: Scan) -> Result<Vec<Entry>> {
         let namespace = scan.namespace.clone();
-        let entries = self.store.entries(self.thread, scan).await?;
+        let entries = whole_entries(self.store, self.thread, scan.without_texts(), self.texts).await?;
         entries.iter().try_for_each(|entry| verify(&namespace, entry))?;
         Ok(entries)
     }

@@ -1,6 +1,6 @@
 //! A thread's one writer.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -10,6 +10,8 @@ use tokio::time::Instant;
 use super::Reader;
 use super::gate::claim_after_housekeeping;
 use super::pending::{Flush, PendingRecords, Sending};
+use super::text_versions::KnownTexts;
+use super::texts::may_split;
 use crate::clock::now_ms;
 use crate::storage::{Batch, Shape, Wake};
 use crate::{
@@ -38,6 +40,9 @@ pub(crate) struct Recorder {
     pub thread: ThreadId,
     /// Whether the thread was there before the claim.
     pub existed: bool,
+    /// The key that the thread's record had, of a state that was [kept](super::Kept); or 0.
+    pub kept_key: u64,
+    pub texts: OnceLock<KnownTexts>,
     claimed: Instant,
     pending: Mutex<PendingRecords>,
 }
@@ -73,13 +78,16 @@ impl Recorder {
                 other => break other?,
             }
         };
-        let record = store.thread(thread).await?;
+        let mut record = store.thread(thread).await?;
         let existed = record.is_some();
+        let kept_key = record.as_mut().map_or(0, |record| std::mem::take(&mut record.kept_key));
         let pending = PendingRecords::new(claim.into(), thread, record);
         let recorder = Self {
             store: store.clone(),
             thread: thread.clone(),
             existed,
+            kept_key,
+            texts: OnceLock::new(),
             claimed: Instant::now(),
             pending: Mutex::new(pending),
         };
@@ -97,7 +105,7 @@ impl Recorder {
     }
 
     pub(crate) fn reader(&self) -> Reader<'_> {
-        Reader::new(&*self.store, &self.thread)
+        Reader::new(&*self.store, &self.thread).noting_texts_in(&self.texts)
     }
 
     pub(crate) fn with_thread_record<T>(&self, access: impl FnOnce(&mut ThreadRecord) -> T) -> T {
@@ -138,6 +146,10 @@ impl Recorder {
 
     pub(crate) fn run_number(&self) -> Option<u64> {
         self.pending.lock().run.as_ref().map(|run| run.number)
+    }
+
+    pub(crate) fn run_record(&self) -> Option<RunRecord> {
+        self.pending.lock().run.clone()
     }
 
     pub(crate) async fn earlier_runs(&self) -> Result<EarlierRuns> {
@@ -242,7 +254,7 @@ impl Recorder {
                 match &pending.flush {
                     Some(flush) => flush.clone(),
                     None => {
-                        pending.complete(&mut batch, self.claimed)?;
+                        self.complete(pending, &mut batch)?;
                         let metadata = batch.thread.as_ref().map(|record| record.metadata.clone());
                         break (pending.send(&mut batch)?, metadata);
                     }
@@ -260,6 +272,14 @@ impl Recorder {
             let pending = &mut *self.pending.lock();
             pending.stored_metadata.extend(metadata);
             pending.has_landed = true;
+        }
+        Ok(())
+    }
+
+    fn complete(&self, pending: &mut PendingRecords, batch: &mut Batch) -> Result<()> {
+        pending.complete(batch, self.claimed)?;
+        if batch.entries.iter().any(|(_, entry)| may_split(entry)) {
+            batch.known_texts = Some(self.texts.get_or_init(KnownTexts::default).to_any());
         }
         Ok(())
     }
@@ -288,7 +308,7 @@ impl Recorder {
             if pending.flush.is_some() || !pending.has_deferred {
                 return Ok(());
             }
-            pending.complete(&mut batch, self.claimed)?;
+            self.complete(pending, &mut batch)?;
             pending.flush_of(batch)?
         };
         // A commit goes on by itself once it has been polled.

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::format::{Note, NoteEvent};
 use super::journal::{JournalEntry, TaskRecord};
-use super::texts::text_in;
+use super::texts::is_text;
 use crate::storage::{Entry, EntryKind};
 use crate::{Error, ErrorKind, Result, Text};
 
@@ -16,7 +16,7 @@ struct Checkpoint {
 }
 
 pub(crate) fn shapes_of(entry: &Entry) -> serde_json::Result<Vec<Text>> {
-    if text_in(entry).is_some() {
+    if is_text(entry) {
         return Ok(Vec::new());
     }
     let (shape, journal) = journal_of(entry)?;

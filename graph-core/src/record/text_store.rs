@@ -2,19 +2,17 @@
 //!
 //! The engine reaches every checkpointer through a [`TextStore`], so the rest of it sees only whole entries.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
 
 use futures::future::BoxFuture;
-use futures::{StreamExt, stream};
-use parking_lot::Mutex;
 
+use super::text_versions::{KnownTexts, NewTexts, Stored, read_stored, read_versions};
 use super::texts;
 use crate::storage::{Batch, Claim, Damage, Entry, Listed, Metadata, Scan, Shape, WaitStore, async_trait};
-use crate::{Checkpointer, ErrorKind, Namespace, Result, RunRecord, Store, ThreadId, ThreadRecord};
+use crate::{Checkpointer, Namespace, Result, RunRecord, Store, ThreadId, ThreadRecord};
 
 const PAGE: usize = 200;
-const READS_AT_ONCE: usize = 4;
 
 /// A checkpointer that takes the long texts out of the entries that it saves, and puts them back as it reads.
 #[derive(Clone)]
@@ -25,33 +23,35 @@ impl TextStore {
         Arc::new(Self(Arc::new(checkpointer)))
     }
 
-    /// Makes the entries whole, and says whether it could. One that it could not fails its checksum.
-    async fn join(&self, thread: &ThreadId, entries: &mut [Entry]) -> Result<bool> {
-        let needed: HashSet<_> = entries.iter().flat_map(texts::needed_by).collect();
-        let read = |name: Namespace| async move { (self.0.entries(thread, Scan::new(&name)).await, name) };
-        let mut reads = stream::iter(needed).map(read).buffer_unordered(READS_AT_ONCE);
-        let mut found = HashMap::new();
-        while let Some((text, name)) = reads.next().await {
-            match text {
-                Ok(mut text) => found.extend(text.pop().filter(Entry::is_intact).map(|text| (name, text))),
-                Err(error) if error.kind() == ErrorKind::Damaged => {}
-                Err(error) => return Err(error),
+    /// Has `batch` remove the texts that no entry needs once it is saved. A text that stays and is an edit of one of
+    /// those is stored anew, so that nothing of them is left. If it cannot be read, all stay.
+    async fn free_texts(&self, thread: &ThreadId, batch: &mut Batch, new: &mut NewTexts) -> Result<()> {
+        let (all, graphs): (Vec<_>, Vec<_>) =
+            self.0.namespaces(thread).await?.into_iter().partition(texts::is_text_namespace);
+        let unused = self.unused_after(thread, batch, all.iter().cloned().collect(), graphs).await?;
+        for name in all {
+            if unused.is_empty() || unused.contains(&name) || new.names.contains(&name) {
+                continue;
+            }
+            let Some(stored) = read_stored(&*self.0, thread, &name).await? else { return Ok(()) };
+            if matches!(stored, Stored::Edit(edit) if unused.contains(&edit.of)) {
+                let read = read_versions(&*self.0, thread, HashSet::from([name.clone()])).await?;
+                let Some(version) = read.get(&name) else { return Ok(()) };
+                new.add(&name, &version.text)?;
             }
         }
-        let mut are_whole = true;
-        for entry in entries.iter_mut().filter(|entry| entry.lacks_texts()) {
-            match texts::join(entry, &found) {
-                Some(whole) => *entry = whole,
-                None => (entry.checksum, are_whole) = (entry.checksum ^ u32::from(entry.is_intact()), false),
-            }
-        }
-        Ok(are_whole)
+        batch.removed.extend(unused.into_iter().map(|name| (name, 0..=0)));
+        Ok(())
     }
 
     /// The texts that no entry needs once `batch` is saved. A damaged entry might need any.
-    async fn unused_after(&self, thread: &ThreadId, batch: &Batch) -> Result<HashSet<Namespace>> {
-        let (mut unused, graphs): (HashSet<_>, HashSet<_>) =
-            self.0.namespaces(thread).await?.into_iter().partition(texts::is_text_namespace);
+    async fn unused_after(
+        &self,
+        thread: &ThreadId,
+        batch: &Batch,
+        mut unused: HashSet<Namespace>,
+        graphs: Vec<Namespace>,
+    ) -> Result<HashSet<Namespace>> {
         for needed in batch.entries.iter().flat_map(|(_, entry)| texts::needed_by(entry)) {
             unused.remove(&needed);
         }
@@ -86,35 +86,76 @@ struct TextClaim {
     claim: Box<dyn Claim>,
     store: TextStore,
     thread: ThreadId,
-    /// The texts that this claim is known to have saved.
-    saved: Mutex<HashSet<Namespace>>,
+    known: OnceLock<KnownTexts>,
 }
 
 impl TextClaim {
     async fn commit_with_texts(&self, mut batch: Batch) -> Result<()> {
         // Asking what the thread has would let a later commit overtake this one. So a text replaces itself.
-        let mut new = HashMap::new();
+        let given = batch.known_texts.take();
+        let known = self.known.get_or_init(|| given.and_then(KnownTexts::from_any).unwrap_or_default());
+        // A text that is known may be one that this batch frees, so nothing may rest on it.
+        let mut new =
+            if batch.frees_texts { KnownTexts::default().begin_batch() } else { known.begin_batch() };
         for (_, entry) in &mut batch.entries {
-            let stored = texts::split(entry, |name, text| {
-                if !self.saved.lock().contains(name) {
-                    new.entry(name.clone()).or_insert_with(|| texts::text_entry(text));
-                }
-            });
+            let mut failure = None;
+            let stored =
+                texts::split(entry, |name, text| failure = failure.take().or(new.add(name, text).err()));
+            failure.map_or(Ok(()), Err)?;
             if let Some(stored) = stored {
                 *entry = stored;
             }
         }
         if batch.frees_texts {
-            let unused = self.store.unused_after(&self.thread, &batch).await?;
-            batch.removed.extend(unused.into_iter().map(|name| (name, 0..=0)));
+            self.store.free_texts(&self.thread, &mut batch, &mut new).await?;
         }
-        let names: Vec<_> = new.keys().cloned().collect();
-        batch.removed.extend(names.iter().map(|name| (name.clone(), 0..=0)));
-        batch.entries.extend(new);
+        batch.removed.extend(new.entries.iter().map(|(name, _)| (name.clone(), 0..=0)));
+        batch.entries.append(&mut new.entries);
         self.claim.commit(batch).await?;
-        self.saved.lock().extend(names);
+        new.landed();
         Ok(())
     }
+}
+
+/// Reads entries, and puts their texts back. One whose texts cannot be read fails its checksum.
+///
+/// `known` learns of those texts, so give it only while holding the thread's claim.
+pub(super) async fn whole_entries(
+    store: &dyn Checkpointer,
+    thread: &ThreadId,
+    scan: Scan,
+    known: Option<&OnceLock<KnownTexts>>,
+) -> Result<Vec<Entry>> {
+    let mut entries = store.entries(thread, scan.clone()).await?;
+    if entries.iter().any(Entry::lacks_texts) && !Box::pin(join(store, thread, &mut entries, known)).await? {
+        // Housekeeping may have removed an entry, with its text, between the two reads.
+        entries = store.entries(thread, scan).await?;
+        Box::pin(join(store, thread, &mut entries, known)).await?;
+    }
+    Ok(entries)
+}
+
+/// Makes the entries whole, and says whether it could.
+async fn join(
+    store: &dyn Checkpointer,
+    thread: &ThreadId,
+    entries: &mut [Entry],
+    known: Option<&OnceLock<KnownTexts>>,
+) -> Result<bool> {
+    let needed: HashSet<_> = entries.iter().flat_map(texts::needed_by).collect();
+    let found = read_versions(store, thread, needed).await?;
+    if let Some(known) = known {
+        known.get_or_init(KnownTexts::default).learn(found.values());
+    }
+    let mut are_whole = true;
+    for entry in entries.iter_mut().filter(|entry| entry.lacks_texts()) {
+        let whole = texts::join(entry, |(_, name)| Some(found.get(name)?.text.as_str()));
+        match whole {
+            Some(whole) => *entry = whole,
+            None => (entry.checksum, are_whole) = (entry.checksum ^ u32::from(entry.is_intact()), false),
+        }
+    }
+    Ok(are_whole)
 }
 
 impl Claim for TextClaim {
@@ -134,12 +175,7 @@ impl Claim for TextClaim {
 impl Checkpointer for TextStore {
     async fn claim(&self, thread: &ThreadId, take_over: bool) -> Result<Box<dyn Claim>> {
         let claim = self.0.claim(thread, take_over).await?;
-        Ok(Box::new(TextClaim {
-            claim,
-            store: self.clone(),
-            thread: thread.clone(),
-            saved: Mutex::default(),
-        }))
+        Ok(Box::new(TextClaim { claim, store: self.clone(), thread: thread.clone(), known: OnceLock::new() }))
     }
 
     async fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {
@@ -148,14 +184,11 @@ impl Checkpointer for TextStore {
         Ok(namespaces)
     }
 
-    async fn entries(&self, thread: &ThreadId, scan: Scan) -> Result<Vec<Entry>> {
-        let mut entries = self.0.entries(thread, scan.clone()).await?;
-        if entries.iter().any(Entry::lacks_texts) && !Box::pin(self.join(thread, &mut entries)).await? {
-            // Housekeeping may have removed an entry, with its text, between the two reads.
-            entries = self.0.entries(thread, scan).await?;
-            Box::pin(self.join(thread, &mut entries)).await?;
+    async fn entries(&self, thread: &ThreadId, mut scan: Scan) -> Result<Vec<Entry>> {
+        if std::mem::take(&mut scan.without_texts) {
+            return self.0.entries(thread, scan).await;
         }
-        Ok(entries)
+        whole_entries(&*self.0, thread, scan, None).await
     }
 
     async fn is_claimed(&self, thread: &ThreadId) -> Result<bool> {

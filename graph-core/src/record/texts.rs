@@ -2,7 +2,6 @@
 //!
 //! Each long text is the only entry of a namespace that is named by its digest, so saving one needs no look-up.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use serde_json::json;
@@ -12,7 +11,7 @@ use crate::Namespace;
 use crate::storage::{Entry, EntryKind};
 
 /// In bytes of JSON. A shorter text is not worth a read of its own.
-const LONG: usize = 32 << 10;
+pub(super) const LONG: usize = 32 << 10;
 
 /// Starts the namespace of a text. That of a graph starts with a digit.
 const MARK: char = '#';
@@ -20,8 +19,11 @@ const MARK: char = '#';
 /// What surrounds a text in the body of its own entry.
 const AROUND: (&str, &str) = (r#"{"text":""#, r#""}"#);
 
+/// The same for a text that is stored as an edit of another.
+pub(super) const EDIT: (&str, &str) = (r#"{"edit":"#, "}");
+
 /// Where a text belongs in a body that is without its texts, and the text's namespace.
-type Reference = (usize, Namespace);
+pub(super) type Reference = (usize, Namespace);
 
 pub(super) fn is_text_namespace(namespace: &Namespace) -> bool {
     namespace.as_str().starts_with(MARK)
@@ -32,8 +34,21 @@ pub(super) fn text_entry(text: &str) -> Entry {
 }
 
 /// The text, if this is a [`text_entry`].
-pub(super) fn text_in(entry: &Entry) -> Option<&str> {
-    entry.body.strip_prefix(AROUND.0)?.strip_suffix(AROUND.1).filter(|_| entry.kind == EntryKind::Note)
+pub(super) fn into_text(Entry { mut body, .. }: Entry) -> Option<String> {
+    let length = body.strip_prefix(AROUND.0)?.strip_suffix(AROUND.1)?.len();
+    body.truncate(AROUND.0.len() + length);
+    body.replace_range(..AROUND.0.len(), "");
+    Some(body)
+}
+
+/// Whether this is a text's own entry.
+pub(super) fn is_text(entry: &Entry) -> bool {
+    entry.kind == EntryKind::Note && (entry.body.starts_with(AROUND.0) || entry.body.starts_with(EDIT.0))
+}
+
+/// How many bytes of `json` are long texts.
+pub(super) fn long_bytes(json: &str) -> usize {
+    long_texts(json).iter().map(Range::len).sum()
 }
 
 /// A quick test for whether [`split`] can have anything to do.
@@ -69,19 +84,20 @@ pub(super) fn needed_by(entry: &Entry) -> impl Iterator<Item = Namespace> {
     references(entry).into_iter().flat_map(|(references, _)| references).map(|(_, namespace)| namespace)
 }
 
-/// Undoes [`split`]. `None` if the entry is damaged, or a text is not among `texts`.
-pub(super) fn join(entry: &Entry, texts: &HashMap<Namespace, Entry>) -> Option<Entry> {
+/// Undoes [`split`]. `None` if the entry is damaged, or `text` lacks one.
+pub(super) fn join<'a>(entry: &'a Entry, text: impl Fn(&Reference) -> Option<&'a str>) -> Option<Entry> {
     let (references, rest) = references(entry).filter(|_| entry.is_intact())?;
     let (mut parts, mut done) = (vec!["{"], 0);
-    for (offset, namespace) in references {
-        parts.extend([rest.get(done..offset)?, text_in(texts.get(&namespace)?)?]);
-        done = offset;
+    for reference in references {
+        parts.extend([rest.get(done..reference.0)?, text(&reference)?]);
+        done = reference.0;
     }
     parts.push(rest.get(done..)?);
     Some(Entry::new(entry.seq, entry.kind, parts.concat()))
 }
 
-fn references(entry: &Entry) -> Option<(Vec<Reference>, &str)> {
+/// A stored entry's references, and the rest of its body, which their offsets count through.
+pub(super) fn references(entry: &Entry) -> Option<(Vec<Reference>, &str)> {
     let listed = entry.body.strip_prefix(Entry::TEXTS)?;
     let mut values = serde_json::Deserializer::from_str(listed).into_iter();
     let references = values.next()?.ok()?;
@@ -118,6 +134,8 @@ fn long_texts(json: &str) -> Vec<Range<usize>> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashMap;
+
     use super::*;
 
     #[test]
@@ -139,7 +157,9 @@ mod tests {
             for part in texts.values().chain([&stored]) {
                 serde_json::from_str::<serde_json::Value>(&part.body).unwrap();
             }
-            assert!(join(&stored, &texts) == Some(entry));
+            let texts: HashMap<_, _> =
+                texts.into_iter().map(|(name, text)| (name, into_text(text))).collect();
+            assert!(join(&stored, |(_, name)| texts.get(name)?.as_deref()) == Some(entry));
         }
     }
 }

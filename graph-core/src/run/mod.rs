@@ -9,6 +9,7 @@ mod breakpoints;
 mod child;
 mod drain;
 mod driver;
+mod keeping;
 mod outcome;
 mod parallel;
 mod recall;

@@ -11,7 +11,7 @@ use super::schedule::{Planned, Schedule};
 use super::writer::CheckpointWriter;
 use crate::command::RawCommand;
 use crate::ids::{Nesting, escape};
-use crate::record::{Loaded, OpenStep, Reader};
+use crate::record::{Kept, Loaded, OpenStep, Reader, StateSize};
 use crate::state::{LiveState, NO_TASK, StateRef, Write, Writes, make_mut};
 use crate::storage::Batch;
 use crate::task::{GraphInstance, Plan, START_NODE, Session, Settings, Task, TaskPosition};
@@ -34,32 +34,30 @@ impl Checked {
 }
 
 /// With `keep_tasks` off, the caller replaces the scheduled tasks, so they need not fit the graph any more.
-pub(crate) fn restore(instance: Arc<GraphInstance>, loaded: Loaded, keep_tasks: bool) -> Result<Driver> {
-    let (plan, mut rebuilt) = (instance.plan.clone(), loaded.rebuilt);
+pub(crate) fn restore(instance: Arc<GraphInstance>, mut loaded: Loaded, keep_tasks: bool) -> Result<Driver> {
+    if let Some(kept) = loaded.kept.take() {
+        let Kept { state, size, weight, state_size, shape_is_stored, .. } = *kept;
+        let writer =
+            CheckpointWriter { weight, state_size, size: Some(size), shape_is_stored, ..Default::default() };
+        return driver_at(instance, loaded, keep_tasks, state, writer);
+    }
+    let (plan, mut rebuilt) = (instance.plan.clone(), std::mem::take(&mut loaded.rebuilt));
     let (migrations, version) = (&plan.schema.migrations, loaded.header.version);
     migrations.upgrade_values(&mut rebuilt.values, version)?;
     let stored = rebuilt.values.len();
     rebuilt.values.retain(|name, _| !plan.schema.has_dropped(name));
     let mut channels = plan.schema.channels.iter();
+    let state_size = rebuilt.values.values().map(|value| value.size()).sum();
     let writer = CheckpointWriter {
-        head: Some(loaded.id.seq),
-        depth: loaded.header.depth,
         weight: rebuilt.weight,
-        state_size: rebuilt.values.values().map(|value| value.size()).sum(),
+        state_size,
+        size: Some(StateSize { measured: state_size, written: 0 }),
         needs_snapshot: version != migrations.version()
             || stored != rebuilt.values.len()
             || channels.any(|spec| spec.options.saved != rebuilt.values.contains_key(&*spec.name)),
         shape_is_stored: rebuilt.shape.as_ref() == Some(&plan.shape.digest),
-        reached_by: (loaded.header.run)
-            .filter(|_| loaded.header.source == CheckpointSource::Loop && loaded.progress.tasks.is_empty()),
         ..CheckpointWriter::default()
     };
-    instance.resumed_incomplete.store(writer.needs_snapshot, Ordering::Relaxed);
-    // A step that was restarted is new work, as after an edit.
-    let is_restarted = loaded.header.keys != 0 && loaded.progress.round != loaded.id.seq;
-    instance
-        .keys
-        .store(if is_restarted { loaded.progress.round } else { loaded.header.keys }, Ordering::Relaxed);
     let mut state = plan.initial.duplicate();
     for (name, value) in rebuilt.values {
         let (index, spec) = plan.schema.require_stored(&name)?;
@@ -74,15 +72,37 @@ pub(crate) fn restore(instance: Arc<GraphInstance>, loaded: Loaded, keep_tasks: 
         let shared = plan.schema.channels.iter().map(|spec| spec.options.output).collect();
         Ok::<_, Error>(Outbox { shared, writes: Writes::from_stored(&rebuilt.outbox, &plan.schema)? })
     });
-    *instance.open_step.lock() = OpenStep::resuming(&loaded.progress);
+    let driver = driver_at(instance, loaded, keep_tasks, state, writer)?;
+    Ok(Driver { outbox: outbox.transpose()?, ..driver })
+}
+
+/// The driver at a checkpoint whose values are `state`.
+fn driver_at(
+    instance: Arc<GraphInstance>,
+    Loaded { id, header, progress, .. }: Loaded,
+    keep_tasks: bool,
+    state: StateRef,
+    writer: CheckpointWriter,
+) -> Result<Driver> {
+    let reached_by =
+        header.run.filter(|_| header.source == CheckpointSource::Loop && progress.tasks.is_empty());
+    instance.resumed_incomplete.store(writer.needs_snapshot, Ordering::Relaxed);
+    // A step that was restarted is new work, as after an edit.
+    let is_restarted = header.keys != 0 && progress.round != id.seq;
+    instance.keys.store(if is_restarted { progress.round } else { header.keys }, Ordering::Relaxed);
+    *instance.open_step.lock() = OpenStep::resuming(&progress);
     Ok(Driver {
-        live: LiveState::restored(state, &plan.schema),
-        schedule: Schedule::restore(&plan, &loaded.header, keep_tasks)?,
-        step: loaded.header.step,
-        round: loaded.progress.round,
-        writer: Some(Box::new(writer)),
-        outbox: outbox.transpose()?,
-        progress: Some(loaded.progress),
+        live: LiveState::restored(state, &instance.plan.schema),
+        schedule: Schedule::restore(&instance.plan, &header, keep_tasks)?,
+        step: header.step,
+        round: progress.round,
+        writer: Some(Box::new(CheckpointWriter {
+            head: Some(id.seq),
+            depth: header.depth,
+            reached_by,
+            ..writer
+        })),
+        progress: Some(progress),
         ..Driver::new(instance)
     })
 }

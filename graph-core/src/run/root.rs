@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::driver::End;
+use super::keeping::{keep, state_to_keep};
 use super::restore::apply_unfinished;
 use super::start::{Options, Start, open};
 use super::waking::note_wake;
@@ -87,6 +88,7 @@ impl Request {
         let session = Session::new(self.settings, claim.as_ref().map(|claim| claim.0.clone()));
         let _tell_tasks = session.ended.clone().drop_guard();
 
+        let mut kept = None;
         let running = async {
             let mut driver = Box::pin(open(session.clone(), self.plan, start, options)).await?;
             driver.breakpoints = breakpoints;
@@ -98,7 +100,9 @@ impl Request {
                 Box::pin(recorder.catch_up()).await?;
             }
             note_wake(&driver, &end);
-            into_outcome(driver, &end?)
+            let end = end?;
+            kept = state_to_keep(&driver).map(|state| (state, driver.instance.plan.clone()));
+            into_outcome(driver, &end)
         };
         let result = unless_cancelled(cancel.as_ref(), contained(Box::pin(running))).await;
         session.ended.cancel();
@@ -115,7 +119,13 @@ impl Request {
             Err(ErrorKind::InvalidAnswer) => Status::Paused,
             Err(_) => Status::Failed,
         };
+        if let Some((state, _)) = &kept {
+            recorder.with_thread_record(|record| record.kept_key = state.key);
+        }
         let recorded = Box::pin(recorder.finish(Batch::default(), status, result.as_ref().err())).await;
+        if let Some((state, plan)) = kept.filter(|_| recorded.is_ok()) {
+            keep(state, &plan, &session, recorder);
+        }
         result.and_then(|outcome| recorded.map(|()| outcome))
     }
 

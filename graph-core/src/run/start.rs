@@ -5,6 +5,7 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::answers::add_defaults;
+use super::keeping::kept_head;
 use super::restore::{apply_saved_results, check_unfinished, restore};
 use super::stamping::tell_opened;
 use super::waking::ensure_due;
@@ -56,8 +57,11 @@ pub(super) async fn open(
     let reader = recorder.reader().for_schema(&plan.schema);
     match start {
         Start::Input { writes, at } => {
-            let found =
-                if recorder.existed || at.is_some() { base(reader, at.as_ref()).await? } else { None };
+            let kept = kept_head(&plan, &session, at.as_ref(), true).await;
+            let mut found = kept.map(|(loaded, end)| Base { loaded, is_newest: true, end });
+            if found.is_none() && (recorder.existed || at.is_some()) {
+                found = base(reader, at.as_ref()).await?;
+            }
             let end = found.as_ref().map_or(0, |base| base.end);
             let mut driver = match found {
                 Some(base) => restore(instance(end), base.loaded, false)?,
@@ -80,7 +84,10 @@ pub(super) async fn open(
                 Start::Resume(answers) => answers,
                 _ => Box::pin(ensure_due(recorder)).await.map(|()| Answers::ById(Vec::new()))?,
             };
-            let (mut loaded, end) = reader.require_head(&root).await?;
+            let (mut loaded, end) = match kept_head(&plan, &session, None, false).await {
+                Some(kept) => kept,
+                None => reader.require_head(&root).await?,
+            };
             let mut answers = address(answers, &loaded.progress, (!options.is_admitted).then_some(&*plan))?;
             add_defaults(&mut answers, &loaded.progress);
             loaded.progress.answer(answers.clone());

@@ -6,7 +6,7 @@ use super::Driver;
 use super::schedule::Schedule;
 use super::stamping::stamp;
 use crate::clock::now_ms;
-use crate::record::{Checkpoint, Delta, Header, Recalled, TaskRecord};
+use crate::record::{Checkpoint, Delta, Header, Recalled, StateSize, TaskRecord, weight_of};
 use crate::state::{ChangeLog, Writes};
 use crate::storage::Batch;
 use crate::{CheckpointId, CheckpointInfo, CheckpointSource, ParentCall, Result, Text};
@@ -16,7 +16,7 @@ use crate::{CheckpointId, CheckpointInfo, CheckpointSource, ParentCall, Result, 
 const OUTWEIGH: usize = 3;
 
 /// Below this many bytes since the last snapshot, loading is quick whatever the state's size.
-const LIGHT: usize = 16 * 1024;
+pub(super) const LIGHT: usize = 16 * 1024;
 
 #[derive(Default)]
 pub(super) struct CheckpointWriter {
@@ -27,6 +27,8 @@ pub(super) struct CheckpointWriter {
     pub weight: usize,
     /// The bytes of the state when it was last measured.
     pub state_size: usize,
+    /// Only of a graph that was restored, which alone may be kept after the run.
+    pub size: Option<StateSize>,
     /// The stored values lack a channel, so changes alone would not rebuild the state.
     pub needs_snapshot: bool,
     pub shape_is_stored: bool,
@@ -117,7 +119,8 @@ pub(crate) fn add_checkpoint(
     }
     let entry = Checkpoint { header: &header, delta: &delta, journal: &journal }.to_entry(seq, parent)?;
 
-    writer.weight = if is_snapshot { 0 } else { writer.weight + entry.body.len() };
+    writer.weight = if is_snapshot { 0 } else { writer.weight + weight_of(&entry, &delta) };
+    writer.size.iter_mut().for_each(|size| size.written += entry.body.len());
     (writer.head, writer.depth, writer.needs_snapshot, writer.shape_is_stored) =
         (Some(seq), header.depth, false, true);
     driver.round = seq;

@@ -32,6 +32,7 @@ pub(crate) struct Options {
     pub input: bool,
     pub output: bool,
     pub saved: bool,
+    pub cache: bool,
     pub stamped: bool,
     pub kind: Option<&'static str>,
 }
@@ -48,7 +49,8 @@ impl<R> Channel<R> {
     }
 
     const fn with_name(name: Cow<'static, str>) -> Self {
-        let options = Options { input: true, output: true, saved: true, stamped: false, kind: None };
+        let options =
+            Options { input: true, output: true, saved: true, cache: false, stamped: false, kind: None };
         Self { name, options, wire: None, schema: None, reducer: PhantomData }
     }
 
@@ -79,6 +81,15 @@ impl<R> Channel<R> {
     pub const fn unsaved(mut self) -> Self {
         self.options.saved = false;
         self
+    }
+
+    /// Makes it a private, unsaved channel for what can be worked out again from the others, such as a running total.
+    /// A run starts with its default, or with what an earlier run of the thread left in it, so a node must check that
+    /// the value still fits.
+    #[must_use]
+    pub const fn cache(mut self) -> Self {
+        self.options.cache = true;
+        self.private().unsaved()
     }
 
     /// Makes it a private channel whose value comes from outside the graph, through [`Stamps`](crate::Stamps), and

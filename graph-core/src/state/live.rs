@@ -110,6 +110,10 @@ pub(crate) struct ChangeLog {
 }
 
 impl ChangeLog {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.ops.is_empty() && self.replaced.is_empty()
+    }
+
     #[inline(never)]
     fn add(&mut self, channel: u32, task: u32, done: OpLog) {
         let task = (task != NO_TASK).then_some(task);

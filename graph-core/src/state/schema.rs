@@ -72,6 +72,14 @@ impl Schema {
         })
     }
 
+    /// Gives the channels that do not outlive a run the values that they have in `fresh`.
+    pub(crate) fn reset_unsaved(&self, state: &mut StateRef, fresh: &dyn AnyState) -> Result<()> {
+        let channels = self.channels.iter().enumerate();
+        channels
+            .filter(|(_, spec)| !spec.options.saved && !spec.options.cache)
+            .try_for_each(|(index, spec)| spec.reset(state, index, fresh))
+    }
+
     /// No more than the saved channels' JSON takes.
     pub(crate) fn least_size(&self, state: &dyn AnyState) -> Result<usize> {
         let saved = self.channels.iter().enumerate().filter(|(_, spec)| spec.options.saved);

@@ -80,12 +80,20 @@ pub struct Scan {
     pub checkpoints_only: bool,
     /// How many to return at most.
     pub limit: usize,
+    /// Has the engine leave the entries as they are stored, without their long texts.
+    pub(crate) without_texts: bool,
 }
 
 impl Scan {
     /// Every entry of the namespace.
     pub fn new(namespace: &Namespace) -> Self {
-        Self { namespace: namespace.clone(), range: 0..=u64::MAX, checkpoints_only: false, limit: usize::MAX }
+        Self {
+            namespace: namespace.clone(),
+            range: 0..=u64::MAX,
+            checkpoints_only: false,
+            limit: usize::MAX,
+            without_texts: false,
+        }
     }
 
     /// Only entries with these numbers.
@@ -104,6 +112,10 @@ impl Scan {
     #[must_use]
     pub fn limit(self, limit: usize) -> Self {
         Self { limit, ..self }
+    }
+
+    pub(crate) fn without_texts(self) -> Self {
+        Self { without_texts: true, ..self }
     }
 }
 

@@ -153,6 +153,8 @@ pub struct Batch {
     pub release: bool,
     /// Has the engine add the removal of the long texts that no entry needs any more. Only for a claim's last batch.
     pub(crate) frees_texts: bool,
+    /// What the engine's writer knows of the thread's long texts.
+    pub(crate) known_texts: Option<Arc<dyn std::any::Any + Send + Sync>>,
 }
 
 #[async_trait]

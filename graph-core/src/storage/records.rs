@@ -88,6 +88,9 @@ pub struct ThreadRecord {
     /// Rises with each prune and rollback, so that a long read can tell that it overlapped with one.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub revision: u64,
+    /// Names the state that its last run left in memory. Any other writer clears it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) kept_key: u64,
     /// What wakes it, if it waits for a time or a signal or has a question with a deadline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wake: Option<Box<Wake>>,
@@ -128,6 +131,7 @@ impl ThreadRecord {
             first_id: None,
             pruned: false,
             revision: 0,
+            kept_key: 0,
             wake: None,
         }
     }

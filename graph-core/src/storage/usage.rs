@@ -74,6 +74,15 @@ pub struct EarlierRuns {
 }
 
 impl EarlierRuns {
+    /// What a resume finds after `run`, which found these.
+    pub(crate) fn and(&self, run: &RunRecord) -> Self {
+        let add = |spent: &Spent| Spent {
+            usage: [&spent.usage, &run.usage].into_iter().sum(),
+            working_time: spent.working_time.saturating_add(Duration::from_millis(run.working_ms)),
+        };
+        Self { on_thread: add(&self.on_thread), since_input: add(&self.since_input) }
+    }
+
     pub(crate) fn before(current: &RunRecord, runs: &[RunRecord]) -> Self {
         let runs = &runs[..runs.partition_point(|run| run.number < current.number)];
         let has_input = |run: &RunRecord| matches!(run.start, RunStart::Input(_));

@@ -15,6 +15,7 @@ use crate::erased::Erased;
 use crate::error::listed;
 use crate::ids::{escape, unescape};
 use crate::outline::Outline;
+use crate::record::KeptStates;
 use crate::state::{Schema, StateRef, Writes};
 use crate::storage::Shape;
 use crate::{Error, ErrorKind, Goto, Interrupt, Namespace, Result, START, Text};
@@ -44,6 +45,7 @@ pub(crate) struct Plan {
     pub input_payload: fn(Writes) -> Erased,
     pub outline: Outline,
     pub shape: Shape,
+    pub kept: KeptStates,
 }
 
 pub(crate) struct PlanNode {

@@ -182,6 +182,7 @@ impl Options {
             }
             None => crate::record::Recorder::claim(&archive.0, thread, self.on_busy).await?,
         };
+        let source = if self.new_thread.is_some() { source } else { claim.0.reader() };
         let Site { base, seq, mut batch, copied } = self.site(source, namespace).await?;
 
         let namespace = base.as_ref().map_or(namespace, |base| &base.id.namespace).clone();

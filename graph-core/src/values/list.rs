@@ -1,6 +1,6 @@
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_64;
@@ -30,14 +30,30 @@ struct Index {
     /// How many ids have each hash, to tell a new id from a known one without reading the list. A short list
     /// has none.
     ids: Option<imbl::HashMap<u64, u32>>,
-    /// The length of the longest list that shares this counter. Each of them is a start of that one.
-    line: Arc<AtomicUsize>,
+    line: Arc<Line>,
+}
+
+/// How many of the lines that it has branched from a line remembers.
+const BRANCHES: usize = 8;
+
+/// What lists share if each of them is a start of the longest.
+#[derive(Debug)]
+struct Line {
+    longest: AtomicUsize,
+    /// Newest first, each with the number of items that it has in common with this line.
+    branched_from: Vec<(Weak<Line>, usize)>,
+}
+
+impl Line {
+    fn new(len: usize, branched_from: Vec<(Weak<Self>, usize)>) -> Arc<Self> {
+        Arc::new(Self { longest: len.into(), branched_from })
+    }
 }
 
 /// A list as it once was, without its items. See [`List::added_since`].
 #[derive(Clone, Debug, Default)]
 pub struct ListMark {
-    line: Option<Arc<AtomicUsize>>,
+    line: Option<Arc<Line>>,
     len: usize,
 }
 
@@ -97,7 +113,10 @@ impl<T: Clone> List<T> {
     ///
     /// `None` if the list has changed in another way, or cannot tell: only the `by_id` reducer keeps track.
     pub fn added_since(&self, mark: &ListMark) -> Option<impl Iterator<Item = &T>> {
-        let same_line = Arc::ptr_eq(&self.index.as_ref()?.line, mark.line.as_ref()?);
+        let (own, marked) = (&self.index.as_ref()?.line, mark.line.as_ref()?);
+        let is_shared =
+            |(line, len): &(Weak<Line>, usize)| line.as_ptr() == Arc::as_ptr(marked) && mark.len <= *len;
+        let same_line = Arc::ptr_eq(own, marked) || own.branched_from.iter().any(is_shared);
         (same_line && mark.len <= self.len())
             .then(|| (mark.len..self.len()).filter_map(|place| self.get(place)))
     }
@@ -105,7 +124,8 @@ impl<T: Clone> List<T> {
     /// Where the item with `id` stands. `id_of` must be the same on every call.
     pub(crate) fn position_of(&mut self, id: &str, id_of: fn(&T) -> Option<&str>) -> Option<usize> {
         let items = &self.items;
-        let index = self.index.get_or_insert_with(|| Index { ids: None, line: Arc::new(items.len().into()) });
+        let index =
+            self.index.get_or_insert_with(|| Index { ids: None, line: Line::new(items.len(), Vec::new()) });
         if index.ids.is_none() && items.len() > SHORT {
             index.ids = Some(items.iter().filter_map(id_of).fold(imbl::HashMap::new(), |mut ids, id| {
                 *ids.entry(hash(id)).or_default() += 1;
@@ -131,8 +151,11 @@ impl<T: Clone> List<T> {
             *ids.entry(id).or_default() += 1;
         }
         // Only one list can carry a line on; a clone that appends something else starts its own.
-        if index.line.compare_exchange(len, len + 1, Relaxed, Relaxed).is_err() {
-            self.start_line();
+        if index.line.longest.compare_exchange(len, len + 1, Relaxed, Relaxed).is_err() {
+            let earlier = index.line.branched_from.iter().cloned();
+            let from =
+                [(Arc::downgrade(&index.line), len)].into_iter().chain(earlier).take(BRANCHES).collect();
+            index.line = Line::new(len + 1, from);
         }
         None
     }
@@ -150,7 +173,7 @@ impl<T: Clone> List<T> {
 
     fn start_line(&mut self) {
         if let Some(index) = &mut self.index {
-            index.line = Arc::new(self.items.len().into());
+            index.line = Line::new(self.items.len(), Vec::new());
         }
     }
 }
@@ -312,6 +335,7 @@ mod tests {
 
         put(&mut sibling, "c");
         assert_eq!(added(&sibling, &list.mark()), None, "equally long, but different");
+        assert_eq!(added(&sibling, &start), Some(vec!["c"]), "the mark is from before they parted");
         let changes: [fn(&mut List<&'static str>); 3] =
             [|list| put(list, "a2"), |list| list.remove(1, |item| item.get(..1)), |list| list.push("z")];
         for change in changes {

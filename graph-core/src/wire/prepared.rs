@@ -76,7 +76,7 @@ impl Prepared {
             }
         }
         if let Some(answers) = answers {
-            let (head, _) = reader.require_head(&Namespace::root()).await?;
+            let (head, _) = reader.without_values().require_head(&Namespace::root()).await?;
             if let Some(at) = prepared.at.take().filter(|at| *at != head.id) {
                 let why =
                     format!("only the newest checkpoint has pending questions; rerun `{at}` to ask its own");

@@ -23,7 +23,7 @@ impl MaintenanceClaim {
         let gate = claim_gate(&*archive.0, thread, MOMENT).await?;
         let claim = archive.0.claim(thread, false).await?;
         let record = archive.0.thread(thread).await?.ok_or_else(|| no_thread(thread))?;
-        Ok(Self { claim, _gate: gate, record })
+        Ok(Self { claim, _gate: gate, record: ThreadRecord { kept_key: 0, ..record } })
     }
 
     /// Records that the thread's run has died, if it has. It would otherwise read as running while this is held.

@@ -113,6 +113,7 @@ impl Archive {
     /// [`ThreadExists`](ErrorKind::ThreadExists). A run that was under way becomes an abandoned one.
     pub async fn import(&self, thread: ExportedThread) -> Result<ThreadRecord> {
         let ExportedThread { mut record, mut content } = thread;
+        record.kept_key = 0;
         if !content.inbox.is_empty() {
             self.0.as_wait_store().ok_or_else(no_wait_store)?;
         }

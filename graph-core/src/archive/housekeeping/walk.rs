@@ -30,7 +30,8 @@ pub(super) struct Walk {
 
 impl Walk {
     pub(super) async fn start(archive: &Archive, thread: &ThreadId) -> Result<Self> {
-        let (ConsistentView { record, runs, logs }, inbox) = view_with_inbox(archive, thread).await?;
+        let (ConsistentView { mut record, runs, logs }, inbox) = view_with_inbox(archive, thread).await?;
+        record.kept_key = 0;
         let has_waits = !inbox.is_empty() || runs.iter().any(|run| run.wake.is_some());
         let mut validator = EntryValidator::new(record.clone());
         runs.iter().for_each(|run| validator.run(run));

@@ -12,8 +12,10 @@ use self::step::{replay_finished, replay_unfinished, stored_tasks};
 use super::Driver;
 use super::driver::{End, Outbox};
 use super::restore::restore;
+use super::schedule::Schedule;
 use super::stamping::take_recorded_stamps;
-use crate::record::{Link, Mismatch, Reader};
+use crate::codec::{Change, Op};
+use crate::record::{Header, Link, Mismatch, Reader};
 use crate::state::{StateRef, Writes};
 use crate::task::{DifferenceKind, Halt, ReplayPosition, Replayer, Task, Work};
 use crate::{CheckpointSource, Error, ErrorKind, Result};
@@ -103,6 +105,9 @@ async fn follow(
             take_recorded_stamps(driver, &record.changes)?;
             continue;
         }
+        if is_next && take_input(driver, &header, &record.changes, &fresh)? {
+            continue;
+        }
         match replay_unfinished(driver, replayer, link, progress).await {
             Ok(_) | Err(Halt::RecordEnds | Halt::Unchecked) => load(driver, replayer, next, &fresh).await?,
             Err(halt) => return Err(halt),
@@ -119,6 +124,26 @@ fn note_step_end(driver: &Driver, replayer: &Replayer, end: Option<&Link>) {
     if driver.instance.namespace.is_root() {
         *replayer.step_end.lock() = end.map(|end| end.id.clone());
     }
+}
+
+/// Goes from the end of a run to the next run's input with the state at hand, and says whether it could. It cannot if
+/// that checkpoint has other values than its parent, stamps aside.
+fn take_input(driver: &mut Driver, header: &Header, changes: &[Change], fresh: &StateRef) -> Result<bool> {
+    let plan = &driver.instance.plan;
+    let is_stamp = |change: &Change| match plan.schema.find(&change.channel) {
+        Some((_, spec)) => spec.options.stamped && change.task.is_none() && matches!(change.op, Op::Set(_)),
+        None => plan.schema.has_dropped(&change.channel),
+    };
+    let follows = header.source == CheckpointSource::Input
+        && driver.schedule.tasks.is_empty()
+        && header.depth > 0
+        && header.version == plan.schema.migrations.version()
+        && changes.iter().all(is_stamp);
+    // Input that does not fit the graph is left for the load to report.
+    let Some(Ok(schedule)) = follows.then(|| Schedule::restore(plan, header, true)) else { return Ok(false) };
+    (driver.schedule, driver.step) = (schedule, header.step);
+    take_recorded_stamps(driver, changes)?;
+    begin_run(driver, fresh).map(|()| true)
 }
 
 /// Takes a checkpoint as it was saved: input, an edit, or the oldest there is.
@@ -151,11 +176,7 @@ fn go_on_as(driver: &mut Driver, mut restored: Driver, fresh: &StateRef) -> Resu
 
 /// Each run starts with the unsaved channels as they were when the graph was opened.
 fn begin_run(driver: &mut Driver, fresh: &StateRef) -> Result<()> {
-    let channels = driver.instance.plan.schema.channels.iter().enumerate();
-    for (index, spec) in channels.filter(|(_, spec)| !spec.options.saved) {
-        spec.reset(&mut driver.live.state, index, &**fresh)?;
-    }
-    Ok(())
+    driver.instance.plan.schema.reset_unsaved(&mut driver.live.state, &**fresh)
 }
 
 pub(crate) fn into_output(driver: Driver) -> Result<StateRef> {
