@@ -41,7 +41,7 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Reply<T> {
     if is_malformed {
         return Err(Refusal::invalid("the body is not JSON: it is not UTF-8"));
     }
-    let mut fields = match serde_json::from_str(if text.trim_ascii().is_empty() { "null" } else { &text }) {
+    let fields = match serde_json::from_str(if text.trim_ascii().is_empty() { "null" } else { &text }) {
         Ok(Value::Null) => serde_json::Map::new(),
         Ok(Value::Object(fields)) => fields,
         Ok(_) => return Err(Refusal::invalid("the body must be a JSON object")),
@@ -51,6 +51,11 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Reply<T> {
     if fields.values().any(|value| nesting(value) >= MAX_NESTING) {
         return Err(too_deep());
     }
+    read_fields(fields)
+}
+
+/// Reads an object of a body. A field that is `null` counts as absent.
+pub(crate) fn read_fields<T: DeserializeOwned>(mut fields: serde_json::Map<String, Value>) -> Reply<T> {
     fields.retain(|_, value| !value.is_null());
     serde_path_to_error::deserialize(Value::Object(fields))
         .map_err(|error| Refusal::invalid(format!("the body is not valid: {error}")))

@@ -27,7 +27,7 @@ pub(crate) struct ThreadState {
 struct Task {
     id: String,
     name: String,
-    path: [String; 2],
+    path: (&'static str, Value),
     error: Option<String>,
     interrupts: Vec<Question>,
     /// Names the graph that it runs, if any.
@@ -52,18 +52,27 @@ impl ThreadState {
             created_at: Some(time(saved.time_ms)),
             checkpoint: Some(Checkpoint::of(thread, &saved.id)),
             parent_checkpoint: saved.parent.as_ref().map(|parent| Checkpoint::of(thread, parent)),
-            tasks: snapshot.tasks.into_iter().map(|task| Task::new(thread, task)).collect(),
+            tasks: snapshot
+                .tasks
+                .into_iter()
+                .enumerate()
+                .map(|(index, task)| Task::new(thread, index, task))
+                .collect(),
             values: snapshot.values,
         }
     }
 }
 
 impl Task {
-    fn new(thread: &ThreadId, task: TaskState) -> Self {
+    fn new(thread: &ThreadId, index: usize, task: TaskState) -> Self {
         Self {
             id: task.id.to_string(),
-            name: task.node.to_string(),
-            path: ["__pregel_pull".into(), task.node.to_string()],
+            name: task.wire_name.unwrap_or(task.node.as_str()).to_owned(),
+            path: if task.is_sent {
+                ("__pregel_push", index.into())
+            } else {
+                ("__pregel_pull", json!(task.node))
+            },
             error: task.error,
             interrupts: questions(&task.interrupts),
             checkpoint: task.nested.last().map(|graph| Checkpoint::newest(thread, graph)),

@@ -29,7 +29,7 @@ use crate::types::{End, Failure, Mode, RunId, RunStatus, Stop};
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
 const JSON: &str = "application/json";
 /// A wait sends white space this often, so that proxies and clients do not give up on it.
-const HEARTBEAT: Duration = Duration::from_secs(5);
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(5);
 /// Marks where a client whose stream broke comes back. It would take an empty stream for the whole of the run,
 /// and the last state that it saw for the result.
 const RECONNECT: &str = "reconnect";

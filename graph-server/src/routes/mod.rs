@@ -2,6 +2,7 @@
 
 mod assistants;
 mod bookmarks;
+mod commands;
 mod follow;
 mod list;
 mod new_run;
@@ -14,6 +15,7 @@ mod state;
 mod store;
 mod system;
 mod table;
+mod thread_events;
 mod threads;
 
 use std::sync::Arc;
@@ -40,7 +42,7 @@ const MAX_PAGE: usize = 1000;
 const CHANGING_ASSISTANTS: &str = "changing assistants; each graph is one";
 
 /// Routes of LangGraph's server that this one lacks. A bare 404 would read as an unknown id.
-const UNSUPPORTED: [(&str, &[&str]); 7] = [
+const UNSUPPORTED: [(&str, &[&str]); 6] = [
     ("crons", &["/runs/crons", "/runs/crons/{*rest}", "/threads/{thread_id}/runs/crons"]),
     (
         CHANGING_ASSISTANTS,
@@ -53,10 +55,9 @@ const UNSUPPORTED: [(&str, &[&str]); 7] = [
     ("batches; create or cancel each run", &["/runs/batch", "/runs/cancel"]),
     ("pruning over HTTP; delete each thread", &["/threads/prune"]),
     (
-        "a thread's event stream; join a run's stream, or use the thread's WebSocket",
-        &["/threads/{thread_id}/stream", "/threads/{thread_id}/stream/{*rest}"],
+        "joining a thread's stream; use `/stream/events`, a run's stream, or the thread's WebSocket",
+        &["/threads/{thread_id}/stream"],
     ),
-    ("thread commands; create a run", &["/threads/{thread_id}/commands"]),
 ];
 
 pub(crate) fn all(app: App, guard: &Arc<Guard>) -> Router {
@@ -70,6 +71,8 @@ pub(crate) fn all(app: App, guard: &Arc<Guard>) -> Router {
         rewind::routes,
         runs::routes,
         follow::routes,
+        commands::routes,
+        thread_events::routes,
         signals::routes,
         store::routes,
         socket::routes,

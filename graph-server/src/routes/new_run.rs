@@ -189,6 +189,16 @@ impl NewRun {
         }
     }
 
+    /// `@langchain/react` queues a message as a plain run with the thread's id in its config, and then expects that run's
+    /// events in the thread's stream.
+    async fn is_queued_by_page(&self, app: &App, thread: Option<&ThreadId>) -> Reply<bool> {
+        let is_bound = self.config.configurable.as_ref().is_some_and(|it| it.contains_key("thread_id"));
+        let has_no_mode = matches!(&self.stream_mode, OneOrMany::Many(modes) if modes.is_empty());
+        let Some(thread) = thread.filter(|_| is_bound && has_no_mode) else { return Ok(false) };
+        let newest = app.runs.list(thread, None, 1).await?;
+        Ok(newest.first().is_some_and(|run| run.kwargs.has(Mode::ThreadEvents)))
+    }
+
     pub(super) async fn into_request(
         mut self,
         app: &App,
@@ -210,6 +220,9 @@ impl NewRun {
             self.assistant_id.take().ok_or_else(|| Refusal::invalid("a run needs `assistant_id`"))?;
         let served = app.graphs.by_name_or_id(&assistant).ok_or_else(|| app.graphs.unknown(&assistant))?;
         self.check_has_start(app, thread.as_ref()).await?;
+        if !is_watched && self.is_queued_by_page(app, thread.as_ref()).await? {
+            self.stream_mode = OneOrMany::One(serde_json::json!(Mode::ThreadEvents));
+        }
         let delay = Duration::try_from_secs_f64(self.after_seconds)
             .map_err(|_| Refusal::invalid("`after_seconds` must be a number of seconds, and not negative"))?;
         let delay_ms = u64::try_from(delay.as_millis()).unwrap_or(u64::MAX);
@@ -273,7 +286,10 @@ impl NewRun {
         }
         modes.sort_unstable();
         modes.dedup();
-        let (stream_subgraphs, stream_resumable) = (self.stream_subgraphs, self.stream_resumable);
+        // Clients of a thread's events come after the run has started, and choose among namespaces themselves.
+        let is_shared = modes.contains(&Mode::ThreadEvents);
+        let (stream_subgraphs, stream_resumable) =
+            (self.stream_subgraphs || is_shared, self.stream_resumable || is_shared);
         Ok(StreamOptions { stream_mode: modes, stream_subgraphs, stream_resumable })
     }
 }

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use futures::{Stream, StreamExt, stream};
 use graph_core::wire::{JsonSnapshot, JsonThread};
-use graph_core::{CheckpointId, ErrorKind, Namespace, Status, ThreadId};
+use graph_core::{CheckpointId, ErrorKind, Namespace, Status, TaskId, ThreadId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -95,7 +95,7 @@ async fn by_reference(
 
 async fn read(app: &App, id: &ThreadId, query: StateQuery) -> Reply<Json<Value>> {
     let _turn = app.turn_to_load().await?;
-    let graph = query.checkpoint.as_ref().map(CheckpointRef::graph).transpose()?.unwrap_or_default();
+    let graph = named_graph(app, id, query.checkpoint.as_ref()).await?;
     let thread =
         open(app, id).await?.map(|thread| if query.subgraphs { thread.with_nested() } else { thread });
     let state = match (thread, CheckpointRef::first_id([&query.checkpoint])?) {
@@ -108,6 +108,18 @@ async fn read(app: &App, id: &ThreadId, query: StateQuery) -> Reply<Json<Value>>
         },
     };
     select(state, &query.select).map(Json)
+}
+
+/// Clients also name a graph as `name:task`, which stands for the last one that this task ran.
+async fn named_graph(app: &App, id: &ThreadId, checkpoint: Option<&CheckpointRef>) -> Reply<Namespace> {
+    let graph = checkpoint.map(CheckpointRef::graph).transpose()?.unwrap_or_default();
+    if graph.is_root() || graph.task().is_some() {
+        return Ok(graph);
+    }
+    let last = graph.as_str().rsplit('|').next().and_then(|segment| segment.split_once(':'));
+    let Some(task) = last.map(|(_, task)| TaskId::from(task)) else { return Ok(graph) };
+    let nested = app.archive.nested(id).await?;
+    Ok(nested.into_iter().rfind(|inner| inner.task().as_ref() == Some(&task)).unwrap_or(graph))
 }
 
 fn no_checkpoint(thread: &ThreadId, checkpoint: &CheckpointId) -> Refusal {
@@ -143,7 +155,7 @@ async fn update(
     let edit = async {
         let _turn = app.turn_to_load().await?;
         let thread = app.require_graph(&app.thread(&id).await?)?.graph.thread(&id);
-        let graph = update.checkpoint.as_ref().map(CheckpointRef::graph).transpose()?.unwrap_or_default();
+        let graph = named_graph(&app, &id, update.checkpoint.as_ref()).await?;
         let is_fork = update.as_node.as_deref() == Some(COPY);
         let mut at = CheckpointRef::first_id([&update.checkpoint, &update.checkpoint_id])?;
         if at.is_none() && (is_fork || !graph.is_root()) {
@@ -208,7 +220,7 @@ async fn history(
     Body(query): Body<HistoryQuery>,
 ) -> Reply<Response> {
     let (limit, before) = (page_size(query.limit)?, CheckpointRef::first_id([&query.before])?);
-    let graph = query.checkpoint.as_ref().map(CheckpointRef::graph).transpose()?.unwrap_or_default();
+    let graph = named_graph(&app, &id, query.checkpoint.as_ref()).await?;
     let thread = match open(&app, &id).await? {
         Some(thread) if has_checkpoint(&app, &id).await? => thread,
         _ => return Ok(Json([(); 0]).into_response()),

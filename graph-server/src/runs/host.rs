@@ -38,6 +38,9 @@ pub(super) trait Host: Send + Sync {
     /// Follows a thread, or `only` one of its runs.
     async fn follow(&self, thread: &ThreadId, only: Option<RunId>) -> Reply<Following>;
 
+    /// A future that ends once the thread may have got a run. It gives `false` if the server drains first.
+    async fn next_change(&self, thread: &ThreadId) -> Reply<BoxFuture<'static, bool>>;
+
     /// Holds off this process's acceptances and endings in a thread, where that is needed to edit it.
     async fn pause(&self, thread: &ThreadId) -> Option<Box<dyn Send>>;
 

@@ -7,6 +7,7 @@ mod dispatch;
 mod execute;
 mod follow;
 mod host;
+mod latest;
 mod lifecycle;
 mod pool;
 mod request;

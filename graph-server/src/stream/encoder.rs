@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use graph_core::event::{Event, EventKind, Modes};
+use graph_core::event::{Event, EventKind, Modes, TaskInfo};
 use graph_core::{Namespace, Result, ThreadId};
 use serde_json::{Value, json};
 
+use super::calls::Call;
 use super::feed::Feed;
 use super::frame::SseEvent;
 use super::messages::Messages;
+use super::names::Names;
 use super::steps::Steps;
+use super::thread_events::ThreadEncoder;
 use crate::protocol::{self, INTERRUPT};
 use crate::types::{Ending, Failure, Mode, RunId, RunInfo, StreamOptions};
 
@@ -18,6 +21,7 @@ pub(crate) struct EventEncoder {
     script: Script,
     messages: Option<Messages>,
     steps: Option<Steps>,
+    thread_events: Option<Box<ThreadEncoder>>,
 }
 
 /// What the run is, and the events that are ready to go.
@@ -29,6 +33,7 @@ pub(super) struct Script {
     pub graph: String,
     /// Whether anyone would get an event now. If not, none is built.
     pub is_heard: bool,
+    pub names: Names,
     lines: Vec<SseEvent>,
 }
 
@@ -37,27 +42,25 @@ impl Script {
         self.is_heard && self.options.has(mode)
     }
 
+    /// Whether the custom events of this task are sent, or can name a graph that it runs.
+    fn reads_custom(&self, task: &TaskInfo) -> bool {
+        [Mode::Custom, Mode::Tools, Mode::ThreadEvents].into_iter().any(|mode| self.wants(mode))
+            || (self.is_heard && self.options.stream_subgraphs && task.wire_name.is_some())
+    }
+
     pub(super) fn add(&mut self, mode: Mode, name: &str, source: &Namespace, data: Value) {
-        let name = if source.is_root() { name.to_owned() } else { format!("{name}|{}", path(source)) };
+        let name =
+            if source.is_root() { name.to_owned() } else { format!("{name}|{}", self.names.path(source)) };
         self.lines.push(SseEvent::new(mode, name, data));
     }
-}
-
-/// A namespace as clients read it: `name:task` for each level, joined by `|`.
-pub(super) fn path(namespace: &Namespace) -> String {
-    let mut tasks: Vec<_> = std::iter::successors(Some(namespace.clone()), Namespace::parent)
-        .filter_map(|level| level.task())
-        .collect();
-    tasks.reverse();
-    // A sub-agent's name can come from a model, and must not end the event's line.
-    let level = |(name, task)| format!("{name}:{task}").replace(|c: char| c.is_control() || c == '|', "_");
-    namespace.path().into_iter().zip(tasks).map(level).collect::<Vec<_>>().join("|")
 }
 
 impl EventEncoder {
     pub(crate) fn new(feed: Arc<Feed>, run: &RunInfo, graph: &str) -> Self {
         let has_any = |modes: &[Mode]| modes.iter().any(|&mode| run.kwargs.has(mode));
         Self {
+            thread_events: has_any(&[Mode::ThreadEvents])
+                .then(|| ThreadEncoder::new(feed.clone(), run.run_id)),
             feed,
             messages: has_any(&[Mode::Messages, Mode::MessagesTuple]).then(Messages::default),
             steps: has_any(&[Mode::Tasks, Mode::Checkpoints, Mode::Debug]).then(Steps::default),
@@ -68,6 +71,7 @@ impl EventEncoder {
                 assistant: run.assistant_id.clone(),
                 graph: graph.to_owned(),
                 is_heard: false,
+                names: Names::default(),
                 lines: Vec::new(),
             },
         }
@@ -75,12 +79,16 @@ impl EventEncoder {
 
     /// What it needs beyond the events that every run reports.
     pub(crate) fn modes(&self) -> Modes {
-        let needs_state = self.script.options.has(Mode::Values) || self.steps.is_some();
+        let needs_state =
+            self.script.options.has(Mode::Values) || self.steps.is_some() || self.thread_events.is_some();
         if needs_state { Modes::VALUES } else { Modes::default() }
     }
 
-    pub(crate) fn begin(&self, attempt: usize) {
+    pub(crate) fn begin(&mut self, attempt: usize) {
         self.feed.send(&SseEvent::metadata(self.script.run, attempt));
+        if let Some(thread_events) = self.thread_events.as_mut().filter(|_| attempt > 1) {
+            thread_events.begin_again(&self.script.graph);
+        }
     }
 
     pub(crate) fn tell(&mut self, event: &Event) {
@@ -96,11 +104,25 @@ impl EventEncoder {
 
     fn translate(&mut self, event: &Event) -> Result<()> {
         let (script, source) = (&mut self.script, &event.source);
+        let custom = match &event.kind {
+            EventKind::Custom(task, custom) if script.reads_custom(task) => Some(custom.to_json()?),
+            _ => None,
+        };
+        let call = custom.as_ref().and_then(Call::of);
+        if script.options.stream_subgraphs {
+            script.names.note(event, call.as_ref());
+        }
+        if let Some(thread_events) = &mut self.thread_events {
+            thread_events.tell(&script.names, event, custom.as_ref())?;
+        }
         if let Some(messages) = &mut self.messages {
             messages.tell(script, event)?;
         }
         if let Some(steps) = &mut self.steps {
             steps.tell(script, event)?;
+        }
+        if let Some(call) = call.filter(|_| script.wants(Mode::Tools)) {
+            script.add(Mode::Tools, "tools", source, call.as_run_event());
         }
         match &event.kind {
             EventKind::Values(values) if script.wants(Mode::Values) => {
@@ -111,8 +133,8 @@ impl EventEncoder {
                 let update = Value::from_iter([(task.node.to_string(), update)]);
                 script.add(Mode::Updates, "updates", source, update);
             }
-            EventKind::Custom(_, custom) if script.wants(Mode::Custom) => {
-                script.add(Mode::Custom, "custom", source, custom.to_json()?);
+            EventKind::Custom(..) if script.wants(Mode::Custom) => {
+                script.add(Mode::Custom, "custom", source, custom.unwrap_or_default());
             }
             _ => {}
         }
@@ -133,6 +155,9 @@ impl EventEncoder {
     /// The events that end the stream.
     pub(crate) fn finish(mut self, ending: &Ending) -> Vec<SseEvent> {
         self.script.is_heard = self.feed.is_heard();
+        if let Some(thread_events) = &mut self.thread_events {
+            thread_events.finish(&self.script.names, ending);
+        }
         if let Some(Err(error)) = self.steps.take().map(|steps| steps.finish(&mut self.script, ending)) {
             self.skip(&error);
         }

@@ -70,9 +70,14 @@ impl Feed {
     }
 
     pub(super) fn send(&self, line: &SseEvent) {
+        self.send_with(|number| Frame::new(line, self.epoch.as_deref(), number));
+    }
+
+    /// Sends the frame that `make` gives for the next number.
+    pub(super) fn send_with(&self, make: impl FnOnce(u64) -> Frame) {
         let mut state = self.state.lock();
         state.count += 1;
-        let frame = Frame::new(line, self.epoch.as_deref(), state.count);
+        let frame = make(state.count);
         state.readers.send(&frame);
         if self.is_resumable() {
             state.history.push(frame);

@@ -1,11 +1,14 @@
 //! One server-sent event.
 
+use std::sync::Arc;
+
 use axum::body::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::mailbox::Post;
 use crate::types::{Failure, Mode, RunId};
+use crate::weight;
 
 /// About what a queued event weighs apart from its text.
 const FRAME_OVERHEAD: usize = 64;
@@ -50,6 +53,31 @@ pub(crate) struct Frame {
     pub(super) is_ending: bool,
     #[serde(serialize_with = "write_text", deserialize_with = "read_text")]
     pub(super) text: Bytes,
+    /// Only for one of a thread's events, whose `text` is then its data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) address: Option<Arc<Address>>,
+}
+
+/// What clients choose a thread's events by.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Address {
+    pub seq: u64,
+    pub method: String,
+    pub namespace: Vec<String>,
+    /// The node that a message comes from.
+    pub node: Option<String>,
+    /// The name of a custom event.
+    pub name: Option<String>,
+}
+
+impl Address {
+    pub(super) fn new(method: &str, namespace: &[String]) -> Self {
+        Self { seq: 0, method: method.to_owned(), namespace: namespace.to_vec(), node: None, name: None }
+    }
+
+    fn weight(&self) -> usize {
+        size_of::<Self>() + weight::of_texts(self.namespace.iter().chain(&self.node).chain(&self.name))
+    }
 }
 
 impl Frame {
@@ -58,7 +86,21 @@ impl Frame {
         let text = line.encode(epoch.map(|epoch| format!("{epoch}-{number}")));
         // Without spare capacity, which its weight would not count.
         let text = text.into_bytes().into_boxed_slice().into();
-        Self { number, mode: line.mode, is_state: line.name == "values", is_ending: false, text }
+        Self {
+            number,
+            mode: line.mode,
+            is_state: line.name == "values",
+            is_ending: false,
+            text,
+            address: None,
+        }
+    }
+
+    /// One of a thread's events.
+    pub(super) fn addressed(address: Address, data: String, number: u64) -> Self {
+        let is_state = address.method == "values" && address.namespace.is_empty();
+        let (text, address) = (data.into_bytes().into_boxed_slice().into(), Some(Arc::new(address)));
+        Self { number, mode: Some(Mode::ThreadEvents), is_state, is_ending: false, text, address }
     }
 
     /// One of those that end a stream.
@@ -69,7 +111,7 @@ impl Frame {
 
 impl Post for Frame {
     fn weight(&self) -> usize {
-        FRAME_OVERHEAD + self.text.len()
+        FRAME_OVERHEAD + self.text.len() + self.address.as_deref().map_or(0, Address::weight)
     }
 
     fn is_vital(&self) -> bool {

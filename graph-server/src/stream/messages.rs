@@ -6,11 +6,11 @@ use graph_core::event::{Event, EventKind, TaskInfo, Token};
 use graph_core::{Namespace, Result, TaskId};
 use serde_json::{Value, json};
 
-use super::encoder::{Script, path};
+use super::encoder::Script;
 use crate::types::Mode;
 
 /// The kind tag of a channel that holds a conversation.
-const KIND: &str = "messages/1";
+pub(super) const KIND: &str = "messages/1";
 
 #[derive(Default)]
 pub(super) struct Messages {
@@ -101,8 +101,8 @@ fn ai_message(kind: &str, id: &str, text: &str) -> Value {
 }
 
 fn origin(script: &Script, source: &Namespace, task: &TaskInfo) -> Value {
-    let outer = if source.is_root() { String::new() } else { path(source) + "|" };
-    json!({
+    let outer = if source.is_root() { String::new() } else { script.names.path(source) + "|" };
+    let mut origin = json!({
         "run_id": script.run,
         "thread_id": script.thread,
         "assistant_id": script.assistant,
@@ -110,5 +110,10 @@ fn origin(script: &Script, source: &Namespace, task: &TaskInfo) -> Value {
         "langgraph_node": task.node,
         "langgraph_step": task.step,
         "langgraph_checkpoint_ns": format!("{outer}{}:{}", task.node, task.id),
-    })
+    });
+    if let Some(call) = script.names.outermost_call(source) {
+        origin["lc_subagent_tool_call_id"] = call.into();
+        origin["lc_agent_name"] = json!(source.path().pop());
+    }
+    origin
 }

@@ -106,7 +106,8 @@ impl Reader {
     }
 
     fn wants(&self, frame: &Frame) -> bool {
-        self.modes.is_empty() || frame.mode.is_none_or(|mode| self.modes.contains(&mode))
+        frame.address.is_none()
+            && (self.modes.is_empty() || frame.mode.is_none_or(|mode| self.modes.contains(&mode)))
     }
 }
 

@@ -7,6 +7,7 @@ use graph_core::{CheckpointInfo, Interrupt, Namespace, Result, TaskId};
 use serde_json::{Value, json};
 
 use super::encoder::Script;
+use super::names::wire_name;
 use crate::protocol::{self, Checkpoint};
 use crate::types::{Ending, Mode, now};
 
@@ -32,7 +33,9 @@ impl Steps {
             EventKind::Checkpoint(saved) => drop(self.checkpoints.insert(source.clone(), saved.clone())),
             EventKind::Update(task, written) => drop(self.results.insert(task.id.clone(), written.clone())),
             EventKind::TaskStarted(task) => report(script, source, Kind::Task, task.step, || {
-                Ok(json!({ "id": task.id, "name": task.node, "input": self.state(source)?, "triggers": [] }))
+                Ok(
+                    json!({ "id": task.id, "name": wire_name(task), "input": self.state(source)?, "triggers": [] }),
+                )
             })?,
             EventKind::TaskEnded(task, end) => {
                 self.close_graphs_of(script, &task.id)?;
@@ -52,13 +55,7 @@ impl Steps {
         let waiting: Vec<_> = self.checkpoints.keys().cloned().collect();
         waiting.iter().try_for_each(|graph| self.release_checkpoint(script, graph))?;
         for (source, task) in &self.paused {
-            // A question's id starts with that of each task that it is in.
-            let is_inside = |question: &&Interrupt| {
-                let rest = question.id.as_str().strip_prefix(task.id.as_str());
-                rest.is_some_and(|rest| rest.starts_with(['#', ':']))
-            };
-            let asked: Vec<_> = ending.interrupts.iter().filter(is_inside).cloned().collect();
-            task_ended(script, source, task, None, None, &asked)?;
+            task_ended(script, source, task, None, None, &asked_in(&task.id, &ending.interrupts))?;
         }
         Ok(())
     }
@@ -95,6 +92,14 @@ impl Steps {
     }
 }
 
+/// The questions of a task, at any depth. A question's id starts with that of each task that it is in.
+pub(super) fn asked_in(task: &TaskId, asked: &[Interrupt]) -> Vec<Interrupt> {
+    let is_inside = |question: &&Interrupt| {
+        question.id.as_str().strip_prefix(task.as_str()).is_some_and(|rest| rest.starts_with(['#', ':']))
+    };
+    asked.iter().filter(is_inside).cloned().collect()
+}
+
 #[derive(Clone, Copy)]
 enum Kind {
     Task,
@@ -113,7 +118,9 @@ fn task_ended(
     report(script, source, Kind::TaskResult, task.step, || {
         let result = result.map_or_else(|| Ok(json!({})), |written| written.to_json())?;
         let asked = protocol::questions(asked);
-        Ok(json!({ "id": task.id, "name": task.node, "error": error, "result": result, "interrupts": asked }))
+        Ok(
+            json!({ "id": task.id, "name": wire_name(task), "error": error, "result": result, "interrupts": asked }),
+        )
     })
 }
 

@@ -31,6 +31,11 @@ impl RunId {
         self.max(Self(Uuid::from_u128(earlier.0.as_u128().saturating_add(1))))
     }
 
+    /// When it was made, in milliseconds since 1970.
+    pub(crate) fn time_ms(self) -> u64 {
+        (self.0.as_u128() >> 80) as u64
+    }
+
     /// A key that sorts the newest run first.
     pub(crate) fn descending(self) -> String {
         format!("{:032x}", !self.0.as_u128())
@@ -159,6 +164,13 @@ pub(crate) struct RunInfo {
     /// The owner of its thread, if that has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
+}
+
+impl RunInfo {
+    /// For a finished run, when it ended.
+    pub(crate) fn updated_ms(&self) -> u64 {
+        super::time::parse_ms(&self.updated_at).unwrap_or_default()
+    }
 }
 
 /// All that it takes to do a run, even in another process.

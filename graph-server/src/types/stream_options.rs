@@ -16,6 +16,9 @@ pub(crate) enum Mode {
     Tasks,
     Checkpoints,
     Debug,
+    Tools,
+    /// All that `/threads/{thread_id}/stream/events` has. These events are not in the run's own stream.
+    ThreadEvents,
 }
 
 /// Fixed when the run is created.

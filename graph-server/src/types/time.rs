@@ -13,6 +13,12 @@ pub(crate) fn time(ms: u64) -> String {
     humantime::format_rfc3339_millis(time).to_string().replace('Z', "+00:00")
 }
 
+/// Reads what [`time`] wrote.
+pub(super) fn parse_ms(time: &str) -> Option<u64> {
+    let time = humantime::parse_rfc3339(&time.replace("+00:00", "Z")).ok()?;
+    u64::try_from(time.duration_since(UNIX_EPOCH).ok()?.as_millis()).ok()
+}
+
 pub(crate) fn now() -> String {
     time(now_ms())
 }

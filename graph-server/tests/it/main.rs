@@ -19,5 +19,6 @@ mod store;
 mod store_meaning;
 mod streams;
 mod support;
+mod thread_events;
 mod threads;
 mod waking;

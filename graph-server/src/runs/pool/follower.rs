@@ -17,7 +17,7 @@ use crate::stream::Activity;
 use crate::types::{RunId, RunInfo, RunStatus};
 
 /// Most followers wait on an idle thread, so those look for lost change notices seldom.
-const IDLE_POLL: Duration = Duration::from_secs(10);
+pub(super) const IDLE_POLL: Duration = Duration::from_secs(10);
 /// How many of the newest finished runs are searched for one whose change notices were all lost.
 const RECENT: usize = 8;
 /// How many endings are remembered, so that a late change notice does not bring a run back.

@@ -180,6 +180,14 @@ impl Host for Replica {
         follower::follow(self.pool.clone(), thread, only, self.drained.clone(), self.clients.clone()).await
     }
 
+    async fn next_change(&self, thread: &ThreadId) -> Reply<BoxFuture<'static, bool>> {
+        let (mut watcher, drained) = (self.pool.watcher(thread), self.drained.clone());
+        watcher.skip_past().await?;
+        Ok(Box::pin(
+            async move { drained.run_until_cancelled(watcher.wait(follower::IDLE_POLL)).await.is_some() },
+        ))
+    }
+
     /// An edit holds the thread's claim, which a run waits for; and a run's claim makes an edit fail.
     async fn pause(&self, _: &ThreadId) -> Option<Box<dyn Send>> {
         None

@@ -137,6 +137,16 @@ impl Host for Single {
         Ok(Following { unfinished, past, feed })
     }
 
+    async fn next_change(&self, thread: &ThreadId) -> Reply<BoxFuture<'static, bool>> {
+        let (queue, drained) = (self.queues.open(thread), self.drained.clone());
+        // A run's events so far are of no use here, and no run has this id.
+        let mailbox = queue.followers.lock().admit(Some(RunId::generate()));
+        Ok(Box::pin(async move {
+            let _queue = queue;
+            drained.run_until_cancelled(mailbox.take()).await.is_some()
+        }))
+    }
+
     async fn pause(&self, thread: &ThreadId) -> Option<Box<dyn Send>> {
         let queue = self.queues.open(thread);
         Some(Box::new((queue.gate.clone().lock_owned().await, queue)))

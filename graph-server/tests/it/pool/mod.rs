@@ -10,6 +10,8 @@ mod queue;
 mod socket;
 #[path = "../streams.rs"]
 mod streams;
+#[path = "../thread_events.rs"]
+mod thread_events;
 #[path = "../threads.rs"]
 mod threads;
 #[path = "../waking.rs"]

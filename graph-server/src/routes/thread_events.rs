@@ -1,0 +1,203 @@
+//! A thread's event stream, which stays open across runs.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_stream::{stream, try_stream};
+use axum::body::{Body as ResponseBody, Bytes};
+use axum::extract::State;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use futures::{Stream, StreamExt};
+use graph_core::storage::now_ms;
+use graph_core::{Status, ThreadId, ThreadRecord};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::Route;
+use super::follow::{EVENT_STREAM, HEARTBEAT};
+use crate::app::App;
+use crate::extract::{Body, Ids};
+use crate::protocol;
+use crate::reply::Reply;
+use crate::runs::{Found, detached, stopping};
+use crate::stream::{Closure, Subscriber, Subscription, Taken, before_run, end_of_run};
+use crate::types::{End, Ending, Mode, RunId};
+
+/// Python's client opens a watcher just before or just after it starts a run, and takes the first ending that it gets
+/// for that run's. So a watcher on an idle thread gets the last run only if no new one comes in this time.
+const WAIT_FOR_NEW_RUN: Duration = Duration::from_secs(1);
+/// A watcher does not get a completed run that is older than this, since it cannot have started that run.
+const OWN_RUN_MS: u64 = 30_000;
+/// The event id that stands for a stream's start.
+const START: Option<&str> = Some("-1");
+
+pub(super) fn routes() -> Vec<Route> {
+    let route =
+        Route::post("/threads/{thread_id}/stream/events", subscribe, "Stream a thread's events, across runs");
+    vec![route.takes::<Subscription>().gives_text(EVENT_STREAM)]
+}
+
+async fn subscribe(
+    State(app): State<App>,
+    Ids(thread): Ids<ThreadId>,
+    Body(subscription): Body<Subscription>,
+) -> Reply<Response> {
+    subscription.check()?;
+    let thread = app.thread(&thread).await?;
+    let cursor = Cursor::new(&thread, &app.runs.latest(&thread.id).await?, &subscription);
+    let events = events(app, cursor, Subscriber::new(subscription));
+    let body = stream! {
+        let mut events = pin!(events);
+        loop {
+            match timeout(HEARTBEAT, events.next()).await {
+                Ok(Some(Ok(text))) => yield Ok(text),
+                // Clients then reconnect, and lose nothing.
+                Ok(Some(Err(_))) => yield Err(protocol::break_connection().await),
+                Ok(None) => break,
+                Err(_) => yield Ok(Bytes::from_static(b": heartbeat\n\n")),
+            }
+        }
+    };
+    let kind = [(CONTENT_TYPE, EVENT_STREAM), (CACHE_CONTROL, "no-store")];
+    Ok((kind, [("x-accel-buffering", "no")], ResponseBody::from_stream(body)).into_response())
+}
+
+/// Ends when it finds that the thread was deleted.
+fn events(
+    app: App,
+    mut cursor: Cursor,
+    mut subscriber: Subscriber,
+) -> impl Stream<Item = Reply<Bytes>> + Send {
+    try_stream! {
+        while let Some(run) = cursor.next(&app).await? {
+            let info = match &run {
+                Found::Active(run) => run.info(),
+                Found::Past(past) => past.run.info.clone(),
+            };
+            let graph = app.graphs.by_name_or_id(&info.assistant_id).map_or(&info.assistant_id, |it| &it.name);
+            let mut progress = subscriber.turn_to(info.run_id, graph);
+            let has_events = info.kwargs.has(Mode::ThreadEvents);
+            drop(info);
+            let reader = match &run {
+                _ if !has_events => None,
+                Found::Active(run) => Some(run.join(START).await?),
+                Found::Past(past) => app.runs.replay(past, START).await?,
+            };
+            if let Some(reader) = reader {
+                app.unread.watch(reader.mailbox());
+                loop {
+                    match reader.mailbox().take().await {
+                        Taken::Post(frame) => subscriber.frame(&mut progress, frame),
+                        Taken::Missed(count) => subscriber.missed(&mut progress, count),
+                        Taken::Closed(Closure::Complete) => break,
+                        Taken::Closed(Closure::BrokenOff) => Err(stopping())?,
+                    }
+                    for text in subscriber.take() {
+                        yield text;
+                    }
+                }
+            }
+            subscriber.start(&mut progress);
+            for text in subscriber.take() {
+                yield text;
+            }
+            let ending = ending_of(&app, run).await?;
+            app.unread.room().await?;
+            subscriber.end(progress, &ending);
+            drop(ending);
+            for text in subscriber.take() {
+                yield text;
+            }
+        }
+    }
+}
+
+async fn ending_of(app: &App, run: Found) -> Reply<Arc<Ending>> {
+    match run {
+        Found::Active(run) => match run.ended().await {
+            End::Ended(ending) => Ok(ending),
+            End::Suspended => Err(stopping()),
+        },
+        // In a task of its own, so that a client which stops reading does not keep its turn.
+        Found::Past(past) => {
+            let app = app.clone();
+            detached(async move {
+                let _turn = app.turn_to_load().await?;
+                app.runs.recall(*past).await.map(Arc::new)
+            })
+            .await
+        }
+    }
+}
+
+/// Which of a thread's runs a client gets next.
+struct Cursor {
+    thread: ThreadId,
+    /// Tells the thread from a later one with its id.
+    created_ms: u64,
+    /// The least id that the run can have.
+    from: Option<RunId>,
+    /// Where to go back to, if no run has come by then.
+    fallback: Option<(Instant, RunId)>,
+}
+
+impl Cursor {
+    fn new(thread: &ThreadRecord, runs: &[Found], subscription: &Subscription) -> Self {
+        let mut cursor =
+            Self { thread: thread.id.clone(), created_ms: thread.created_ms, from: None, fallback: None };
+        let Some(newest) = runs.last() else { return cursor };
+        let unfinished = runs.iter().find(|run| matches!(run, Found::Active(_)));
+        let current = unfinished.unwrap_or(newest).id();
+        // Without `since`, the current run and those that were still going on when it was created.
+        let is_owed = |run: &&Found| match (run, subscription.since) {
+            (Found::Active(_), _) => true,
+            (Found::Past(past), Some(since)) => end_of_run(&past.run.info) > since,
+            (Found::Past(past), None) => {
+                run.id() == current || past.run.info.updated_ms() > current.time_ms()
+            }
+        };
+        // A command's reply names the start of its run.
+        let started = runs.iter().find(|run| subscription.since == Some(before_run(run.id())));
+        let mut first = started.or_else(|| runs.iter().find(is_owed)).map(Found::id);
+        if subscription.is_watcher() && subscription.since.is_none() && unfinished.is_none() {
+            let is_stale =
+                thread.status == Status::Done && now_ms().saturating_sub(current.time_ms()) > OWN_RUN_MS;
+            cursor.fallback =
+                first.take().filter(|_| !is_stale).map(|run| (Instant::now() + WAIT_FOR_NEW_RUN, run));
+        }
+        cursor.from = Some(first.unwrap_or_else(|| successor(newest.id())));
+        cursor
+    }
+
+    /// Waits for the next run; `None` once the thread is gone.
+    async fn next(&mut self, app: &App) -> Reply<Option<Found>> {
+        loop {
+            let changed = app.runs.next_change(&self.thread).await?;
+            let next =
+                app.runs.latest(&self.thread).await?.into_iter().find(|run| Some(run.id()) >= self.from);
+            // After the runs are read, so that they cannot be those of a later thread.
+            if app.archive.thread(&self.thread).await?.is_none_or(|now| now.created_ms != self.created_ms) {
+                return Ok(None);
+            }
+            if let Some(run) = next {
+                (self.from, self.fallback) = (Some(successor(run.id())), None);
+                return Ok(Some(run));
+            }
+            let is_serving = match self.fallback {
+                None => changed.await,
+                Some((deadline, earlier)) => timeout_at(deadline, changed).await.unwrap_or_else(|_| {
+                    (self.from, self.fallback) = (Some(earlier), None);
+                    true
+                }),
+            };
+            if !is_serving {
+                return Err(stopping());
+            }
+        }
+    }
+}
+
+fn successor(run: RunId) -> RunId {
+    run.after(run)
+}
