@@ -45,4 +45,5 @@ export CHECK_API_KEY=key-of-the-checks
 start --extra --key "$CHECK_API_KEY"
 "$python" tests/server/beyond.py "$url"
 "$python" tests/server/async_subagents.py "$url"
+"$python" tests/server/thread_stream.py "$url"
 stop

@@ -53,6 +53,9 @@ mod files_snippets {}
 #[doc = include_str!("../../docs/forms.md")]
 mod forms {}
 
+#[doc = include_str!("../../docs/front-ends.md")]
+mod front_ends {}
+
 #[doc = include_str!("../../docs/functional.md")]
 mod functional {}
 
