@@ -98,7 +98,9 @@ async fn rewrite(client: &Client, old: &Cipher, new: &Cipher) -> Result<(), Faul
         let constrain = format!("ALTER TABLE {table} ADD CONSTRAINT {KEY_CONSTRAINT} CHECK ({test}{also})");
         client.batch_execute(&constrain).await?;
     }
-    client.batch_execute(&format!("{KEPT_CHECKSUMS}; DELETE FROM encryption")).await?;
+    client
+        .batch_execute(&format!("{KEPT_CHECKSUMS}; TRUNCATE word_marks, passages; DELETE FROM encryption"))
+        .await?;
     if let Some(header) = new.header() {
         client.execute("INSERT INTO encryption VALUES ($1)", &[&header]).await?;
     }

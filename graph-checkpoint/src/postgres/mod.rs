@@ -23,6 +23,7 @@ mod upkeep;
 mod url;
 mod vectors;
 mod waits;
+mod words;
 mod write_queue;
 mod writes;
 
@@ -32,7 +33,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use graph_core::storage::{
-    Batch, Claim, Damage, Entry, Listed, Metadata, Scan, Shape, WaitStore, async_trait,
+    Batch, Claim, Damage, Entry, Listed, Metadata, Scan, Shape, WaitStore, WordIndex, async_trait,
 };
 use graph_core::store::{Expiry, Index};
 use graph_core::{Checkpointer, Namespace, Result, RunRecord, ThreadId, ThreadRecord};
@@ -259,6 +260,11 @@ impl Checkpointer for Postgres {
 
     fn as_wait_store(&self) -> Option<&dyn WaitStore> {
         Some(self)
+    }
+
+    /// An encrypted database has none: even hashes of words would give a text away, by how often each occurs.
+    fn as_word_index(&self) -> Option<&dyn WordIndex> {
+        if self.0.cipher.0.is_some() { None } else { Some(self) }
     }
 
     async fn compact(&self) -> Result<u64> {

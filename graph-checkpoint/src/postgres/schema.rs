@@ -7,11 +7,12 @@ use tokio_postgres::error::SqlState;
 use super::fault::Fault;
 
 /// The first makes format 1, and each further one the next. One that has been released never changes.
-const MIGRATIONS: [&str; 4] = [
+const MIGRATIONS: [&str; 5] = [
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
+    include_str!("migrations/5.sql"),
 ];
 pub(super) const FORMAT: i32 = MIGRATIONS.len() as i32;
 

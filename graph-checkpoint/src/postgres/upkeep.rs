@@ -15,9 +15,10 @@ use crate::stored;
 const PAGE: i64 = 256;
 
 const SIZE: &str = "SELECT coalesce(sum(pg_total_relation_size(oid)), 0)::bigint FROM pg_class
-    WHERE oid = ANY ('{threads, labels, runs, lanes, entries, shapes, items, kept_items, item_reads, vectors, signals, waits}'::regclass[])";
+    WHERE oid = ANY ('{threads, labels, runs, lanes, entries, shapes, items, kept_items, item_reads, vectors, signals, waits, word_marks, passages}'::regclass[])";
 /// `VACUUM FULL` would give more back, but stops every run while it works.
-const VACUUM: &str = "VACUUM threads, labels, runs, lanes, entries, shapes, items, kept_items, item_reads, vectors, signals, waits";
+const VACUUM: &str = "VACUUM threads, labels, runs, lanes, entries, shapes, items, kept_items, item_reads, vectors, signals, waits,
+    word_marks, passages";
 const SHAPES: &str = "SELECT slot, body FROM shapes WHERE slot >= $1 ORDER BY slot LIMIT $2";
 const ALL_ITEMS: &str = "SELECT place, version, created, updated, checksum, value FROM items
     WHERE substr(place, 1, 512) >= substr($1::bytea, 1, 512) AND place >= $1

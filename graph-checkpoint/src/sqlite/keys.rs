@@ -8,8 +8,8 @@ use rusqlite::{Connection, OptionalExtension as _, params_from_iter};
 
 use super::connect::Database;
 use super::fault::{Fault, KEY_CHANGED};
-use super::rows;
 use super::writer::Writer;
+use super::{rows, words};
 use crate::cipher::{Cipher, Kind, Locked};
 
 /// A table with content: its name, its primary key, whether it has a `checksum`, the content's column, and the
@@ -114,6 +114,7 @@ fn rewrite(database: &Connection, old: &Cipher, new: &Cipher) -> Result<(), Faul
             update.execute(params_from_iter([Value::from(sum), body].into_iter().chain(place)))?;
         }
     }
+    words::remove_all(database)?;
     database.execute("DELETE FROM encryption", [])?;
     if let Some(header) = new.header() {
         database.execute("INSERT INTO encryption VALUES (?1)", [header])?;

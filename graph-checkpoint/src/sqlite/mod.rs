@@ -24,6 +24,7 @@ mod store;
 mod upkeep;
 mod vectors;
 mod waits;
+mod words;
 mod workers;
 mod writer;
 
@@ -32,7 +33,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use graph_core::storage::{
-    Batch, Claim, Damage, Entry, Listed, Metadata, Scan, Shape, WaitStore, async_trait,
+    Batch, Claim, Damage, Entry, Listed, Metadata, Scan, Shape, WaitStore, WordIndex, async_trait,
 };
 use graph_core::store::{Expiry, Index};
 use graph_core::{Checkpointer, Namespace, Result, RunRecord, ThreadId, ThreadRecord};
@@ -189,6 +190,11 @@ impl Checkpointer for Sqlite {
 
     fn as_wait_store(&self) -> Option<&dyn WaitStore> {
         Some(self)
+    }
+
+    /// An encrypted database has none: even hashes of words would give a text away, by how often each occurs.
+    fn as_word_index(&self) -> Option<&dyn WordIndex> {
+        if self.0.is_encrypted { None } else { Some(self) }
     }
 
     async fn compact(&self) -> Result<u64> {

@@ -20,6 +20,8 @@
 //! | `encryption` | key, of which there is one or none | `header`, which its encrypted values start with |
 //! | `signals` | signal in an inbox | `number`; `thread`, `name`, `key`; `sent`; `taken_by`, a run; `checksum`; `body` |
 //! | `due` | thread that is due or will be | `thread`; `time` |
+//! | `word_marks` | thread in the index of words | `thread`; `mark`, how far it has been read |
+//! | `passages` | message in that index | `passage`, its row in the FTS5 table `words`; `thread`, `checkpoint` |
 //!
 //! `entries` has no index and nothing points at a thread's newest entry. So a step inserts one row and usually
 //! changes one page, and a scan is one range of rowids:
@@ -38,7 +40,7 @@ use super::fault::Fault;
 /// `DGph` in ASCII.
 const APPLICATION_ID: i32 = 0x4447_7068;
 /// The first makes format 1, and each further one the next. One that has been released never changes.
-const MIGRATIONS: [&str; 4] = [FORMAT_1, FORMAT_2, FORMAT_3, FORMAT_4];
+const MIGRATIONS: [&str; 5] = [FORMAT_1, FORMAT_2, FORMAT_3, FORMAT_4, FORMAT_5];
 pub(super) const FORMAT: i32 = MIGRATIONS.len() as i32;
 /// Where a writer's epochs start. Those of format 1 start at 1, which is how the file tells them apart.
 pub(super) const FIRST_EPOCH: i64 = 1 << 48;
@@ -107,6 +109,15 @@ CREATE TABLE sketches (
 );
 CREATE INDEX sketches_by_place ON sketches (namespace, model, size);
 CREATE TABLE encryption (header BLOB NOT NULL);
+";
+
+// A writer of format 4 can no longer give its threads up. The engine splits words, so `ascii` only parts them at spaces.
+const FORMAT_5: &str = "
+DELETE FROM claims WHERE epoch >= 1 << 48;
+CREATE TABLE word_marks (thread TEXT PRIMARY KEY, mark TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE passages (passage INTEGER PRIMARY KEY, thread TEXT NOT NULL, checkpoint TEXT NOT NULL);
+CREATE INDEX passages_by_thread ON passages (thread);
+CREATE VIRTUAL TABLE words USING fts5 (body, content = '', contentless_delete = 1, detail = none, tokenize = ascii);
 ";
 
 /// Whether the database has our tables, or else is blank. Any other file is an error. Writes nothing.

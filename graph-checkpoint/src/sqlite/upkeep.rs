@@ -8,7 +8,7 @@ use super::connect::Database;
 use super::fault::Fault;
 use super::reader::Reader;
 use super::writer::Writer;
-use super::{rows, store, vectors};
+use super::{rows, store, vectors, words};
 use crate::cipher::Kind;
 use crate::rules::NeededShapes;
 use crate::stored;
@@ -33,6 +33,7 @@ pub(super) fn compact(writer: &Writer) -> Result<u64, Fault> {
     let before = size()?;
     writer
         .transaction(|_| if is_any_thread_held(writer)? { Ok(()) } else { remove_unused_shapes(database) })?;
+    writer.transaction(|_| words::compact(database))?;
     database.execute_batch("VACUUM")?;
     writer.log.empty()?;
     Ok(before.saturating_sub(size()?))

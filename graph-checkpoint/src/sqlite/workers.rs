@@ -27,6 +27,7 @@ pub(super) struct Workers {
     path: PathBuf,
     /// `None` if read-only.
     pub owner: Option<OwnerId>,
+    pub is_encrypted: bool,
     /// Whether an expired item was deleted since a sweep last emptied the log.
     pub has_expired_in_log: AtomicBool,
     next_epoch: AtomicI64,
@@ -37,7 +38,7 @@ pub(super) struct Workers {
 
 impl Workers {
     pub(super) async fn start(options: SqliteBuilder) -> Result<Self> {
-        let path = options.path.clone();
+        let (path, is_encrypted) = (options.path.clone(), options.cipher.0.is_some());
         let ((requests, request_queue), (reads, read_queue)) = (unbounded(), unbounded());
         let ((report_open, opened), (report_closed, closed)) = (oneshot::channel(), oneshot::channel());
         let reading = (reads.clone(), read_queue);
@@ -48,6 +49,7 @@ impl Workers {
         Ok(Self {
             path,
             owner,
+            is_encrypted,
             has_expired_in_log: AtomicBool::new(false),
             next_epoch: AtomicI64::new(super::schema::FIRST_EPOCH),
             requests,

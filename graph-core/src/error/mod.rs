@@ -50,7 +50,8 @@ pub enum ErrorKind {
     UnknownInterrupt,
     /// An answer is not what its question asked for. The question stays pending.
     InvalidAnswer,
-    /// An `admit` hook refused the input, update, answer or signal, or an `on_open` hook the run; or an inbox is full.
+    /// An `admit` hook refused the input, update, answer or signal, or an `on_open` hook the run; or an inbox is full,
+    /// or a search too long.
     Refused,
     /// The thread has no checkpoint.
     UnknownThread,

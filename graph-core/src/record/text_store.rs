@@ -9,7 +9,9 @@ use futures::future::BoxFuture;
 
 use super::text_versions::{KnownTexts, NewTexts, Stored, read_stored, read_versions};
 use super::texts;
-use crate::storage::{Batch, Claim, Damage, Entry, Listed, Metadata, Scan, Shape, WaitStore, async_trait};
+use crate::storage::{
+    Batch, Claim, Damage, Entry, Listed, Metadata, Scan, Shape, WaitStore, WordIndex, async_trait,
+};
 use crate::{Checkpointer, Namespace, Result, RunRecord, Store, ThreadId, ThreadRecord};
 
 const PAGE: usize = 200;
@@ -233,5 +235,9 @@ impl Checkpointer for TextStore {
 
     fn as_wait_store(&self) -> Option<&dyn WaitStore> {
         self.0.as_wait_store()
+    }
+
+    fn as_word_index(&self) -> Option<&dyn WordIndex> {
+        self.0.as_word_index()
     }
 }

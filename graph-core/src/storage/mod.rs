@@ -15,6 +15,7 @@ pub(crate) mod records;
 mod relay;
 mod usage;
 mod waits;
+mod words;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub use self::relay::{Message, Relay};
 pub use self::usage::{EarlierRuns, Spent, Usage};
 pub(crate) use self::waits::no_wait_store;
 pub use self::waits::{Due, InboxChange, Signal, WaitStore, Wake};
+pub use self::words::{NewWords, Passage, Term, WordIndex};
 pub use crate::clock::now_ms;
 use crate::{Namespace, Result, RunRecord, ThreadId, ThreadRecord};
 
@@ -106,6 +108,12 @@ pub trait Checkpointer: Send + Sync + 'static {
 
     /// Itself, if it keeps signals and an index of what is due. A checkpointer that wraps another must pass this on.
     fn as_wait_store(&self) -> Option<&dyn WaitStore> {
+        None
+    }
+
+    /// Its full-text index, if it has one; searches otherwise keep theirs in memory. A checkpointer that wraps another
+    /// must pass this on.
+    fn as_word_index(&self) -> Option<&dyn WordIndex> {
         None
     }
 }
@@ -213,5 +221,9 @@ impl<C: Checkpointer + ?Sized> Checkpointer for Arc<C> {
 
     fn as_wait_store(&self) -> Option<&dyn WaitStore> {
         (**self).as_wait_store()
+    }
+
+    fn as_word_index(&self) -> Option<&dyn WordIndex> {
+        (**self).as_word_index()
     }
 }

@@ -13,7 +13,7 @@ use super::fault::{Fault, is_busy};
 use super::log::LogMover;
 use super::owner::{self, Owner, OwnerId};
 use super::statements::{self as sql, execute};
-use super::{SqliteBuilder, keys, rows, schema, waits};
+use super::{SqliteBuilder, keys, rows, schema, waits, words};
 use crate::cipher::Kind;
 use crate::{rules, stored};
 
@@ -290,6 +290,7 @@ impl Writer {
         self.claims.entry(ticket.epoch).and_modify(HashMap::clear);
         super::kept::remove_thread(&self.database, &ticket.thread)?;
         waits::remove_thread(&self.database, &ticket.thread)?;
+        words::remove_thread(&self.database, &ticket.thread)?;
         execute(&self.database, sql::REMOVE_RUNS, thread)?;
         execute(&self.database, sql::REMOVE_THREAD, thread)?;
         Ok(())

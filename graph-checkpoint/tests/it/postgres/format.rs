@@ -131,9 +131,9 @@ async fn a_viewer_leaves_format_1_alone_and_many_writers_upgrade_it_at_once() ->
     old.query(&claim, &[&1_i64]).await.unwrap();
 
     let all = futures::future::try_join_all((0..6).map(|_| Postgres::connect(site.url()))).await?;
-    assert_eq!((site.count("deepgraph_format").await, site.count("claims").await), (4, 0));
+    assert_eq!((site.count("deepgraph_format").await, site.count("claims").await), (5, 0));
     let refusal = old.query(&claim, &[&2_i64]).await.unwrap_err();
-    assert!(refusal.as_db_error().unwrap().message().contains("has format 4"), "{refusal:?}");
+    assert!(refusal.as_db_error().unwrap().message().contains("has format 5"), "{refusal:?}");
     for (number, postgres) in all.iter().enumerate() {
         write(postgres, &number.to_string().into(), 1).await;
     }
@@ -147,8 +147,8 @@ async fn nothing_is_written_once_a_later_release_has_migrated_the_schema() -> Re
     let site = Site::new();
     let postgres = site.connect().await;
     let claim = write(&postgres, &thread(), 1).await;
-    site.run("INSERT INTO deepgraph_format VALUES (5)").await;
-    let refused = |result: Result<()>| expect_error(result, ErrorKind::Incompatible, "format 5");
+    site.run("INSERT INTO deepgraph_format VALUES (6)").await;
+    let refused = |result: Result<()>| expect_error(result, ErrorKind::Incompatible, "format 6");
     refused(claim.commit(step(1)).await);
     refused(postgres.claim(&"other".into(), true).await.map(drop));
     refused(postgres.put(&["n"], "k", json!(1)).await);

@@ -13,7 +13,7 @@ async fn many_set_one_schema_up_at_once() -> Result<()> {
         for (number, postgres) in all.iter().enumerate() {
             write(postgres, &number.to_string().into(), 1).await;
         }
-        assert_eq!((site.count("threads").await, site.count("deepgraph_format").await), (8, 4));
+        assert_eq!((site.count("threads").await, site.count("deepgraph_format").await), (8, 5));
     }
     Ok(())
 }

@@ -61,8 +61,8 @@ async fn another_applications_database_after_a_crash() {
 async fn a_newer_format() {
     let (folder, path) = scratch();
     saved(&path, 1).await;
-    run_sql(&path, "PRAGMA user_version = 5");
-    is_refused(&folder, &path, Incompatible, "format 5").await;
+    run_sql(&path, "PRAGMA user_version = 6");
+    is_refused(&folder, &path, Incompatible, "format 6").await;
 }
 
 #[tokio::test]

@@ -26,7 +26,7 @@ async fn the_file_is_marked_as_ours_and_readable_with_plain_sql() {
                FROM pragma_application_id, pragma_user_version, threads, entries ORDER BY key DESC";
     let row: (i32, i32, String, i64, String) =
         rusqlite::Connection::open(&path).unwrap().query_row(sql, [], |row| row.try_into()).unwrap();
-    assert_eq!(row, (i32::from_be_bytes(*b"DGph"), 4, "graph".into(), 2, "text".into()));
+    assert_eq!(row, (i32::from_be_bytes(*b"DGph"), 5, "graph".into(), 2, "text".into()));
 }
 
 #[tokio::test]

@@ -41,7 +41,7 @@ async fn many_writers_upgrade_format_1_at_once() -> Result<()> {
         for (number, sqlite) in all.iter().enumerate() {
             write(sqlite, &number.to_string().into(), 1).await;
         }
-        assert_eq!((format_of(&path), viewer.threads(None, 99).await?.len()), (4, 10));
+        assert_eq!((format_of(&path), viewer.threads(None, 99).await?.len()), (5, 10));
         assert_eq!(viewer.verify().await?, []);
     }
     Ok(())
@@ -64,8 +64,8 @@ async fn nothing_is_written_once_a_later_release_has_migrated_the_file() -> Resu
     let (_folder, path) = scratch();
     let sqlite = Sqlite::open(&path).await?;
     let claim = write(&sqlite, &thread(), 1).await;
-    run_sql(&path, "PRAGMA user_version = 5");
-    let refused = |result: Result<()>| expect_error(result, ErrorKind::Incompatible, "format 5");
+    run_sql(&path, "PRAGMA user_version = 6");
+    let refused = |result: Result<()>| expect_error(result, ErrorKind::Incompatible, "format 6");
     refused(claim.commit(step(1)).await);
     refused(sqlite.claim(&"other".into(), true).await.map(drop));
     refused(sqlite.put(&["n"], "k", json!(1)).await);

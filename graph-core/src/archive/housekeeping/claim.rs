@@ -44,6 +44,17 @@ impl MaintenanceClaim {
         self.claim.commit(Batch { thread: Some(self.record), release: true, frees_texts, ..batch }).await
     }
 
+    /// As [`commit`](Self::commit), for a batch that removes checkpoints. Their words leave the index too.
+    pub(super) async fn commit_removal(self, archive: &Archive, batch: Batch) -> Result<()> {
+        let Some(index) = archive.0.as_word_index() else { return self.commit(batch).await };
+        let thread = self.record.id.clone();
+        index.forget(&thread).await?;
+        self.commit(batch).await?;
+        // A search may have added them again meanwhile. If this fails, the next search replaces them.
+        let _ = index.forget(&thread).await;
+        Ok(())
+    }
+
     /// Gives the thread up unchanged. Dropping it would not wait, so the gate might be free before the thread.
     pub(super) async fn release(self) -> Result<()> {
         self.claim.commit(Batch { release: true, ..Batch::default() }).await

@@ -18,6 +18,7 @@ mod validator;
 mod values;
 mod view;
 mod walk;
+mod words;
 
 pub use self::check::Checked;
 pub(crate) use self::claim::MaintenanceClaim;
@@ -26,3 +27,4 @@ pub use self::import::ExportedThread;
 pub use self::prune::{Keep, Prune, Pruned};
 pub use self::search::ThreadSearch;
 pub use self::threads::IfExists;
+pub use self::words::{Excerpt, Found, MessageSearch};

@@ -69,7 +69,7 @@ impl Archive {
             // Its numbers start over, and idempotency keys must not: they also rest on this time.
             record.created_ms = record.updated_ms.max(record.created_ms.saturating_add(1));
         }
-        claimed.commit(batch).await
+        claimed.commit_removal(self, batch).await
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use graph_core::storage::{Batch, Claim, Entry as Logged, Scan, Shape, WaitStore, async_trait};
+use graph_core::storage::{Batch, Claim, Entry as Logged, Scan, Shape, WaitStore, WordIndex, async_trait};
 use graph_core::store::Item;
 use graph_core::{
     Archive, Checkpointer, Error, ErrorKind, Namespace, Result, RunRecord, ThreadId, ThreadRecord,
@@ -210,5 +210,9 @@ impl Checkpointer for Lease {
 
     fn as_wait_store(&self) -> Option<&dyn WaitStore> {
         self.pool.services.checkpointer.as_wait_store()
+    }
+
+    fn as_word_index(&self) -> Option<&dyn WordIndex> {
+        self.pool.services.checkpointer.as_word_index()
     }
 }

@@ -144,7 +144,7 @@ impl Prune {
                 (claimed.record.pruned, claimed.record.revision) =
                     (true, claimed.record.revision.wrapping_add(1));
                 batch.inbox = self.archive.signals_to_prune(thread, record.runs).await?;
-                claimed.commit(batch).await?;
+                claimed.commit_removal(&self.archive, batch).await?;
             }
             Some(claimed) => claimed.release().await?,
             None => {}

@@ -1,0 +1,101 @@
+//! Finding the messages in a checkpoint, by their form: any graph may have them, in any channel.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::codec::{Change, Json, Op, StoredWrite};
+use crate::record::{StoredTask, read};
+use crate::storage::Entry;
+use crate::{Namespace, Result, START, Text};
+
+/// What a search sees of a message.
+pub(super) struct Said {
+    pub role: String,
+    pub text: String,
+}
+
+#[derive(Deserialize)]
+struct Body {
+    #[serde(default)]
+    changes: Vec<Change>,
+    #[serde(default)]
+    values: BTreeMap<Text, Json>,
+    #[serde(default)]
+    next: Vec<StoredTask>,
+}
+
+/// In our form, or in LangChain's.
+#[derive(Deserialize)]
+struct Message {
+    role: Option<String>,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    #[serde(default)]
+    content: Value,
+    #[serde(default)]
+    tool_calls: Option<Vec<Value>>,
+}
+
+/// The messages that a checkpoint adds, all of them if it is a snapshot, and any texts that are a run's input.
+pub(super) fn in_checkpoint(namespace: &Namespace, entry: &Entry) -> Result<Vec<Said>> {
+    let Body { changes, values, next } = read(namespace, entry)?;
+    let mut found = Vec::new();
+    values.values().for_each(|value| add_messages(value, &mut found));
+    for Change { op, .. } in changes.iter().filter(|change| !values.contains_key(&change.channel)) {
+        match op {
+            Op::Set(value) | Op::Replace(_, value) => add_messages(value, &mut found),
+            Op::Append(items) => found.extend(items.iter().filter_map(|item| message(item))),
+            _ => {}
+        }
+    }
+    for input in next.iter().filter(|task| task.node == START).filter_map(|task| task.payload.as_ref()) {
+        let writes: Vec<StoredWrite> = serde_json::from_str(input.get()).unwrap_or_default();
+        let texts = writes.iter().filter_map(|write| serde_json::from_str::<String>(write.value.get()).ok());
+        found.extend(texts.map(|text| Said { role: "input".into(), text }));
+    }
+    Ok(found)
+}
+
+fn add_messages(value: &RawValue, found: &mut Vec<Said>) {
+    match serde_json::from_str::<Vec<&RawValue>>(value.get()) {
+        Ok(items) => found.extend(items.into_iter().filter_map(message)),
+        Err(_) => found.extend(message(value)),
+    }
+}
+
+fn message(json: &RawValue) -> Option<Said> {
+    // serde would take a list for a struct too.
+    let object = Some(json.get()).filter(|json| json.starts_with('{'))?;
+    let Message { role, kind, content, tool_calls } = serde_json::from_str(object).ok()?;
+    let role = role.or(kind.filter(|kind| matches!(kind.as_str(), "human" | "ai" | "system" | "tool")))?;
+    let mut text = String::new();
+    match &content {
+        Value::Array(blocks) => {
+            for block in blocks {
+                let parts =
+                    if block.is_string() { [block, &Value::Null] } else { [&block["text"], &block["name"]] };
+                parts.into_iter().for_each(|part| add_texts(part, &mut text));
+            }
+        }
+        other => add_texts(other, &mut text),
+    }
+    for call in tool_calls.iter().flatten() {
+        add_texts(&call["name"], &mut text);
+        add_texts(&call["args"], &mut text);
+    }
+    Some(Said { role, text })
+}
+
+/// Adds the strings and numbers in a value, each on a line of its own.
+pub(super) fn add_texts(value: &Value, text: &mut String) {
+    match value {
+        Value::String(more) => text.extend(["\n", more.as_str()]),
+        Value::Number(number) => text.extend(["\n", number.to_string().as_str()]),
+        Value::Array(items) => items.iter().for_each(|item| add_texts(item, text)),
+        Value::Object(fields) => fields.values().for_each(|field| add_texts(field, text)),
+        Value::Null | Value::Bool(_) => {}
+    }
+}
