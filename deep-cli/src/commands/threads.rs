@@ -1,7 +1,8 @@
+use std::collections::HashMap;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use graph_core::housekeeping::ThreadSearch;
+use graph_core::housekeeping::{MessageSearch, ThreadSearch};
 use graph_core::{Archive, Status, ThreadRecord};
 use serde_json::{Value, json};
 
@@ -17,6 +18,12 @@ pub(crate) struct ThreadsFlags {
     place: Place,
     #[command(flatten)]
     filters: Filters,
+    /// Only threads whose messages have all these words
+    #[arg(long, value_name = "WORDS", allow_hyphen_values = true)]
+    search: Option<String>,
+    /// First add new messages to the database's index, which makes later searches quick
+    #[arg(long)]
+    update_index: bool,
     /// Only the most recent N
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -88,17 +95,34 @@ pub(crate) async fn threads(args: ThreadsFlags) -> Result<Exit> {
         }
         return Ok(Exit::Done);
     }
-    Database::with(&args.place, Access::Read, async |database| {
+    let access = if args.update_index { Access::Write } else { Access::Read };
+    Database::with(&args.place, access, async |database| {
+        let (filtered, limit) = (args.filters.search(&database.archive), args.limit.unwrap_or(usize::MAX));
+        let (messages, mut excerpts) = (MessageSearch::new(&database.archive), HashMap::new());
+        let words = args.search.as_deref().filter(|words| !words.trim().is_empty());
         let mut threads =
-            find_threads(args.filters.search(&database.archive).limit(args.limit.unwrap_or(usize::MAX)))
-                .await?;
+            find_threads(if words.is_some() { filtered } else { filtered.limit(limit) }).await?;
+        if args.update_index {
+            messages.update_index(threads.clone()).await?;
+        }
+        if let Some(words) = words {
+            for found in messages.find(words, std::mem::take(&mut threads)).await?.into_iter().take(limit) {
+                excerpts.extend(
+                    messages.excerpt(&found).await?.map(|excerpt| (found.record.id.clone(), excerpt)),
+                );
+                threads.push(found.record);
+            }
+        }
         threads.reverse();
         if args.json {
             return terminal::print_json(&threads);
         }
         let mut table = Table::new(["THREAD", "STATUS", "GRAPH", "RUNS", "UPDATED", "ABOUT"]);
         for thread in threads {
-            let about = about(&database.archive, &thread).await.unwrap_or_default();
+            let about = match excerpts.get(&thread.id) {
+                Some(excerpt) => format!("{} at {}: {excerpt}", excerpt.role, excerpt.checkpoint),
+                None => about(&database.archive, &thread).await.unwrap_or_default(),
+            };
             let wake = thread.wake.as_deref().filter(|_| thread.status != Status::Running);
             let about = wake.map(|wake| format!("({}) ", wake_in_words(wake))).unwrap_or_default() + &about;
             let ThreadRecord { id, status, graph, runs, updated_ms, .. } = thread;

@@ -15,3 +15,4 @@ mod postgres;
 mod secrets;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod words;

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use graph_core::storage::{Batch, Claim, Due, Entry, Metadata, Scan, Shape, Signal, WaitStore, async_trait};
+use graph_core::storage::{
+    Batch, Claim, Due, Entry, Metadata, Scan, Shape, Signal, WaitStore, WordIndex, async_trait,
+};
 use graph_core::{
     Checkpointer, Error, ErrorKind, Namespace, Result, RunRecord, Store, ThreadId, ThreadRecord,
 };
@@ -105,6 +107,11 @@ impl Checkpointer for UserThreads {
     fn as_wait_store(&self) -> Option<&dyn WaitStore> {
         self.all.as_wait_store()?;
         Some(self)
+    }
+
+    /// So that a rollback removes its words. A search asks it only about the threads that it is given.
+    fn as_word_index(&self) -> Option<&dyn WordIndex> {
+        self.all.as_word_index()
     }
 }
 

@@ -19,6 +19,7 @@ use axum::http::{HeaderValue, header};
 use axum::middleware::map_response;
 use axum::response::Response;
 use axum::routing::{self, MethodRouter};
+use graph_core::housekeeping::MessageSearch;
 use graph_core::{Archive, Checkpointer, Namespace, ThreadId};
 use serde::Deserialize;
 
@@ -35,6 +36,7 @@ pub(crate) fn data(
     workspace: Option<Arc<dyn Workspace>>,
 ) -> Router {
     let archive = Archive::new(threads.clone());
+    let messages = Arc::new(MessageSearch::new(&archive));
     Router::new()
         .route("/inspector/api/threads", get(threads::list))
         .route("/inspector/api/thread", get(threads::one))
@@ -52,7 +54,14 @@ pub(crate) fn data(
         .route("/inspector/api/file-changes", get(files::changes))
         .route("/inspector/api/file-diff", get(files::diff))
         .route_layer(map_response(keep_out_of_caches))
-        .with_state(Whole::new(Source { threads, archive, graphs, workspace, titles: Arc::default() }))
+        .with_state(Whole::new(Source {
+            threads,
+            archive,
+            graphs,
+            workspace,
+            messages,
+            titles: Arc::default(),
+        }))
 }
 
 fn get<T: 'static>(handler: impl Handler<T, Source>) -> MethodRouter<Whole<Source>> {
@@ -80,6 +89,8 @@ struct Source {
     /// `None` if the server only reads.
     graphs: Option<Arc<Graphs>>,
     workspace: Option<Arc<dyn Workspace>>,
+    /// It answers only among the threads that it is given, so all callers share it.
+    messages: Arc<MessageSearch>,
     titles: Arc<Titles>,
 }
 

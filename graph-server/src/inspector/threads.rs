@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use graph_core::housekeeping::Excerpt;
 use graph_core::{Spent, Status, ThreadRecord};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -30,29 +31,29 @@ struct Listed {
     #[serde(flatten)]
     record: ThreadRecord,
     title: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    excerpt: Option<Excerpt>,
 }
 
 pub(super) async fn list(State(source): State<Source>, Params(search): Params<Search>) -> Reply<Json<Value>> {
-    let Source { archive, titles, .. } = &source;
+    let Source { archive, titles, messages, .. } = &source;
     let listed = archive.search().with_damaged().await?;
-    let (all, text) = (listed.threads, search.text.to_lowercase());
+    let mut all = listed.threads;
     titles.keep_only(&all);
-    let has_text = |other: &str| other.to_lowercase().contains(&text);
-    let mut found = Vec::new();
-    for record in all.into_iter().filter(|record| search.status.is_none_or(|status| status == record.status))
-    {
-        if has_text(record.id.as_str())
-            || has_text(&record.graph)
-            || record.metadata.values().any(|value| has_text(&value.to_string()))
-            || titles.of(archive, &record).await.is_some_and(|title| has_text(&title))
-        {
-            found.push(record);
-        }
-    }
-    let (total, limit) = (found.len(), search.limit.unwrap_or(MOST_THREADS).min(MOST_THREADS));
+    all.retain(|record| search.status.is_none_or(|status| status == record.status));
+    let (mut total, limit) = (all.len(), search.limit.unwrap_or(MOST_THREADS).min(MOST_THREADS));
     let mut threads = Vec::new();
-    for record in found.into_iter().skip(search.offset).take(limit) {
-        threads.push(Listed { title: titles.of(archive, &record).await, record });
+    if search.text.trim().is_empty() {
+        for record in all.into_iter().skip(search.offset).take(limit) {
+            threads.push(Listed { title: titles.of(archive, &record).await, excerpt: None, record });
+        }
+    } else {
+        let matches = messages.find(&search.text, all).await?;
+        total = matches.len();
+        for found in matches.into_iter().skip(search.offset).take(limit) {
+            let (title, excerpt) = (titles.of(archive, &found.record).await, messages.excerpt(&found).await?);
+            threads.push(Listed { title, excerpt, record: found.record });
+        }
     }
     Ok(Json(json!({ "total": total, "threads": threads, "damaged": listed.damaged })))
 }

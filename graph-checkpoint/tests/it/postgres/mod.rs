@@ -15,6 +15,7 @@ mod schemas;
 mod sharing;
 mod urls;
 mod waiting;
+mod words;
 
 use std::env;
 use std::time::Duration;

@@ -9,6 +9,7 @@ mod log;
 mod processes;
 mod sharing;
 mod upgrades;
+mod words;
 
 use std::fs;
 use std::path::{Path, PathBuf};
