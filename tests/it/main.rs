@@ -8,6 +8,7 @@ mod crash_test;
 mod durability;
 mod engine;
 mod key_order;
+mod long_chat;
 mod manual;
 mod remembering_subagents;
 mod remote_graph;

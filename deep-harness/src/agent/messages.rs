@@ -5,6 +5,7 @@ use std::sync::Arc;
 use deep_models::{ChatRequest, Conversation, Message, MessageSource, Totals};
 use graph_core::reducer::{ById, Identified, Last, ListEdit};
 use graph_core::{Channel, List, ListMark, NodeError, NodeResult, State};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -103,7 +104,7 @@ impl MessageSource for Shared {
 }
 
 /// The totals of the conversation at the last model call, so that a turn reads only what is new since.
-pub(super) const TALLY: Channel<Last<Tally>> = Channel::new("messages_tally").private().unsaved();
+pub(super) const TALLY: Channel<Last<Tally>> = Channel::new("messages_tally").cache();
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Tally {
@@ -111,9 +112,60 @@ pub(super) struct Tally {
     mark: ListMark,
     #[serde(skip)]
     totals: Totals,
+    /// Only a long conversation has these, and they are brought up to date only when a call needs them.
+    #[serde(skip)]
+    excerpts: Option<Arc<Mutex<[Excerpts; 2]>>>,
+}
+
+/// A conversation of up to this many messages is searched anew each time.
+const SHORT: usize = 32;
+
+/// Parts of results that a call must not repeat.
+#[derive(Clone, Copy)]
+pub(super) enum Excerpt {
+    Note,
+    CutLine,
+}
+
+/// Those of one kind in the messages up to `mark`.
+#[derive(Default)]
+struct Excerpts {
+    mark: ListMark,
+    found: Vec<String>,
 }
 
 impl Tally {
+    /// The messages since the last model call, if each call before them is followed by its result.
+    pub(super) fn since_paired<'a>(&self, messages: &'a List<Message>) -> Option<Vec<&'a Message>> {
+        messages.added_since(&self.mark).filter(|_| self.totals.is_paired()).map(Iterator::collect)
+    }
+
+    /// The number and the digest of the messages at the last model call, if `messages` starts with those.
+    pub(super) fn start_of(&self, messages: &List<Message>) -> Option<(usize, u64)> {
+        Some((messages.len() - messages.added_since(&self.mark)?.count(), self.totals.digest()))
+    }
+
+    /// Gives `read` all that `find` takes from the messages. `find` must be the same for each use of `kind`.
+    pub(super) fn excerpts<T>(
+        &self,
+        messages: &List<Message>,
+        kind: Excerpt,
+        find: fn(&Message, &mut Vec<String>),
+        read: impl FnOnce(&[String]) -> T,
+    ) -> T {
+        let (mut kept, mut fresh) = (self.excerpts.as_ref().map(|kept| kept.lock()), Excerpts::default());
+        let Excerpts { mark, found } = kept.as_mut().map_or(&mut fresh, |kept| &mut kept[kind as usize]);
+        match messages.added_since(mark) {
+            Some(added) => added.for_each(|message| find(message, found)),
+            None => {
+                found.clear();
+                messages.iter().for_each(|message| find(message, found));
+            }
+        }
+        *mark = messages.mark();
+        read(found)
+    }
+
     /// The messages as a conversation that knows its totals, and the tally for the next turn.
     pub(super) fn advance(&self, messages: &List<Message>) -> (Conversation, Self) {
         let mut totals = Totals::default();
@@ -126,6 +178,7 @@ impl Tally {
         }
         let conversation =
             Conversation::from_source(Arc::new(Shared(messages.clone(), Some(totals.clone()))));
-        (conversation, Self { mark: messages.mark(), totals })
+        let excerpts = self.excerpts.clone().or_else(|| (messages.len() > SHORT).then(Arc::default));
+        (conversation, Self { mark: messages.mark(), totals, excerpts })
     }
 }

@@ -18,7 +18,7 @@ const PLACEHOLDER: &str = "[This old result was cleared to save room. Call the t
 const DISTINCTIVE_BYTES: usize = 8;
 
 /// So that a turn reads only what is new. The edits follow from the messages alone, so it need not be saved.
-const PROGRESS: Channel<KeepLast<Kept>> = Channel::new("context_editing").private().unsaved();
+const PROGRESS: Channel<KeepLast<Kept>> = Channel::new("context_editing").cache();
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Kept {

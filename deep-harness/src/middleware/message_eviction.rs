@@ -22,7 +22,7 @@ const GAP: &str = "[The middle of this message is only in that file.]";
 const END_BYTES: usize = 2000;
 
 /// So that a turn reads only what is new. It follows from the messages alone, so it need not be saved.
-const PROGRESS: Channel<KeepLast<Progress>> = Channel::new("message_eviction").private().unsaved();
+const PROGRESS: Channel<KeepLast<Progress>> = Channel::new("message_eviction").cache();
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Progress {

@@ -23,6 +23,7 @@ mod copy;
 mod housekeeping;
 mod read_only;
 mod report;
+mod step_ends;
 mod transfer;
 
 use std::path::PathBuf;
@@ -50,12 +51,13 @@ type Result<T> = std::result::Result<T, RewindError>;
 pub struct FileHistory {
     archive: Archive,
     store: SnapshotStore,
+    step_ends: step_ends::StepEnds,
 }
 
 impl FileHistory {
     /// With the store that the agents were given. It opens nothing yet, and reading never creates the store.
     pub fn new(archive: Archive, store: impl Into<SnapshotStore>) -> Self {
-        Self { archive, store: store.into() }
+        Self { archive, store: store.into(), step_ends: Default::default() }
     }
 
     /// Its threads.

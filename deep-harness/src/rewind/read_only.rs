@@ -4,8 +4,9 @@ use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use graph_core::{Error, ErrorKind};
 
-use super::{FileHistory, Result, SNAPSHOT, SnapshotName};
+use super::{FileHistory, Result, SNAPSHOT};
 use crate::agent::{Doubt, PastCall, PastSource};
 use crate::backend::Backend;
 use crate::backend::snapshot::{PastWorkspace, StepEnd};
@@ -28,9 +29,10 @@ impl FileHistory {
                 time_ms: graph_core::storage::now_ms(),
             });
         };
-        let stored = self.archive.state_at(&thread, &checkpoint).await?;
-        let snapshot = self.resolve(SnapshotName::of(&stored.state)).await?;
-        Ok(StepEnd { thread: thread.to_string(), snapshot, time_ms: stored.checkpoint.time_ms })
+        let gone = || Error::new(ErrorKind::UnknownCheckpoint, format!("checkpoint `{checkpoint}` is gone"));
+        let (name, time_ms) =
+            self.step_ends.get(&self.archive, &thread, &checkpoint).await?.ok_or_else(gone)?;
+        Ok(StepEnd { thread: thread.to_string(), snapshot: self.resolve(name).await?, time_ms })
     }
 }
 

@@ -23,6 +23,7 @@ mod housekeeping;
 mod idle_timeouts;
 mod interrupts;
 mod journal;
+mod keeping;
 mod keys;
 mod nested_forks;
 mod opening;

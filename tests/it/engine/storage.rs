@@ -2,42 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use graph_core::storage::{Claim, Entry, Scan, Shape, async_trait};
-
 use super::support::*;
-
-/// Counts the bytes of the entries that are read.
-struct Metered(Memory, Arc<AtomicUsize>);
-
-#[async_trait]
-impl Checkpointer for Metered {
-    async fn entries(&self, thread: &ThreadId, scan: Scan) -> Result<Vec<Entry>> {
-        let entries = self.0.entries(thread, scan).await?;
-        self.1.fetch_add(entries.iter().map(|entry| entry.body.len()).sum(), Ordering::Relaxed);
-        Ok(entries)
-    }
-    async fn claim(&self, thread: &ThreadId, take_over: bool) -> Result<Box<dyn Claim>> {
-        self.0.claim(thread, take_over).await
-    }
-    async fn is_claimed(&self, thread: &ThreadId) -> Result<bool> {
-        self.0.is_claimed(thread).await
-    }
-    async fn thread(&self, thread: &ThreadId) -> Result<Option<ThreadRecord>> {
-        self.0.thread(thread).await
-    }
-    async fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>> {
-        self.0.threads(after, limit).await
-    }
-    async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>> {
-        self.0.runs(thread).await
-    }
-    async fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {
-        self.0.namespaces(thread).await
-    }
-    async fn shape(&self, digest: &str) -> Result<Option<Shape>> {
-        self.0.shape(digest).await
-    }
-}
 
 const KB: usize = 1024;
 

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::fmt::Debug;
 pub(super) use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
 pub(super) use std::time::Duration;
 
 pub(super) use graph_checkpoint::Memory;
 use graph_core::reducer::Identified;
-use graph_core::storage::{Entry, Scan};
+use graph_core::storage::{Claim, Entry, Scan, Shape, async_trait};
 pub(super) use graph_core::*;
 use serde::{Deserialize, Serialize};
 pub(super) use serde_json::json;
@@ -126,6 +127,39 @@ pub(super) async fn run<S: State>(graph: StateGraph<S>) -> Result<S> {
 pub(super) async fn before<S: State>(timeline: &Timeline<S>, node: &str) -> CheckpointId {
     let history = timeline.history().await.unwrap();
     history.into_iter().find(|checkpoint| checkpoint.next.contains(&node.into())).unwrap().id
+}
+
+/// Counts the bytes of the entries that are read.
+pub(crate) struct Metered(pub Memory, pub Arc<AtomicUsize>);
+
+#[async_trait]
+impl Checkpointer for Metered {
+    async fn entries(&self, thread: &ThreadId, scan: Scan) -> Result<Vec<Entry>> {
+        let entries = self.0.entries(thread, scan).await?;
+        self.1.fetch_add(entries.iter().map(|entry| entry.body.len()).sum(), Ordering::Relaxed);
+        Ok(entries)
+    }
+    async fn claim(&self, thread: &ThreadId, take_over: bool) -> Result<Box<dyn Claim>> {
+        self.0.claim(thread, take_over).await
+    }
+    async fn is_claimed(&self, thread: &ThreadId) -> Result<bool> {
+        self.0.is_claimed(thread).await
+    }
+    async fn thread(&self, thread: &ThreadId) -> Result<Option<ThreadRecord>> {
+        self.0.thread(thread).await
+    }
+    async fn threads(&self, after: Option<&ThreadId>, limit: usize) -> Result<Vec<ThreadRecord>> {
+        self.0.threads(after, limit).await
+    }
+    async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>> {
+        self.0.runs(thread).await
+    }
+    async fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {
+        self.0.namespaces(thread).await
+    }
+    async fn shape(&self, digest: &str) -> Result<Option<Shape>> {
+        self.0.shape(digest).await
+    }
 }
 
 /// Every entry of a thread, oldest first in each namespace.

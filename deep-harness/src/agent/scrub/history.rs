@@ -14,7 +14,7 @@ use super::{Origin, Scrubber, Scrubbers};
 const REMEMBERED: usize = 100_000;
 const WITHHELD: &str = "[This message is withheld, since it has data that may not be sent.]";
 
-/// A scrubber, with the digests of the messages that it has left alone, so that it reads each only once.
+/// A scrubber, with the digests of the messages and whole conversations that it has left alone, so that it reads each only once.
 pub(in crate::agent) struct HistoryScrubber {
     scrubber: Arc<dyn Scrubber>,
     clean: Mutex<HashSet<u64>>,
@@ -25,26 +25,38 @@ impl HistoryScrubber {
         Self { scrubber: scrubber.clone(), clean: Mutex::default() }
     }
 
-    fn scrub(&self, mut messages: Conversation) -> Conversation {
+    /// `start` is the number and the digest of some first messages. It is cleared if a message changes.
+    fn scrub(&self, mut messages: Conversation, start: &mut Option<(usize, u64)>) -> Conversation {
         let unread: Vec<_> = {
             let clean = self.clean.lock();
-            let unread =
-                messages.iter().enumerate().filter(|(_, message)| !clean.contains(&message.digest()));
+            let known = start.filter(|(_, digest)| clean.contains(digest)).map_or(0, |(count, _)| count);
+            let unread = messages
+                .iter()
+                .enumerate()
+                .skip(known)
+                .filter(|(_, message)| !clean.contains(&message.digest()));
             unread.map(|(index, message)| (index, message.clone())).collect()
         };
         for (index, message) in unread {
             let scrubbed = self.scrubbed(&message);
             if scrubbed == message {
-                let mut clean = self.clean.lock();
-                if clean.len() >= REMEMBERED {
-                    clean.clear();
-                }
-                clean.insert(message.digest());
+                self.note_clean(message.digest());
             } else if let Some(place) = messages.to_mut().get_mut(index) {
-                *place = scrubbed;
+                (*place, *start) = (scrubbed, None);
             }
         }
+        if start.is_some() {
+            self.note_clean(messages.totals().digest());
+        }
         messages
+    }
+
+    fn note_clean(&self, digest: u64) {
+        let mut clean = self.clean.lock();
+        if clean.len() >= REMEMBERED {
+            clean.clear();
+        }
+        clean.insert(digest);
     }
 
     fn scrubbed(&self, message: &Message) -> Message {
@@ -64,11 +76,18 @@ impl HistoryScrubber {
 impl Scrubbers {
     /// Stored messages as a model would be sent them here, for sending them elsewhere.
     pub fn history(context: &Context, messages: impl IntoIterator<Item = Message>) -> Conversation {
-        scrubbed_history(context, messages.into_iter().collect::<Vec<_>>().into())
+        scrubbed_history(context, messages.into_iter().collect::<Vec<_>>().into(), None)
     }
 }
 
-/// `messages` as the scrubbers of the running agent, and of those around it, let the model see them.
-pub(in crate::agent) fn scrubbed_history(context: &Context, messages: Conversation) -> Conversation {
-    context.attached::<HistoryScrubber>().fold(messages, |messages, scrubber| scrubber.scrub(messages))
+/// `messages` as the scrubbers of the running agent, and of those around it, let the model see them. `start` is
+/// the number and the digest of those that the last request had.
+pub(in crate::agent) fn scrubbed_history(
+    context: &Context,
+    messages: Conversation,
+    mut start: Option<(usize, u64)>,
+) -> Conversation {
+    context
+        .attached::<HistoryScrubber>()
+        .fold(messages, |messages, scrubber| scrubber.scrub(messages, &mut start))
 }

@@ -6,6 +6,7 @@ use deep_models::{Message, Role, ToolCall};
 use graph_core::Channels;
 
 use crate::MESSAGES;
+use crate::agent::messages::{Excerpt, TALLY};
 
 const READ_FILE: &str = "read_file";
 const EVICTED: &str = "too large to show";
@@ -20,24 +21,28 @@ const CUT_BYTES: usize = 1000;
 
 /// The notes and the ends of clipped lines that `text` repeats.
 pub(super) fn copied_notes(text: &str, state: &Channels) -> Vec<String> {
-    let mut copied = Vec::new();
     if !text.contains('…') && !has_phrase(text) {
-        return copied;
+        return Vec::new();
     }
-    for result in messages(state).filter(|message| message.role() == Role::Tool) {
-        let shown = result.text();
-        let clips_lines = result.tool_name() == Some("grep")
-            || (result.tool_name() != Some(READ_FILE) && shown.contains(EVICTED));
-        for line in shown.lines() {
-            let is_note = line.starts_with('[') && line.ends_with(']') && has_phrase(line);
-            let is_notice = line.starts_with("This result is") && line.contains(EVICTED);
-            let note = (is_note || is_notice).then_some(line);
-            let ends = (clips_lines && line.len() >= CLIPPED_BYTES).then(|| clipped_ends(line));
-            let found = note.into_iter().chain(ends.into_iter().flatten());
-            copied.extend(found.filter(|part| text.contains(part)).map(str::to_owned));
-        }
+    excerpts(state, Excerpt::Note, notes_in, |notes| {
+        notes.iter().filter(|note| text.contains(note.as_str())).cloned().collect()
+    })
+}
+
+fn notes_in(result: &Message, found: &mut Vec<String>) {
+    if result.role() != Role::Tool {
+        return;
     }
-    copied
+    let shown = result.text();
+    let clips_lines = result.tool_name() == Some("grep")
+        || (result.tool_name() != Some(READ_FILE) && shown.contains(EVICTED));
+    for line in shown.lines() {
+        let is_note = line.starts_with('[') && line.ends_with(']') && has_phrase(line);
+        let is_notice = line.starts_with("This result is") && line.contains(EVICTED);
+        let note = (is_note || is_notice).then_some(line);
+        let ends = (clips_lines && line.len() >= CLIPPED_BYTES).then(|| clipped_ends(line));
+        found.extend(note.into_iter().chain(ends.into_iter().flatten()).map(str::to_owned));
+    }
 }
 
 /// A line that `read_file` showed only the start of, if `text` has a line that ends at the same place.
@@ -46,12 +51,30 @@ pub(super) fn copied_cut_line(text: &str, state: &Channels) -> Option<String> {
     if long.is_empty() {
         return None;
     }
-    messages(state).filter(|message| message.tool_name() == Some(READ_FILE)).find_map(|result| {
-        let shown = result.text();
-        let (start, _) = shown.rsplit_once('\n').filter(|(_, note)| note.contains("byte_offset="))?;
-        let cut = without_number(start.lines().last()?)?;
-        long.iter().any(|line| line.ends_with(cut)).then(|| cut.to_owned())
-    })
+    excerpts(
+        state,
+        Excerpt::CutLine,
+        |message, found| found.extend(cut_line_in(message)),
+        |cuts| cuts.iter().find(|cut| long.iter().any(|line| line.ends_with(cut.as_str()))).cloned(),
+    )
+}
+
+fn cut_line_in(result: &Message) -> Option<String> {
+    let shown = (result.tool_name() == Some(READ_FILE)).then(|| result.text())?;
+    let (start, _) = shown.rsplit_once('\n').filter(|(_, note)| note.contains("byte_offset="))?;
+    without_number(start.lines().last()?).map(str::to_owned)
+}
+
+fn excerpts<T>(
+    state: &Channels,
+    kind: Excerpt,
+    find: fn(&Message, &mut Vec<String>),
+    read: impl FnOnce(&[String]) -> T,
+) -> T {
+    match (state.get(&MESSAGES), state.get(&TALLY)) {
+        (Ok(messages), Ok(tally)) => tally.excerpts(messages, kind, find, read),
+        _ => read(&[]),
+    }
 }
 
 /// The most times that one read of the file at `path` showed `part` as the file's own text.

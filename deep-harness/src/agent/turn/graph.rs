@@ -269,7 +269,8 @@ async fn ask_model(
             update = update.write(&LISTED, change);
         }
     }
-    let mut request = ChatRequest::new(scrubbed_history(&context, conversation)).with_tools(specs);
+    let start = state.get(&TALLY)?.start_of(state.get(&MESSAGES)?);
+    let mut request = ChatRequest::new(scrubbed_history(&context, conversation, start)).with_tools(specs);
     request.system.clone_from(&asking.system);
     let call = ModelCall { model: asking.model.clone(), request, state };
     let reply = refused::ask(call, &NextModel { parts, position: 0, context }).await?;

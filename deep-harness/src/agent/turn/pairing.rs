@@ -8,6 +8,7 @@ use graph_core::reducer::ListEdits;
 use graph_core::{Channels, List, NodeResult, Update};
 
 use super::review::DISPATCH;
+use crate::agent::messages::TALLY;
 use crate::{MESSAGES, ToolError};
 
 /// An assistant message and what follows it, up to the next. Call ids can recur, so they pair only within one.
@@ -92,7 +93,10 @@ pub(super) enum Scope {
 pub(super) fn repair(state: &Channels, scope: Scope) -> NodeResult<Update<Channels>> {
     let messages = state.get(&MESSAGES)?;
     let turns = match scope {
-        Scope::Everything => all_turns(messages),
+        Scope::Everything => match state.get(&TALLY)?.since_paired(messages) {
+            Some(new) => turns_of(new),
+            None => turns_of(messages),
+        },
         Scope::LastTurn => Vec::from_iter(Turn::last(messages)),
     };
     let Some(first) = turns.iter().position(|turn| !turn.is_paired()) else { return Ok(Update::new()) };
@@ -113,8 +117,8 @@ pub(super) fn repair(state: &Channels, scope: Scope) -> NodeResult<Update<Channe
     Ok(Update::new().write(&MESSAGES, wanted.into_iter().skip(same).fold(removed, ListEdits::put)))
 }
 
-fn all_turns(messages: &List<Message>) -> Vec<Turn<'_>> {
-    let mut turns: Vec<Turn<'_>> = Vec::new();
+fn turns_of<'a>(messages: impl IntoIterator<Item = &'a Message>) -> Vec<Turn<'a>> {
+    let mut turns: Vec<Turn<'a>> = Vec::new();
     for message in messages {
         match turns.last_mut() {
             _ if message.role() == Role::Assistant => turns.push(Turn::new(message, Vec::new())),

@@ -3,6 +3,7 @@
 mod graphs;
 mod housekeeping;
 mod replay;
+mod texts;
 
 use graph_checkpoint::Sqlite;
 use proptest::prelude::*;

@@ -4,6 +4,7 @@
 mod agents;
 mod cpu;
 mod graphs;
+mod long_chat;
 mod long_thread;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -24,7 +25,8 @@ type Measured = Fallible<(f64, u64)>;
 #[tokio::main]
 async fn main() -> Fallible<()> {
     let usage = "usage: graph-bench WORKLOAD N DB_FILE, where WORKLOAD is loop, fanout, durable-loop, chat, reopen, \
-                 agent, swarm, record, cpu-sequence, cpu-parallel, long-thread, search, sleeping or waking; \
+                 agent, swarm, record, prompts, replay-prompts, edits, \
+                 cpu-sequence, cpu-parallel, long-thread, search, sleeping or waking; \
                  or with the feature `services`: graph-bench pool-waking N NEW_SCHEMA; \
                  or with the feature `postgres`: graph-bench postgres-commits N URL";
     let [_, workload, n, db] =
@@ -39,6 +41,9 @@ async fn main() -> Fallible<()> {
         "agent" => agents::agent(n, &db).await?,
         "swarm" => agents::swarm(n, &db).await?,
         "record" => agents::record(n, &db).await?,
+        "prompts" => return long_chat::prompts(n, &db).await,
+        "replay-prompts" => long_chat::replay(&db).await?,
+        "edits" => long_chat::edits(n, &db).await?,
         "cpu-sequence" => cpu::two_nodes(n, cpu::Order::Sequence).await?,
         "cpu-parallel" => cpu::two_nodes(n, cpu::Order::Parallel).await?,
         "search" => return search::search(n, &db).await,

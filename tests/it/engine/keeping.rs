@@ -1,0 +1,120 @@
+//! The state that a run leaves in memory for its thread's next run.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use graph_core::housekeeping::{ExportedThread, Keep};
+use graph_core::reducer::{Append, Sum};
+
+use super::support::*;
+
+const LOG: Channel<Append<Text>> = Channel::new("log");
+const SCRATCH: Channel<Sum<u32>> = Channel::new("scratch").unsaved();
+/// Counts the runs since the last load.
+const WARM: Channel<Sum<u32>> = Channel::new("warm").cache();
+
+/// Logs what its run finds, spends one token, and asks if the input is `ask`.
+fn graph(saved: impl Checkpointer) -> Graph<Channels> {
+    let node = Node::new("n", |state: Arc<Channels>, context: Context| async move {
+        let earlier = context.earlier_runs().await?;
+        let [all, since] = [&earlier.on_thread, &earlier.since_input].map(|spent| spent.usage.get("tokens"));
+        mark(&format!("warm {} scratch {} spent {all} {since}", state.get(&WARM)?, state.get(&SCRATCH)?));
+        context.add_usage([("tokens", 1)]);
+        if state.get(&LOG)?.last().is_some_and(|input| *input == "ask") {
+            context.interrupt::<bool>("Go on?")?;
+        }
+        Ok(Update::new().write(&WARM, 1_u32).write(&SCRATCH, 1_u32))
+    });
+    only(node).channel(&LOG).channel(&SCRATCH).channel(&WARM).compile().unwrap().with_checkpointer(saved)
+}
+
+fn say(text: &str) -> Update<Channels> {
+    Update::new().write(&LOG, [Text::from(text)])
+}
+
+/// A thread whose state is large, and was kept.
+async fn warm(graph: &Graph<Channels>) -> Result<Thread<Channels>> {
+    let thread = graph.thread("t");
+    for text in [&"x".repeat(20_000), "a", "b"] {
+        thread.run(say(text)).await?;
+    }
+    assert_eq!(
+        ran(),
+        ["warm 0 scratch 0 spent 0 0", "warm 0 scratch 0 spent 1 0", "warm 1 scratch 0 spent 2 0"]
+    );
+    Ok(thread)
+}
+
+fn log(state: &Channels) -> String {
+    state.get(&LOG).unwrap().iter().skip(1).map(Text::as_str).collect()
+}
+
+#[tokio::test]
+async fn input_and_answers_go_on_from_it_and_read_only_the_end() -> Result<()> {
+    let read = Arc::new(AtomicUsize::new(0));
+    let thread = warm(&graph(Metered(Memory::new(), read.clone()))).await?;
+    read.store(0, Ordering::Relaxed);
+    assert!(thread.run(say("ask")).await?.is_paused());
+    let tip = thread.answer(true).await?.checkpoint.unwrap();
+    assert_eq!(log(&thread.run_from(&tip, say("c")).await?.state), "abaskc");
+    assert_eq!(
+        ran(),
+        ["warm 2 scratch 0 spent 3 0", "warm 2 scratch 0 spent 4 1", "warm 3 scratch 0 spent 5 0"]
+    );
+    assert!(read.load(Ordering::Relaxed) < 2_000, "{read:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn it_is_never_used_after_another_writer() -> Result<()> {
+    for (writer, expected) in [
+        ("process", "abpz"),
+        ("update", "abuz"),
+        ("fork", "az"),
+        ("rollback", "az"),
+        ("prune", "abz"),
+        ("delete", "nnz"),
+        ("import", "abz"),
+    ] {
+        let memory = Memory::new();
+        let (thread, archive) = (warm(&graph(memory.clone())).await?, Archive::new(memory.clone()));
+        let other = graph(memory).thread("t");
+        match writer {
+            "process" => drop(other.run(say("p")).await?),
+            "update" => drop(thread.update(say("u")).await?),
+            "fork" => drop(thread.fork(&thread.history().await?[3].id, Update::new()).await?),
+            "rollback" => archive.roll_back("t", 3).await?,
+            "prune" => drop(archive.prune(Keep::last(1)).await?),
+            "delete" => {
+                archive.delete("t").await?;
+                for text in [&"y".repeat(20_000), "n", "n"] {
+                    other.run(say(text)).await?;
+                }
+            }
+            _ => {
+                let mut export = Vec::new();
+                archive.export("t").await?.write_to(&mut export).await?;
+                archive.delete("t").await?;
+                archive.import(ExportedThread::read(&export[..])?).await?;
+            }
+        }
+        ran();
+        assert_eq!(log(&thread.run(say("z")).await?.state), expected, "{writer}");
+        assert!(ran()[0].starts_with("warm 0 "), "{writer}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_branch_and_another_database_do_not_use_it() -> Result<()> {
+    let first = graph(Memory::new());
+    let thread = warm(&first).await?;
+    let earlier = thread.history().await?[3].id.clone();
+    assert_eq!(log(&thread.run_from(&earlier, say("c")).await?.state), "ac");
+
+    let elsewhere = first.with_checkpointer(Memory::new()).thread("t");
+    for text in [&"y".repeat(20_000), "d", "e", "f"] {
+        elsewhere.run(say(text)).await?;
+    }
+    assert_eq!(log(&thread.run(say("z")).await?.state), "acz");
+    Ok(())
+}
