@@ -133,11 +133,18 @@ interface Rewound {
   was_unfinished: boolean;
 }
 
+/** Where a search matched. */
+interface Excerpt {
+  checkpoint: string;
+  role: string;
+  parts: [text: string, isMatch: boolean][];
+}
+
 /** The answer of each route under /inspector/api. */
 interface Routes {
   threads: {
     total: number;
-    threads: (ThreadRecord & { title: string | null })[];
+    threads: (ThreadRecord & { title: string | null; excerpt?: Excerpt })[];
     damaged: { thread: string; problem: string }[];
   };
   thread: {

@@ -1,6 +1,7 @@
 // The thread list.
 
 import { app, redraw } from "../data/app.js";
+import { nameOf, outerOf } from "../data/ids.js";
 import { query } from "../data/query.js";
 import { link, place, route } from "../data/route.js";
 import { comparisonOf } from "../data/what-if.js";
@@ -61,7 +62,7 @@ export function sidebar() {
     ),
   );
   addEventListener("click", ({ target }) => {
-    if (target instanceof Element && target.closest("main, .thread-item") && !target.closest(".menu"))
+    if (target instanceof Element && target.closest("main, .thread-item, .thread-match") && !target.closest(".menu"))
       showThreads(false);
   });
 
@@ -79,9 +80,9 @@ export function sidebar() {
     });
     drawList([answer, route.thread, Math.floor(Date.now() / 60_000)], () => {
       if (!threads) return unready(answer);
-      if (threads.length) return threads.map(item);
+      if (threads.length) return threads.flatMap((thread) => [item(thread), thread.excerpt && match(thread.id, thread.excerpt)]);
       return filter.text || filter.status
-        ? empty("No thread matches", "A search covers ids, first messages, graphs and metadata.")
+        ? empty("No thread matches", "A search covers the words of all messages, graphs and metadata, and ids.")
         : empty("No threads yet", "They appear here as they start.");
     });
     drawCount([offset, total], () => {
@@ -94,6 +95,17 @@ export function sidebar() {
     });
   }
   return { element, update };
+}
+
+/** It leads to the step that saved the message. @type {(thread: string, excerpt: Excerpt) => HTMLElement} */
+function match(thread, { checkpoint, role, parts }) {
+  const graph = outerOf(checkpoint);
+  return h(
+    "a",
+    { class: "thread-match", href: link({ ...place(thread, graph), at: checkpoint }), title: "Go to this message" },
+    h("b", {}, graph ? `${role} in ${nameOf(graph)}: ` : `${role}: `),
+    parts.map(([text, isMatch]) => (isMatch ? h("mark", {}, text) : text)),
+  );
 }
 
 /** @param {Routes["threads"]["threads"][number]} thread */

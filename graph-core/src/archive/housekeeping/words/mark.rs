@@ -37,6 +37,11 @@ fn at_rest(record: &ThreadRecord) -> Option<(u64, u64)> {
         .then_some((record.updated_ms, record.runs))
 }
 
+/// Without their long texts, of which a page of checkpoints can have gigabytes.
+fn checkpoints(namespace: &Namespace) -> Scan {
+    Scan::new(namespace).checkpoints().without_texts()
+}
+
 impl Mark {
     pub(super) fn start(record: &ThreadRecord) -> Self {
         Self { edition: edition(record), at_rest: None, last: None, nested: BTreeMap::new() }
@@ -60,7 +65,7 @@ impl Mark {
         let Some((seq, checksum)) = self.last.filter(|_| self.is_of(record)) else {
             return Ok(self.is_of(record));
         };
-        let found = store.entries(&record.id, Scan::new(&Namespace::root()).range(seq..=seq)).await?;
+        let found = store.entries(&record.id, checkpoints(&Namespace::root()).range(seq..=seq)).await?;
         Ok(found.first().is_some_and(|entry| entry.checksum == checksum))
     }
 
@@ -76,7 +81,7 @@ impl Mark {
             after.at_rest = at_rest(record);
         }
         // Read before the nested graphs, so that those of earlier steps have ended by then.
-        let Some(newest) = store.entries(thread, Scan::new(&root).checkpoints().limit(1)).await?.pop() else {
+        let Some(newest) = store.entries(thread, checkpoints(&root).limit(1)).await?.pop() else {
             return Ok((Vec::new(), after));
         };
         after.last = Some((newest.seq, newest.checksum));
@@ -93,9 +98,13 @@ impl Mark {
         // Snapshots repeat messages, and so do the graphs that share a conversation.
         let (mut passages, mut seen) = (Vec::new(), HashSet::new());
         for (namespace, mut next, end, may_grow) in logs {
-            let mut pages = Pages::new(Scan::new(&namespace).range(next..=end).checkpoints());
+            let mut pages = Pages::new(checkpoints(&namespace).range(next..=end));
             while let Some(page) = pages.next(store, thread).await? {
-                for entry in page {
+                for mut entry in page {
+                    if entry.lacks_texts() {
+                        let whole = Scan::new(&namespace).range(entry.seq..=entry.seq);
+                        entry = store.entries(thread, whole).await?.pop().unwrap_or(entry);
+                    }
                     let said = messages::in_checkpoint(&namespace, &entry).unwrap_or_else(|error| {
                         tracing::warn!(%thread, %error, "a damaged checkpoint is left out of a search");
                         Vec::new()
