@@ -20,6 +20,20 @@ fn listed(user: &User, filters: &[&str]) -> Value {
 }
 
 #[test]
+fn threads_are_found_by_words_and_only_a_flag_writes_the_index() {
+    let user = with_threads();
+    let file = || std::fs::read(user.path("a.db")).unwrap();
+    let before = file();
+    assert_eq!(listed(&user, &["--search", "HUSH gone", "--limit", "1"]), json!(["old"]));
+    assert!(file() == before);
+    user.exits(0, &on(&["threads", "--update-index"]));
+    assert!(file() != before);
+    let shown = user.exits(0, &on(&["threads", "--search", "你"])).stdout;
+    assert_in_order(&shown, &["assistant at ", "Red ", "你."]);
+    assert!(!shown.contains('\x1b') && !shown.contains("hush"), "{shown}");
+}
+
+#[test]
 fn threads_are_filtered_and_deleted_for_good() {
     let user = with_threads();
     assert_eq!(listed(&user, &["--status", "paused,done", "--newer-than", "1h"]), json!(["old", "t"]));
