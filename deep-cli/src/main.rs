@@ -1,5 +1,6 @@
 //! The `deepgraph` program. `docs/command-line.md` is its manual.
 
+mod agent_files;
 mod approval;
 mod chat;
 mod commands;

@@ -1,7 +1,7 @@
 // Starts the page, and shows the thread that the URL names.
 
 import { app, onRedraw, redraw, refreshList } from "./data/app.js";
-import { reasonOf, request } from "./data/http.js";
+import { isLost, reasonOf, request } from "./data/http.js";
 import { route } from "./data/route.js";
 import { Watch } from "./data/watch.js";
 import { watchingButtons } from "./ui/decisive.js";
@@ -53,9 +53,16 @@ async function connect() {
     app.info = /** @type {ServerInfo} */ (await request("info"));
     refusal = "";
   } catch (error) {
-    refusal = reasonOf(error);
+    // An outage has its own notice, which any answer takes away.
+    refusal = isLost(error) ? "" : reasonOf(error);
   }
   redraw();
+}
+
+function poll() {
+  if (document.hidden || app.needsKey) return;
+  if (app.info && !app.isOffline && !refusal) refreshList();
+  else connect();
 }
 
 restoreTheme();
@@ -65,8 +72,6 @@ document.body.append(notice, key, page);
 draw();
 connect();
 addEventListener("resize", redraw);
-setInterval(() => {
-  if (document.hidden || app.needsKey) return;
-  if (app.info && !app.isOffline) refreshList();
-  else connect();
-}, LIST_POLL_MS);
+setInterval(poll, LIST_POLL_MS);
+document.addEventListener("visibilitychange", poll);
+addEventListener("online", poll);

@@ -164,6 +164,7 @@ interface Routes {
   state: Snapshot;
   items: { start: number; items: unknown[] };
   entry: { value: unknown };
+  "pending-file": { text?: string | null; problem?: string };
   diff: { channel: string; kind: string | null; changes: Change[]; total: number }[];
   "file-changes": { changes: FileChange[]; matching: number; total: number } | null;
   "file-diff": { type: string; unified?: string; is_cut?: boolean };

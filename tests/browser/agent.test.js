@@ -23,7 +23,7 @@ test("a thread is started, followed, approved and read", () =>
     await sees(page, ".thread-list", "No threads yet");
     await press(page, "agent");
     await say(page, RELEASE_NOTES);
-    await sees(page, ".question .json-row", /^new_stringFriday$/);
+    await sees(page, ".question ins", "Ships on Friday.");
     await sees(page, ".node[data-state=waiting]", "review");
     await sees(page, ".todos [data-status=in_progress]", "Correct the release day");
     await sees(page, ".thread-item", /Draft the release notes.*paused/);
@@ -99,6 +99,7 @@ test("a sub-agent's question shows outside it, and can be answered inside", () =
 test("one call is edited and another rejected, and bad JSON loses nothing", () =>
   afterAsking(TWO_EDITS, async (page) => {
     await press(page, "Edit");
+    await press(page, "Edit as JSON");
     const field = page.getByLabel("The arguments");
     const edited = (await field.inputValue()).replace("Friday", "Sunday");
     await field.fill(`${edited},`);

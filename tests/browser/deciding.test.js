@@ -312,8 +312,7 @@ test("typing goes on when its request is answered elsewhere", () =>
 test("an edited call shows what ran, and an answered one that nothing did", () =>
   afterAsking(TWO_EDITS, async (page) => {
     await press(page, "Edit");
-    const field = page.getByLabel("The arguments");
-    await field.fill((await field.inputValue()).replace("Friday", "Sunday"));
+    await page.getByLabel("new_string").fill("Sunday");
     await press(page, "Run with these arguments");
     await press(page, "Respond");
     await page.keyboard.type("I did it myself");

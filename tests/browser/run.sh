@@ -14,4 +14,10 @@ tests/npm.sh
 for file in dagre.esm.js dagre.esm.js.LEGAL.txt; do
   cmp "graph-server/inspector/vendor/$file" "tests/node_modules/@dagrejs/dagre/dist/$file"
 done
+for file in lib/marked.esm.js:marked.esm.js LICENSE:marked.LICENSE.txt; do
+  cmp "graph-server/inspector/vendor/${file#*:}" "tests/node_modules/marked/${file%:*}"
+done
+for file in diff/array.js diff/base.js util/yield.js; do
+  cmp "graph-server/inspector/vendor/jsdiff/$file" "tests/node_modules/diff/libesm/$file"
+done
 node --test --test-concurrency=1 --test-timeout=600000 --test-reporter=spec "$@" tests/browser/*.test.js

@@ -1,6 +1,5 @@
 //! `chat`: a conversation, on a terminal or line by line from a pipe.
 
-mod files;
 mod form;
 mod input;
 mod mcp;
@@ -16,12 +15,12 @@ use std::collections::BTreeSet;
 use clap::builder::NonEmptyStringValueParser;
 use deep_harness::Agent;
 use deep_harness::mcp::McpClient;
-use deep_harness::middleware::{SentMessages, TODOS, Todo};
+use deep_harness::middleware::{Filesystem, SentMessages, TODOS, Todo};
 use graph_core::storage::Signal;
 use graph_core::{Channels, Graph, Run, Status, Thread, ThreadId, ThreadRecord};
 
-use self::files::AgentFiles;
 use self::input::{Input, Typed};
+use crate::agent_files::AgentFiles;
 use crate::config::{self, Setup};
 use crate::database::{Access, Database, find_threads};
 use crate::exit::{Exit, Failure, Result};
@@ -49,7 +48,8 @@ pub(crate) struct ChatFlags {
 }
 
 pub(crate) async fn chat(flags: ChatFlags) -> Result<Exit> {
-    let Setup { agent, backend, model, has_pii, servers } = config::setup(&flags.agent, &flags.place).await?;
+    let Setup { agent, backend, model, has_pii, servers, .. } =
+        config::setup(&flags.agent, &flags.place).await?;
     Database::with(&flags.place, Access::Create, async |database| {
         let graph = session::attach(agent, database);
         let mut chat = Chat {
@@ -59,7 +59,7 @@ pub(crate) async fn chat(flags: ChatFlags) -> Result<Exit> {
                     .then(|| flags.place.typing_history())
                     .flatten(),
             )?,
-            files: AgentFiles { backend, database },
+            files: AgentFiles::new(Filesystem::new(backend), database),
             graph,
             servers,
             database,
@@ -96,7 +96,7 @@ struct Chat<'a> {
     thread: Thread<Channels>,
     database: &'a Database,
     flags: &'a ChatFlags,
-    files: AgentFiles<'a>,
+    files: AgentFiles,
     servers: Vec<McpClient>,
     input: Input,
     /// The list as the last run left it.

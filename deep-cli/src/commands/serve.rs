@@ -9,6 +9,7 @@ use clap::builder::NonEmptyStringValueParser;
 use graph_server::Server;
 
 pub(super) use self::files::ServedFiles;
+use crate::agent_files::AgentFiles;
 use crate::config::{self, Configure, Setup};
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Result};
@@ -63,7 +64,7 @@ pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit> {
     let ServeFlags { listen, name, place, agent, limits, pool } = flags;
     let listen = listen.check(&place)?;
     let temporal = pool.check_if_wanted(&place)?;
-    let Setup { agent, backend, .. } = config::setup(&agent, &place).await?;
+    let Setup { agent, backend, files, .. } = config::setup(&agent, &place).await?;
     let folder = match backend.folders_on_disk().first() {
         Some((_, disk)) => disk.root().to_owned(),
         None => place.workspace()?,
@@ -73,10 +74,13 @@ pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit> {
             Some(temporal) => pool::replica(database, temporal).await?,
             None => Server::new(database.storage.clone()),
         };
+        // An approval shows no more of a file than the agent could read.
+        let readable = agent.tools().has("read_file").then(|| AgentFiles::new(files, database));
+        let workspace = ServedFiles::new(database, &place, folder).map(|served| served.reading(readable));
         let server = server
             .graph(name, agent.into_graph())
             .error_codes(deep_harness::error_code)
-            .set(ServedFiles::new(database, &place, folder), Server::workspace)
+            .set(workspace, Server::workspace)
             .set(limits.max_running.map(NonZeroUsize::get), Server::max_running)
             .set(limits.max_queued, Server::max_queued)
             .set(limits.max_attempts.map(NonZeroU32::get), Server::max_attempts)

@@ -82,6 +82,8 @@ pub(crate) async fn agent(flags: &AgentFlags, place: &Place) -> Result<Agent> {
 pub(crate) struct Setup<A = Agent> {
     pub agent: A,
     pub backend: Arc<dyn Backend>,
+    /// The file tools on that backend, with the main agent's permissions.
+    pub files: Filesystem,
     /// The main model's name.
     pub model: String,
     /// Whether it has PII rules, so that no prompt may be kept as it was typed.
@@ -135,7 +137,7 @@ async fn setup_on(
         let items = std::mem::take(&mut config.store).build()?;
         place.items.get_or_init(|| items);
     }
-    let Setup { agent, backend, model, has_pii, .. } = config.builder(&host).await?;
+    let Setup { agent, backend, files, model, has_pii, .. } = config.builder(&host).await?;
     let file = || {
         if has_pii || crate::database::has_key() {
             place.private_snapshot_file()
@@ -150,7 +152,7 @@ async fn setup_on(
     for warning in agent.warnings().iter().filter(|_| host.recording.is_none()) {
         terminal::note(format_args!("warning: {warning}"));
     }
-    Ok(Setup { agent, backend, model, has_pii, servers: outside.servers })
+    Ok(Setup { agent, backend, files, model, has_pii, servers: outside.servers })
 }
 
 #[derive(Default, Deserialize)]
@@ -312,7 +314,7 @@ impl Config {
         for remote in &self.remote_subagents {
             agent = agent.subagent(remote.build(host.recording.is_some())?);
         }
-        Ok(Setup { agent, backend, model: model_name, has_pii, servers: Vec::new() })
+        Ok(Setup { agent, backend, files, model: model_name, has_pii, servers: Vec::new() })
     }
 }
 

@@ -255,7 +255,8 @@ impl AgentBuilder {
             fatal_codes: self.fatal_codes,
             max_error_bytes: self.max_error_bytes,
         };
-        setup.attachments.insert(0, Arc::new(AgentTools(tools.into())));
+        let tools = Arc::new(AgentTools(tools.into()));
+        setup.attachments.insert(0, tools.clone());
         let wiring = Wiring {
             name: self.name,
             channels: self.channels,
@@ -271,7 +272,15 @@ impl AgentBuilder {
         let graph = turn::compile(wiring, asking, &Arc::new(parts))?;
         let graph = self.checkpointer.into_iter().fold(graph, |graph, saver| graph.with_checkpointer(saver));
         let graph = self.store.into_iter().fold(graph, |graph, store| graph.with_store(store));
-        Ok(Agent { graph, needs_checkpointer, needs_store, shared_channels, inherited_channels, warnings })
+        Ok(Agent {
+            graph,
+            needs_checkpointer,
+            needs_store,
+            shared_channels,
+            inherited_channels,
+            warnings,
+            tools,
+        })
     }
 
     /// The middleware's tools, then the user's: with the tools that each source has now, and with the sources

@@ -1,6 +1,7 @@
 //! An agent that has been built.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use deep_models::{Message, ModelError, Role};
 use graph_core::wire::JsonGraph;
@@ -9,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::messages::MESSAGES;
+use super::stack::AgentTools;
 use super::structured_output::RESPONSE;
 use super::turn::returned;
 
@@ -21,6 +23,7 @@ pub struct Agent {
     pub(super) shared_channels: Vec<String>,
     pub(super) inherited_channels: Vec<String>,
     pub(super) warnings: Vec<String>,
+    pub(super) tools: Arc<AgentTools>,
 }
 
 impl Agent {
@@ -83,6 +86,11 @@ impl Agent {
     /// What in its settings is allowed but likely to fail, with the remedy. Each is also logged when it is built.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// The tools that it was built with.
+    pub fn tools(&self) -> &AgentTools {
+        &self.tools
     }
 
     /// The compiled graph.

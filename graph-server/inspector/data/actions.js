@@ -2,7 +2,7 @@
 
 import { refreshList } from "./app.js";
 import { draft } from "./drafts.js";
-import { request } from "./http.js";
+import { insist, isLost, newKey, pause, read, reasonOf, request } from "./http.js";
 import { isObject, listOf, textOf } from "./json.js";
 import { FILES_DIFFER } from "./live.js";
 import { toMessage } from "./messages.js";
@@ -16,9 +16,17 @@ const under = ({ thread }, rest) => `threads/${encodeURIComponent(thread)}/${res
 /** @type {(value: unknown) => Fields} */
 const fieldsOf = (value) => (isObject(value) ? value : {});
 
+/** The id of a new thread whose request had no answer, and which may therefore exist. @type {Map<string, string>} */
+const unanswered = new Map();
+
 /** @param {string} graph */
 export async function startThread(graph) {
-  const thread = fieldsOf(await request("threads", { metadata: { graph_id: graph } }));
+  const thread_id = unanswered.get(graph) ?? newKey();
+  unanswered.set(graph, thread_id);
+  const thread = fieldsOf(
+    await insist("threads", { thread_id, if_exists: "do_nothing", metadata: { graph_id: graph } }),
+  );
+  unanswered.delete(graph);
   go(place(`${thread.thread_id}`));
   refreshList();
 }
@@ -28,10 +36,17 @@ export async function startThread(graph) {
  * @param {string} thread
  * @param {string | null} graph
  * @param {Fields} body
+ * @param {string} key The server starts one run for a key, however often it is asked.
  */
-export async function startRun(thread, graph, body) {
-  const order = { assistant_id: graph, multitask_strategy: "reject", ...body };
-  return `${fieldsOf(await request(under({ thread }, "runs"), order)).run_id}`;
+export async function startRun(thread, graph, body, key = newKey()) {
+  const order = { assistant_id: graph, multitask_strategy: "reject", metadata: { request_key: key }, ...body };
+  return `${fieldsOf(await insist(under({ thread }, "runs"), order)).run_id}`;
+}
+
+/** The run that was started with a key, if its request has arrived. @type {(thread: string, key: string) => Promise<string | undefined>} */
+export async function runWithKey(thread, key) {
+  const runs = listOf(await request(under({ thread }, "runs?limit=100"))).map(fieldsOf);
+  return textOf(runs.find(({ metadata }) => fieldsOf(metadata).request_key === key)?.run_id);
 }
 
 /**
@@ -43,12 +58,24 @@ export async function run(watch, body) {
   await startRun(watch.thread, watch.served, body).finally(() => watch.refresh());
 }
 
-/** @type {(watch: Watch, name: string, value: unknown) => Promise<unknown>} */
-export const sendSignal = (watch, name, value) =>
-  request(under(watch, "signals"), { name, value }).finally(() => watch.refresh());
+/** @type {(watch: Watch, name: string, value: unknown, key: string) => Promise<unknown>} */
+export const sendSignal = (watch, name, value, key) =>
+  insist(under(watch, "signals"), { name, value, key }).finally(() => watch.refresh());
 
-/** Gives input to the run that is going on. If that has just ended, the server starts another. @type {(thread: string, input: Fields) => Promise<unknown>} */
-export const steer = (thread, input) => request(under({ thread }, "inbox"), { input });
+/** Gives input to the run that is going on. If that has just ended, the server starts another. @type {(thread: string, input: Fields, key: string) => Promise<unknown>} */
+export const steer = (thread, input, key) => insist(under({ thread }, "inbox"), { input, key });
+
+/** A file that a call in `graph` asks to change. It waits out an outage. @type {(watch: Watch, graph: string, path: string) => Promise<Routes["pending-file"]>} */
+export async function readPendingFile({ thread }, graph, path) {
+  for (;;) {
+    try {
+      return await read("pending-file", { thread, graph, path });
+    } catch (error) {
+      if (!isLost(error)) return { problem: reasonOf(error) };
+    }
+    await pause(2000);
+  }
+}
 
 /** Takes the unread messages out of the thread's inbox, and gives their texts. @param {Watch} watch */
 export async function withdraw(watch) {
@@ -68,13 +95,13 @@ export async function activeRuns(thread) {
   return [...new Set(ids)];
 }
 
-/** @type {(thread: string, run: string) => Promise<{isOver: boolean, error: string | undefined}>} */
+/** @type {(thread: string, run: string) => Promise<{isOver: boolean, isDone: boolean, error: string | undefined}>} */
 export async function runState(thread, run) {
   const { status, error } = fieldsOf(await request(under({ thread }, `runs/${run}`)));
   const { error: code, message } = fieldsOf(error);
   // That message is for a client without the page, which offers the rewind itself.
   const why = code === FILES_DIFFER ? "the files have to be rewound first" : textOf(message);
-  return { isOver: status !== "pending" && status !== "running", error: why };
+  return { isOver: status !== "pending" && status !== "running", isDone: status === "success", error: why };
 }
 
 /** Cancels the queued runs first, or the next of them would start. @param {Watch} watch */

@@ -4,7 +4,7 @@ import { draft } from "./drafts.js";
 
 /**
  * One call's part of an answer: the kind of decision that is open or made, and the text typed for each kind.
- * @typedef {{kind?: string, isMade?: boolean, texts: Record<string, string>}} Part
+ * @typedef {{kind?: string, isMade?: boolean, isJson?: boolean, texts: Record<string, string>}} Part
  * @typedef {{id: string, node: string, parts: Part[], isSent?: boolean}} Sheet
  */
 

@@ -1,17 +1,20 @@
 // Messages on their way to a thread. They wait here and not in the server's queue, which would start them whatever
 // became of the run ahead, and so drop its question or bury its failure. One that steers goes at once.
 
-import { activeRuns, runState, startRun, steer } from "./actions.js";
+import { activeRuns, runState, runWithKey, startRun, steer } from "./actions.js";
 import { redraw } from "./app.js";
 import { draft } from "./drafts.js";
-import { isBusy, read, reasonOf } from "./http.js";
+import { isBusy, isLost, isPassing, newKey, pause, read, reasonOf } from "./http.js";
 
 /**
  * `seen` is the standing that its sender saw. A letter that `steers` is for the run that is going on.
- * @typedef {{text: string, input: Fields, graph: string, seen: string, steers: boolean, stage?: "posted" | "accepted"}} Letter
+ * Once it has a `stage`, the server may have it, so it cannot be taken back. `key` lets it be posted again, and
+ * `earlier` is how many runs the thread had then.
+ * @typedef {{text: string, input: Fields, graph: string, seen: string, steers: boolean, key: string,
+ *   stage?: "posted" | "accepted", earlier?: number, isHeld?: boolean}} Letter
  */
 
-const POLL_MS = 400;
+const [POLL_MS, RETRY_MS] = [400, 1500];
 
 /** @type {Partial<Record<Status, string>>} */
 const ENDINGS = {
@@ -24,8 +27,6 @@ const ENDINGS = {
 
 /** Where a thread stands. @type {(thread: {record?: ThreadRecord | undefined, newest: string | null}) => string} */
 export const standing = ({ record, newest }) => JSON.stringify([record?.status, record?.runs, newest]);
-
-const pause = () => new Promise((resolve) => setTimeout(resolve, POLL_MS));
 
 /** @type {Map<string, Outbox>} */
 const outboxes = new Map();
@@ -49,20 +50,32 @@ class Outbox {
   /** @param {string} thread */
   constructor(thread) {
     this.thread = thread;
-    this.#saved = draft(/** @type {string[]} */ ([]), "outbox", thread);
-    this.#returned = this.#saved.get();
+    this.#saved = draft(/** @type {(string | Letter)[]} */ ([]), "outbox", thread);
+    const saved = this.#saved.get();
+    this.#returned = saved.filter((item) => typeof item === "string");
+    this.letters = saved.filter((item) => typeof item !== "string");
+    this.#deliver();
   }
 
-  /** @param {Letter} letter */
-  async send(letter) {
-    this.letters.push(letter);
+  /** @param {Omit<Letter, "key">} letter */
+  send(letter) {
+    this.letters.push({ ...letter, key: newKey() });
     this.#save();
+    this.#deliver();
+  }
+
+  async #deliver() {
     if (this.#isSending) return;
     this.#isSending = true;
     for (let next = this.letters[0]; next; next = this.letters[0]) {
       try {
         await this.#advance(next);
       } catch (error) {
+        // A letter that may have arrived must not go back to the message box, from where it would be sent again.
+        if (isLost(error) || (next.stage && isPassing(error))) {
+          await pause(RETRY_MS);
+          continue;
+        }
         delete next.stage;
         if (this.letters.includes(next)) this.recall(reasonOf(error));
       }
@@ -92,38 +105,61 @@ class Outbox {
   }
 
   #save() {
-    const unsent = this.letters.filter(({ stage }) => stage !== "accepted");
-    this.#saved.set([...this.#returned, ...unsent.map(({ text }) => text)]);
+    // After a reload, a letter that has left is followed up, and any other returns to the message box.
+    this.#saved.set([...this.#returned, ...this.letters.map((letter) => (letter.stage ? letter : letter.text))]);
     redraw();
   }
 
   /** Delivers the letter, or else waits a little. It throws why the letter must not go. @param {Letter} letter */
   async #advance(letter) {
     const { thread } = this;
-    if (letter.steers) {
+    const isInDoubt = Boolean(letter.stage);
+    /** Only a refusal of its first post shows that the server does not have it. @type {<T>(post: () => Promise<T>) => Promise<T>} */
+    const posting = (post) => {
       letter.stage = "posted";
-      await steer(thread, letter.input);
-      this.letters.shift();
-      return this.#save();
+      this.#save();
+      return post().catch((error) => {
+        if (!isInDoubt && !isLost(error) && !isBusy(error)) delete letter.stage;
+        throw error;
+      });
+    };
+    if (letter.steers) {
+      await posting(() => steer(thread, letter.input, letter.key));
+      return this.#finish();
     }
-    // The runs are read first, so that none of them can end unnoticed after the record was read.
-    if ((await activeRuns(thread)).length) return pause();
-    const now = await read("thread", { thread });
-    if (now.record.status === "running" || !this.letters.includes(letter)) return pause();
-    const ending = ENDINGS[now.record.status];
-    if (ending && standing(now) !== letter.seen) throw new Error(ending);
-
-    letter.stage = "posted";
-    const run = await startRun(thread, letter.graph, { input: letter.input }).catch((error) => {
-      if (!isBusy(error)) throw error;
-    });
+    let run = isInDoubt ? await runWithKey(thread, letter.key) : undefined;
     if (!run) {
-      delete letter.stage;
-      return pause();
+      // The runs are read first, so that none of them can end unnoticed after the record was read.
+      const isQueued = (await activeRuns(thread)).length > 0;
+      const now = await read("thread", { thread });
+      const ending = standing(now) !== letter.seen && ENDINGS[now.record.status];
+      const mustWait = isQueued || now.record.status === "running";
+      // The run in its way may be its own, from a post that arrived late.
+      if ((mustWait || ending) && isInDoubt && (await runWithKey(thread, letter.key))) return;
+      if (mustWait || !this.letters.includes(letter)) return this.#hold(letter);
+      if (ending) throw new Error(ending);
+      Object.assign(letter, { isHeld: false, earlier: now.record.runs });
+      run = await posting(() => startRun(thread, letter.graph, { input: letter.input }, letter.key)).catch((error) => {
+        if (!isBusy(error)) throw error;
+        return undefined;
+      });
+      if (!run) return pause(POLL_MS);
     }
     letter.stage = "accepted";
     this.#save();
-    await this.#awaitStart(run, now.record.runs);
+    await this.#awaitStart(run, letter.earlier ?? 0);
+    this.#finish();
+  }
+
+  /** @param {Letter} letter */
+  #hold(letter) {
+    letter.isHeld = true;
+    delete letter.stage;
+    this.#save();
+    return pause(POLL_MS);
+  }
+
+  #finish() {
     this.letters.shift();
     this.#save();
   }
@@ -136,10 +172,10 @@ class Outbox {
   async #awaitStart(run, earlier) {
     const { thread } = this;
     for (;;) {
-      const { isOver, error } = await runState(thread, run);
-      if ((await read("thread", { thread })).record.runs > earlier) return;
+      const { isOver, isDone, error } = await runState(thread, run);
+      if (isDone || (await read("thread", { thread })).record.runs > earlier) return;
       if (isOver) throw new Error(error ?? ENDINGS.cancelled);
-      await pause();
+      await pause(POLL_MS);
     }
   }
 }

@@ -1,5 +1,7 @@
 import { app, redraw } from "./app.js";
-import { read, reasonOf } from "./http.js";
+import { isLost, isPassing, read, reasonOf } from "./http.js";
+
+const RETRY_MS = 3000;
 
 /**
  * @template T
@@ -18,6 +20,10 @@ export function query(route) {
   /** @type {Answer<Routes[R]>} */
   let answer = {};
   let [asked, isWaiting] = ["", false];
+  const askAgain = () => {
+    asked = "";
+    redraw();
+  };
   return (params, version) => {
     const wanted = JSON.stringify([params, version, app.epoch]);
     if (wanted !== asked && !isWaiting) {
@@ -25,8 +31,11 @@ export function query(route) {
       read(route, params)
         .then(
           (value) => ({ value, params }),
-          // What is on show stays while the server is away.
-          (error) => (app.isOffline || app.needsKey ? answer : { error: reasonOf(error), params }),
+          (error) => {
+            if (isPassing(error)) setTimeout(askAgain, RETRY_MS);
+            // What is on show stays while the server is away.
+            return isLost(error) || app.needsKey ? answer : { error: reasonOf(error), params };
+          },
         )
         .then((next) => {
           if (JSON.stringify(next) !== JSON.stringify(answer)) answer = next;

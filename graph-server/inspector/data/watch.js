@@ -1,5 +1,5 @@
 import { app, redraw, refreshList } from "./app.js";
-import { read, reasonOf } from "./http.js";
+import { isLost, read, reasonOf } from "./http.js";
 import { nameOf, numberOf, outerOf, pathOf } from "./ids.js";
 import { Live } from "./live.js";
 import { channelOf, STEERING, WORKSPACE } from "./messages.js";
@@ -147,7 +147,7 @@ export class Watch {
       if (!this.record || !(document.hidden || app.needsKey)) await this.#read();
       this.error = "";
     } catch (error) {
-      if (!app.isOffline && !app.needsKey) this.error = reasonOf(error);
+      if (!isLost(error) && !app.needsKey) this.error = reasonOf(error);
     }
     redraw();
     await new Promise((resolve) => setTimeout(resolve, LEAST_GAP_MS));

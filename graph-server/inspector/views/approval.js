@@ -1,28 +1,41 @@
 // An approval request: each call whole, and the decisions on them.
 
-import { isObject, listOf, pretty, textOf } from "../data/json.js";
+import { effectOf, fileOf } from "../data/file-call.js";
+import { isObject, listOf, textOf } from "../data/json.js";
 import { decisive, watchingButtons } from "../ui/decisive.js";
-import { h, region } from "../ui/dom.js";
+import { fill, h, region } from "../ui/dom.js";
 import { visible } from "../ui/format.js";
-import { badge, button, editor, jsonOf } from "../ui/parts.js";
+import { badge, button, editor } from "../ui/parts.js";
+import { argumentFields, editedArguments, isAsJson, switchEditor } from "./arguments.js";
+import { requestParts } from "./request.js";
 
 /** @typedef {import("../data/answers.js").Part} Part */
+/** @typedef {import("../data/file-call.js").Known} Known */
 
-/** The decisions that take a text. @type {Record<string, {opens: string, field: string, confirms: string}>} */
+/** The decisions that take a text. @type {Record<string, {opens: string, field?: string, confirms: string}>} */
 const FORMS = {
-  edit: { opens: "Edit", field: "The arguments", confirms: "Run with these arguments" },
+  edit: { opens: "Edit", confirms: "Run with these arguments" },
   respond: { opens: "Respond", field: "The result to give the model", confirms: "Give this result" },
   reject: { opens: "Reject", field: "A reason for the model (optional)", confirms: "Reject the call" },
 };
 
-/** @type {(call: Fields, part: Part, kind?: string) => string} */
-const textFor = (call, { texts }, kind = "") => texts[kind] ?? (kind === "edit" ? visible(pretty(call.args)) : "");
+/** How long after a key the diff follows an edit. */
+const TYPING_MS = 150;
 
 /** It throws if the text will not do. @type {(call: Fields, part: Part, type?: string) => Fields} */
 function decisionOn(call, part, type = part.kind) {
-  const text = textFor(call, part, type);
-  if (type === "edit") return { type, edited_action: { name: call.name, args: jsonOf(text, "The arguments") } };
+  if (type === "edit") return { type, edited_action: { name: call.name, args: editedArguments(call, part) } };
+  const text = part.texts[type ?? ""] ?? "";
   return { type, message: type === "respond" ? text : text || undefined };
+}
+
+/** The arguments that would run, or nothing while an edit is not valid. @type {(call: Fields, part: Part) => unknown} */
+function argumentsNow(call, part) {
+  try {
+    return part.kind === "edit" ? editedArguments(call, part) : call.args;
+  } catch {
+    return undefined;
+  }
 }
 
 /**
@@ -30,28 +43,68 @@ function decisionOn(call, part, type = part.kind) {
  * @param {Fields[]} calls
  * @param {Fields[]} configs
  * @param {import("./question.js").Form | undefined} form
+ * @param {(path: string) => Promise<Known>} readFile
  */
-export function approval(calls, configs, form) {
-  if (!form) return calls.map((call) => requestView(call));
-  const { save, send } = form;
+export function approval(calls, configs, form, readFile) {
   const rows = calls.map((call, index) => {
-    const element = h("div", { class: "answer", tabindex: -1 });
-    const [part, allowed] = [form.parts[index] ?? { texts: {} }, listOf(configs[index]?.allowed_decisions)];
-    return { call, part, allowed, element, fill: region(element) };
+    const [title, body, element] = [h("div", "request-title"), h("div", "request-body"), h("div", "answer")];
+    const [part, allowed] = [form?.parts[index] ?? { texts: {} }, listOf(configs[index]?.allowed_decisions)];
+    const why = visible(textOf(call.description) ?? "");
+    const whole = h("div", "request", title, why && h("div", "request-why hint", why), body, form && element);
+    element.tabIndex = -1;
+    return { call, part, allowed, element, whole, title, body, fill: region(element), fillBody: region(body) };
   });
   /** @typedef {(typeof rows)[number]} Row */
   const footer = h("div", "buttons");
   const drawFooter = region(footer);
+  /** The files that the model's calls name, as they are now. @type {Map<string, Known>} */
+  const files = new Map();
+  let typing = 0;
+
+  for (const path of new Set(calls.flatMap(({ name, args }) => fileOf(name, args) ?? []))) {
+    files.set(path, { problem: "it is being read" });
+    readFile(path).then((file) => {
+      files.set(path, file);
+      watchingButtons(drawCalls);
+    });
+  }
+
+  /** Each call is shown on its file as the calls before it would leave that. */
+  function drawCalls() {
+    const now = new Map(files);
+    for (const { call, part, title, fillBody } of rows) {
+      const args = argumentsNow(call, part);
+      const path = fileOf(call.name, args);
+      const file = now.get(path ?? "") ?? { problem: "the model's call was for another file" };
+      fillBody([JSON.stringify(args), file.text, file.problem], () => {
+        const parts = requestParts(call.name, args ?? {}, file);
+        fill(title, parts.title);
+        return parts.body;
+      });
+      if (path === undefined || !isObject(args) || ["reject", "respond"].includes(part.kind ?? "")) continue;
+      const { after, isWhole } = effectOf(call.name, args, file);
+      if (isWhole) now.set(path, { text: after });
+    }
+  }
 
   function draw() {
-    for (const row of rows) row.fill([row.part.kind, row.part.isMade], () => controls(row));
+    drawCalls();
+    if (!form) return;
+    for (const row of rows) {
+      const { part, whole, body, element } = row;
+      const isEditing = part.kind === "edit" && !part.isMade;
+      row.fill([part.kind, part.isMade, part.isJson], () => controls(row, form));
+      whole.dataset.state = isEditing ? "editing" : part.isMade ? "made" : "open";
+      // An edit's diff is under its fields. Any other arguments are in the fields already.
+      if (!isEditing && body.parentNode !== whole) element.before(body);
+    }
     const untouched = rows.filter(({ part }) => !part.kind);
     const open = rows.filter(({ part }) => part.kind && !part.isMade).length;
     const canApprove = untouched.length > 0 && untouched.every(({ allowed }) => allowed.includes("approve"));
     const isWhole = rows.every(({ part }) => part.isMade);
     drawFooter([canApprove, isWhole, open > 0], () => [
       canApprove && decisive("Approve all that are undecided", approveRest),
-      isWhole && decisive("Send the decisions", () => send(answer), "primary"),
+      isWhole && decisive("Send the decisions", () => form.send(answer), "primary"),
       open > 0 && h("span", "hint", "Nothing is sent while a form is open."),
     ]);
   }
@@ -60,9 +113,12 @@ export function approval(calls, configs, form) {
   function set(changed, kind, isMade) {
     const focused = changed.find(({ element }) => element.contains(document.activeElement));
     for (const { part } of changed) Object.assign(part, { kind, isMade });
-    save();
+    form?.save();
     watchingButtons(draw);
-    (changed[0]?.element.querySelector("textarea") ?? focused?.element)?.focus();
+    const fields = [...(changed[0]?.element.querySelectorAll("textarea") ?? [])];
+    const field = fields.find(({ ariaLabel }) => ariaLabel === "content" || ariaLabel === "new_string") ?? fields[0];
+    if (field) field.focus();
+    else focused?.element.focus({ preventScroll: true });
   }
 
   const answer = () =>
@@ -72,7 +128,7 @@ export function approval(calls, configs, form) {
 
   /** @type {(row: Row, kind: string) => void} */
   const decide = (row, kind) =>
-    send(() => {
+    form?.send(() => {
       const decision = decisionOn(row.call, row.part, kind);
       if (rows.length === 1) return { decisions: [decision] };
       set([row], kind, true);
@@ -80,72 +136,59 @@ export function approval(calls, configs, form) {
     });
 
   const approveRest = () =>
-    send(() => {
+    form?.send(() => {
       const untouched = rows.filter(({ part }) => !part.kind);
       set(untouched, "approve", true);
       return answer();
     });
 
-  /** @param {Row} row */
-  function controls(row) {
-    const { call, part, allowed } = row;
+  /** @type {(row: Row, form: import("./question.js").Form) => import("../ui/dom.js").Child} */
+  function controls(row, { save, send }) {
+    const { call, part, allowed, body } = row;
     const { kind = "", isMade } = part;
-    const [wording, text, back] = [FORMS[kind], textFor(call, part, kind), () => set([row], undefined, false)];
+    const [wording, text, back] = [FORMS[kind], part.texts[kind], () => set([row], undefined, false)];
     if (isMade) {
       const made = badge(kind === "approve" ? "done" : "waiting", kind);
       return [
-        text && h("div", "json request-arguments", text),
+        kind !== "edit" && text && h("div", "json request-arguments", text),
         h("div", "buttons", made, button("Change", back, "link")),
       ];
     }
-    if (wording) {
+    if (!wording) {
+      const others = Object.entries(FORMS).filter(([other]) => allowed.includes(other));
+      return h(
+        "div",
+        "buttons",
+        allowed.includes("approve") && decisive("Approve", () => decide(row, "approve"), "primary"),
+        others.map(([other, { opens }]) =>
+          button(opens, () => set([row], other, false), other === "reject" ? "danger" : ""),
+        ),
+      );
+    }
+    const buttons = [decisive(wording.confirms, () => decide(row, kind), "primary"), button("Back", back)];
+    if (wording.field) {
       const field = editor(wording.field, text, (typed) => {
         part.texts[kind] = typed;
         save();
       });
       field.placeholder = wording.field;
-      const confirm = decisive(wording.confirms, () => decide(row, kind), "primary");
-      return [field, h("div", "buttons", confirm, button("Back", back))];
+      return [field, h("div", "buttons", buttons)];
     }
-    const others = Object.entries(FORMS).filter(([other]) => allowed.includes(other));
-    return h(
-      "div",
-      "buttons",
-      allowed.includes("approve") && decisive("Approve", () => decide(row, "approve"), "primary"),
-      others.map(([other, { opens }]) =>
-        button(opens, () => set([row], other, false), other === "reject" ? "danger" : ""),
-      ),
-    );
+    const fields = argumentFields(call, part, () => {
+      save();
+      clearTimeout(typing);
+      typing = window.setTimeout(() => watchingButtons(drawCalls), TYPING_MS);
+    });
+    // It gives no answer, so `send` only shows why the text will not do.
+    const change = () =>
+      send(() => {
+        switchEditor(call, part);
+        set([row], kind, false);
+      });
+    const other = button(isAsJson(call, part) ? "Edit as text" : "Edit as JSON", change, "quiet");
+    return [...fields, fileOf(call.name, call.args) !== undefined && body, h("div", "buttons", buttons, other)];
   }
 
   draw();
-  return [...rows.map(({ call, element }) => requestView(call, element)), rows.length > 1 && footer];
-}
-
-/**
- * Nothing is folded away or cut short, since this is what is being approved.
- * @param {Fields} call
- * @param {HTMLElement} [controls]
- */
-function requestView({ name, description, args }, controls) {
-  const rows = Object.entries(isObject(args) ? args : { args }).map(([key, value]) =>
-    h(
-      "div",
-      "json-row",
-      h("span", "json-key", visible(key)),
-      h("div", "json", visible(typeof value === "string" ? value : pretty(value))),
-    ),
-  );
-  return h(
-    "div",
-    "request",
-    h(
-      "div",
-      "request-why",
-      h("code", "call-name", visible(`${name}`)),
-      h("span", "hint", visible(textOf(description) ?? "")),
-    ),
-    h("div", "json request-arguments", rows),
-    controls,
-  );
+  return [...rows.map(({ whole }) => whole), form && rows.length > 1 && footer];
 }

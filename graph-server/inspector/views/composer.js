@@ -1,8 +1,9 @@
 // Sends a message, or JSON input to a graph that has no messages.
 
 import { inputsOf, withdraw } from "../data/actions.js";
-import { redraw } from "../data/app.js";
+import { app, redraw } from "../data/app.js";
 import { draft } from "../data/drafts.js";
+import { isPassing, pause } from "../data/http.js";
 import { isObject } from "../data/json.js";
 import { MESSAGES } from "../data/messages.js";
 import { outboxOf, standing } from "../data/outbox.js";
@@ -119,20 +120,30 @@ export function composer(watch) {
         ),
       ),
     );
-    const letters = outbox.letters.filter(({ stage, steers }) => stage !== "accepted" && !(stage && steers));
+    // One that the server has accepted is about to show in the conversation.
+    const letters = outbox.letters.filter(({ stage }) => stage !== "accepted");
+    const isHeld = letters.some((letter) => letter.isHeld);
     const recall = () => {
       outbox.recall();
       field.focus();
     };
-    drawWaiting(letters, () =>
-      letters.map(({ text }) =>
-        h(
-          "div",
-          { class: "unsent queued", role: "status" },
-          h("span", {}, h("span", "hint", "Will be sent when the run is done: "), brief(text, 200)),
-          button("Take back", recall),
+    /** @param {import("../data/outbox.js").Letter} letter */
+    const fate = ({ stage }) => {
+      if (app.isOffline)
+        return stage ? "Not confirmed yet; it will not be sent twice" : "Will be sent when the server is back";
+      return isHeld && !stage ? "Will be sent when the run is done" : "Sending";
+    };
+    drawWaiting(
+      letters.flatMap((letter) => [letter, letter.stage, fate(letter)]),
+      () =>
+        letters.map((letter) =>
+          h(
+            "div",
+            { class: `unsent ${isHeld ? "queued" : "sending"}`, role: "status" },
+            h("span", {}, h("span", "hint", `${fate(letter)}: `), brief(letter.text, 200)),
+            !letter.stage && button("Take back", recall),
+          ),
         ),
-      ),
     );
     const confirm = () => decisive("Send anyway", () => send(true), "danger");
     drawWarning([isWarning && risk], () => isWarning && h("div", { class: "unsent", role: "alert" }, risk, confirm()));
@@ -142,7 +153,12 @@ export function composer(watch) {
     if (watch.served && !hasAsked) {
       hasAsked = true;
       inputsOf(watch.served)
-        .then(Object.keys, () => [])
+        .then(Object.keys, async (error) => {
+          if (!isPassing(error)) return [];
+          await pause(1500);
+          hasAsked = false;
+          return undefined;
+        })
         .then((names) => {
           inputs = names;
           redraw();

@@ -6,6 +6,7 @@ import { h, keyed, region } from "../ui/dom.js";
 import { empty, unready } from "../ui/parts.js";
 import { messageView } from "./message.js";
 import { Pages } from "./pages.js";
+import { streamedReplies } from "./streamed.js";
 
 /** @typedef {import("../data/watch.js").Watch} Watch */
 
@@ -14,15 +15,15 @@ const MOST_LINKS = 30;
 
 /** @type {(watch: Watch) => View} */
 export function conversation(watch) {
-  const [bar, saved, streamed] = [h("div", "conversation-bar"), h("div", "messages"), h("div", "messages streamed")];
+  const [bar, saved, streamed] = [h("div", "conversation-bar"), h("div", "messages"), streamedReplies()];
   const element = h(
     "div",
     { class: "scroll conversation", tabindex: 0, "aria-label": "Conversation" },
     bar,
     saved,
-    streamed,
+    streamed.element,
   );
-  const [drawBar, drawSaved, drawStreamed] = [region(bar), keyed(saved), keyed(streamed)];
+  const [drawBar, drawSaved] = [region(bar), keyed(saved)];
   const [pages, opened] = [new Pages(watch.thread), new Set()];
   let [sticksToEnd, shownStart, lastTop] = [true, 0, 0];
   /** @type {unknown[]} */
@@ -72,7 +73,7 @@ export function conversation(watch) {
       );
     }
     const drafts = route.at || !page?.isLast ? [] : watch.live.drafts(watch.graph, messages);
-    drawStreamed(drafts.map((draft) => [JSON.stringify(draft), () => messageView(draft, draft.calls, opened)]));
+    streamed.update(drafts);
     drawBar([answer.error, !snapshot, page?.start, page?.total, messages.length + drafts.length === 0], () => {
       if (!snapshot) return unready(answer);
       return page && messages.length + drafts.length ? pages.bar(page, "Messages") : empty("No messages at this step");

@@ -6,9 +6,11 @@ import { go, route } from "../data/route.js";
 import { h, keyed, region } from "../ui/dom.js";
 import { plural } from "../ui/format.js";
 import { button, problem } from "../ui/parts.js";
+import { activity } from "./activity.js";
 import { composer } from "./composer.js";
 import { questionView, unusedView } from "./question.js";
 import { rewindNotes } from "./rewind-notes.js";
+import { foldedTodos } from "./todos.js";
 import { waitView } from "./wait.js";
 
 /** Further questions appear as these are answered. */
@@ -19,7 +21,7 @@ export function dock(watch) {
   const [notes, questions, unused, input] = [h("div"), h("div", "questions"), h("div", "questions"), composer(watch)];
   const [drawNotes, drawQuestions, drawUnused] = [region(notes), keyed(questions), keyed(unused)];
   const answers = new Answers(watch.thread);
-  const rewinds = rewindNotes(watch);
+  const [rewinds, plan, work] = [rewindNotes(watch), foldedTodos(watch), activity(watch)];
 
   let [wasAside, known] = [false, 0];
 
@@ -50,7 +52,7 @@ export function dock(watch) {
       queued > 0 && h("p", { class: "hint queued", role: "status" }, `${plural(queued, "run")} queued`),
       failure && problem(h("strong", {}, "The run failed. "), failure),
     ]);
-    rewinds.update();
+    for (const part of [rewinds, plan, work]) part.update();
     // What has been typed into a question stays while the past is looked at.
     questions.hidden = Boolean(route.at) || (record?.status === "running" && !typing);
     if (answer.value && !answer.params?.at) {
@@ -77,5 +79,6 @@ export function dock(watch) {
     input.update();
     if (typing instanceof HTMLTextAreaElement && !typing.isConnected) keepTyping(typing);
   }
-  return { element: h("div", "dock", notes, rewinds.element, unused, questions, input.element), update };
+  const parts = [plan.element, notes, work.element, rewinds.element, unused, questions, input.element];
+  return { element: h("div", "dock", parts), update };
 }

@@ -5,10 +5,11 @@ import { h } from "../ui/dom.js";
 import { brief, inlineSize, number, plural, visible } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { jsonTree, preview } from "../ui/json-tree.js";
-import { badge, fold, longText } from "../ui/parts.js";
+import { isInlinePicture, markdown } from "../ui/markdown.js";
+import { badge, button, fold, longText } from "../ui/parts.js";
 
 /** A reply is there to be read, so it is cut much later than other text. */
-const LONG_REPLY = 40_000;
+const LONG_REPLY = 200_000;
 
 /**
  * A call with what has come of it: `status` stands in for a result, and `inner` is the nested graph that it ran.
@@ -29,7 +30,7 @@ export function messageView(message, calls, opened) {
     h("header", {}, h("span", "role", role), message.name && h("span", "hint", message.name), h("span", "hint", facts)),
     reasoning &&
       fold("reasoning", ["Reasoning"], () => longText(reasoning, "prose"), { isOpen: !text && !calls.length }),
-    text && longText(text, "prose", role === "assistant" ? LONG_REPLY : undefined),
+    text && (role === "assistant" ? reply(text) : longText(text, "prose")),
     message.images.map(image),
     message.attachments.map(attachment),
     flaw && badge("failed", `This reply is not whole: ${flaw}`),
@@ -37,9 +38,17 @@ export function messageView(message, calls, opened) {
   );
 }
 
+/** @param {string} text */
+function reply(text) {
+  const element = markdown(text.slice(0, LONG_REPLY));
+  const showAll = () => element.replaceWith(markdown(text));
+  if (text.length > LONG_REPLY) element.append(button(`Show all ${number(text.length)} characters`, showAll, "link"));
+  return element;
+}
+
 /** Only a picture that the message itself holds is shown, since an address would be a request. @param {string} url */
 function image(url) {
-  return /^data:image\/(png|jpeg|gif|webp);base64,/.test(url)
+  return isInlinePicture(url)
     ? h("img", { src: url, alt: "A picture in the message" })
     : h("div", "hint", `Picture: ${brief(url, 200)}`);
 }

@@ -1,8 +1,8 @@
 // A pending question: an approval request in LangGraph's form, or anything else.
 
-import { run } from "../data/actions.js";
+import { readPendingFile, run } from "../data/actions.js";
 import { keyOf } from "../data/answers.js";
-import { reasonOf } from "../data/http.js";
+import { isLost, reasonOf } from "../data/http.js";
 import { nameOf, pathOf } from "../data/ids.js";
 import { isObject, listOf } from "../data/json.js";
 import { decisive } from "../ui/decisive.js";
@@ -32,7 +32,9 @@ export function questionView(watch, asked, answers) {
       const given = answer();
       if (given === undefined) return;
       await run(watch, { command: { resume: { [id]: given } } }).catch((error) => {
-        onRefusal?.(reasonOf(error));
+        // It may have arrived, and its text must not then be offered as unused.
+        if (isLost(error)) answers.save(key, sheet, true);
+        else onRefusal?.(reasonOf(error));
         throw error;
       });
       answers.save(key, sheet, true);
@@ -52,7 +54,7 @@ export function questionView(watch, asked, answers) {
         h("code", {}, brief(visible(JSON.stringify(asked.default)), 200)),
       ),
     calls.length
-      ? approval(calls, configs, form)
+      ? approval(calls, configs, form, (path) => readPendingFile(watch, source, path))
       : [wording(asked), form && (schema ? fieldsForm(schema, form) : answerForm(form))],
     errors,
   ];

@@ -2,6 +2,7 @@
 
 import { sendSignal } from "../data/actions.js";
 import { draft } from "../data/drafts.js";
+import { newKey } from "../data/http.js";
 import { nameOf, pathOf } from "../data/ids.js";
 import { decisive } from "../ui/decisive.js";
 import { h } from "../ui/dom.js";
@@ -28,6 +29,15 @@ function signalForm(watch, name) {
   const [saved, errors] = [draft("", "signal", watch.thread, name), h("div")];
   const field = editor("The signal's value", saved.get(), saved.set);
   field.placeholder = "Its value, as any JSON (optional)";
-  const send = () => attempt(errors, () => sendSignal(watch, name, field.value.trim() ? jsonIn(field) : null));
+  // Until the server has answered, the same value goes with the same key, and so counts once.
+  const unanswered = draft({ text: "", key: "" }, "signal key", watch.thread, name);
+  const send = () =>
+    attempt(errors, async () => {
+      const [text, last] = [field.value, unanswered.get()];
+      const key = (last.text === text && last.key) || newKey();
+      unanswered.set({ text, key });
+      await sendSignal(watch, name, text.trim() ? jsonIn(field) : null, key);
+      unanswered.set({ text: "", key: "" });
+    });
   return h("div", "answer", field, h("div", "buttons", decisive("Send the signal", send, "primary")), errors);
 }

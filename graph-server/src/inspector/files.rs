@@ -1,15 +1,15 @@
-//! What changed in the files on disk, as the server's [`Workspace`] tells it.
+//! What changed in the files on disk, and what they hold, as the server's [`Workspace`] tells it.
 
 use axum::Json;
 use axum::extract::State;
-use graph_core::{CheckpointId, ThreadId};
+use graph_core::{CheckpointId, StoredValues, ThreadId};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Source;
+use super::{Place, Source, history, values};
 use crate::extract::Params;
 use crate::reply::{Refusal, Reply};
-use crate::workspace::{ThreadCheckpoint, Workspace, refusal};
+use crate::workspace::{CANNOT_READ, ThreadCheckpoint, Workspace, refusal};
 
 const MOST_FILES: usize = 200;
 
@@ -59,4 +59,32 @@ pub(super) async fn diff(State(source): State<Source>, Params(asked): Params<Bet
         }
         diff => Ok(Json(diff)),
     }
+}
+
+#[derive(Deserialize)]
+pub(super) struct File {
+    path: String,
+}
+
+/// The text of a file that a pending call would change, null for a new file, or the problem with reading it.
+pub(super) async fn pending(
+    State(source): State<Source>,
+    Params(place): Params<Place>,
+    Params(File { path }): Params<File>,
+) -> Reply<Json<Value>> {
+    let newest =
+        history::newest(&source.archive, &place).await?.ok_or_else(|| history::no_checkpoint(&place))?;
+    if let Some(text) = file_in(source.archive.state_at(&place.thread, &newest.id).await?.state, &path) {
+        return Ok(Json(json!({ "text": text })));
+    }
+    let Some(workspace) = &source.workspace else { return Ok(Json(json!({ "problem": CANNOT_READ }))) };
+    Ok(Json(match workspace.read_pending(&place.thread, &place.graph, &path).await {
+        Ok(text) => json!({ "text": text }),
+        Err(error) => json!({ "problem": error.to_string() }),
+    }))
+}
+
+fn file_in(state: StoredValues, path: &str) -> Option<String> {
+    let mut channels = state.kinds.iter().filter(|(_, kind)| kind.as_str() == values::FILES);
+    channels.find_map(|(name, _)| state.values.get(name)?.get(path)?.as_str().map(str::to_owned))
 }

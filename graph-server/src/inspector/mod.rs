@@ -53,6 +53,7 @@ pub(crate) fn data(
         .route("/inspector/api/diff", get(values::diff))
         .route("/inspector/api/file-changes", get(files::changes))
         .route("/inspector/api/file-diff", get(files::diff))
+        .route("/inspector/api/pending-file", get(files::pending))
         .route_layer(map_response(keep_out_of_caches))
         .with_state(Whole::new(Source {
             threads,

@@ -10,7 +10,7 @@ use super::{Place, Source, history};
 use crate::extract::Params;
 use crate::reply::{Refusal, Reply};
 
-const FILES: &str = "files/1";
+pub(super) const FILES: &str = "files/1";
 /// How many items of a list are sent at once. `inspector/views/pages.js` has the same number.
 const PAGE: usize = 100;
 const MOST_CHANGES: usize = 200;

@@ -32,7 +32,7 @@ pub(super) struct NewRun {
     command: Command,
     config: Config,
     context: Value,
-    metadata: Map<String, Value>,
+    pub(super) metadata: Map<String, Value>,
     checkpoint: Option<CheckpointRef>,
     checkpoint_id: Option<CheckpointRef>,
     /// Nodes, or `*` for all.

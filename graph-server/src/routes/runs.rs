@@ -21,6 +21,9 @@ use crate::types::{RunId, RunInfo, Stop};
 
 const RUNS: &str = "/threads/{thread_id}/runs";
 const RUN: &str = "/threads/{thread_id}/runs/{run_id}";
+/// The entry in a run's metadata that tells a repeated request, and how many of the newest runs are searched for it.
+const REQUEST_KEY: &str = "request_key";
+const RUNS_WITH_KEYS: usize = 20;
 
 pub(super) fn routes() -> Vec<Route> {
     let starts = [
@@ -66,9 +69,21 @@ async fn submit(app: &App, place: Place, new: NewRun, is_watched: bool) -> Reply
 }
 
 async fn create(State(app): State<App>, Ids(place): Ids<Place>, Body(new): Body<NewRun>) -> Reply<Response> {
-    let Accepted { info, .. } =
-        app.runs.submit(new.into_request(&app, place.thread_id, false).await?).await?;
+    let info = match earlier_with_key(&app, &place, &new).await? {
+        Some(info) => info,
+        None => app.runs.submit(new.into_request(&app, place.thread_id, false).await?).await?.info,
+    };
     Ok(([(CONTENT_LOCATION, location(&info.thread_id, info.run_id, ""))], Json(info)).into_response())
+}
+
+/// The run that this request has already started, if it comes again because its reply was lost.
+async fn earlier_with_key(app: &App, place: &Place, new: &NewRun) -> Reply<Option<RunInfo>> {
+    let (Some(thread), Some(key)) = (&place.thread_id, new.metadata.get(REQUEST_KEY)) else {
+        return Ok(None);
+    };
+    let _turn = app.turn_to_load().await?;
+    let runs = app.runs.list(thread, None, RUNS_WITH_KEYS).await?;
+    Ok(runs.into_iter().find(|run| run.metadata.get(REQUEST_KEY) == Some(key)))
 }
 
 async fn wait(State(app): State<App>, Ids(place): Ids<Place>, Body(new): Body<NewRun>) -> Reply<Response> {

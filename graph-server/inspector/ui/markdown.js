@@ -1,0 +1,182 @@
+// Markdown as elements. The library only splits the text into tokens: no HTML is ever made or parsed.
+
+import { Lexer, Tokenizer } from "../vendor/marked.esm.js";
+import { h } from "./dom.js";
+import { brief } from "./format.js";
+
+/** @typedef {import("../vendor/marked.esm.js").Token} Token */
+/** @typedef {import("./dom.js").Leaf} Leaf */
+
+/** Past these limits text is shown as it was written, since the work can grow faster than its length. */
+const [MOST_DEPTH, LONGEST_PARAGRAPH, MOST_CELLS] = [24, 10_000, 20_000];
+
+/** A browser decodes the rest only as part of HTML. @type {Map<string, string>} */
+const ENTITIES = new Map(
+  Object.entries({
+    ...{ amp: "&", lt: "<", gt: ">", quot: '"', apos: "'", nbsp: "\u00a0", ndash: "–", mdash: "—", hellip: "…" },
+    ...{ copy: "©", reg: "®", trade: "™", deg: "°", times: "×", euro: "€", larr: "←", rarr: "→", le: "≤", ge: "≥" },
+  }),
+);
+
+/** @type {(text: string) => string} */
+const decoded = (text) => text.replace(/&([a-z]{2,6});/g, (written, name) => ENTITIES.get(name) ?? written);
+
+/** Tags are ordinary text, except `<br>`, which is the only way to break a line in a table. */
+class WithoutHtml extends Tokenizer {
+  html() {
+    return undefined;
+  }
+
+  /** @param {string} source */
+  tag(source) {
+    const raw = /^<br ?\/?>/i.exec(source)?.[0];
+    return raw ? { type: "br", raw } : undefined;
+  }
+}
+
+class BoundedLexer extends Lexer {
+  /** @type {Lexer["inlineTokens"]} */
+  inlineTokens(source, tokens = []) {
+    if (source.length <= LONGEST_PARAGRAPH) return super.inlineTokens(source, tokens);
+    tokens.push({ type: "plain", raw: source });
+    return tokens;
+  }
+}
+
+/** @type {(text: string) => Token[]} */
+function blocksOf(text) {
+  try {
+    return new BoundedLexer({ gfm: true, breaks: true, tokenizer: new WithoutHtml() }).lex(text);
+  } catch {
+    // It was nested too deeply for the stack.
+    return [{ type: "paragraph", raw: text, tokens: [{ type: "plain", raw: text }] }];
+  }
+}
+
+/** Whether an address is a picture's own data, so that showing it makes no request. @param {string} url */
+export const isInlinePicture = (url) => /^data:image\/(png|jpeg|gif|webp);base64,/.test(url);
+
+/** Only whole addresses of sites and mail become links. @type {(address: string, label: Leaf[]) => Leaf} */
+function linkTo(address, label) {
+  if (!/^(https?:\/\/|mailto:)/i.test(address) || !URL.canParse(address)) return undefined;
+  const { href } = new URL(decoded(address));
+  return h("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, label);
+}
+
+/** @type {(token: Token, depth: number) => Leaf | Leaf[]} */
+function nodeOf(token, depth) {
+  const { type, raw, text = "", href = "", tokens, header = [], rows = [] } = token;
+  if (depth > MOST_DEPTH) return raw;
+  const all = (inner = tokens ?? []) => inner.flatMap((child) => nodeOf(child, depth + 1));
+  switch (type) {
+    case "space":
+    case "def":
+      return [];
+    case "text":
+      return tokens ? all() : decoded(text);
+    case "escape":
+      return text;
+    case "paragraph":
+      return h("p", {}, all());
+    case "heading":
+      // The page's own headings come first.
+      return h("p", { role: "heading", "aria-level": 2 + (token.depth ?? 1) }, all());
+    case "strong":
+    case "em":
+    case "del":
+    case "blockquote":
+    case "br":
+    case "hr":
+      return h(type, {}, all());
+    case "codespan":
+      return h("code", {}, text);
+    case "code":
+      return h("pre", { tabindex: 0 }, h("code", {}, text));
+    case "list":
+      return h(token.ordered ? "ol" : "ul", { start: token.start }, all(token.items));
+    case "list_item":
+      return h("li", {}, all());
+    case "checkbox":
+      return h("input", { type: "checkbox", disabled: true, checked: token.checked });
+    case "link":
+      return linkTo(href, all()) ?? raw;
+    case "image":
+      if (isInlinePicture(href)) return h("img", { src: href, alt: text });
+      return linkTo(href, [`Picture: ${text || brief(href, 200)}`]) ?? raw;
+    case "table": {
+      if (header.length * rows.length > MOST_CELLS) return h("pre", { tabindex: 0 }, raw);
+      /** @type {(tag: "th" | "td", cells: typeof header) => HTMLElement} */
+      const row = (tag, cells) =>
+        h("tr", {}, ...cells.map((cell) => h(tag, { "data-align": cell.align ?? false }, all(cell.tokens))));
+      const body = h("tbody", {}, ...rows.map((cells) => row("td", cells)));
+      return h("div", "grid", h("table", {}, h("thead", {}, row("th", header)), body));
+    }
+    default:
+      return raw;
+  }
+}
+
+/** @type {(blocks: Token[]) => Node[]} */
+const nodesOf = (blocks) => blocks.flatMap((block) => [...h("div", {}, nodeOf(block, 0)).childNodes]);
+
+/** @param {string} text */
+export function markdown(text) {
+  const element = h("div", "prose markdown");
+  for (const node of nodesOf(blocksOf(text))) element.append(node);
+  return element;
+}
+
+/**
+ * Makes the children of `parent` from `start` on like `wanted`. It keeps the nodes that it can, and with them what is
+ * selected and how far code is scrolled.
+ * @type {(parent: Node, start: number, wanted: Node[]) => void}
+ */
+function patch(parent, start, wanted) {
+  const old = [...parent.childNodes].slice(start);
+  for (const extra of old.slice(wanted.length)) extra.remove();
+  for (const [index, node] of wanted.entries()) {
+    const was = old[index];
+    if (!was) parent.appendChild(node);
+    else if (was.isEqualNode(node)) continue;
+    else if (was instanceof Text && node instanceof Text && node.data.startsWith(was.data)) {
+      was.appendData(node.data.slice(was.length));
+    } else if (was.cloneNode().isEqualNode(node.cloneNode())) patch(was, 0, [...node.childNodes]);
+    else was.replaceWith(node);
+  }
+}
+
+/** Markdown that grows at its end. Each `show` reads only the last blocks again. */
+export function growingMarkdown() {
+  const element = h("div", "prose markdown");
+  /** How much of the text has been shown, and how much of it, in how many nodes, can no longer change. */
+  let [shown, settled, settledNodes] = [0, 0, 0];
+  let notBefore = 0;
+  let timer = 0;
+
+  /**
+   * @param {string} text
+   * @param {() => void} retry Called when it is time, if the text has to wait.
+   */
+  function show(text, retry) {
+    if (text.length === shown) return;
+    const started = performance.now();
+    clearTimeout(timer);
+    if (started < notBefore) {
+      timer = window.setTimeout(retry, notBefore - started);
+      return;
+    }
+    const blocks = blocksOf(text.slice(settled));
+    // The last block may yet join the one before it, as the next item of a list does.
+    const starts = blocks.flatMap(({ type }, index) => (type === "space" ? [] : [index]));
+    const closed = blocks.slice(0, starts.at(-2) ?? 0);
+    const [done, open] = [nodesOf(closed), nodesOf(blocks.slice(closed.length))];
+    patch(element, settledNodes, [...done, ...open]);
+    const source = closed.map(({ raw }) => raw).join("");
+    if (text.startsWith(source, settled))
+      [settled, settledNodes] = [settled + source.length, settledNodes + done.length];
+    shown = text.length;
+    // One very long block is drawn less often, which leaves most of the time for the rest of the page.
+    notBefore = performance.now() + 5 * (performance.now() - started);
+  }
+  return { element, show };
+}
