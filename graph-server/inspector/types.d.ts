@@ -88,7 +88,26 @@ interface Change {
   before?: unknown;
   after?: unknown;
   inside?: Change[];
-  by?: { node: string | null; checkpoint: string; undone: boolean };
+  by?: Author;
+  /** Who made earlier parts of it, oldest first. */
+  earlier?: Author[];
+}
+
+interface Author {
+  thread: string;
+  checkpoint: string;
+  source: Checkpoint["source"];
+  task: string | null;
+  node: string | null;
+  undone: boolean;
+}
+
+/** The part of one run in which a graph was at work. */
+interface Period {
+  run: number;
+  status: Status;
+  start_ms: number;
+  end_ms: number;
 }
 
 interface Run {
@@ -113,6 +132,7 @@ interface FileChange {
   before?: FileVersion | null;
   after?: FileVersion | null;
   is_outside?: boolean;
+  is_partly_outside?: boolean;
 }
 
 interface PathWithReason {
@@ -160,7 +180,18 @@ interface Routes {
   runs: { total: number; usage: Record<string, number>; working_ms: number; newest: Run[] };
   history: Checkpoint[];
   outline: Outline;
-  nested: { title: string | null; started_ms: number; newest: Checkpoint };
+  nested: { title: string | null; newest: Checkpoint; periods: Period[] };
+  calls: {
+    known: number;
+    starts: {
+      graph: string;
+      call: { id: string; item?: string } | null;
+      is_copy: boolean;
+      given: [payload: unknown, channel: unknown] | null;
+    }[];
+  };
+  periods: Period[];
+  fork: { is_editable: boolean; input: Fields | null };
   state: Snapshot;
   items: { start: number; items: unknown[] };
   entry: { value: unknown };

@@ -76,7 +76,6 @@ test("a call leads into its sub-agent, and back", () =>
     await page.locator(".call", { hasText: RESEARCH }).getByRole("link", { name: "Open researcher" }).click();
     await sees(page, ".message[data-role=user]", RESEARCH);
     await sees(page, ".call-name", "ls");
-    await seesNo(page, ".header button", "Fork");
     await seesNo(page, ".question");
     await page.keyboard.press("u");
     await openTab(page, "Sub-agents");

@@ -6,7 +6,7 @@ import { insist, isLost, newKey, pause, read, reasonOf, request } from "./http.j
 import { isObject, listOf, textOf } from "./json.js";
 import { FILES_DIFFER } from "./live.js";
 import { toMessage } from "./messages.js";
-import { go, place } from "./route.js";
+import { go, place, showLatest } from "./route.js";
 
 /** @typedef {import("./watch.js").Watch} Watch */
 
@@ -118,19 +118,28 @@ export async function editableValues(watch, at) {
 }
 
 /**
- * Starts a branch on which these channels have these values, whatever their reducers.
- * @param {Watch} watch
- * @param {string} at
- * @param {[string, unknown][]} edits
- * @param {string | undefined} asNode The node whose edges decide what runs next; without one, that stays as it was.
+ * `values` are set whatever their channels' reducers, and `input` takes the place of the input that waits. The edges
+ * of `asNode` decide what runs next; without one, that stays as it was.
+ * @typedef {{name: string, values: [string, unknown][], input: Fields | undefined, asNode: string | undefined}} Fork
  */
-export async function fork(watch, at, edits, asNode) {
-  const values = Object.fromEntries(edits.map(([channel, value]) => [channel, { __overwrite__: value }]));
 
-  await request(under(watch, "state"), { values, as_node: asNode ?? "__copy__", checkpoint_id: at });
-  go({ at: "", from: "" });
+/** Starts a branch, and shows it. @type {(watch: Watch, at: string, fork: Fork) => Promise<void>} */
+export async function fork(watch, at, { name, values, input, asNode }) {
+  const made = await request(under(watch, "state"), {
+    values: Object.fromEntries(values.map(([channel, value]) => [channel, { __overwrite__: value }])),
+    input,
+    as_node: asNode ?? "__copy__",
+    checkpoint_id: at,
+    bookmark: name,
+  });
+  // A nested graph goes on as a new one.
+  showLatest(watch.thread, textOf(fieldsOf(fieldsOf(made).checkpoint).checkpoint_ns) ?? "");
   watch.refresh();
 }
+
+/** @type {(watch: Watch, at: string, name: string, replaces: string | undefined) => Promise<unknown>} */
+export const nameCheckpoint = (watch, at, name, replaces) =>
+  request(under(watch, "bookmarks"), { name, checkpoint_id: at, replaces }).finally(() => watch.refresh());
 
 /**
  * What a rewind would do. Without `at`, it goes to the newest checkpoint.
@@ -152,7 +161,7 @@ export async function rewind(watch, at, force) {
   const done = /** @type {Rewound} */ (await request(under(watch, "rewind"), { checkpoint_id: at, force }));
   lastRewind(watch).set(done.saved ? { saved: done.saved, changes: done.changes.length } : null);
   // A nested graph goes on as a new one, so the one on show belongs to the old branch.
-  go(watch.graph ? place(watch.thread) : { at: "", from: "" });
+  showLatest(watch.thread, "");
   watch.refresh();
   return done;
 }

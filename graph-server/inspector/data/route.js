@@ -1,7 +1,9 @@
 // What is on show, kept in the URL's hash.
 
 import { redraw } from "./app.js";
+import { draft } from "./drafts.js";
 import { queryString } from "./http.js";
+import { pathOf } from "./ids.js";
 
 /**
  * `at` is empty while the page follows the newest checkpoint; `from` is what the changes are counted from.
@@ -32,13 +34,35 @@ export const link = (change) => `#${queryString({ ...route, ...change })}`;
 /** @type {(thread: string, graph?: string) => Partial<Route>} */
 export const place = (thread, graph = "") => ({ thread, graph, at: "", from: "", tab: "", file: "", report: "" });
 
+/** What was on show in a graph when it was left for one inside it. @type {(thread: string, graph: string) => {get(): Partial<Route>, set(view: Partial<Route>): void}} */
+const leftAt = (thread, graph) => draft({}, "view", thread, graph);
+
+/** An enclosing graph, at the step and tab at which it was left. @type {(thread: string, graph: string) => Partial<Route>} */
+export const backTo = (thread, graph) => ({ ...place(thread, graph), ...leftAt(thread, graph).get() });
+
+/** @param {Partial<Route>} change */
+function move(change) {
+  const { thread, graph, at, from, tab, file } = route;
+  Object.assign(route, change);
+  if (route.thread === thread && route.graph === graph) return;
+  const goesIn = route.thread === thread && (!graph || pathOf(route.graph).includes(graph));
+  leftAt(thread, graph).set(goesIn ? { at, from, tab, file } : {});
+}
+
+/** Shows a graph of a new branch. The way back from there leads to that branch too. @type {(thread: string, graph: string) => void} */
+export function showLatest(thread, graph) {
+  const latest = { at: "", from: "" };
+  go(route.thread === thread && route.graph === graph ? latest : { ...place(thread, graph), tab: route.tab });
+  leftAt(thread, "").set({ ...leftAt(thread, "").get(), ...latest });
+}
+
 /**
  * Moves within one graph replace the browser's history entry, so that Back does not retrace every step.
  * @param {Partial<Route>} change
  */
 export function go(change) {
   const isAway = "thread" in change;
-  Object.assign(route, change);
+  move(change);
   if (isAway) history.pushState(null, "", link({}));
   else scheduleSave();
   redraw();
@@ -56,6 +80,6 @@ function scheduleSave() {
 }
 
 addEventListener("hashchange", () => {
-  Object.assign(route, fromHash());
+  move(fromHash());
   redraw();
 });

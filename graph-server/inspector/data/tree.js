@@ -58,17 +58,4 @@ export class Tree {
     }
     return ids;
   }
-
-  /**
-   * How long the step that saved a checkpoint took. A pause before it does not count.
-   * @param {Checkpoint} checkpoint
-   * @param {Run[]} runs
-   */
-  duration(checkpoint, runs) {
-    const parent = this.get(checkpoint.parent);
-    if (checkpoint.source !== "loop" || parent?.step !== checkpoint.step - 1) return undefined;
-    const start =
-      parent.run === checkpoint.run ? parent.time_ms : runs.find((run) => run.number === checkpoint.run)?.started_ms;
-    return start === undefined ? undefined : Math.max(0, checkpoint.time_ms - start);
-  }
 }

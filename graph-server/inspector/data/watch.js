@@ -1,10 +1,13 @@
 import { app, redraw, refreshList } from "./app.js";
+import { branchesOf } from "./branches.js";
+import { Calls } from "./calls.js";
 import { isLost, read, reasonOf } from "./http.js";
-import { nameOf, numberOf, outerOf, pathOf } from "./ids.js";
+import { numberOf, outerOf } from "./ids.js";
 import { Live } from "./live.js";
 import { channelOf, STEERING, WORKSPACE } from "./messages.js";
 import { query } from "./query.js";
 import { route } from "./route.js";
+import { Timing } from "./timing.js";
 import { Tree } from "./tree.js";
 import { isWhatIf } from "./what-if.js";
 
@@ -30,6 +33,8 @@ export class Watch {
   /** The messages that wait in its inbox for the agent to read them. @type {string[]} */
   unread = [];
   tree = new Tree();
+  timing = new Timing();
+  calls = new Calls();
   error = "";
   /** Changes whenever the thread has. */
   version = "";
@@ -39,7 +44,8 @@ export class Watch {
   #state = query("state");
   #runs = query("runs");
   #outline = query("outline");
-  #rootOutline = query("outline");
+  /** @type {{tree: Tree, bookmarks: unknown, branches: ReturnType<typeof branchesOf>} | undefined} */
+  #named;
   /** @type {Map<string, {ask: ReturnType<typeof query<"nested">>, isOver: boolean, version: unknown}>} */
   #summaries = new Map();
   #timer = 0;
@@ -70,15 +76,8 @@ export class Watch {
     return route.at || this.newest || "";
   }
 
-  /** The server knows the channels of its graphs and their subgraphs, but not those of a graph that a tool ran. */
   get canFork() {
-    if (!this.served || !this.newest) return false;
-    if (!this.graph) return true;
-    let outline = this.#rootOutline({ thread: this.thread }).value;
-    for (const graph of pathOf(this.graph)) {
-      outline = outline?.nodes.find(({ name }) => name === nameOf(graph))?.graph ?? undefined;
-    }
-    return Boolean(outline);
+    return Boolean(this.served && this.newest);
   }
 
   /** Whether the checkpoint on show names a snapshot of files that the server may have. */
@@ -118,6 +117,15 @@ export class Watch {
   isPrivate(name) {
     const channel = this.outline()?.channels.find((declared) => declared.name === name);
     return Boolean(channel && !channel.input && !channel.output && !channel.kind);
+  }
+
+  /** A nested graph has none, since a fork in it goes on as a new graph. */
+  branches() {
+    const [{ tree }, bookmarks] = [this, this.record?.bookmarks];
+    if (this.#named?.tree !== tree || this.#named.bookmarks !== bookmarks) {
+      this.#named = { tree, bookmarks, branches: branchesOf(this.graph ? [] : tree.checkpoints, bookmarks ?? {}) };
+    }
+    return this.#named.branches;
   }
 
   /** The graphs that this one ran, oldest first. */

@@ -1,16 +1,21 @@
 // What differs between the step on show and its parent, or any checkpoint that was pinned.
 
-import { nodeLabel } from "../data/ids.js";
+import { outerOf, START } from "../data/ids.js";
 import { isObject } from "../data/json.js";
 import { MESSAGES, toMessage, WORKSPACE } from "../data/messages.js";
 import { query } from "../data/query.js";
-import { go, route } from "../data/route.js";
+import { go, link, place, route } from "../data/route.js";
 import { h, region } from "../ui/dom.js";
-import { cause, number, plural, withoutData } from "../ui/format.js";
+import { cause, number, plural, visible, withoutData } from "../ui/format.js";
 import { button, empty, fold, longText, unready } from "../ui/parts.js";
 import { fileChanges } from "./file-changes.js";
 
+/** Says who made a change, with a link to that step. @typedef {(author: Author) => HTMLElement} Credit */
+
 const MOST_INSIDE = 300;
+const PASSES_FOR_JSON = /^(|true|false|null|-?\d[\d.eE+-]*|".{0,78}"|\[.{0,78}]|\{.{0,78}})$/;
+const UNCERTAIN = "by one of several steps that wrote such a line";
+const ALIKE = "They differ only in a file's data, or in how a number is written, such as 1 and 1.0.";
 
 /** @type {(watch: import("../data/watch.js").Watch) => View} */
 export function changes(watch) {
@@ -34,7 +39,9 @@ export function changes(watch) {
     ]);
     const answer = to && from ? ask({ thread: watch.thread, from, to: to.id }, watch.past) : undefined;
     onDisk.update(to && from && watch.hasSnapshot ? { thread: watch.thread, from, to: to.id } : undefined, watch.past);
-    drawList([answer, state.error, !to, from === to?.id], () => {
+    // Older steps come into the history later, and only then are their numbers known.
+    const numbered = route.from && watch.tree.checkpoints.at(-1)?.id;
+    drawList([answer, state.error, !to, from === to?.id, numbered], () => {
       if (!to) return unready(state);
       if (!answer) return empty("This is the first checkpoint", "There is nothing before it to compare with.");
       if (!answer.value) return unready(answer);
@@ -42,59 +49,116 @@ export function changes(watch) {
       // The name of a snapshot says nothing that its files do not.
       const channels = answer.value.filter(({ kind }) => kind !== WORKSPACE);
       if (channels.length === 0) return empty("No channel changed");
+      const credit = crediting(watch, channels);
       return channels
         .toSorted((a, b) => Number(watch.isPrivate(a.channel)) - Number(watch.isPrivate(b.channel)))
-        .map((diff, index) => channelView(diff, index === 0 || !watch.isPrivate(diff.channel)));
+        .map((diff, index) => channelView(diff, credit, index === 0 || !watch.isPrivate(diff.channel)));
     });
   }
   return { element: h("div", "scroll padded", bar, onDisk.element, list), update };
 }
 
-/** @type {(diff: Routes["diff"][number], isOpen: boolean) => HTMLElement} */
-function channelView({ channel, kind, changes, total }, isOpen) {
+/** @type {(diff: Routes["diff"][number], credit: Credit, isOpen: boolean) => HTMLElement} */
+function channelView({ channel, kind, changes, total }, credit, isOpen) {
   const summary = [h("code", "card-title", channel), h("span", "hint", plural(total, "change"))];
   const content = () => [
-    ...changes.map((change) => changeView(change, kind === MESSAGES)),
+    ...changes.map((change, index) => changeView(change, credit, kind === MESSAGES, changes[index - 1])),
     total > changes.length &&
       h("p", "hint", `${number(total - changes.length)} more are left out. Compare nearer steps.`),
   ];
   return fold("card", summary, content, { isOpen });
 }
 
-/** @type {(change: Change, isMessage: boolean) => HTMLElement} */
-function changeView(change, isMessage) {
-  const { at, by, inside } = change;
+/** @type {(watch: import("../data/watch.js").Watch, channels: Routes["diff"]) => Credit} */
+function crediting(watch, channels) {
+  const results = channels.flatMap(({ kind, changes }) => (kind === MESSAGES ? changes : []));
+  const isOfEditedCall = (/** @type {Change} */ { after }) =>
+    isObject(after) && toMessage(after).instead?.kind === "edited";
+  const ranEdits = new Set(results.filter(isOfEditedCall).flatMap(({ by }) => by?.task ?? []));
+  return ({ thread, checkpoint, source, task, node, undone }) => {
+    const who = node === START ? "the input" : (node ?? (source === "loop" ? "its expiry" : "an edit"));
+    const step = thread === watch.thread ? watch.tree.get(checkpoint)?.step : undefined;
+    const href = link({ ...place(thread, outerOf(checkpoint)), at: checkpoint, tab: "changes" });
+    return h(
+      "span",
+      "hint author",
+      `${undone ? "without the change by" : "by"} ${who} in `,
+      h("a", { href }, step === undefined ? `checkpoint ${checkpoint}` : `step ${step}`),
+      ranEdits.has(task ?? "") && ", with a call that a person edited",
+    );
+  };
+}
+
+/** @type {(a: Author | undefined, b: Author | undefined) => boolean} */
+const isSame = (a, b) => a?.checkpoint === b?.checkpoint && a?.task === b?.task;
+
+/**
+ * @param {Change} change
+ * @param {Credit} credit
+ * @param {boolean} isMessage
+ * @param {Change} [above] The part before it, whose author is not named again for a further line.
+ * @returns {HTMLElement}
+ */
+function changeView(change, credit, isMessage, above) {
+  const { at, by, earlier = [], inside } = change;
   const line = at === "whole" ? undefined : at.line;
   const where = at === "whole" || line ? "" : (at.key ?? `item ${at.item}`);
-  const author = by && `${by.undone ? "without the change by" : "by"} ${by.node ? nodeLabel(by.node) : "an edit"}`;
+  // Its parts name their own authors, if several steps made them.
+  const isShared = inside?.every((part) => part.by);
+  const authors =
+    isShared || (line && isSame(by, above?.by)) ? [] : [...earlier, by].flatMap((it) => (it ? credit(it) : []));
+  const isUncertain = line && !by && above?.by;
+  const texts = inside ? {} : spellBoth(change, Boolean(line), isMessage);
   /** @type {(side: "before" | "after") => HTMLElement | false} */
   const side = (side) =>
-    side in change &&
+    texts[side] !== undefined &&
     h(
       side === "before" ? "del" : "ins",
       {},
       h("span", "sign", side === "before" ? "−" : "+", line && ` ${line}`),
-      longText(spell(change[side], isMessage), "json"),
+      longText(texts[side], "json"),
     );
   const within = inside && [
-    ...inside.slice(0, MOST_INSIDE).map((part) => changeView(part, false)),
+    ...inside.slice(0, MOST_INSIDE).map((part, index) => changeView(part, credit, false, inside[index - 1])),
     inside.length > MOST_INSIDE && h("p", "hint", `${number(inside.length - MOST_INSIDE)} more are left out.`),
   ];
+  const heading = [where && h("code", {}, visible(where)), ...authors, isUncertain && h("span", "hint", UNCERTAIN)];
+  const hasHeading = heading.some(Boolean);
   return h(
     "div",
-    line && !author ? "change line" : "change",
-    (where || author) && h("div", "change-place", where && h("code", {}, where), h("span", "hint", author)),
-    within ?? [side("before"), side("after")],
+    line && !hasHeading ? "change line" : "change",
+    hasHeading && h("div", "change-place", heading),
+    within ?? [side("before"), side("after"), texts.before === texts.after && h("p", "hint", ALIKE)],
   );
 }
 
-/** @type {(value: unknown, isMessage: boolean) => string} */
-function spell(value, isMessage) {
-  if (typeof value === "string") return `${withoutData("", value)}` || '""';
+/** Two sides that would look alike are spelt as JSON, with every character that is not plain ASCII escaped. @type {(change: Change, isLine: boolean, isMessage: boolean) => {before?: string, after?: string}} */
+function spellBoth(change, isLine, isMessage) {
+  const { before, after } = change;
+  /** @type {(spell: (value: unknown) => string) => {before?: string, after?: string}} */
+  const both = (spell) => ({
+    ...("before" in change && { before: spell(before) }),
+    ...("after" in change && { after: spell(after) }),
+  });
+  const isRetyped = "before" in change && "after" in change && typeof before !== typeof after;
+  const plain = both((value) =>
+    isLine ? visible(`${value}`.replace(/\r$/, "")) || '""' : spell(value, isRetyped, isMessage),
+  );
+  const look = (/** @type {string | undefined} */ text) => text?.normalize("NFKC").replace(/\s+/g, " ").trim();
+  if (look(plain.before) !== look(plain.after)) return plain;
+  const escaped = (/** @type {string} */ unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return both((value) => JSON.stringify(value, withoutData).replace(/[^ -~]/g, escaped));
+}
+
+/** A text has quotes only where it could pass for another kind of value. @type {(value: unknown, needsQuotes: boolean, isMessage: boolean) => string} */
+function spell(value, needsQuotes, isMessage) {
+  if (typeof value === "string" && !needsQuotes && !PASSES_FOR_JSON.test(value.trim())) {
+    return visible(`${withoutData("", value)}`.replaceAll("\r\n", "\n"));
+  }
   if (isMessage && isObject(value)) {
     const { role, text, calls } = toMessage(value);
     return [`${role}: ${text}`, ...calls.map(({ name, args }) => `→ ${name} ${JSON.stringify(args)}`)].join("\n");
   }
   const flat = JSON.stringify(value, withoutData);
-  return flat.length <= 80 ? flat : JSON.stringify(value, withoutData, 2);
+  return visible(flat.length <= 80 ? flat : JSON.stringify(value, withoutData, 2));
 }

@@ -1,5 +1,4 @@
 import { nameOf } from "../data/ids.js";
-import { isObject } from "../data/json.js";
 import { channelOf, MESSAGES, messagesIn, toMessage } from "../data/messages.js";
 import { link, place, route } from "../data/route.js";
 import { h, keyed, region } from "../ui/dom.js";
@@ -9,9 +8,6 @@ import { Pages } from "./pages.js";
 import { streamedReplies } from "./streamed.js";
 
 /** @typedef {import("../data/watch.js").Watch} Watch */
-
-/** So many of the newest nested graphs are matched with their calls. The rest are in their own tab. */
-const MOST_LINKS = 30;
 
 /** @type {(watch: Watch) => View} */
 export function conversation(watch) {
@@ -56,8 +52,7 @@ export function conversation(watch) {
         : snapshot?.interrupts.length
           ? "waiting"
           : "";
-    const inner = nestedByTask(watch);
-    const inputs = [answer, page?.start, page?.isLast || page?.items, status, JSON.stringify(inner)];
+    const inputs = [answer, page?.start, page?.isLast || page?.items, status, watch.calls.edition(watch)];
     if (inputs.some((input, index) => input !== drawn[index])) {
       drawn = inputs;
       const pending = page?.isLast ? snapshot?.pending.filter(([, to]) => to === channel?.name) : [];
@@ -66,7 +61,7 @@ export function conversation(watch) {
       );
       if (status === "running" && messages.at(-1)?.role === "user") sticksToEnd = true;
       drawSaved(
-        withResults(messages, status, inner).map(({ index, message, calls }) => [
+        withLinks(watch, withResults(messages, status)).map(({ index, message, calls }) => [
           JSON.stringify([(page?.start ?? 0) + index, message, calls]),
           () => messageView(message, calls, opened),
         ]),
@@ -89,28 +84,27 @@ export function conversation(watch) {
   return { element, update };
 }
 
-/** @typedef {{task: string, name: string, href: string}} Inner */
-
-/** The nested graphs on the branch on show, each with the start of its first message. @type {(watch: Watch) => Inner[]} */
-function nestedByTask(watch) {
-  const children = watch.children();
-  const lineage = children.length ? watch.tree.lineage(watch.selected) : new Set();
-  return children
-    .filter((graph) => lineage.has(watch.tree.opening(graph)?.id ?? ""))
-    .slice(-MOST_LINKS)
-    .flatMap((graph) => {
-      const task = watch.summary(graph)?.title;
-      return task ? [{ task, name: nameOf(graph), href: link(place(watch.thread, graph)) }] : [];
+/**
+ * Gives each call the links to the graphs that it ran.
+ * @param {Watch} watch
+ * @param {ReturnType<typeof withResults>} turns
+ */
+function withLinks(watch, turns) {
+  for (const { message, calls } of turns) {
+    calls.forEach((call, index) => {
+      const graphs = watch.calls.ranBy(watch, message, index);
+      call.inner = graphs.map((graph) => ({ name: nameOf(graph), href: link(place(watch.thread, graph)) }));
     });
+  }
+  return turns;
 }
 
 /**
- * Puts each result with its call. A call is taken to have run the nested graph whose first message is among its arguments.
+ * Puts each result with its call.
  * @param {Message[]} messages
  * @param {string} status What the last message's unanswered calls are doing.
- * @param {Inner[]} graphs
  */
-function withResults(messages, status, graphs) {
+function withResults(messages, status) {
   /** @type {{index: number, message: Message, calls: import("./message.js").Call[]}[]} */
   const turns = [];
   messages.forEach((message, index) => {
@@ -120,14 +114,5 @@ function withResults(messages, status, graphs) {
     else turns.push({ index, message, calls: message.calls.map((made) => ({ ...made })) });
   });
   for (const call of turns.at(-1)?.calls ?? []) call.status = status;
-  const free = [...graphs];
-  for (const call of turns.flatMap(({ calls }) => calls).reverse()) {
-    const instead = call.result?.instead;
-    const args = instead ? instead.kind === "edited" && instead.call?.args : call.args;
-    const texts = isObject(args) ? Object.values(args).filter((value) => typeof value === "string") : [];
-    const hasRun = call.result ? call.result.error !== "REJECTED" : call.status !== undefined;
-    const found = hasRun ? free.findLastIndex(({ task }) => texts.some((text) => text.trim().startsWith(task))) : -1;
-    if (found >= 0) [call.inner] = free.splice(found, 1);
-  }
   return turns;
 }

@@ -64,13 +64,14 @@ const isFolderOnly = ({ before, after }) =>
 
 /** @type {(change: FileChange, verb?: string) => HTMLElement[]} */
 export function changeLabel(change, verb = change.kind.replaceAll("_", " ")) {
-  const { path, before, after, is_outside } = change;
+  const { path, before, after, is_outside, is_partly_outside } = change;
   const modes = [before?.mode, after?.mode].map((mode) => mode?.toString(8));
   const facts = [
     verb,
     modes.every(Boolean) && modes[0] !== modes[1] && modes.join(" → "),
     after?.type === "link" && `a link to ${visible(after.target ?? "")}`,
     is_outside && "not by the agent",
+    is_partly_outside && "in part not by the agent",
   ];
   const name = pathText(path) + (isFolderOnly(change) ? "/" : "");
   return [h("code", { class: "card-title", title: name }, name), h("span", "hint", facts.filter(Boolean).join(", "))];

@@ -1,7 +1,7 @@
 import { cancel, run } from "../data/actions.js";
 import { nameOf, outerOf, pathOf } from "../data/ids.js";
 import { outboxOf } from "../data/outbox.js";
-import { link, place } from "../data/route.js";
+import { backTo, link, place } from "../data/route.js";
 import { decisive } from "../ui/decisive.js";
 import { h, region } from "../ui/dom.js";
 import { duration, number, plural } from "../ui/format.js";
@@ -37,7 +37,7 @@ export function header(watch) {
       /** @returns {Element[]} */ (graph) => {
         const name = graph ? nameOf(graph) : (watch.title ?? watch.thread);
         if (graph === watch.graph) return [h("span", {}, name)];
-        return [h("a", { href: link(place(watch.thread, graph)) }, name), icon("right")];
+        return [h("a", { href: link(backTo(watch.thread, graph)) }, name), icon("right")];
       },
     );
   }

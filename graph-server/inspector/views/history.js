@@ -6,6 +6,7 @@ import { go, route } from "../data/route.js";
 import { h, keyed, region, svg } from "../ui/dom.js";
 import { cause, duration, number, time } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
+import { branchChooser } from "./branches.js";
 
 /** @typedef {import("../data/watch.js").Watch} Watch */
 
@@ -35,7 +36,8 @@ export function history(watch) {
     event.preventDefault();
     step(watch, by);
   });
-  const element = h("section", "history", h("h2", "section-title", "History", count), list);
+  const chooser = branchChooser(watch);
+  const element = h("section", "history", h("h2", "section-title", "History", count), chooser.element, list);
   const [drawCount, drawRows] = [region(count), keyed(rows)];
   let [revealed, top] = ["", ""];
 
@@ -55,6 +57,7 @@ export function history(watch) {
 
   function update() {
     const { tree, selected, record } = watch;
+    chooser.update();
     scroll();
     drawCount([tree], () => [number(tree.rows.length), watch.hasOlder && "+", record?.pruned && ", pruned"]);
     const first = Math.max(0, Math.floor(list.scrollTop / ROW) - SPARE_ROWS);
@@ -62,16 +65,19 @@ export function history(watch) {
     if (first + inSight.length >= tree.rows.length) watch.readOlder();
     const inner = Map.groupBy(watch.children(), (graph) => tree.opening(graph)?.id);
     const names = Map.groupBy(Object.entries(record?.bookmarks ?? {}), ([, id]) => id);
-    const runs = watch.runs()?.newest ?? [];
+    const [steps, named] = [watch.timing.steps(watch), watch.branches()];
     drawRows(
       inSight.map((row, offset) => {
         const { id, parent, source } = row.checkpoint;
+        const [step, branch] = [steps.get(parent ?? ""), named.all.length > 1 ? named.of.get(id) : undefined];
+        const isTip = branch?.tip.id === id;
         const facts = {
           index: first + offset,
           total: tree.rows.length,
           lanes: tree.lanes,
-          took: tree.duration(row.checkpoint, runs),
-          bookmarks: names.get(id)?.map(([name]) => name) ?? [],
+          took: step?.to?.id === id ? step.worked : undefined,
+          branch: isTip ? branch.name : undefined,
+          bookmarks: names.get(id)?.flatMap(([name]) => (isTip && name === branch.name ? [] : name)) ?? [],
           graphs: (source === "loop" && parent && inner.get(parent)?.map(nameOf)) || [],
           isSelected: id === selected,
         };
@@ -86,9 +92,9 @@ export function history(watch) {
 /**
  * @param {import("../data/tree.js").Row} row
  * @param {{index: number, total: number, lanes: number, took: number | undefined, bookmarks: string[],
- *   graphs: string[], isSelected: boolean}} facts
+ *   branch: string | undefined, graphs: string[], isSelected: boolean}} facts
  */
-function checkpointRow(row, { index, total, lanes, took, bookmarks, graphs, isSelected }) {
+function checkpointRow(row, { index, total, lanes, took, bookmarks, branch, graphs, isSelected }) {
   const { checkpoint } = row;
   const element = h(
     "div",
@@ -107,6 +113,7 @@ function checkpointRow(row, { index, total, lanes, took, bookmarks, graphs, isSe
     branches(row, lanes),
     h("span", "checkpoint-step", checkpoint.step),
     h("span", "checkpoint-cause", cause(checkpoint)),
+    branch && h("span", { class: "chip branch", title: `The end of ${branch}` }, icon("fork"), h("span", {}, branch)),
     bookmarks.map((name) => h("span", "chip bookmark", icon("bookmark"), h("span", {}, name))),
     graphs.length > 0 && h("span", "chip", icon("nested"), h("span", {}, graphs.length > 1 ? graphs.length : graphs)),
     h("span", "checkpoint-time", took ? duration(took) : ""),

@@ -2,7 +2,7 @@
 
 import { app } from "../data/app.js";
 import { outerOf } from "../data/ids.js";
-import { go, place } from "../data/route.js";
+import { backTo, go, place } from "../data/route.js";
 import { switchTheme } from "../ui/theme.js";
 import { openFork } from "./fork.js";
 import { openHelp } from "./help.js";
@@ -52,7 +52,7 @@ const IN_A_THREAD = {
   l: () => go({ at: "" }),
   f: openFork,
   r: openRewindToSelected,
-  u: (watch) => watch.graph && go(place(watch.thread, outerOf(watch.graph))),
+  u: (watch) => watch.graph && go(backTo(watch.thread, outerOf(watch.graph))),
   d: (watch) => {
     const around = [watch.selected, watch.tree.get(watch.selected)?.parent];
     const child = watch.children().findLast((graph) => around.includes(watch.tree.opening(graph)?.id));

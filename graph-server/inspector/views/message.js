@@ -12,8 +12,8 @@ import { badge, button, fold, longText } from "../ui/parts.js";
 const LONG_REPLY = 200_000;
 
 /**
- * A call with what has come of it: `status` stands in for a result, and `inner` is the nested graph that it ran.
- * @typedef {ToolCall & {result?: Message | undefined, status?: string, inner?: {name: string, href: string} | undefined}} Call
+ * A call with what has come of it: `status` stands in for a result, and `inner` has the nested graphs that it ran.
+ * @typedef {ToolCall & {result?: Message | undefined, status?: string, inner?: {name: string, href: string}[]}} Call
  */
 
 /**
@@ -102,6 +102,6 @@ function callView({ id, name, args, result, status, inner }, opened) {
         onToggle: (isOpen) => (isOpen ? opened.add(id) : opened.delete(id)),
       },
     ),
-    inner && h("a", { class: "call-inner", href: inner.href }, icon("nested"), `Open ${inner.name}`),
+    inner?.map((graph) => h("a", { class: "call-inner", href: graph.href }, icon("nested"), `Open ${graph.name}`)),
   );
 }

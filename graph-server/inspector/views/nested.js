@@ -3,6 +3,7 @@
 import { redraw } from "../data/app.js";
 import { nameOf, outerOf, pathOf } from "../data/ids.js";
 import { link, place } from "../data/route.js";
+import { totals } from "../data/timing.js";
 import { h, region } from "../ui/dom.js";
 import { duration, number, plural } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
@@ -27,10 +28,14 @@ export function nested(watch) {
   function item(graph, summary) {
     const opening = outerOf(graph) === watch.graph ? watch.tree.opening(graph) : undefined;
     const unfinished = isCurrent(graph) ? badge(watch.record?.status ?? "paused") : badge("abandoned", "unfinished");
+    const { worked, waited } = totals(summary?.periods ?? []);
+    const { all, of } = watch.branches();
     const facts = summary && [
       opening && `in step ${opening.step + 1}`,
+      all.length > 1 && opening && `on ${of.get(opening.id)?.name}`,
       plural(summary.newest.step + 1, "step"),
-      duration(summary.newest.time_ms - summary.started_ms),
+      summary.periods.length > 0 && `worked ${duration(worked)}`,
+      waited > 0 && `waited ${duration(waited)}`,
     ];
     const row = h(
       "a",

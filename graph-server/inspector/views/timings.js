@@ -1,13 +1,21 @@
 // Where the time and the tokens went.
 
+import { nameOf } from "../data/ids.js";
 import { link } from "../data/route.js";
+import { totals } from "../data/timing.js";
 import { h, region } from "../ui/dom.js";
 import { duration, nodes, number, time } from "../ui/format.js";
 import { badge, table, unready } from "../ui/parts.js";
 
 /** @typedef {import("../data/watch.js").Watch} Watch */
+/** @typedef {import("../data/timing.js").Step} Step */
+/** @typedef {import("../ui/dom.js").Child} Child */
 
 const MOST_ROWS = 50;
+const COLUMNS = ["Node", "Share", "Steps", "Worked", "Mean", "Slowest", "Waited"];
+const ABOUT =
+  "Work includes sub-agents, and tries that failed or were cancelled. Waiting is the time until a step went on " +
+  "after a question, a timer, a signal or a stop.";
 
 /** @type {(watch: Watch) => View} */
 export function timings(watch) {
@@ -15,27 +23,55 @@ export function timings(watch) {
   const draw = region(element);
 
   function update() {
-    const runs = watch.runs();
-    draw([runs, watch.tree], () => {
+    if (watch.record?.status === "running") watch.timing.followRun();
+    const [runs, steps] = [watch.runs(), watch.timing.steps(watch)];
+    draw([runs, steps], () => {
       if (!runs) return unready({});
-      const shown = runs.newest.slice(0, MOST_ROWS);
-      return [
+      const [shown, { periods }] = [runs.newest.slice(0, MOST_ROWS), watch.timing];
+      const waited = [...steps.values()].reduce((sum, step) => sum + step.waited, 0);
+      const waiting = figure("waiting time", waited ? duration(waited) : "none");
+      // A run's record has its working time only up to its last save.
+      const running = watch.graph ? undefined : periods.find(({ status }) => status === "running");
+      const took = (/** @type {Run} */ run) =>
+        Math.max(run.working_ms ?? 0, run.number === running?.run ? totals([running]).worked : 0);
+      const worked = shown.reduce((sum, run) => sum + took(run) - (run.working_ms ?? 0), runs.working_ms);
+      const whole = [
         h("h2", "section-title", "Whole thread, sub-agents included"),
-        h("dl", "figures", figure("working time", duration(runs.working_ms)), Object.entries(runs.usage).map(counter)),
+        h(
+          "dl",
+          "figures",
+          figure("working time", duration(worked)),
+          !watch.graph && waiting,
+          Object.entries(runs.usage).map(counter),
+        ),
+      ];
+      const own = [
+        h("h2", "section-title", nameOf(watch.graph)),
+        h("dl", "figures", figure("working time", duration(totals(periods).worked)), waiting),
+      ];
+      const byNodes = [
         h(
           "h2",
           "section-title",
           "Steps by node",
           watch.hasOlder && h("span", "count", `newest ${number(watch.tree.rows.length)}`),
         ),
-        table("Steps by node", ["Node", "Share", "Steps", "Total", "Mean", "Slowest"], byNode(watch, runs.newest)),
+        table("Steps by node", COLUMNS, byNode([...steps.values()])),
+        h("p", "hint table-note", ABOUT),
+      ];
+      return [
+        ...(watch.graph ? [...own, ...byNodes, ...whole] : [...whole, ...byNodes]),
         h(
           "h2",
           "section-title",
           "Runs",
           runs.total > shown.length && h("span", "count", `newest ${shown.length} of ${number(runs.total)}`),
         ),
-        table("Runs", ["Run", "Started", "Took", "Tokens", "Status"], shown.map(runRow)),
+        table(
+          "Runs",
+          ["Run", "Started", "Took", "Tokens", "Status"],
+          shown.map((run) => runRow(run, took(run))),
+        ),
       ];
     });
   }
@@ -49,39 +85,41 @@ const figure = (label, value) => h("div", {}, h("dt", {}, label), h("dd", {}, va
 const counter = ([name, count]) =>
   name === "cost_nanos" ? figure("cost", (count / 1e9).toFixed(4)) : figure(name.replaceAll("_", " "), number(count));
 
-/** Tasks that ran side by side share their step's time, so they share a row. @type {(watch: Watch, runs: Run[]) => import("../ui/dom.js").Child[][]} */
-function byNode({ tree }, runs) {
-  /** @type {Map<string, {steps: number, total: number, slowest: number, at: string}>} */
-  const groups = new Map();
-  for (const checkpoint of tree.checkpoints) {
-    const took = tree.duration(checkpoint, runs);
-    if (took === undefined) continue;
-    const name = nodes([...new Set(checkpoint.ran)]);
-    const group = groups.get(name) ?? { steps: 0, total: 0, slowest: -1, at: "" };
-    groups.set(name, group);
-    group.steps++;
-    group.total += took;
-    if (took > group.slowest) Object.assign(group, { slowest: took, at: checkpoint.id });
-  }
-  const sorted = [...groups].sort(([, a], [, b]) => b.total - a.total);
-  const max = sorted.reduce((sum, [, { total }]) => sum + total, 0) || 1;
-  return sorted
+/** Tasks that ran side by side share their step's time, so they share a row. @type {(steps: Step[]) => Child[][]} */
+function byNode(steps) {
+  const groups = Map.groupBy(steps, ({ from }) => nodes([...new Set(from.next)].sort()));
+  const rows = [...groups].map(([name, own]) => ({
+    name,
+    count: own.length,
+    unfinished: own.filter(({ to }) => !to).length,
+    worked: own.reduce((sum, { worked }) => sum + worked, 0),
+    waited: own.reduce((sum, { waited }) => sum + waited, 0),
+    slowest: own.reduce((slowest, step) => (step.worked > slowest.worked ? step : slowest)),
+  }));
+  const max = rows.reduce((sum, { worked }) => sum + worked, 0) || 1;
+  return rows
+    .sort((a, b) => b.worked - a.worked)
     .slice(0, MOST_ROWS)
-    .map(([name, { steps, total, slowest, at }]) => [
+    .map(({ name, count, unfinished, worked, waited, slowest }) => [
       name,
-      h("progress", { max, value: total, "aria-label": "Share of the time" }),
-      number(steps),
-      duration(total),
-      duration(total / steps),
-      h("a", { href: link({ at, tab: "changes" }) }, duration(slowest)),
+      h("progress", { max, value: worked, "aria-label": "Share of the work" }),
+      [number(count), unfinished > 0 && h("div", "hint", `${number(unfinished)} unfinished`)],
+      duration(worked),
+      duration(worked / count),
+      h(
+        "a",
+        { href: link({ at: (slowest.to ?? slowest.from).id, from: "", tab: slowest.to ? "changes" : "state" }) },
+        duration(slowest.worked),
+      ),
+      waited ? duration(waited) : "–",
     ]);
 }
 
-/** @type {(run: Run) => import("../ui/dom.js").Child[]} */
-const runRow = (run) => [
+/** @type {(run: Run, took: number) => Child[]} */
+const runRow = (run, took) => [
   [`${run.number} `, h("span", "hint", Object.keys(run.start)[0]), run.error && h("div", "run-error", run.error)],
   time(run.started_ms),
-  duration(run.working_ms ?? 0),
+  duration(took),
   run.usage?.total_tokens ? number(run.usage.total_tokens) : "–",
   badge(run.status),
 ];

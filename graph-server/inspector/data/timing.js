@@ -1,0 +1,93 @@
+// How long each step worked and waited, from its checkpoints' times and the periods in which its graph was at work.
+
+import { query } from "./query.js";
+
+/**
+ * The step after the checkpoint `from`. `to` is the checkpoint that it saved, if it has finished.
+ * @typedef {{from: Checkpoint, to: Checkpoint | undefined, worked: number, waited: number}} Step
+ */
+
+/** The time in these periods, and in the gaps between them. @param {{start_ms: number, end_ms: number}[]} periods */
+export function totals(periods) {
+  let [worked, waited] = [0, 0];
+  periods.forEach(({ start_ms, end_ms }, index) => {
+    worked += Math.max(0, end_ms - start_ms);
+    waited += Math.max(0, start_ms - (periods[index - 1]?.end_ms ?? start_ms));
+  });
+  return { worked, waited };
+}
+
+/**
+ * A step goes on until its graph's next checkpoint, through any number of runs.
+ * @param {Checkpoint[]} newestFirst
+ * @param {Period[]} periods
+ * @returns {Map<string, Step>} By the id of `from`.
+ */
+function stepsOf(newestFirst, periods) {
+  const checkpoints = newestFirst.toReversed();
+  // A run that was killed has no end, but worked at least until its last checkpoint.
+  const lastSaved = new Map(checkpoints.map(({ run, time_ms }) => [run, time_ms]));
+  const steps = new Map();
+  let first = 0;
+  checkpoints.forEach((from, index) => {
+    const next = checkpoints[index + 1];
+    const isFinished = next?.source === "loop";
+    const follows = next?.parent === from.id;
+    const isPruned = follows ? next.step !== from.step + 1 : isFinished;
+    if (from.next.length === 0 || isPruned) return;
+    /** @type {(period: Period | undefined) => boolean} */
+    const isEarlier = (it) => it !== undefined && (from.run === null ? it.start_ms < from.time_ms : it.run < from.run);
+    /** @type {(period: Period) => boolean} */
+    const isLater = (it) =>
+      next !== undefined &&
+      (next.run === null ? it.start_ms >= next.time_ms : it.run > next.run - (isFinished ? 0 : 1));
+    while (isEarlier(periods[first])) first++;
+    const parts = [];
+    for (let at = first, period = periods[at]; period && !isLater(period); period = periods[++at]) {
+      const end = Math.max(period.end_ms, lastSaved.get(period.run) ?? 0);
+      parts.push({ start_ms: Math.max(period.start_ms, from.time_ms), end_ms: Math.min(end, next?.time_ms ?? end) });
+    }
+    if (parts.length === 0 && isFinished && next.run === from.run)
+      parts.push({ start_ms: from.time_ms, end_ms: next.time_ms });
+    if (parts.length) steps.set(from.id, { from, to: isFinished ? next : undefined, ...totals(parts) });
+  });
+  return steps;
+}
+
+/** Keeps up with the times of one graph. Only the periods that can have changed are read again. */
+export class Timing {
+  /** Oldest first. @type {Period[]} */
+  periods = [];
+  #ask = query("periods");
+  /** @type {unknown} */
+  #answer;
+  #asked = { version: "", past: "", run: 0 };
+  #second = 0;
+  /** @type {{checkpoints: Checkpoint[], periods: Period[], steps: Map<string, Step>} | undefined} */
+  #known;
+
+  /** Has the work that is under way read again, at most once a second. */
+  followRun() {
+    this.#second = Math.floor(Date.now() / 1000);
+  }
+
+  /** By the checkpoint before each. @param {import("./watch.js").Watch} watch */
+  steps({ thread, graph, newest, past, tree: { checkpoints }, version }) {
+    if (newest && version) this.#read({ thread, graph }, past, `${version} ${this.#second}`);
+    const { periods } = this;
+    if (this.#known?.checkpoints !== checkpoints || this.#known.periods !== periods) {
+      this.#known = { checkpoints, periods, steps: stepsOf(checkpoints, periods) };
+    }
+    return this.#known.steps;
+  }
+
+  /** @type {(place: {thread: string, graph: string}, past: string, version: string) => void} */
+  #read(place, past, version) {
+    if (past !== this.#asked.past) [this.periods, this.#answer] = [[], undefined];
+    if (version !== this.#asked.version) this.#asked = { version, past, run: this.periods.at(-1)?.run ?? 0 };
+    const answer = this.#ask({ ...place, run: this.#asked.run, past }, version);
+    if (answer === this.#answer || !answer.value || answer.params?.past !== past) return;
+    this.#answer = answer;
+    this.periods = this.periods.filter(({ run }) => run < Number(answer.params?.run)).concat(answer.value);
+  }
+}
