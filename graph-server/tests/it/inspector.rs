@@ -31,7 +31,7 @@ async fn the_page_is_open_under_a_strict_policy_and_its_data_needs_the_key() {
         assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"), "{policy}");
     }
     for route in
-        "threads thread runs history outline nested state items entry diff file-changes file-diff".split(' ')
+        "threads thread runs history outline nested calls periods fork state items entry diff file-changes file-diff".split(' ')
     {
         assert_eq!(server.get(&format!("/inspector/api/{route}?thread=t")).await.status, 401, "{route}");
     }

@@ -28,6 +28,7 @@ mod keys;
 mod nested_forks;
 mod opening;
 mod panics;
+mod periods;
 mod policies;
 mod properties;
 mod recorded;

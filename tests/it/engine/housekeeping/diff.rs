@@ -121,3 +121,21 @@ async fn a_removal_names_who_removed_it() -> Result<()> {
     assert_eq!(told(thread.diff(&id("3"), &edit).await?), [r#"log Item(1) "n" > - by update in t"#]);
     Ok(())
 }
+
+#[tokio::test]
+async fn an_edit_keeps_its_lines_in_a_file_that_a_node_writes_later() -> Result<()> {
+    let file = |text: &str| Board::update().files([("f", Text::from(text))]);
+    let thread =
+        thread(chain([("one", writes("one", file("a\nb\n"))), ("two", writes("two", file("A\nB\n")))]));
+    thread.run(Board::update()).await?;
+    thread.fork(&id("2"), file("A\nb\n")).await?;
+    let newest = thread.resume().await?.checkpoint.unwrap();
+
+    let who = |by: &graph_core::diff::Author| by.node.as_ref().map_or(by.source.to_string(), Text::to_string);
+    let change = thread.diff(&id("2"), &newest).await?.remove(0).changes.remove(0);
+    let lines: Vec<_> = change.inside.iter().filter_map(|line| line.by.as_ref()).map(who).collect();
+    assert_eq!(lines, ["fork", "two"]);
+    let added = thread.diff(&id("1"), &newest).await?.remove(0).changes.remove(0);
+    assert_eq!(added.earlier.iter().chain(&added.by).map(who).collect::<Vec<_>>(), ["one", "fork", "two"]);
+    Ok(())
+}

@@ -137,6 +137,29 @@ pub(crate) fn sleeper() -> Result<Agent, BuildError> {
     Agent::builder(model.with_latency(Duration::from_secs(3))).name("sleeper").build()
 }
 
+/// For each message it calls `deliver` three times in one task. The first call runs no graph. The others run `counter`,
+/// which is not declared, and record no call, as in a thread from before format 5.
+pub(crate) fn courier() -> deepgraph_tests::Fallible<Agent> {
+    let (spec, counter) = (ToolSpec::new("deliver", "Delivers.", json!({ "type": "object" })), counter()?);
+    let deliver = Tool::from_spec(spec, move |arguments: Value, context: ToolContext| {
+        let to = arguments["to"].as_u64();
+        let running = to.map(|to| Context::run(&context, &counter, Counter::update().to(to)));
+        async move {
+            let Some(running) = running else { return Ok("Nowhere".to_owned()) };
+            Ok(format!("Counted to {}", running.await?.n))
+        }
+    });
+    let model = ScriptedModel::from_fn(|request| {
+        if request.messages.iter().next_back().is_some_and(|message| message.role() == Role::Tool) {
+            return Ok(Message::assistant("Delivered."));
+        }
+        let calls = [("a", json!({})), ("b", json!({ "to": 2 })), ("c", json!({ "to": 3 }))];
+        Ok(Message::assistant("").with_tool_calls(calls.map(|(id, to)| ToolCall::new(id, "deliver", to))))
+    });
+    let deliver = deliver.with_resources(|_| vec!["van".to_owned()]).without_journal();
+    Ok(Agent::builder(model.without_recording()).name("courier").tool(deliver).build()?)
+}
+
 /// For each message it plans, asks the sub-agent `researcher`, writes `/report.md`, and calls `publish`, which
 /// needs approval. If the message has the word `fail`, that tool fails.
 pub(crate) fn agent() -> Result<Agent, BuildError> {

@@ -66,6 +66,7 @@ fn graphs(options: &Options) -> Fallible<Vec<(&'static str, JsonGraph)>> {
             ("booking", extra::booking()?.into()),
             ("deposit", extra::deposit()?.into()),
             ("sleeper", extra::sleeper()?.into_graph().into()),
+            ("courier", extra::courier()?.into_graph().into()),
             ("agent", extra::agent()?.into_graph().into()),
         ]);
     }
