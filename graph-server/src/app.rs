@@ -6,15 +6,19 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use graph_core::{Archive, Caller, Checkpointer, Store, ThreadId, ThreadRecord};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio_util::sync::DropGuard;
+use uuid::Uuid;
 
 use crate::access::{Access, View};
 use crate::graphs::{Graphs, Served};
 use crate::health::Health;
 use crate::metrics::Metrics;
 use crate::protocol::unknown_thread;
+use crate::records::{Assistant, Records};
 use crate::reply::{Refusal, Reply};
 use crate::runs::{Runs, stopping};
 use crate::unread::Unread;
+use crate::webhooks::Webhooks;
 use crate::workspace::Workspace;
 
 /// How long a stopping server waits for its sockets' last messages to go out.
@@ -40,6 +44,25 @@ pub(crate) struct Shared {
     pub health: Arc<Health>,
     pub unread: Arc<Unread>,
     pub loads: Arc<Semaphore>,
+    pub records: Records,
+    pub webhooks: Arc<Webhooks>,
+    /// The lifetime of threads that have none of their own.
+    pub thread_ttl: Option<Duration>,
+    /// Stops the chores when the server is dropped.
+    pub _chores: Arc<DropGuard>,
+}
+
+/// The assistant that a request names.
+pub(crate) struct Chosen<'a> {
+    pub served: &'a Served,
+    /// `None` for the graph's own.
+    pub made: Option<Assistant>,
+}
+
+impl Chosen<'_> {
+    pub(crate) fn id(&self) -> &str {
+        self.made.as_ref().map_or(&self.served.id, |made| &made.id)
+    }
 }
 
 impl View for App {
@@ -60,7 +83,6 @@ impl View for App {
 
 impl Shared {
     /// For work that the server does later on a caller's behalf.
-    #[allow(dead_code, reason = "crons will use it")]
     pub(crate) fn seen_by(self: &Arc<Self>, caller: Option<Caller>) -> App {
         if caller.is_some() { self.narrowed(&Access::of(caller)) } else { self.clone() }
     }
@@ -74,6 +96,25 @@ impl Shared {
 
     pub(crate) async fn thread(&self, id: &ThreadId) -> Reply<ThreadRecord> {
         self.archive.thread(id).await?.ok_or_else(|| unknown_thread(id))
+    }
+
+    /// By its id, or its graph's name. A graph's own takes no read.
+    pub(crate) async fn assistant(&self, id: &str) -> Reply<Chosen<'_>> {
+        if let Some(served) = self.graphs.by_name_or_id(id) {
+            return Ok(Chosen { served, made: None });
+        }
+        let made = self.made_assistant(id).await?;
+        let served = self
+            .graphs
+            .by_name(&made.current.graph)
+            .ok_or_else(|| self.graphs.unknown(&made.current.graph))?;
+        Ok(Chosen { served, made: Some(made) })
+    }
+
+    /// An assistant that a client has made, whether or not its graph is served.
+    pub(crate) async fn made_assistant(&self, id: &str) -> Reply<Assistant> {
+        let uuid: Uuid = id.parse().map_err(|_| self.graphs.unknown(id))?;
+        self.records.assistant(&self.access, &uuid.to_string()).await?.ok_or_else(|| self.graphs.unknown(id))
     }
 
     pub(crate) fn require_graph(&self, thread: &ThreadRecord) -> Reply<&Served> {

@@ -17,6 +17,17 @@ pub(crate) struct Body<T>(pub T);
 impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
     type Rejection = Refusal;
 
+    async fn from_request(request: Request, state: &S) -> Reply<Self> {
+        typed(Raw::from_request(request, state).await?.0).map(Self)
+    }
+}
+
+/// Any JSON. No body at all counts as `null`.
+pub(crate) struct Raw(pub Value);
+
+impl<S: Sync> FromRequest<S> for Raw {
+    type Rejection = Refusal;
+
     async fn from_request(request: Request, _: &S) -> Reply<Self> {
         let kind = request.headers().get(header::CONTENT_TYPE);
         let is_json = kind.is_none_or(|kind| {
@@ -34,24 +45,28 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
     }
 }
 
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Reply<T> {
+fn parse(bytes: &[u8]) -> Reply<Value> {
     let too_deep = || Refusal::invalid(format!("the body is nested more than {MAX_NESTING} levels deep"));
     // No other encoding, since the guard has weighed these bytes as UTF-8.
     let (text, is_malformed) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
     if is_malformed {
         return Err(Refusal::invalid("the body is not JSON: it is not UTF-8"));
     }
-    let fields = match serde_json::from_str(if text.trim_ascii().is_empty() { "null" } else { &text }) {
-        Ok(Value::Null) => serde_json::Map::new(),
-        Ok(Value::Object(fields)) => fields,
-        Ok(_) => return Err(Refusal::invalid("the body must be a JSON object")),
-        Err(error) if error.to_string().starts_with("recursion limit") => return Err(too_deep()),
-        Err(error) => return Err(Refusal::invalid(format!("the body is not JSON: {error}"))),
-    };
-    if fields.values().any(|value| nesting(value) >= MAX_NESTING) {
-        return Err(too_deep());
+    match serde_json::from_str(if text.trim_ascii().is_empty() { "null" } else { &text }) {
+        Ok(value) if nesting(&value) > MAX_NESTING => Err(too_deep()),
+        Ok(value) => Ok(value),
+        Err(error) if error.to_string().starts_with("recursion limit") => Err(too_deep()),
+        Err(error) => Err(Refusal::invalid(format!("the body is not JSON: {error}"))),
     }
-    read_fields(fields)
+}
+
+/// Reads an object as [`Body`] does.
+pub(crate) fn typed<T: DeserializeOwned>(body: Value) -> Reply<T> {
+    match body {
+        Value::Null => read_fields(serde_json::Map::new()),
+        Value::Object(fields) => read_fields(fields),
+        _ => Err(Refusal::invalid("the body must be a JSON object")),
+    }
 }
 
 /// Reads an object of a body. A field that is `null` counts as absent.

@@ -1,4 +1,4 @@
-//! The graphs that a server has, each of which is one assistant.
+//! The graphs that a server has, each of which has an assistant of its own.
 
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ pub(crate) struct Served {
     pub name: String,
     pub id: String,
     pub graph: JsonGraph,
+    pub description: Option<Arc<str>>,
 }
 
 impl Served {
@@ -55,7 +56,19 @@ impl Graphs {
             }
             // From the name, so that it outlasts a restart.
             let id = Uuid::new_v8(xxh3_128(name.as_bytes()).to_be_bytes()).to_string();
-            graphs.all.push(Served { name, id, graph });
+            graphs.all.push(Served { name, id, graph, description: None });
+        }
+        Ok(graphs)
+    }
+
+    /// The same graphs, with descriptions by name.
+    pub(crate) fn described(&self, descriptions: &[(String, String)]) -> Result<Self> {
+        let mut graphs = self.clone();
+        for (name, text) in descriptions {
+            let unknown =
+                || Error::settings(format!("there is no graph `{name}` to describe; add it with `graph`"));
+            let served = graphs.all.iter_mut().find(|served| served.name == *name).ok_or_else(unknown)?;
+            served.description = Some(text.as_str().into());
         }
         Ok(graphs)
     }

@@ -34,6 +34,7 @@
 mod access;
 mod app;
 mod auth;
+mod chores;
 mod config;
 mod connections;
 #[cfg(feature = "_dispatch")]
@@ -48,6 +49,7 @@ mod health;
 mod inspector;
 mod metrics;
 mod protocol;
+mod records;
 mod reply;
 mod routes;
 mod runs;
@@ -59,6 +61,7 @@ mod sweeper;
 mod temporal;
 mod types;
 mod unread;
+mod webhooks;
 mod weight;
 mod workspace;
 

@@ -27,6 +27,7 @@ pub(crate) struct Metrics {
     endings: [Counter; ENDINGS.len()],
     durations: Histogram,
     requests: Counters<3>,
+    webhooks: Counters<1>,
 }
 
 impl Default for Metrics {
@@ -39,8 +40,10 @@ impl Default for Metrics {
         registry.register("runs", "Runs that have ended", runs.clone());
         registry.register("run_duration_seconds", "How long runs ran", durations.clone());
         registry.register("http_requests", "Requests that reached a route", requests.clone());
+        let webhooks = Counters::<1>::default();
+        registry.register("webhook_attempts", "Attempts to deliver a webhook", webhooks.clone());
         let endings = ENDINGS.map(|(_, name)| runs.get_or_create_owned(&[("status", name.into())]));
-        Self { registry, running, waiting, endings, durations, requests }
+        Self { registry, running, waiting, endings, durations, requests, webhooks }
     }
 }
 
@@ -54,6 +57,10 @@ impl Metrics {
         self.requests.get_or_create(&labels).inc();
     }
 
+    pub(crate) fn count_webhook(&self, outcome: &str) {
+        self.webhooks.get_or_create(&[("outcome", outcome.into())]).inc();
+    }
+
     /// `time` is how long the graph ran, if it did.
     pub(crate) fn count_run(&self, status: RunStatus, time: Option<Duration>) {
         if let Some(index) = ENDINGS.iter().position(|(ending, _)| *ending == status) {
@@ -65,6 +72,49 @@ impl Metrics {
     pub(crate) fn render(&self, running: usize, waiting: usize) -> String {
         self.running.set(running as i64);
         self.waiting.set(waiting as i64);
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = encode(&mut text, &self.registry);
+        text
+    }
+}
+
+/// What one worker of a pool has done. The names differ from a replica's, so that no query counts a run twice.
+#[cfg_attr(not(feature = "temporal"), allow(dead_code, reason = "only Temporal starts a worker"))]
+pub(crate) struct WorkerMetrics {
+    registry: Registry,
+    pub(crate) running: Gauge,
+    pub(crate) slots: Gauge,
+    pub(crate) handed_on: Counter,
+    endings: [Counter; ENDINGS.len()],
+    durations: Histogram,
+}
+
+impl Default for WorkerMetrics {
+    fn default() -> Self {
+        let (running, slots, handed_on, runs): (Gauge, Gauge, Counter, Counters<1>) = Default::default();
+        let durations = Histogram::new(BUCKET_SECONDS);
+        let mut registry = Registry::with_prefix("deepgraph_worker");
+        registry.register("runs_running", "Runs that this worker has now", running.clone());
+        registry.register("slots", "How many runs it takes at once", slots.clone());
+        registry.register("runs", "Runs that it has ended", runs.clone());
+        registry.register("runs_handed_on", "Runs that it has left for another attempt", handed_on.clone());
+        registry.register("run_duration_seconds", "How long the runs that it ended ran", durations.clone());
+        let endings = ENDINGS.map(|(_, name)| runs.get_or_create_owned(&[("status", name.into())]));
+        Self { registry, running, slots, handed_on, endings, durations }
+    }
+}
+
+#[cfg_attr(not(feature = "temporal"), allow(dead_code, reason = "only Temporal starts a worker"))]
+impl WorkerMetrics {
+    pub(crate) fn count_run(&self, status: RunStatus, time: Option<Duration>) {
+        if let Some(index) = ENDINGS.iter().position(|(ending, _)| *ending == status) {
+            self.endings[index].inc();
+        }
+        time.inspect(|time| self.durations.observe(time.as_secs_f64()));
+    }
+
+    pub(crate) fn render(&self) -> String {
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = encode(&mut text, &self.registry);

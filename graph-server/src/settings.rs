@@ -27,6 +27,11 @@ pub(crate) struct Settings {
     pub stream_buffer_bytes: usize,
     pub grace: Duration,
     pub error_codes: Option<ErrorCodes>,
+    pub webhook_secrets: Vec<String>,
+    pub webhook_hosts: Vec<String>,
+    pub thread_ttl: Option<Duration>,
+    /// By the name of their graph.
+    pub descriptions: Vec<(String, String)>,
 }
 
 impl Settings {
@@ -50,6 +55,11 @@ impl Settings {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
+        if self.thread_ttl.is_some_and(|ttl| ttl.is_zero()) {
+            return Err(Error::settings(
+                "`thread_ttl` must be above 0; leave it out to keep threads for ever",
+            ));
+        }
         let zeros = [("max_running", self.max_running == 0), ("max_attempts", self.max_attempts == 0)];
         match zeros.iter().find(|(_, is_zero)| *is_zero) {
             Some((name, _)) => Err(Error::settings(format!("`{name}` must be at least 1"))),
@@ -74,6 +84,10 @@ impl Default for Settings {
             // Within the 30 s after which Kubernetes kills a process.
             grace: Duration::from_secs(25),
             error_codes: None,
+            webhook_secrets: Vec::new(),
+            webhook_hosts: Vec::new(),
+            thread_ttl: None,
+            descriptions: Vec::new(),
         }
     }
 }

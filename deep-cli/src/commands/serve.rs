@@ -12,10 +12,14 @@ pub(super) use self::files::ServedFiles;
 use crate::agent_files::AgentFiles;
 use crate::config::{self, Configure, Setup};
 use crate::database::{Access, Database};
+use crate::env;
 use crate::exit::{Exit, Result};
 use crate::flags::{AgentFlags, Place};
 use crate::listen::ListenFlags;
 use crate::pool::{self, PoolFlags};
+
+/// It can hold several, apart by spaces.
+const WEBHOOK_SECRET_VARIABLE: &str = "DEEPGRAPH_WEBHOOK_SECRET";
 
 #[derive(clap::Args)]
 pub(crate) struct ServeFlags {
@@ -24,6 +28,15 @@ pub(crate) struct ServeFlags {
     /// What clients call the agent: its graph id
     #[arg(long, default_value = "agent", value_parser = NonEmptyStringValueParser::new())]
     name: String,
+    /// What the agent is for, as MCP clients show it to their models
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// A host that webhooks may go to though it is not public; may be repeated
+    #[arg(long, value_name = "NAME")]
+    allow_webhook_host: Vec<String>,
+    /// Delete the server's threads once they have been idle for this long, such as 30d [default: never]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    thread_ttl: Option<Duration>,
     #[command(flatten)]
     place: Place,
     #[command(flatten)]
@@ -61,8 +74,10 @@ struct Limits {
 }
 
 pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit> {
-    let ServeFlags { listen, name, place, agent, limits, pool } = flags;
+    let ServeFlags { listen, name, description, allow_webhook_host, thread_ttl, place, agent, limits, pool } =
+        flags;
     let listen = listen.check(&place)?;
+    let webhook_secrets = env::read(|var| var(WEBHOOK_SECRET_VARIABLE))?.unwrap_or_default();
     let temporal = pool.check_if_wanted(&place)?;
     let Setup { agent, backend, files, .. } = config::setup(&agent, &place).await?;
     let folder = match backend.folders_on_disk().first() {
@@ -77,7 +92,11 @@ pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit> {
         // An approval shows no more of a file than the agent could read.
         let readable = agent.tools().has("read_file").then(|| AgentFiles::new(files, database));
         let workspace = ServedFiles::new(database, &place, folder).map(|served| served.reading(readable));
+        let server = webhook_secrets.split_whitespace().fold(server, Server::webhook_secret);
+        let server = allow_webhook_host.into_iter().fold(server, Server::allow_webhook_host);
         let server = server
+            .set(description, |server, text| server.describe(&name, text))
+            .set(thread_ttl, Server::thread_ttl)
             .graph(name, agent.into_graph())
             .error_codes(deep_harness::error_code)
             .set(workspace, Server::workspace)

@@ -1,5 +1,6 @@
 //! `worker`
 
+use std::net::SocketAddr;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
@@ -23,6 +24,9 @@ pub(crate) struct WorkerFlags {
     /// How long runs get to reach a checkpoint after a signal; they go to other workers [default: 25s]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     grace: Option<Duration>,
+    /// Serve /metrics on this address, with no key
+    #[arg(long, value_name = "IP:PORT")]
+    metrics: Option<SocketAddr>,
     #[command(flatten)]
     place: Place,
     #[command(flatten)]
@@ -45,7 +49,7 @@ pub(crate) async fn worker(flags: WorkerFlags) -> Result<Exit> {
     use crate::signals::Signals;
     use crate::{pool, terminal};
 
-    let WorkerFlags { name, max_running, max_attempts, grace, place, agent, pool } = flags;
+    let WorkerFlags { name, max_running, max_attempts, grace, metrics, place, agent, pool } = flags;
     let temporal = pool.check(&place)?;
     let agent = config::agent(&agent, &place).await?;
     Database::with(&place, Access::Create, async |database| {
@@ -54,10 +58,14 @@ pub(crate) async fn worker(flags: WorkerFlags) -> Result<Exit> {
             .error_codes(deep_harness::error_code)
             .set(max_running.map(NonZeroUsize::get), Worker::max_running)
             .set(max_attempts.map(NonZeroU32::get), Worker::max_attempts)
+            .set(metrics, Worker::metrics)
             .set(grace, Worker::grace);
         let signals = Signals::watch()?;
         let working = worker.start().await?;
         terminal::print(format_args!("Working on {temporal}"))?;
+        if let Some(address) = working.metrics_address() {
+            terminal::print(format_args!("Metrics: http://{address}/metrics"))?;
+        }
         signals.stop_gently(async |stop| working.run_until(stop).await).await?;
         Ok(Exit::Done)
     })

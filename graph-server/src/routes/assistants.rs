@@ -1,4 +1,4 @@
-//! Assistants: one for each graph.
+//! Finding and reading assistants: each graph's own, and those that clients have made.
 
 use axum::Json;
 use axum::extract::State;
@@ -11,11 +11,14 @@ use serde_json::{Map, Value, json};
 
 use super::search::{SortOrder, contains};
 use super::{Route, page_size};
-use crate::app::App;
+use crate::app::{App, Chosen};
 use crate::extract::{Body, Ids, Pairs};
 use crate::graphs::Served;
 use crate::protocol::select;
+use crate::records::Assistant;
 use crate::reply::Reply;
+use crate::types::time;
+use crate::weight;
 
 pub(super) const ASSISTANT: &str = "/assistants/{assistant_id}";
 
@@ -23,11 +26,11 @@ pub(super) fn routes() -> Vec<Route> {
     vec![
         Route::post("/assistants/search", search, "Find assistants")
             .takes::<AssistantQuery>()
-            .gives::<Vec<Assistant>>(),
+            .gives::<Vec<ShownAssistant>>(),
         Route::post("/assistants/count", count, "Count assistants")
             .takes::<AssistantQuery>()
             .gives::<usize>(),
-        Route::get(ASSISTANT, get, "Get an assistant").gives::<Assistant>(),
+        Route::get(ASSISTANT, get, "Get an assistant").gives::<ShownAssistant>(),
         Route::get("/assistants/{assistant_id}/graph", draw, "Get a graph's nodes and edges")
             .query(&["xray"])
             .gives::<Drawing>(),
@@ -36,28 +39,33 @@ pub(super) fn routes() -> Vec<Route> {
     ]
 }
 
-/// A graph that is served.
+/// A graph with a configuration.
 #[derive(Serialize, JsonSchema)]
-struct Assistant {
-    assistant_id: String,
-    graph_id: String,
-    name: String,
-    description: Option<String>,
+#[schemars(rename = "Assistant")]
+pub(super) struct ShownAssistant {
+    pub assistant_id: String,
+    pub graph_id: String,
+    pub name: String,
+    pub description: Option<String>,
     config: Map<String, Value>,
     context: Map<String, Value>,
-    metadata: Value,
+    pub metadata: Value,
     version: u32,
     created_at: String,
     updated_at: String,
 }
 
-impl Assistant {
-    fn new(app: &App, served: &Served) -> Self {
+impl ShownAssistant {
+    pub(super) fn of(app: &App, chosen: Chosen<'_>) -> Self {
+        chosen.made.map_or_else(|| Self::of_graph(app, chosen.served), Self::from)
+    }
+
+    pub(super) fn of_graph(app: &App, served: &Served) -> Self {
         Self {
             assistant_id: served.id.clone(),
             graph_id: served.name.clone(),
             name: served.name.clone(),
-            description: None,
+            description: served.description.as_deref().map(str::to_owned),
             config: Map::new(),
             context: Map::new(),
             // Clients find a graph's default assistant by this.
@@ -67,6 +75,29 @@ impl Assistant {
             updated_at: app.graphs.created_at.clone(),
         }
     }
+}
+
+impl From<Assistant> for ShownAssistant {
+    fn from(Assistant { id, current, created_ms, updated_ms, .. }: Assistant) -> Self {
+        Self {
+            assistant_id: id,
+            graph_id: current.graph,
+            name: current.name,
+            description: current.description,
+            config: current.config,
+            context: current.context,
+            metadata: current.metadata.into(),
+            version: current.number,
+            created_at: time(created_ms),
+            updated_at: time(updated_ms),
+        }
+    }
+}
+
+/// The graphs' own assistants, and then these.
+pub(super) fn with_graphs(app: &App, made: Vec<Assistant>) -> Vec<ShownAssistant> {
+    let own = app.graphs.all.iter().map(|served| ShownAssistant::of_graph(app, served));
+    own.chain(made.into_iter().map(ShownAssistant::from)).collect()
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -94,23 +125,31 @@ enum AssistantOrder {
 }
 
 impl AssistantQuery {
-    fn matches(&self, app: &App) -> Vec<Assistant> {
-        let all = app.graphs.all.iter().map(|served| Assistant::new(app, served));
-        let is_wanted = |assistant: &Assistant| {
+    /// The graphs' own first, and then the newest.
+    async fn matches(&self, app: &App) -> Reply<Vec<ShownAssistant>> {
+        weight::check_filter(&self.metadata)?;
+        let (mut made, name) = (app.records.assistants(&app.access).await?, self.name.to_lowercase());
+        made.reverse();
+        made.sort_by_key(|assistant| std::cmp::Reverse(assistant.created_ms));
+        let is_wanted = |assistant: &ShownAssistant| {
             self.graph_id.as_ref().is_none_or(|graph| *graph == assistant.graph_id)
-                && assistant.name.to_lowercase().contains(&self.name.to_lowercase())
+                && assistant.name.to_lowercase().contains(&name)
                 && contains(&assistant.metadata, &self.metadata)
         };
-        all.filter(is_wanted).collect()
+        Ok(with_graphs(app, made).into_iter().filter(is_wanted).collect())
     }
 }
 
 async fn search(State(app): State<App>, Body(query): Body<AssistantQuery>) -> Reply<impl IntoResponse> {
-    let (mut found, limit) = (query.matches(&app), page_size(query.limit)?);
+    let (limit, _turn) = (page_size(query.limit)?, app.turn_to_load().await?);
+    let mut found = query.matches(&app).await?;
     found.sort_by(|a, b| match query.sort_by {
         Some(AssistantOrder::AssistantId) => query.sort_order.apply(a.assistant_id.cmp(&b.assistant_id)),
-        Some(AssistantOrder::GraphId | AssistantOrder::Name) => query.sort_order.apply(a.name.cmp(&b.name)),
-        _ => std::cmp::Ordering::Equal,
+        Some(AssistantOrder::GraphId) => query.sort_order.apply(a.graph_id.cmp(&b.graph_id)),
+        Some(AssistantOrder::Name) => query.sort_order.apply(a.name.cmp(&b.name)),
+        Some(AssistantOrder::CreatedAt) => query.sort_order.apply(a.created_at.cmp(&b.created_at)),
+        Some(AssistantOrder::UpdatedAt) => query.sort_order.apply(a.updated_at.cmp(&b.updated_at)),
+        None => std::cmp::Ordering::Equal,
     });
     let next = Some(query.offset.saturating_add(limit)).filter(|&next| next < found.len());
     let page = found.iter().skip(query.offset).take(limit).map(|assistant| select(assistant, &query.select));
@@ -118,20 +157,20 @@ async fn search(State(app): State<App>, Body(query): Body<AssistantQuery>) -> Re
     Ok((AppendHeaders(next.map(|next| ("x-pagination-next", next))), Json(page)))
 }
 
-async fn count(State(app): State<App>, Body(query): Body<AssistantQuery>) -> Json<usize> {
-    Json(query.matches(&app).len())
+async fn count(State(app): State<App>, Body(query): Body<AssistantQuery>) -> Reply<Json<usize>> {
+    let _turn = app.turn_to_load().await?;
+    Ok(Json(query.matches(&app).await?.len()))
 }
 
-fn find<'a>(app: &'a App, assistant: &str) -> Reply<&'a Served> {
-    app.graphs.by_name_or_id(assistant).ok_or_else(|| app.graphs.unknown(assistant))
-}
-
-async fn get(State(app): State<App>, Ids(id): Ids<String>) -> Reply<Json<Assistant>> {
-    Ok(Json(Assistant::new(&app, find(&app, &id)?)))
+async fn get(State(app): State<App>, Ids(id): Ids<String>) -> Reply<Json<ShownAssistant>> {
+    Ok(Json(match app.graphs.by_name_or_id(&id) {
+        Some(served) => ShownAssistant::of_graph(&app, served),
+        None => app.made_assistant(&id).await?.into(),
+    }))
 }
 
 async fn schemas(State(app): State<App>, Ids(id): Ids<String>) -> Reply<Json<Value>> {
-    let served = find(&app, &id)?;
+    let served = app.assistant(&id).await?.served;
     let schemas = served.graph.schemas();
     Ok(Json(json!({
         "graph_id": served.name,
@@ -156,7 +195,7 @@ async fn draw(State(app): State<App>, Ids(id): Ids<String>, query: Pairs) -> Rep
         Err(_) => usize::from(query.flag("xray")?) * usize::MAX,
     };
     let mut drawing = Drawing::default();
-    drawing.add(find(&app, &id)?.graph.outline(), "", depth);
+    drawing.add(app.assistant(&id).await?.served.graph.outline(), "", depth);
     Ok(Json(drawing))
 }
 

@@ -11,6 +11,7 @@ use axum::extract::State;
 use axum::http::header::{CACHE_CONTROL, CONTENT_LOCATION, CONTENT_TYPE, LOCATION};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
+use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
 use graph_core::{CheckpointId, ThreadId};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -103,8 +104,15 @@ pub(super) fn result_when_ended(app: App, run: Arc<dyn Active>, on_drop: CancelO
         (CONTENT_LOCATION, location(&thread, run.id(), "")),
         (LOCATION, location(&thread, run.id(), "/join")),
     ];
-    // One future for all heartbeats, since reading a result can take longer than the time between two.
-    let mut waiting = final_result(app, run).boxed();
+    (places, json_when_ready(final_result(app, run).boxed(), on_drop)).into_response()
+}
+
+/// Sends white space until there is a value, and breaks the connection if there is none. One future serves all
+/// heartbeats, since reading a result can take longer than the time between two.
+pub(super) fn json_when_ready(
+    mut waiting: BoxFuture<'static, Option<Value>>,
+    on_drop: CancelOnDrop,
+) -> Response {
     let body = stream! {
         let result = loop {
             match tokio::time::timeout(HEARTBEAT, &mut waiting).await {
@@ -117,7 +125,7 @@ pub(super) fn result_when_ended(app: App, run: Arc<dyn Active>, on_drop: CancelO
             None => Err(protocol::break_connection().await),
         };
     };
-    (places, [(CONTENT_TYPE, JSON), (CACHE_CONTROL, "no-store")], on_drop.attach_to(body)).into_response()
+    ([(CONTENT_TYPE, JSON), (CACHE_CONTROL, "no-store")], on_drop.attach_to(body)).into_response()
 }
 
 /// `None` if the server stops first, or has no room for it.

@@ -1,10 +1,14 @@
 //! The HTTP routes, a module for each kind of thing.
 
+mod assistant_edits;
 mod assistants;
+mod batches;
 mod bookmarks;
 mod commands;
+mod crons;
 mod follow;
 mod list;
+mod mcp;
 mod new_run;
 mod rewind;
 mod runs;
@@ -17,16 +21,18 @@ mod system;
 mod table;
 mod thread_events;
 mod threads;
+mod ttl;
 
 use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::response::Redirect;
-use axum::routing::{any, get, patch};
+use axum::routing::{any, get};
 use axum::{Extension, Json, Router};
 use graph_core::Checkpointer;
 
+pub(crate) use self::crons::cron_request;
 use self::system::{Description, Health, Info};
 use self::table::{Route, Table};
 use crate::access::{Access, check_named_threads};
@@ -39,21 +45,12 @@ use crate::workspace::Workspace;
 /// The most that one page of a list holds.
 const MAX_PAGE: usize = 1000;
 
-const CHANGING_ASSISTANTS: &str = "changing assistants; each graph is one";
-
 /// Routes of LangGraph's server that this one lacks. A bare 404 would read as an unknown id.
-const UNSUPPORTED: [(&str, &[&str]); 6] = [
-    ("crons", &["/runs/crons", "/runs/crons/{*rest}", "/threads/{thread_id}/runs/crons"]),
-    (
-        CHANGING_ASSISTANTS,
-        &["/assistants", "/assistants/{assistant_id}/versions", "/assistants/{assistant_id}/latest"],
-    ),
+const UNSUPPORTED: &[(&str, &[&str])] = &[
     (
         "listing subgraphs; draw the graph with `xray`",
         &["/assistants/{assistant_id}/subgraphs", "/assistants/{assistant_id}/subgraphs/{*rest}"],
     ),
-    ("batches; create or cancel each run", &["/runs/batch", "/runs/cancel"]),
-    ("pruning over HTTP; delete each thread", &["/threads/prune"]),
     (
         "joining a thread's stream; use `/stream/events`, a run's stream, or the thread's WebSocket",
         &["/threads/{thread_id}/stream"],
@@ -64,6 +61,10 @@ pub(crate) fn all(app: App, guard: &Arc<Guard>) -> Router {
     let parts = [
         system::routes,
         assistants::routes,
+        assistant_edits::routes,
+        batches::routes,
+        crons::routes,
+        mcp::routes,
         threads::routes,
         search::routes,
         state::routes,
@@ -80,9 +81,7 @@ pub(crate) fn all(app: App, guard: &Arc<Guard>) -> Router {
     let table = Table(parts.iter().flat_map(|routes| routes()).collect());
     let description = Description(table.openapi().to_string().into());
     let (open, mut private) = table.into_routers(&app);
-    let refuse_change = async || Refusal::unsupported(CHANGING_ASSISTANTS);
-    private = private.route(assistants::ASSISTANT, patch(refuse_change).delete(refuse_change));
-    for (what, paths) in UNSUPPORTED {
+    for &(what, paths) in UNSUPPORTED {
         for path in paths {
             private = private.route(path, any(async move || Refusal::unsupported(what)));
         }

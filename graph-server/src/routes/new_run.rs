@@ -10,12 +10,12 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::refuse_any;
-use crate::app::App;
-use crate::graphs::Served;
+use crate::app::{App, Chosen};
+use crate::extract::typed;
 use crate::protocol::CheckpointRef;
 use crate::reply::{Refusal, Reply};
 use crate::runs::RunRequest;
-use crate::types::{Mode, RunOptions, Strategy, StreamOptions};
+use crate::types::{Afterwards, Mode, RunOptions, Strategy, StreamOptions};
 use crate::{RunConfig, weight};
 
 /// A name in `goto` is a few bytes, and the task that it starts is thousands.
@@ -54,8 +54,8 @@ pub(super) struct NewRun {
     /// Resuming is always strict.
     #[serde(rename = "strict_resume")]
     _strict_resume: bool,
-    #[schemars(skip)]
-    webhook: Option<Value>,
+    /// A URL to which the run is posted when it has ended.
+    webhook: Option<String>,
     #[schemars(skip)]
     feedback_keys: Vec<Value>,
     #[schemars(skip)]
@@ -91,19 +91,39 @@ pub(super) struct Config {
 }
 
 impl Config {
-    pub(super) fn into_terms(self, served: &Served, context: Value) -> RunOptions {
-        RunOptions {
-            graph: served.name.clone(),
+    /// What it and `context` leave out comes from the assistant.
+    pub(super) fn into_terms(self, assistant: Chosen<'_>, context: Value) -> Reply<RunOptions> {
+        let (id, base, context) = match assistant.made {
+            None => (None, Self::default(), context),
+            Some(made) => {
+                let context = match context {
+                    Value::Object(own) => merge(Some(made.current.context), Some(own)).into(),
+                    Value::Null if !made.current.context.is_empty() => made.current.context.into(),
+                    other => other,
+                };
+                (Some(made.id), typed::<Self>(made.current.config.into())?, context)
+            }
+        };
+        Ok(RunOptions {
+            graph: assistant.served.name.clone(),
+            assistant: id,
             config: RunConfig {
-                configurable: self.configurable.unwrap_or_default(),
-                metadata: self.metadata.unwrap_or_default(),
-                tags: self.tags.unwrap_or_default(),
+                configurable: merge(base.configurable, self.configurable),
+                metadata: merge(base.metadata, self.metadata),
+                tags: self.tags.or(base.tags).unwrap_or_default(),
                 context,
             },
-            recursion_limit: self.recursion_limit,
-            concurrency: self.max_concurrency,
+            recursion_limit: self.recursion_limit.or(base.recursion_limit),
+            concurrency: self.max_concurrency.or(base.max_concurrency),
             ..RunOptions::default()
-        }
+        })
+    }
+}
+
+fn merge(base: Option<Map<String, Value>>, own: Option<Map<String, Value>>) -> Map<String, Value> {
+    match base {
+        Some(base) => base.into_iter().chain(own.unwrap_or_default()).collect(),
+        None => own.unwrap_or_default(),
     }
 }
 
@@ -206,7 +226,6 @@ impl NewRun {
         is_watched: bool,
     ) -> Reply<RunRequest> {
         refuse_any([
-            ("`webhook`; join the run, or follow its thread", self.webhook.is_some()),
             ("`feedback_keys`", !self.feedback_keys.is_empty()),
             ("`langsmith_tracer`", self.langsmith_tracer.is_some()),
             ("`command.graph`", self.command.graph.is_some()),
@@ -218,7 +237,12 @@ impl NewRun {
         }
         let assistant =
             self.assistant_id.take().ok_or_else(|| Refusal::invalid("a run needs `assistant_id`"))?;
-        let served = app.graphs.by_name_or_id(&assistant).ok_or_else(|| app.graphs.unknown(&assistant))?;
+        let assistant = app.assistant(&assistant).await?;
+        if let Some(made) = &assistant.made {
+            self.metadata.insert("assistant_version".into(), made.current.number.into());
+        }
+        let webhook =
+            self.webhook.as_deref().map(|url| app.webhooks.check(url).map(String::from)).transpose()?;
         self.check_has_start(app, thread.as_ref()).await?;
         if !is_watched && self.is_queued_by_page(app, thread.as_ref()).await? {
             self.stream_mode = OneOrMany::One(serde_json::json!(Mode::ThreadEvents));
@@ -234,7 +258,8 @@ impl NewRun {
                 .map_or(self.checkpoint_during == Some(false), |it| it == Durability::Exit),
             is_temporary: thread.is_none() && self.on_completion == OnCompletion::Delete,
             not_before_ms: if delay_ms == 0 { 0 } else { now_ms().saturating_add(delay_ms) },
-            ..self.config.into_terms(served, self.context)
+            afterwards: webhook.map(|url| Box::new(Afterwards { webhook: Some(url), firing: None })),
+            ..self.config.into_terms(assistant, self.context)?
         };
         Ok(RunRequest {
             creates_thread: thread.is_none() || self.if_not_exists == OnMissing::Create,

@@ -9,9 +9,8 @@ use serde_json::Value;
 
 use super::Route;
 use super::new_run::Config;
-use crate::app::App;
+use crate::app::{App, Chosen};
 use crate::extract::{Body, Ids};
-use crate::graphs::Served;
 use crate::reply::{Refusal, Reply};
 use crate::runs::{Reminder, STEER, detached};
 use crate::weight;
@@ -107,8 +106,12 @@ async fn withdraw(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<Json<
 }
 
 async fn send(app: App, id: ThreadId, new: NewSignal, options: Option<(Config, Value)>) -> Reply<Sent> {
-    let served = graph_of(&app, &id, new.assistant_id.as_deref()).await?;
-    let terms = options.map(|(config, context)| config.into_terms(served, context));
+    let assistant = assistant_of(&app, &id, new.assistant_id.as_deref()).await?;
+    let (served, options) = (
+        assistant.served,
+        options.or_else(|| (assistant.made.is_some() && new.name == STEER).then(Default::default)),
+    );
+    let terms = options.map(|(config, context)| config.into_terms(assistant, context)).transpose()?;
     if let Some(terms) = &terms {
         // All reminders are read in each of the waker's rounds.
         let weight = weight::of_value(&serde_json::json!(terms.config));
@@ -125,16 +128,25 @@ async fn send(app: App, id: ThreadId, new: NewSignal, options: Option<(Config, V
     Ok(Sent { duplicate: !is_new })
 }
 
-/// The graph that will take the signal, whose `admit` hooks must see it before it is saved.
-async fn graph_of<'a>(app: &'a App, id: &ThreadId, assistant: Option<&str>) -> Reply<&'a Served> {
-    let named = |name| app.graphs.by_name_or_id(name).ok_or_else(|| app.graphs.unknown(name));
-    let named = assistant.map(named).transpose()?;
+/// The assistant that will take the signal, whose graph's `admit` hooks must see it before it is saved.
+async fn assistant_of<'a>(app: &'a App, id: &ThreadId, named: Option<&str>) -> Reply<Chosen<'a>> {
+    let named = match named {
+        Some(name) => Some(app.assistant(name).await?),
+        None => None,
+    };
     // A thread's first run labels it only when it starts, so the record is read second.
-    let running = app.runs.next_assistant(id).await?.and_then(|running| app.graphs.by_name_or_id(&running));
+    let running = app.runs.unfinished(id).await?.first().map(|run| run.info());
     let record = app.thread(id).await?;
-    running.or_else(|| app.graphs.of_thread(&record)).or(named).ok_or_else(|| {
-        Refusal::invalid(format!(
-            "thread `{id}` belongs to none of this server's graphs; give `assistant_id`"
-        ))
-    })
+    let served = running.as_ref().and_then(|run| app.graphs.by_name_or_id(run.graph()));
+    let Some(served) = served.or_else(|| app.graphs.of_thread(&record)) else {
+        let why = format!("thread `{id}` belongs to none of this server's graphs; give `assistant_id`");
+        return named.ok_or_else(|| Refusal::invalid(why));
+    };
+    let labelled = record.metadata.get("assistant_id").and_then(Value::as_str);
+    let made = match running.as_ref().map(|run| run.assistant_id.as_str()).or(labelled) {
+        Some(assistant) if assistant != served.id => app.records.assistant(&app.access, assistant).await?,
+        Some(_) => None,
+        None => named.and_then(|named| named.made),
+    };
+    Ok(Chosen { served, made: made.filter(|made| made.current.graph == served.name) })
 }

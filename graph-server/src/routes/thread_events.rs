@@ -75,7 +75,7 @@ fn events(
                 Found::Active(run) => run.info(),
                 Found::Past(past) => past.run.info.clone(),
             };
-            let graph = app.graphs.by_name_or_id(&info.assistant_id).map_or(&info.assistant_id, |it| &it.name);
+            let graph = app.graphs.by_name_or_id(info.graph()).map_or(&info.assistant_id, |it| &it.name);
             let mut progress = subscriber.turn_to(info.run_id, graph);
             let has_events = info.kwargs.has(Mode::ThreadEvents);
             drop(info);

@@ -3,16 +3,18 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use graph_core::housekeeping::IfExists;
 use graph_core::wire::JsonSnapshot;
 use graph_core::{ErrorKind, Status, ThreadId, ThreadRecord};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use super::ttl::{self, Ttl};
 use super::{Route, refuse_any};
 use crate::app::App;
-use crate::extract::{Body, Ids};
+use crate::extract::{Body, Ids, Pairs};
 use crate::protocol::{Thread, ThreadStatus};
 use crate::reply::{Refusal, Reply};
 use crate::types::{Failure, RunStatus};
@@ -26,7 +28,7 @@ const MAX_UPDATES: usize = 1000;
 pub(super) fn routes() -> Vec<Route> {
     vec![
         Route::post("/threads", create, "Create a thread").takes::<NewThread>().gives::<Thread>(),
-        Route::get(THREAD, get, "Get a thread").gives::<Thread>(),
+        Route::get(THREAD, get, "Get a thread").query(&["include"]).gives::<Thread>(),
         Route::patch(THREAD, label, "Merge into a thread's metadata").takes::<Labels>().gives::<Thread>(),
         Route::delete(THREAD, delete, "Cancel a thread's runs and delete it").status(StatusCode::NO_CONTENT),
         Route::post("/threads/{thread_id}/copy", copy, "Copy a thread with its history").gives::<Thread>(),
@@ -42,8 +44,7 @@ struct NewThread {
     if_exists: OnExisting,
     /// The thread's first steps. `graph_id` in the metadata names their graph.
     supersteps: Vec<Superstep>,
-    #[schemars(skip)]
-    ttl: Option<Value>,
+    ttl: Option<Ttl>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -75,16 +76,15 @@ enum OnExisting {
 #[serde(default, deny_unknown_fields)]
 struct Labels {
     metadata: Map<String, Value>,
-    #[schemars(skip)]
-    ttl: Option<Value>,
+    ttl: Option<Ttl>,
 }
 
 async fn create(State(app): State<App>, Body(new): Body<NewThread>) -> Reply<Json<Thread>> {
     let updates = || new.supersteps.iter().flat_map(|step| &step.updates);
-    refuse_any([
-        ("a `command` in `supersteps`; give `values`", updates().any(|update| update.command.is_some())),
-        ("`ttl`", new.ttl.is_some()),
-    ])?;
+    refuse_any([(
+        "a `command` in `supersteps`; give `values`",
+        updates().any(|update| update.command.is_some()),
+    )])?;
     if updates().count() > MAX_UPDATES {
         let why = format!("`supersteps` takes at most {MAX_UPDATES} updates; put more values in each");
         return Err(Refusal::invalid(why));
@@ -96,10 +96,17 @@ async fn create(State(app): State<App>, Body(new): Body<NewThread>) -> Reply<Jso
         OnExisting::DoNothing => IfExists::Keep,
     };
     if new.supersteps.is_empty() || app.archive.thread(&id).await?.is_some() {
-        return show(&app, app.runs.create_thread(&id, new.metadata, if_exists).await?).await;
+        let record = app.runs.create_thread(&id, new.metadata, if_exists).await?;
+        if let Some(ttl) = new.ttl {
+            ttl.set_first(&app, &record).await?;
+        }
+        return show(&app, record).await;
     }
     let record = app.runs.create_thread(&id, new.metadata, IfExists::Refuse).await?;
     app.runs.while_idle(&id, take_first_steps(&app, &record, new.supersteps)).await?;
+    if let Some(ttl) = new.ttl {
+        ttl.set(&app, &record).await?;
+    }
     show(&app, app.thread(&id).await?).await
 }
 
@@ -119,8 +126,16 @@ async fn take_first_steps(app: &App, thread: &ThreadRecord, steps: Vec<Superstep
     taken
 }
 
-async fn get(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<Json<Thread>> {
-    show(&app, app.thread(&id).await?).await
+async fn get(State(app): State<App>, Ids(id): Ids<ThreadId>, query: Pairs) -> Reply<Response> {
+    let record = app.thread(&id).await?;
+    if !query.text("include").is_some_and(|fields| fields.split(',').any(|field| field == "ttl")) {
+        return Ok(show(&app, record).await?.into_response());
+    }
+    let ttl = ttl::shown(&app, &record).await?;
+    let Json(thread) = show(&app, record).await?;
+    let mut thread = json!(thread);
+    thread["ttl"] = ttl;
+    Ok(Json(thread).into_response())
 }
 
 async fn label(
@@ -128,8 +143,11 @@ async fn label(
     Ids(id): Ids<ThreadId>,
     Body(labels): Body<Labels>,
 ) -> Reply<Json<Thread>> {
-    refuse_any([("`ttl`", labels.ttl.is_some())])?;
-    show(&app, app.runs.label_thread(&id, labels.metadata).await?).await
+    let record = app.runs.label_thread(&id, labels.metadata).await?;
+    if let Some(ttl) = labels.ttl {
+        ttl.set(&app, &record).await?;
+    }
+    show(&app, record).await
 }
 
 async fn delete(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<StatusCode> {

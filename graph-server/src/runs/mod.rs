@@ -24,7 +24,8 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use futures::FutureExt;
-use graph_core::housekeeping::IfExists;
+use graph_core::housekeeping::{IfExists, Keep};
+use graph_core::store::Expect;
 use graph_core::{Store, ThreadId, ThreadRecord};
 use serde_json::{Map, Value};
 
@@ -46,6 +47,7 @@ pub use self::{
 };
 use crate::access::Access;
 use crate::metrics::Metrics;
+use crate::records::{OnExpiry, Records};
 use crate::reply::{Refusal, Reply};
 use crate::settings::Settings;
 use crate::stream::Reader;
@@ -124,6 +126,11 @@ impl Runs {
         Ok(self.check(thread).await? && !self.host.unfinished(thread).await?.is_empty())
     }
 
+    /// Oldest first.
+    pub(crate) async fn unfinished(&self, thread: &ThreadId) -> Reply<Vec<Arc<dyn Active>>> {
+        if self.check(thread).await? { self.host.unfinished(thread).await } else { Ok(Vec::new()) }
+    }
+
     /// Of all users, so it is only for looking up threads that the caller has.
     pub(crate) async fn busy_threads(&self) -> Reply<HashSet<ThreadId>> {
         self.host.busy().await
@@ -134,14 +141,6 @@ impl Runs {
             request.terms.caller = Some(Box::new(caller.clone()));
         }
         detached(self.host.clone().accept(request)).await
-    }
-
-    /// The assistant of the thread's first unfinished run.
-    pub(crate) async fn next_assistant(&self, thread: &ThreadId) -> Reply<Option<String>> {
-        if !self.check(thread).await? {
-            return Ok(None);
-        }
-        Ok(self.host.unfinished(thread).await?.first().map(|run| run.info().assistant_id))
     }
 
     /// Has the waker look at once, after a signal was saved. A message comes with a `reminder`.
@@ -316,24 +315,50 @@ impl Runs {
         for run in &unfinished {
             run.ended().await;
         }
-        let delete = async {
-            // The records go first, so that a crash leaves none behind. So a refusal has to come before them.
-            if self.services.checkpointer.is_claimed(thread).await? {
-                let why =
-                    format!("another program is writing thread `{thread}`; delete it once that has ended");
-                return Err(Refusal::conflict(why));
+        self.while_idle(thread, self.erase(thread)).await
+    }
+
+    /// Deletes a thread or its history, unless it has a run or has been used since it was `seen`.
+    pub(crate) async fn expire_thread(&self, seen: &ThreadRecord, how: OnExpiry) -> Reply<()> {
+        let (archive, thread) = (&self.services.archive, &seen.id);
+        let expire = async {
+            let record = archive.thread(thread).await?.ok_or_else(|| protocol::unknown_thread(thread))?;
+            if (record.updated_ms, record.runs) != (seen.updated_ms, seen.runs) {
+                return Err(Refusal::conflict(format!("thread `{thread}` has just been used; try again")));
             }
-            self.services.run_store.forget_all(thread).await?;
-            Ok(self.services.archive.delete(thread).await?)
+            match how {
+                OnExpiry::Delete => self.erase(thread).await,
+                OnExpiry::KeepLatest => Ok(archive.prune(Keep::last(1)).thread(thread).await.map(drop)?),
+            }
         };
-        self.while_idle(thread, delete).await
+        self.while_idle(thread, expire).await
+    }
+
+    async fn erase(&self, thread: &ThreadId) -> Reply<()> {
+        let Services { archive, checkpointer, records, run_store, .. } = &*self.services;
+        // The records go first, so that a crash leaves none behind. So a refusal has to come before them.
+        if checkpointer.is_claimed(thread).await? {
+            let why = format!("another program is writing thread `{thread}`; delete it once that has ended");
+            return Err(Refusal::conflict(why));
+        }
+        records.remove_crons_of(thread).await?;
+        run_store.forget_all(thread).await?;
+        let lifetime = records.stored_lifetime(thread).await?;
+        archive.delete(thread).await?;
+        // Last, so that after a crash the thread still expires.
+        if let Some((_, item)) = lifetime {
+            records.remove_lifetime(thread, Expect::Version(item.version)).await?;
+        }
+        Ok(())
     }
 }
 
-/// Removes the records that servers have kept of a thread's finished runs, for a program that deletes the thread
-/// without a server.
+/// Removes what servers have kept of a thread, which is its finished runs and its crons, for a program that deletes
+/// the thread without a server.
 pub async fn forget_runs(store: impl Store, thread: impl Into<ThreadId>) -> graph_core::Result<()> {
-    run_store::RunStore(Arc::new(store)).forget_all(&thread.into()).await
+    let (store, thread): (Arc<dyn Store>, ThreadId) = (Arc::new(store), thread.into());
+    Records::new(store.clone()).remove_crons_of(&thread).await?;
+    run_store::RunStore(store).forget_all(&thread).await
 }
 
 /// A handler is dropped when its client leaves, which must not happen between two writes.

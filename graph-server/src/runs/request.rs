@@ -73,7 +73,8 @@ impl Services {
         let info = RunInfo {
             run_id: RunId::generate(),
             thread_id: thread.clone(),
-            assistant_id: served.id.clone(),
+            assistant_id: terms.assistant.as_ref().unwrap_or(&served.id).clone(),
+            graph_id: terms.assistant.is_some().then(|| served.name.clone()),
             status: RunStatus::Pending,
             metadata: request.metadata,
             kwargs: request.stream,

@@ -7,12 +7,14 @@ use graph_core::{Archive, Checkpointer, ErrorKind, Result, Store, ThreadId};
 use tokio::sync::Notify;
 
 use super::run_store::RunStore;
+use super::sequel::WOKEN_BY;
 use super::unknown_run;
 use crate::fence::Fenced;
 use crate::graphs::Graphs;
+use crate::records::Records;
 use crate::reply::Reply;
 use crate::settings::ErrorCodes;
-use crate::types::{Ending, Failure, Finish, Finished, Job, Output, RunId};
+use crate::types::{Afterwards, Ending, Failure, Finish, Finished, Job, Output, RunId};
 
 /// The code of a run that is refused because the files on disk are not those of its checkpoint.
 const FILES_DIFFER: &str = "FILES_DIFFER";
@@ -22,6 +24,7 @@ const HOW_TO_REWIND: &str =
 pub(crate) struct Services {
     pub archive: Archive,
     pub graphs: Arc<Graphs>,
+    pub records: Records,
     pub(super) checkpointer: Arc<dyn Checkpointer>,
     pub(super) run_store: RunStore,
     /// Told when this process has done something that may make a thread due.
@@ -42,7 +45,16 @@ impl Services {
         };
         let graphs = Arc::new(Graphs::new(graphs.into_iter().map(attach).collect())?);
         let (archive, run_store) = (Archive::new(checkpointer.clone()), RunStore(database.store.clone()));
-        Ok(Arc::new(Self { archive, graphs, checkpointer, run_store, has_news: Arc::default(), error_codes }))
+        let records = Records::new(database.store.clone());
+        Ok(Arc::new(Self {
+            archive,
+            graphs,
+            records,
+            checkpointer,
+            run_store,
+            has_news: Arc::default(),
+            error_codes,
+        }))
     }
 
     pub(super) fn failed(&self, error: &graph_core::Error) -> Finish {
@@ -52,6 +64,29 @@ impl Services {
             Some(code) => Failure::new(code, error.to_string()),
             None => error.into(),
         })
+    }
+
+    /// Saves a run's webhook, and moves its cron on. It must come before the run leaves its queue, and is safe to repeat.
+    pub(super) async fn settle(&self, afterwards: &Afterwards, ending: &Ending) -> Result<()> {
+        let settling = async {
+            if let Some(firing) = &afterwards.firing {
+                self.records.mark_started(&firing.cron, firing.at_ms).await?;
+            }
+            // A run that found nothing to wake has left no trace.
+            let is_void = ending.is_rolled_back && ending.run.metadata.contains_key(WOKEN_BY);
+            match &afterwards.webhook {
+                Some(url) if !is_void => self.records.add_delivery(url, ending).await,
+                _ => Ok(()),
+            }
+        };
+        match settling.await {
+            // Trying again would not help, and the run must end.
+            Err(error) if error.kind() != ErrorKind::Storage => {
+                tracing::error!(run = %ending.run.run_id, %error, "a run's webhook or cron could not be saved");
+                Ok(())
+            }
+            settled => settled,
+        }
     }
 
     /// Saves what stays of a run, and removes what does not through `archive`. It is safe to repeat.
@@ -92,7 +127,7 @@ impl Services {
     /// An ending as it was, however the thread has gone on. It has no values if its checkpoint or its graph is gone.
     pub(super) async fn recall(&self, run: Finished) -> Result<Ending> {
         let mut ending = Ending::from(run);
-        let served = self.graphs.by_name_or_id(&ending.run.assistant_id);
+        let served = self.graphs.by_name_or_id(ending.run.graph());
         let Some((checkpoint, served)) = ending.checkpoint.as_ref().zip(served) else { return Ok(ending) };
         match served.graph.thread(&ending.run.thread_id).state_at(checkpoint).await {
             Ok(state) => {

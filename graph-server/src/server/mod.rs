@@ -12,10 +12,11 @@ use futures::FutureExt;
 use graph_core::wire::JsonGraph;
 use graph_core::{Caller, Checkpointer, Store};
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
-#[cfg(feature = "temporal")]
-pub(crate) use self::listen::stop_signals;
 pub use self::listen::{DEFAULT_ADDRESS, Listening};
+#[cfg(feature = "temporal")]
+pub(crate) use self::listen::{open as open_listener, stop_signals};
 use crate::access::Access;
 use crate::app::{LOADS_AT_ONCE, Shared, Sockets};
 use crate::fence::Fenced;
@@ -27,6 +28,7 @@ use crate::runs::WorkerOptions;
 use crate::runs::{Database, Links, Runs, Services};
 use crate::settings::Settings;
 use crate::unread::Unread;
+use crate::webhooks::Webhooks;
 use crate::{Credentials, Denied, Error, Result, Workspace, routes};
 
 pub(crate) enum Source {
@@ -179,6 +181,32 @@ impl Server {
         self
     }
 
+    /// Says what the graph of this name is for. It is the description of the graph's assistant, and of its MCP tool.
+    pub fn describe(mut self, graph: impl Into<String>, description: impl Into<String>) -> Self {
+        self.settings.descriptions.push((graph.into(), description.into()));
+        self
+    }
+
+    /// Lets a run have a `webhook`, which is signed with this secret: at least 16 bytes, as text or as `whsec_` and
+    /// base64. Call it again to sign with another secret too.
+    pub fn webhook_secret(mut self, secret: impl Into<String>) -> Self {
+        self.settings.webhook_secrets.push(secret.into());
+        self
+    }
+
+    /// Lets webhooks go to this host name or address, on any port, even if it is not public.
+    pub fn allow_webhook_host(mut self, host: impl Into<String>) -> Self {
+        self.settings.webhook_hosts.push(host.into());
+        self
+    }
+
+    /// Deletes the server's threads once they have been idle for this long, except those that have a `ttl` of their
+    /// own. By default they are kept for ever.
+    pub fn thread_ttl(mut self, time: Duration) -> Self {
+        self.settings.thread_ttl = Some(time);
+        self
+    }
+
     /// Listens on `address` and starts. Without an [`api_key`](Self::api_key) or a hook to
     /// [`authenticate`](Self::authenticate) it must be a loopback address.
     ///
@@ -206,7 +234,7 @@ impl Server {
             Source::Database(database, links) => (database, links),
             Source::ReadOnly(checkpointer) if graphs.is_empty() => {
                 let router = routes::read_only(checkpointer, workspace, &guard);
-                return Ok(Service { router, runs: None, sockets });
+                return Ok(Service { router, runs: None, sockets, chores: CancellationToken::new() });
             }
             Source::ReadOnly(_) => {
                 return Err(Error::settings("an inspector runs no graph; use `Server::new`"));
@@ -214,7 +242,10 @@ impl Server {
         };
         settings.check()?;
         let services = Services::new(&database, graphs, settings.error_codes)?;
-        let (archive, graphs) = (services.archive.clone(), services.graphs.clone());
+        let (archive, records) = (services.archive.clone(), services.records.clone());
+        let graphs = Arc::new(services.graphs.described(&settings.descriptions)?);
+        let (webhooks, thread_ttl) = (Webhooks::new(&settings)?, settings.thread_ttl);
+        let (is_pooled, chores) = (links.is_some(), CancellationToken::new());
         let health = Arc::new(Health::new(database.store.clone()));
         let (store, metrics) = (Arc::new(Fenced(database.store)), Arc::new(Metrics::default()));
         let runs = Runs::start(services, links, metrics.clone(), unread.clone(), settings).await?;
@@ -232,8 +263,13 @@ impl Server {
             health,
             unread,
             loads: Arc::new(Semaphore::new(LOADS_AT_ONCE)),
+            records,
+            webhooks,
+            thread_ttl,
+            _chores: Arc::new(chores.clone().drop_guard()),
         });
-        Ok(Service { router: routes::all(app, &guard), runs: Some(runs), sockets })
+        crate::chores::start(&app, is_pooled, &chores);
+        Ok(Service { router: routes::all(app, &guard), runs: Some(runs), sockets, chores })
     }
 }
 
@@ -261,6 +297,7 @@ pub struct Service {
     router: Router,
     runs: Option<Arc<Runs>>,
     sockets: Sockets,
+    chores: CancellationToken,
 }
 
 impl Service {
@@ -282,6 +319,7 @@ impl Service {
     }
 
     pub(crate) async fn drain_until(&self, hurry: impl Future<Output = ()> + Send) {
+        self.chores.cancel();
         if let Some(runs) = &self.runs {
             runs.drain(hurry).await;
             self.sockets.closed().await;

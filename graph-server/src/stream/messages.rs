@@ -10,7 +10,7 @@ use super::encoder::Script;
 use crate::types::Mode;
 
 /// The kind tag of a channel that holds a conversation.
-pub(super) const KIND: &str = "messages/1";
+pub(crate) const KIND: &str = "messages/1";
 
 #[derive(Default)]
 pub(super) struct Messages {

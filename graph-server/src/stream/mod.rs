@@ -19,6 +19,7 @@ pub(crate) use self::encoder::EventEncoder;
 pub(crate) use self::feed::Feed;
 pub(crate) use self::frame::{Frame, SseEvent};
 pub(crate) use self::mailbox::{Audience, Backlog, Closure, Mailbox, Post, Taken};
+pub(crate) use self::messages::KIND as CONVERSATION;
 pub(crate) use self::reader::Reader;
 pub(crate) use self::recap::Recap;
 pub(crate) use self::socket_message::{Interest, SocketEvent, Topic};

@@ -6,6 +6,7 @@
 mod activity;
 mod connect;
 mod dispatcher;
+mod exporter;
 mod poller;
 mod settings;
 mod worker;

@@ -20,6 +20,7 @@ use super::Temporal;
 use super::activity::Activities;
 use super::dispatcher::Workflows;
 use super::workflow::RunWorkflow;
+use crate::metrics::WorkerMetrics;
 use crate::runs::{Dispatcher, PoolWorker};
 use crate::{Error, ErrorKind, Result};
 
@@ -35,6 +36,7 @@ pub(super) type StartPoolWorker =
 pub(super) struct Poller {
     pub temporal: Temporal,
     pub slots: usize,
+    pub metrics: Arc<WorkerMetrics>,
     /// No more runs are taken, and running runs are handed on at their next checkpoints.
     pub draining: CancellationToken,
     /// Running runs are handed on at once.
@@ -69,7 +71,8 @@ impl Poller {
         let _leave = self.leave.clone().drop_guard();
         let client = self.temporal.connect().await?;
         let workflows = Arc::new(Workflows { client: client.clone(), temporal: self.temporal.clone() });
-        let pool_worker = host.spawn(pool_worker(workflows)).await.map_err(broken)??;
+        let mut pool_worker = host.spawn(pool_worker(workflows)).await.map_err(broken)??;
+        pool_worker.metrics = self.metrics.clone();
         let (leave, drain) = (self.leave.clone(), Drain::new());
         let options = self.options(Activities { pool_worker, host, leave, drain: drain.clone() })?;
         let runtime = Runtime::from_current_tokio(Default::default()).map_err(broken)?;

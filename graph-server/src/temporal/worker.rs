@@ -1,6 +1,8 @@
 //! Setting a worker up, and stopping it.
 
 use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -10,7 +12,9 @@ use graph_core::{Checkpointer, Store};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Temporal;
+use super::exporter::Exporter;
 use super::poller::{Poller, StartPoolWorker};
+use crate::metrics::WorkerMetrics;
 use crate::runs::{PoolWorker, WorkerOptions};
 use crate::server::stop_signals;
 use crate::settings::Settings;
@@ -40,6 +44,7 @@ pub struct Worker {
     options: WorkerOptions,
     slots: usize,
     grace: Duration,
+    metrics_address: Option<SocketAddr>,
 }
 
 impl Worker {
@@ -54,6 +59,7 @@ impl Worker {
             options: WorkerOptions::default(),
             slots: 100,
             grace: Settings::default().grace,
+            metrics_address: None,
         }
     }
 
@@ -90,11 +96,17 @@ impl Worker {
         self
     }
 
+    /// Serves `/metrics` on this address. It needs no key, and shows only counts and durations.
+    pub fn metrics(mut self, address: impl Into<SocketAddr>) -> Self {
+        self.metrics_address = Some(address.into());
+        self
+    }
+
     /// Connects, and begins to take runs, which become tasks of the current runtime.
     ///
     /// It fails if Temporal cannot be used now, and rides out later outages.
     pub async fn start(self) -> Result<Working> {
-        let Self { pool_worker, temporal, graphs, options, slots, grace } = self;
+        let Self { pool_worker, temporal, graphs, options, slots, grace, metrics_address } = self;
         if graphs.is_empty() {
             return Err(Error::settings("a worker needs a graph; add one with `Worker::graph`"));
         }
@@ -104,12 +116,16 @@ impl Worker {
         if options.max_attempts == 0 {
             return Err(Error::settings("`max_attempts` must be at least 1"));
         }
+        let metrics = Arc::new(WorkerMetrics::default());
+        metrics.slots.set(slots as i64);
+        let exporter =
+            metrics_address.map(|address| Exporter::start(address, metrics.clone())).transpose()?;
         let leave = CancellationToken::new();
         let draining = leave.child_token();
-        let poller = Poller { temporal, slots, draining: draining.clone(), leave: leave.clone() };
+        let poller = Poller { temporal, slots, metrics, draining: draining.clone(), leave: leave.clone() };
         let leave = leave.drop_guard();
         let ended = poller.spawn(pool_worker(graphs, options)).await?;
-        Ok(Working { ended, draining, leave, grace })
+        Ok(Working { ended, draining, leave, grace, exporter })
     }
 }
 
@@ -130,9 +146,15 @@ pub struct Working {
     draining: CancellationToken,
     leave: DropGuard,
     grace: Duration,
+    exporter: Option<Exporter>,
 }
 
 impl Working {
+    /// Where it serves its [metrics](Worker::metrics), with the port that the system chose if it was given 0.
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.exporter.as_ref().map(|exporter| exporter.address)
+    }
+
     /// Works until SIGTERM or Ctrl-C, and then stops as [`run_until`](Self::run_until) does. A second signal ends
     /// the grace.
     pub async fn run(self) -> Result<()> {
@@ -149,7 +171,7 @@ impl Working {
     }
 
     async fn work(self, stop: impl Future<Output = ()>, hurry: impl Future<Output = ()>) -> Result<()> {
-        let Self { mut ended, draining, leave, grace } = self;
+        let Self { mut ended, draining, leave, grace, exporter: _exporter } = self;
         let out_of_grace = async {
             stop.await;
             draining.cancel();

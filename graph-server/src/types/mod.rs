@@ -1,10 +1,12 @@
 //! The data of runs that every layer above uses.
 
+mod afterwards;
 mod ending;
 mod record;
 mod stream_options;
 mod time;
 
+pub(crate) use self::afterwards::{Afterwards, Firing};
 pub(crate) use self::ending::{End, Ending, Finish, Output, Success};
 pub(crate) use self::record::{
     Failure, Finished, Job, RunId, RunInfo, RunOptions, RunStatus, Stop, Strategy,

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
+use super::afterwards::Afterwards;
 use super::stream_options::StreamOptions;
 use crate::RunConfig;
 use crate::reply::Refusal;
@@ -153,6 +154,9 @@ pub(crate) struct RunInfo {
     #[schemars(with = "String")]
     pub thread_id: ThreadId,
     pub assistant_id: String,
+    /// Only if its assistant is not a graph's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub graph_id: Option<String>,
     pub status: RunStatus,
     pub metadata: Map<String, Value>,
     /// How its events are streamed.
@@ -171,6 +175,11 @@ impl RunInfo {
     pub(crate) fn updated_ms(&self) -> u64 {
         super::time::parse_ms(&self.updated_at).unwrap_or_default()
     }
+
+    /// Its graph's name or id.
+    pub(crate) fn graph(&self) -> &str {
+        self.graph_id.as_ref().unwrap_or(&self.assistant_id)
+    }
 }
 
 /// All that it takes to do a run, even in another process.
@@ -188,6 +197,11 @@ pub(crate) struct Job {
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct RunOptions {
     pub graph: String,
+    /// The id of its assistant, unless that is the graph's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assistant: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub afterwards: Option<Box<Afterwards>>,
     pub config: RunConfig,
     /// Set by `Runs::submit`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

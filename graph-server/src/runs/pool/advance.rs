@@ -82,7 +82,7 @@ impl Pool {
     async fn conclude(&self, lease: &Lease, mut entry: Entry, mut finish: Finish) -> Result<()> {
         if entry.verdict.is_none() {
             if entry.attempts.begun > 0 {
-                let served = self.services.graphs.by_name_or_id(&entry.info.assistant_id);
+                let served = self.services.graphs.by_name_or_id(entry.info.graph());
                 match lease.take_over(served, &entry).await {
                     Ok(Progress::Over(reached)) => finish = reached,
                     Err(error) if matches!(error.kind(), ErrorKind::Storage | ErrorKind::Superseded) => {

@@ -1,4 +1,4 @@
-//! A pool's metrics of runs. Workers listen on no port, so each replica hears of every ending and counts it.
+//! A pool's metrics of runs. Each replica hears of every ending and counts it. It also hears of webhooks to deliver.
 
 use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
@@ -9,9 +9,12 @@ use super::Pool;
 use super::news::Cursor;
 use super::queue::Entry;
 use crate::metrics::Metrics;
+use crate::records::{Chore, Records};
 use crate::types::{RunId, RunStatus};
 
 const TOPIC: &str = "endings";
+/// In place of a report. As a number, it is its own JSON.
+const NEW_DELIVERY: u8 = 0;
 const KEEP: Duration = Duration::from_secs(120);
 const A_READ: usize = 1024;
 const WAIT: Duration = Duration::from_secs(30);
@@ -28,6 +31,10 @@ struct Report {
 }
 
 impl Pool {
+    pub(super) async fn report_delivery(&self) {
+        self.announce(TOPIC, &NEW_DELIVERY, KEEP).await;
+    }
+
     /// Reports the entry's verdict, if it has one.
     pub(super) async fn report(&self, entry: &Entry, time: Option<Duration>) {
         if let Some(verdict) = &entry.verdict {
@@ -46,10 +53,13 @@ impl RunCounter {
         cursor.skip_past().await.map(|()| Self(cursor))
     }
 
-    pub(super) async fn run(mut self, metrics: &Metrics) {
+    pub(super) async fn run(mut self, metrics: &Metrics, records: &Records) {
         let (mut seen, mut order) = (HashSet::new(), VecDeque::new());
         loop {
             for message in self.0.read(A_READ, WAIT).await {
+                if message.body.parse::<u8>() == Ok(NEW_DELIVERY) {
+                    records.news(Chore::Delivery).notify_one();
+                }
                 let Ok(Report { run, status, time }) = serde_json::from_str(&message.body) else { continue };
                 if !seen.insert(run) {
                     continue;

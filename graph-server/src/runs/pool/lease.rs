@@ -20,7 +20,7 @@ use super::queue::{Entry, Verdict};
 use super::{Pool, payloads};
 use crate::graphs::Served;
 use crate::runs::lifecycle::{self, Progress};
-use crate::types::{Ending, RunId, Stop};
+use crate::types::{Afterwards, Ending, Finished, RunId, Stop};
 
 /// How long a run waits for another writer of its thread, such as an edit, before it takes over. One that is
 /// frozen would never let go.
@@ -152,6 +152,26 @@ impl Lease {
         Ok((entry, Some(undone)))
     }
 
+    async fn settle(&self, afterwards: &Afterwards, run: &Finished, is_rolled_back: bool) -> Result<()> {
+        let pool = &self.pool;
+        let recalled = match afterwards.webhook {
+            None => Ok(run.clone().into()),
+            Some(_) => match pool.payloads.remains(self.run).await? {
+                Some(ending) => Ok(ending),
+                None => pool.services.recall(run.clone()).await,
+            },
+        };
+        let ending: Ending = match recalled {
+            Err(error) if error.kind() != ErrorKind::Storage => run.clone().into(),
+            recalled => recalled?,
+        };
+        pool.services.settle(afterwards, &Ending { is_rolled_back, ..ending }).await?;
+        if afterwards.webhook.is_some() {
+            pool.report_delivery().await;
+        }
+        Ok(())
+    }
+
     /// Carries out a verdict, and frees the run's place. Each write is safe to repeat, whoever made it before.
     pub(super) async fn retire(&self, entry: &Entry) -> Result<()> {
         let pool = &self.pool;
@@ -159,6 +179,9 @@ impl Lease {
         self.has_retired.store(true, Ordering::SeqCst);
         if let Some(remains) = remains {
             pool.payloads.put_remains(self.run, remains).await?;
+        }
+        if let Some(afterwards) = &entry.afterwards {
+            Box::pin(self.settle(afterwards, run, *is_rolled_back)).await?;
         }
         let archive = Archive::new(self.clone());
         let job = pool.payloads.job(&self.thread, &entry.job);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use graph_core::storage::Fence;
 use graph_core::store::{Expect, Item, RESERVED, Search};
 use graph_core::{Result, Store, ThreadId};
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::runs::dispatch::Ticket;
 use crate::runs::run_store::{decode, to_value};
 use crate::runs::services::Services;
-use crate::types::{Finished, Job, RunId, RunInfo, Stop};
+use crate::types::{Afterwards, Finished, Job, RunId, RunInfo, Stop};
 
 const QUEUES: [&str; 2] = [RESERVED, "lines"];
 const EDIT_LOCKS: usize = 256;
@@ -40,6 +41,8 @@ pub(super) struct Entry {
     pub job: String,
     pub is_temporary: bool,
     pub not_before_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub afterwards: Option<Box<Afterwards>>,
     /// A client has asked for its stream.
     pub is_heard: bool,
     pub stop: Option<Stop>,
@@ -90,6 +93,7 @@ impl Entry {
             info: info.clone(),
             is_temporary: terms.is_temporary,
             not_before_ms: terms.not_before_ms,
+            afterwards: terms.afterwards.clone(),
             is_heard: is_watched || info.kwargs.stream_resumable,
             stop: None,
             attempts: Attempts::default(),
@@ -148,6 +152,16 @@ impl PoolQueues {
     /// Applies `change` atomically. It may be given a queue that has its change already, since a write can land and
     /// still be reported as failed.
     pub(super) async fn edit<T>(&self, thread: &ThreadId, change: impl Fn(&mut PoolQueue) -> T) -> Result<T> {
+        self.edit_guarded(thread, None, change).await
+    }
+
+    /// With a guard, it fails with `Superseded` once that item has changed.
+    pub(super) async fn edit_guarded<T>(
+        &self,
+        thread: &ThreadId,
+        guard: Option<(&dyn Fence, &Item)>,
+        change: impl Fn(&mut PoolQueue) -> T,
+    ) -> Result<T> {
         let _turn = self.edit_locks[xxh3_64(thread.as_str().as_bytes()) as usize % EDIT_LOCKS].lock().await;
         loop {
             let item = self.store.get(&QUEUES, thread.as_str()).await?;
@@ -156,7 +170,14 @@ impl PoolQueues {
             let mut queue = before.clone().map_or_else(|| Ok(PoolQueue::default()), decode)?;
             let answer = change(&mut queue);
             let after = if queue.runs.is_empty() { None } else { Some(to_value(&queue)?) };
-            if after == before || self.store.write(&QUEUES, thread.as_str(), after, expect).await? {
+            let is_written = match guard {
+                _ if after == before => true,
+                Some((fence, guard)) => {
+                    fence.write_guarded(guard, &QUEUES, thread.as_str(), after, expect).await?
+                }
+                None => self.store.write(&QUEUES, thread.as_str(), after, expect).await?,
+            };
+            if is_written {
                 return Ok(answer);
             }
         }

@@ -60,7 +60,8 @@ impl Replica {
         let replica =
             Arc::new(Self { pool, reconciler: reconciler.clone(), settings, clients, draining, drained });
         let draining = replica.draining.clone();
-        let rounds = async move { tokio::join!(reconciler.run(), counter.run(&metrics)) };
+        let records = replica.pool.services.records.clone();
+        let rounds = async move { tokio::join!(reconciler.run(), counter.run(&metrics, &records)) };
         tokio::spawn(draining.run_until_cancelled_owned(rounds));
         Ok(replica)
     }
@@ -136,7 +137,9 @@ impl Host for Replica {
         let entry = Entry::new(&draft.job, is_watched);
         pool.services.make_room(&draft).await?;
         pool.payloads.put_job(&thread, &entry.job, &draft.saved).await?;
-        let enlisted = pool.queues.edit(&thread, |queue| self.enlist(queue, &entry)).await?;
+        let cron = entry.afterwards.as_ref().and_then(|it| it.firing.as_ref()?.guard.as_deref());
+        let guard = pool.relay.fence().zip(cron);
+        let enlisted = pool.queues.edit_guarded(&thread, guard, |queue| self.enlist(queue, &entry)).await?;
         if enlisted.is_err() {
             pool.payloads.remove_job(&thread, &entry.job).await?;
         }

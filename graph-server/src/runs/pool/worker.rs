@@ -15,6 +15,7 @@ use super::news::POLL;
 use super::queue::{Entry, PoolQueue};
 use super::{Links, Pool, persist};
 use crate::graphs::Served;
+use crate::metrics::WorkerMetrics;
 use crate::runs::dispatch::{Attempt, Dispatcher, Performed, WorkerOptions};
 use crate::runs::lifecycle::{self, Deaths, Owner, Progress};
 use crate::runs::services::{Database, Services};
@@ -38,6 +39,16 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct PoolWorker {
     pool: Arc<Pool>,
     max_attempts: u32,
+    pub(crate) metrics: Arc<WorkerMetrics>,
+}
+
+/// Counts an attempt as running until it is dropped.
+struct Running<'a>(&'a WorkerMetrics);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.running.dec();
+    }
 }
 
 impl fmt::Debug for PoolWorker {
@@ -64,21 +75,27 @@ impl PoolWorker {
         let services = Services::new(&Database::of(database.clone()), graphs, options.error_codes)?;
         tenancy::check_shared(&services).await?;
         let pool = Pool::new(services, Links { relay: database, dispatcher });
-        Ok(Self { pool, max_attempts: options.max_attempts.max(1) })
+        Ok(Self { pool, max_attempts: options.max_attempts.max(1), metrics: Arc::default() })
     }
 
     /// Makes one attempt at a run.
     pub async fn perform(&self, attempt: Attempt) -> Performed {
+        self.metrics.running.inc();
+        let _running = Running(&self.metrics);
         let out_of_time = async {
             attempt.leave.cancelled().await;
             tokio::time::sleep(LAST_COMMITS).await;
         };
-        tokio::select! {
+        let performed = tokio::select! {
             performed = Box::pin(self.attempt(&attempt)) => {
                 performed.unwrap_or_else(|error| Performed::Again(error.to_string()))
             }
             () = out_of_time => Performed::Again("the worker is stopping, and the run did not".into()),
+        };
+        if matches!(performed, Performed::Again(_)) {
+            self.metrics.handed_on.inc();
         }
+        performed
     }
 
     async fn attempt(&self, attempt: &Attempt) -> Result<Performed> {
@@ -100,7 +117,7 @@ impl PoolWorker {
                 persist(PATIENCE, || lease.retire(&entry)).await.map(|()| Performed::Ended)?
             }
             Begun::Holding(entry) => {
-                let served = self.pool.services.graphs.by_name_or_id(&entry.info.assistant_id);
+                let served = self.pool.services.graphs.by_name_or_id(entry.info.graph());
                 let broadcast = Broadcast::new(self.pool.relay.clone(), &entry);
                 if entry.attempts.begun > 1 {
                     // An earlier attempt that is still alive stops its nodes when it gets this notice.
@@ -108,7 +125,9 @@ impl PoolWorker {
                 }
                 let performed = Performed::Again("the worker has left the run for another".into());
                 let (lease, entry, max_attempts) = (&lease, *entry, self.max_attempts);
-                let mut run = LeasedRun { lease, attempt, entry, served, broadcast, max_attempts, performed };
+                let metrics = &*self.metrics;
+                let mut run =
+                    LeasedRun { metrics, lease, attempt, entry, served, broadcast, max_attempts, performed };
                 lifecycle::carry_out(&mut run).await?;
                 run.performed
             }
@@ -130,7 +149,7 @@ impl PoolWorker {
             if !is_first || number <= entry.attempts.newest {
                 return Begun::Refused("another process has taken the run over");
             }
-            if needs_graph && self.pool.services.graphs.by_name_or_id(&entry.info.assistant_id).is_none() {
+            if needs_graph && self.pool.services.graphs.by_name_or_id(entry.info.graph()).is_none() {
                 tracing::warn!(run = %lease.run, "a run waits for a worker that has its graph");
                 return Begun::Refused("this worker does not have the run's graph");
             }
@@ -145,6 +164,7 @@ impl PoolWorker {
 
 /// How a worker owns a run, for one of the dispatcher's attempts.
 struct LeasedRun<'a> {
+    metrics: &'a WorkerMetrics,
     lease: &'a Lease,
     attempt: &'a Attempt,
     entry: Entry,
@@ -256,6 +276,7 @@ impl Owner for LeasedRun<'_> {
         let (lease, ending) = (self.lease, Ending::of(self.entry.info.clone(), finish));
         let (entry, undone) = persist(PATIENCE, || lease.decide(&ending, self.entry.is_temporary)).await?;
         let ending = undone.unwrap_or(ending);
+        self.metrics.count_run(ending.run.status, time);
         let last_events = encoder.finish(&ending);
         tokio::join!(self.broadcast.finish(Some(last_events)), lease.pool.report(&entry, time));
         persist(PATIENCE, || lease.retire(&entry)).await?;

@@ -154,6 +154,8 @@ impl LocalRunner {
     pub(super) fn new(runs: Arc<Single>, run: Arc<Local>, job: Job, share: Share) -> Self {
         let options = RunOptions {
             graph: job.terms.graph.clone(),
+            assistant: None,
+            afterwards: job.terms.afterwards.clone(),
             config: RunConfig::default(),
             caller: None,
             ..job.terms
@@ -205,6 +207,10 @@ impl LocalRunner {
         if run.stop() == Some(Stop::Rollback) && !is_temporary {
             let undone = self.persist(|| lifecycle::roll_back(&services.archive, run.info())).await?;
             ending = undone.unwrap_or_else(|error| Ending::of(run.info(), services.failed(&error)));
+        }
+        if let Some(afterwards) = &self.options.afterwards {
+            // It gives no error but those that are tried again.
+            Box::pin(self.persist(|| services.settle(afterwards, &ending))).await?.ok();
         }
         let finished = ending.finished();
         if let Err(error) =

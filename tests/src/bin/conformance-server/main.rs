@@ -83,6 +83,9 @@ async fn serve(server: Server, options: &Options) -> Fallible<()> {
     server = options.key.iter().fold(server, Server::api_key);
     server = options.max_running.into_iter().fold(server, Server::max_running);
     server = options.max_queued.into_iter().fold(server, Server::max_queued);
+    if let Some(secret) = &options.webhook_secret {
+        server = server.webhook_secret(secret).allow_webhook_host("127.0.0.1");
+    }
     server = options.grace.into_iter().fold(server, Server::grace);
 
     let listening = server.bind((Ipv4Addr::LOCALHOST, options.port)).await?;

@@ -5,6 +5,7 @@ pub(crate) const USAGE: &str = "usage: conformance-server PORT [OPTION...]
 
   --db FILE|URL    the database; by default a temporary one
   --key KEY        require this API key
+  --webhooks SECRET  sign webhooks with this, and allow them to 127.0.0.1
   --extra          also serve `tokens`, `nested`, `patient`, `counter`, `sleeper` and `agent`
   --max-running N
   --max-queued N
@@ -26,6 +27,7 @@ pub(crate) struct Options {
     pub port: u16,
     pub database: Option<String>,
     pub key: Option<String>,
+    pub webhook_secret: Option<String>,
     pub has_extra: bool,
     pub max_running: Option<usize>,
     pub max_queued: Option<usize>,
@@ -45,6 +47,7 @@ impl Options {
             match &*flag {
                 "--db" => options.database = Some(words.next()?),
                 "--key" => options.key = Some(words.next()?),
+                "--webhooks" => options.webhook_secret = Some(words.next()?),
                 "--extra" => options.has_extra = true,
                 "--max-running" => options.max_running = Some(words.next()?.parse().ok()?),
                 "--max-queued" => options.max_queued = Some(words.next()?.parse().ok()?),
