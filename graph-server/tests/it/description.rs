@@ -84,6 +84,6 @@ async fn a_wrong_method_is_refused_in_the_usual_form() {
     }
     for method in ["PATCH", "DELETE"] {
         let (status, why) = server.send(method, "/assistants/steps", "").await.refusal().await;
-        assert!(status == 422 && why.contains("changing assistants"), "{status} {why}");
+        assert!(status == 422 && why.contains("own assistant"), "{status} {why}");
     }
 }

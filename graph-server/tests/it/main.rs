@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "tests")]
 
+mod assistants;
 mod attempts;
 mod bounds;
 mod clients;
@@ -14,6 +15,7 @@ mod pool;
 mod queue;
 mod restarts;
 mod rewind;
+mod scheduled;
 mod socket;
 mod store;
 mod store_meaning;

@@ -111,9 +111,8 @@ async fn bad_and_unsupported_requests_are_refused_by_name() {
         assert!(status == 422 && why.contains(named), "{named}: {status} {why}");
     }
     assert_eq!(server.read(&format!("{thread}/runs")).await, json!([]));
-    for path in ["/runs/crons", "/runs/crons/search", &format!("{thread}/runs/crons")] {
-        assert!(server.post(path, json!({})).await.refusal().await.1.contains("does not support crons"));
-    }
+    let (_, why) = server.get("/assistants/steps/subgraphs").await.refusal().await;
+    assert!(why.contains("does not support listing subgraphs"), "{why}");
 }
 
 #[tokio::test]

@@ -2,10 +2,14 @@
 
 #![allow(clippy::duplicate_mod, reason = "a replica must pass the single server's tests")]
 
+#[path = "../assistants.rs"]
+mod assistants;
 #[path = "../clients.rs"]
 mod clients;
 #[path = "../queue.rs"]
 mod queue;
+#[path = "../scheduled.rs"]
+mod scheduled;
 #[path = "../socket.rs"]
 mod socket;
 #[path = "../streams.rs"]
@@ -17,6 +21,7 @@ mod threads;
 #[path = "../waking.rs"]
 mod waking;
 
+mod crons;
 mod faults;
 mod fences;
 mod format;
