@@ -67,7 +67,7 @@ pub use agent::{MESSAGES, MessageId, Messages, call_model, call_model_aside, cal
 pub use agent::{
     MessagesState, MessagesStateUpdate, ToolNode, last_calls, last_handoff, prompt, tools_condition,
 };
-pub use agent::{Origin, Placeholders, Scrubber, Scrubbers};
+pub use agent::{Origin, Placeholders, ResumePoint, Scrubber, Scrubbers};
 pub use agent::{Tool, ToolContext, ToolError, ToolOutput, ToolScreen, ToolSource};
 pub use async_trait::async_trait;
 pub use deep::{DeepAgentBuilder, GeneralPurpose, Profile};

@@ -7,12 +7,15 @@
 //! | `Postgres` | `postgres` | A schema, which any number of machines can share |
 //! | `EncryptionKey` | either | Encrypts what the two store |
 //! | `assert_replays` | `sqlite` | Makes a database or an export a regression test |
+//! | `langgraph` | `sqlite` | Reads the rows of LangGraph's databases, for an import |
 //! | `sim` | `sim` | Crash-tests a graph of your own |
 //! | `suite` | `suite` | Checks a checkpointer of your own against the contract in [`graph_core::storage`] |
 
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod cipher;
 mod item_rules;
+#[cfg(feature = "sqlite")]
+pub mod langgraph;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;

@@ -47,3 +47,4 @@ pub use self::stack::{before_model, wrap_model_call, wrap_tool_call};
 pub use self::tool::ToolSource;
 pub use self::tool::{Placeholders, Tool, ToolContext, ToolEvent, ToolOutput, ToolScreen, last_handoff};
 pub use self::tool_node::{ToolNode, last_calls, tools_condition};
+pub use self::turn::ResumePoint;

@@ -8,6 +8,8 @@ mod connect;
 mod expiry;
 mod fault;
 mod fence;
+#[cfg(feature = "sqlite")]
+mod foreign;
 mod kept;
 mod keys;
 mod listeners;
@@ -40,6 +42,8 @@ use graph_core::{Checkpointer, Namespace, Result, RunRecord, ThreadId, ThreadRec
 
 pub use self::builder::PostgresBuilder;
 use self::fault::Fault;
+#[cfg(feature = "sqlite")]
+pub(crate) use self::foreign::ForeignServer;
 use self::rows::{bigint, bytes, params};
 use self::service::{Params, Service};
 use self::url::Url;

@@ -254,6 +254,7 @@ pub(super) fn set_channels(copy: &Loaded, set: Vec<(String, Value)>) -> Result<(
                 value: value.clone(),
                 overwrite: true,
                 version: copy.header.version,
+                wire: false,
             });
         }
         delta.changes.push(Change { task: None, channel, op: Op::Set(value) });

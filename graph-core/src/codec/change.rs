@@ -36,6 +36,9 @@ pub(crate) struct StoredWrite {
     /// The state version of the code that wrote it.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub version: u32,
+    /// The value is in the form that a client gives, as an import that does not know the reducer leaves it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wire: bool,
 }
 
 pub(crate) fn is_zero<N: Default + PartialEq>(number: &N) -> bool {

@@ -61,6 +61,13 @@ pub struct ParentCall {
     pub item: Option<Text>,
 }
 
+impl WaitingJoin {
+    /// A join that leads to `target`.
+    pub fn new(target: Text, arrived: Vec<Text>, missing: Vec<Text>) -> Self {
+        Self { target, arrived, missing }
+    }
+}
+
 /// A checkpoint's body. Readers parse only the part that they need.
 #[derive(Serialize)]
 pub(crate) struct Checkpoint<'a> {

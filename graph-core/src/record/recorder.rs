@@ -79,6 +79,10 @@ impl Recorder {
             }
         };
         let mut record = store.thread(thread).await?;
+        if record.as_ref().is_some_and(ThreadRecord::is_half_imported) {
+            let why = "the thread's import was cut off; run the import again, or delete the thread";
+            return Err(Error::new(ErrorKind::Incompatible, why));
+        }
         let existed = record.is_some();
         let kept_key = record.as_mut().map_or(0, |record| std::mem::take(&mut record.kept_key));
         let pending = PendingRecords::new(claim.into(), thread, record);

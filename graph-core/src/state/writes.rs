@@ -145,6 +145,7 @@ impl Writes {
                     value: write.encode(spec.equal)?,
                     overwrite: write.overwrite,
                     version,
+                    wire: false,
                 });
             }
         }
@@ -155,9 +156,15 @@ impl Writes {
         let mut writes = Self::default();
         for write in stored.iter().filter(|write| !schema.has_dropped(&write.channel)) {
             let Some(write) = schema.migrations.upgrade_write(write, schema)? else { continue };
-            let StoredWrite { channel, value, overwrite, .. } = &*write;
+            let StoredWrite { channel, value, overwrite, wire, .. } = &*write;
             let (index, spec) = schema.require_stored(channel)?;
-            let given = spec.ops.decode_given(value, *overwrite).map_err(|error| spec.blame(error))?;
+            let given = if *wire {
+                let read = spec.wire.read(crate::codec::decode(value)?, *overwrite);
+                read.map_err(|error| error.with_kind(ErrorKind::Incompatible))
+            } else {
+                spec.ops.decode_given(value, *overwrite)
+            };
+            let given = given.map_err(|error| spec.blame(error))?;
             writes.push(Write::to(index, spec, given, *overwrite));
         }
         Ok(writes)

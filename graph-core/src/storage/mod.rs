@@ -25,7 +25,7 @@ pub use async_trait::async_trait;
 pub use self::damage::{Damage, Listed};
 pub use self::entry::{Entry, EntryKind, Scan, Shape};
 pub use self::fence::Fence;
-pub use self::records::Metadata;
+pub use self::records::{Imported, Metadata};
 pub use self::relay::{Message, Relay};
 pub use self::usage::{EarlierRuns, Spent, Usage};
 pub(crate) use self::waits::no_wait_store;

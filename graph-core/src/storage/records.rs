@@ -94,6 +94,21 @@ pub struct ThreadRecord {
     /// What wakes it, if it waits for a time or a signal or has a question with a deadline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wake: Option<Box<Wake>>,
+    /// Where it came from, if another engine began it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Box<Imported>>,
+}
+
+/// What a later [import](crate::Archive::begin_import) needs to know of an earlier one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Imported {
+    /// Tells the original from other threads with its id.
+    pub origin: String,
+    /// The version of the original.
+    pub version: String,
+    /// The thread's [`updated_ms`](ThreadRecord::updated_ms) when the import ended; `None` until then.
+    pub updated_ms: Option<u64>,
 }
 
 impl ThreadRecord {
@@ -133,7 +148,13 @@ impl ThreadRecord {
             revision: 0,
             kept_key: 0,
             wake: None,
+            imported: None,
         }
+    }
+
+    /// Whether its import is under way or was cut off, so that its newest checkpoints are missing.
+    pub(crate) fn is_half_imported(&self) -> bool {
+        self.imported.as_ref().is_some_and(|imported| imported.updated_ms.is_none())
     }
 
     /// Small enough for a JSON reader that has only floats.

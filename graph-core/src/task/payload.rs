@@ -43,7 +43,12 @@ impl PayloadCodec {
                     .map_err(|error| Error::new(ErrorKind::Encode, error.to_string()))
             }),
             Arc::new(move |json| {
-                let writes = Writes::from_stored(&codec::decode::<Vec<StoredWrite>>(json)?, &to_decode)?;
+                // An import leaves a send in the form that a client gives.
+                let writes = if json.get().starts_with('{') {
+                    to_decode.writes_from_json(codec::decode(json)?)?
+                } else {
+                    Writes::from_stored(&codec::decode::<Vec<StoredWrite>>(json)?, &to_decode)?
+                };
                 Ok(Erased::new(S::Update::from(Update::from(writes))))
             }),
             Arc::new(move |json| {

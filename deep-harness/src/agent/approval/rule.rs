@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use graph_core::{Channels, Context, NodeResult};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{ActionRequest, DecisionKind, ReviewConfig};
+use super::{ActionRequest, ApprovalRequest, DecisionKind, ReviewConfig};
 use crate::text::name_matches;
 
 type Condition =
@@ -154,6 +154,27 @@ pub(in crate::agent) struct Review {
 }
 
 impl Review {
+    /// What `request` has asked about this call, within what the rules allow; or else `by_rule`.
+    pub(in crate::agent) fn as_asked(
+        request: &ApprovalRequest,
+        call: &ToolCall,
+        by_rule: Option<Self>,
+    ) -> Option<Self> {
+        let mut asked = request.action_requests.iter().zip(&request.review_configs);
+        let found =
+            asked.find(|(action, _)| action.name == call.name() && action.args == *call.sendable_arguments());
+        let Some((action, config)) = found else { return by_rule };
+        let mut review = Self { action: action.clone(), config: config.clone(), rules: Vec::new() };
+        if let Some(own) = by_rule {
+            review.config.allowed_decisions.retain(|kind| own.config.allowed_decisions.contains(kind));
+            if review.config.allowed_decisions.is_empty() {
+                return Some(own);
+            }
+            review.rules = own.rules;
+        }
+        Some(review)
+    }
+
     /// Whether a decision on this one also meets every rule of `other`.
     pub(in crate::agent) fn covers(&self, other: &Self) -> bool {
         other.rules.iter().all(|rule| self.rules.contains(rule))

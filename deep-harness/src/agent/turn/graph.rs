@@ -24,9 +24,9 @@ use crate::agent::stack::{JUMP, Jump, LISTED, ModelCall, NextModel, OpenHook, Pa
 use crate::agent::tool::HANDOFF;
 use crate::{MESSAGES, Origin, Scrubbers};
 
-const BEGIN: &str = "start";
+pub(super) const BEGIN: &str = "start";
 const MODEL: &str = "model";
-const REVIEW: &str = "review";
+pub(super) const REVIEW: &str = "review";
 /// `review` with only the hooks that guard tools, for a jump to the tools. It exists only where a middleware
 /// declares that jump.
 const APPROVE: &str = "approve";
@@ -91,6 +91,8 @@ fn without_nodes(wiring: Wiring, parts: &Arc<Parts>) -> StateGraph<Channels> {
         .fold(StateGraph::new(), StateGraph::channel)
         .name(name)
         .keep_finished_on_new_input()
+        // What Python's middleware kept in an imported thread.
+        .optional_channels("langgraph.")
         .admit(move |admission| admit(&admitting, &of_input, admission));
     graph = migrations.into_iter().fold(graph, StateGraph::migration);
     graph = wiring.optional_channels.into_iter().fold(graph, StateGraph::optional_channels);

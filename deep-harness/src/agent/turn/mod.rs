@@ -14,9 +14,11 @@ mod handoff;
 mod pairing;
 mod refused;
 mod repeats;
+mod resume_point;
 mod review;
 mod tool_task;
 
 pub(super) use self::direct::returned;
 pub(super) use self::graph::{Asking, Wiring, compile};
 pub(super) use self::repeats::DEFAULT_MAX_REPEATED_TURNS;
+pub use self::resume_point::ResumePoint;

@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// How the key of an approval's question starts.
-const QUESTION_SCOPE: &str = "approval-";
+pub(super) const QUESTION_SCOPE: &str = "approval-";
 
 /// The last calls that were cleared to run.
 pub(super) const DISPATCH: Channel<Last<Dispatch>> = Channel::new("dispatch").private();
@@ -37,9 +37,19 @@ pub(super) struct Dispatch {
     pub reply: Option<Text>,
     /// That message's digest, since an edit keeps the id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    digest: Option<u64>,
+    pub digest: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    batches: Vec<Batch>,
+    pub batches: Vec<Batch>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held: Option<Box<Held>>,
+}
+
+/// Calls that waited for a decision when the thread was imported. They go on waiting, whatever the rules are here.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Held {
+    /// The id of the message that made the calls.
+    pub reply: Option<Text>,
+    pub request: ApprovalRequest,
 }
 
 /// The calls of one task, in call order.
@@ -70,6 +80,10 @@ impl Cleared {
 }
 
 impl Dispatch {
+    pub(super) fn new(reply: &Message, batches: Vec<Batch>) -> Self {
+        Self { reply: reply.id().map(Text::from), digest: Some(reply.digest()), batches, held: None }
+    }
+
     /// Whether it was made for this reply as it now is. A fork or an update may have changed that since.
     pub(super) fn is_for(&self, reply: &Message) -> bool {
         self.reply.as_deref() == reply.id() && self.digest == Some(reply.digest())
@@ -97,7 +111,14 @@ pub(super) async fn review(
     let (mut waiting, mut cleared, mut answered) = (Vec::new(), Vec::new(), Vec::new());
     for (index, call) in turn.calls().iter().enumerate().filter(|(_, call)| turn.result(call).is_none()) {
         let next = Cleared { call: index, edited: None, approved: None };
-        match review_for(&parts.rules, call, &state, &context).await? {
+        let by_rule = review_for(&parts.rules, call, &state, &context).await?;
+        let held =
+            state.get(&DISPATCH)?.held.as_ref().filter(|held| held.reply.as_deref() == turn.reply.id());
+        let review = match held {
+            Some(held) => Review::as_asked(&held.request, call, by_rule),
+            None => by_rule,
+        };
+        match review {
             Some(review) => waiting.push((call, next, review)),
             None => cleared.push(next),
         }
@@ -153,11 +174,7 @@ pub(super) async fn review(
         }
     }
     let answered: Vec<_> = answered.into_iter().map(|(_, result)| result).collect();
-    let dispatch = Dispatch {
-        reply: turn.reply.id().map(Text::from),
-        digest: Some(turn.reply.digest()),
-        batches: group(&parts, turn.calls(), cleared),
-    };
+    let dispatch = Dispatch::new(turn.reply, group(&parts, turn.calls(), cleared));
     let update = counts.write(&DISPATCH, dispatch);
     Ok(if answered.is_empty() { update } else { update.write(&MESSAGES, answered) })
 }

@@ -109,10 +109,13 @@ impl StoreBackend {
     }
 }
 
-/// An item that something else put in the namespace reads as its JSON, so that it can be seen and deleted.
+/// A file of Python's deepagents reads as its content. Any other item that something else put in the namespace reads
+/// as its JSON, so that it can be seen and deleted.
 fn tree_of(items: &[Item]) -> Tree {
     let data = |item: &Item| {
-        FileData::deserialize(&item.value).unwrap_or_else(|_| {
+        let imported =
+            || item.value.get("modified_at").and_then(|_| FileData::from_deepagents(item.value.clone()));
+        FileData::deserialize(&item.value).ok().or_else(imported).unwrap_or_else(|| {
             let mut json = item.value.clone();
             json.sort_all_objects();
             json.to_string().into()

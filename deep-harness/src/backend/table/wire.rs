@@ -53,6 +53,13 @@ impl WireForm<Merge<FileData>> for FilesForm {
     }
 }
 
+impl FileData {
+    /// Reads a file in the form of Python's deepagents: `{"content", "encoding"}`, or its bare text.
+    pub fn from_deepagents(json: Value) -> Option<Self> {
+        read(json).ok()
+    }
+}
+
 fn show(file: &FileData) -> Value {
     match file.as_text() {
         Some(text) => json!({ "content": text, "encoding": "utf-8" }),

@@ -5,6 +5,7 @@
 mod check;
 mod claim;
 mod export;
+pub mod foreign;
 mod import;
 mod inbox;
 mod lines;
