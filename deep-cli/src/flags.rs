@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
+use graph_core::Store;
 use graph_core::store::{Expiry, Index};
 
 /// An `AGE`. Other tools read `6m` as months, and here that slip would remove nearly everything.
@@ -17,7 +18,7 @@ pub(crate) fn parse_age(text: &str) -> std::result::Result<Duration, String> {
 }
 
 /// Where the work and its record are.
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub(crate) struct Place {
     /// The folder that the agent works in
     #[arg(long, value_name = "DIR", default_value = ".")]
@@ -28,6 +29,12 @@ pub(crate) struct Place {
     /// Set when the agent is built, which every command that runs it does before it opens the database.
     #[arg(skip)]
     pub items: Arc<OnceLock<ItemSettings>>,
+    /// Files that the agent must not read, besides its own settings.
+    #[arg(skip)]
+    pub secrets: Vec<PathBuf>,
+    /// Set when the database is opened to run the agent, whose users' budget is counted there.
+    #[arg(skip)]
+    pub opened: Arc<OnceLock<Arc<dyn Store>>>,
 }
 
 /// What agent.toml says of the store's items.

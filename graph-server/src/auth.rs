@@ -66,6 +66,11 @@ impl Denied {
         Self { status: StatusCode::UNAUTHORIZED, why: why.into() }
     }
 
+    /// The request has no key or token that is known: 401, with a text that says how to send one.
+    pub fn missing() -> Self {
+        Self::unknown("the key or token is missing or wrong; send it as a bearer token or as `x-api-key`")
+    }
+
     /// The user is known, and may not use the server: 403.
     pub fn forbidden(why: impl Into<String>) -> Self {
         Self { status: StatusCode::FORBIDDEN, why: why.into() }

@@ -47,9 +47,11 @@ mod graphs;
 mod guard;
 mod health;
 mod inspector;
+mod jwt;
 mod metrics;
 mod protocol;
 mod records;
+mod rate;
 mod reply;
 mod routes;
 mod runs;
@@ -59,6 +61,7 @@ mod stream;
 mod sweeper;
 #[cfg(feature = "temporal")]
 mod temporal;
+mod tls;
 mod types;
 mod unread;
 mod webhooks;
@@ -69,6 +72,7 @@ pub use auth::{Credentials, Denied};
 pub use config::RunConfig;
 pub use error::{Error, ErrorKind, Result};
 pub use graph_core::Caller;
+pub use jwt::Jwt;
 pub use runs::forget_runs;
 pub use server::{DEFAULT_ADDRESS, Listening, Server, Service};
 #[cfg(feature = "temporal")]

@@ -13,11 +13,13 @@ pub(crate) type Reply<T> = Result<T, Refusal>;
 pub(crate) struct Refusal {
     pub status: StatusCode,
     pub detail: String,
+    /// In seconds, for the statuses that say to try again.
+    pub retry_after: u64,
 }
 
 impl Refusal {
     pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into() }
+        Self { status, detail: detail.into(), retry_after: 1 }
     }
 
     pub(crate) fn not_found(detail: impl Into<String>) -> Self {
@@ -64,11 +66,13 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let mut response = (self.status, Json(json!({ "detail": self.detail }))).into_response();
         let hint = match self.status {
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
-            StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                (header::RETRY_AFTER, HeaderValue::from(self.retry_after))
+            }
+            StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
             _ => return response,
         };
-        response.headers_mut().insert(hint.0, HeaderValue::from_static(hint.1));
+        response.headers_mut().insert(hint.0, hint.1);
         response
     }
 }

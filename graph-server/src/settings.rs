@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::auth::Authenticator;
+use crate::rate::Rate;
 use crate::{Error, Result};
 
 /// How often a run may die with its process, unless that is set.
@@ -17,6 +18,8 @@ pub(crate) type ErrorCodes = fn(&graph_core::Error) -> Option<&str>;
 pub(crate) struct Settings {
     pub api_key: Option<String>,
     pub authenticator: Option<Authenticator>,
+    pub user_requests: Option<Rate>,
+    pub user_runs: Option<Rate>,
     pub hosts: Vec<String>,
     pub origins: Vec<String>,
     pub max_body_bytes: usize,
@@ -60,6 +63,12 @@ impl Settings {
                 "`thread_ttl` must be above 0; leave it out to keep threads for ever",
             ));
         }
+        for rate in self.user_requests.iter().chain(&self.user_runs) {
+            if self.authenticator.is_none() || rate.period < Duration::from_secs(1) {
+                let why = "a limit for each user needs `authenticate`, and a period of at least a second";
+                return Err(Error::settings(why));
+            }
+        }
         let zeros = [("max_running", self.max_running == 0), ("max_attempts", self.max_attempts == 0)];
         match zeros.iter().find(|(_, is_zero)| *is_zero) {
             Some((name, _)) => Err(Error::settings(format!("`{name}` must be at least 1"))),
@@ -73,6 +82,8 @@ impl Default for Settings {
         Self {
             api_key: None,
             authenticator: None,
+            user_requests: None,
+            user_runs: None,
             hosts: Vec::new(),
             origins: Vec::new(),
             max_body_bytes: BODY_BYTES,

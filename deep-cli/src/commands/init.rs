@@ -17,9 +17,7 @@ pub(crate) struct InitFlags {
 }
 
 pub(crate) fn init(args: InitFlags) -> Result<Exit> {
-    let path = Place { workspace: args.workspace, db: None, items: Default::default() }
-        .workspace()?
-        .join("agent.toml");
+    let path = Place { workspace: args.workspace, ..Place::default() }.workspace()?.join("agent.toml");
     let unwritable = |error| Failure::failed(format!("cannot write {}: {error}", path.display()));
     let mut file = File::create_new(&path).map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists => {

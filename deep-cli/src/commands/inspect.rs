@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use graph_server::Server;
 
 use super::serve::ServedFiles;
-use crate::config::Configure;
+use crate::config::{Configure, Settings};
 use crate::database::{Access, Database};
-use crate::exit::{Exit, Result};
+use crate::exit::{Exit, Failure, Result};
 use crate::flags::Place;
 use crate::listen::ListenFlags;
 
@@ -20,15 +20,22 @@ pub(crate) struct InspectFlags {
     /// Any graph's database; the same as --db
     #[arg(value_name = "FILE|URL", conflicts_with = "db")]
     file: Option<PathBuf>,
+    /// Let the users of this agent.toml sign in, each to their own threads
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     #[command(flatten)]
     place: Place,
     #[command(flatten)]
     listen: ListenFlags,
 }
 
-pub(crate) async fn inspect(InspectFlags { file, mut place, listen }: InspectFlags) -> Result<Exit> {
+pub(crate) async fn inspect(InspectFlags { file, config, mut place, listen }: InspectFlags) -> Result<Exit> {
     place.db = file.or(place.db);
-    let listen = listen.check(&place)?;
+    let callers_in = |file: PathBuf| {
+        let lacking = || Failure::usage(format!("{} has no [users]; leave out --config", file.display()));
+        Settings::read(Some(&file), &place)?.callers()?.ok_or_else(lacking)
+    };
+    let listen = listen.check(&place, config.map(callers_in).transpose()?)?;
     Database::with(&place, Access::Read, async |database| {
         let files = ServedFiles::new(database, &place, place.workspace()?);
         listen.serve(Server::inspector(database.storage.clone()).set(files, Server::workspace)).await

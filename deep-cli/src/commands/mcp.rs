@@ -49,8 +49,7 @@ enum Action {
 }
 
 pub(crate) async fn mcp(McpFlags { action, workspace, config, json }: McpFlags) -> Result<Exit> {
-    let settings =
-        Settings::read(config.as_deref(), &Place { workspace, db: None, items: Default::default() })?;
+    let settings = Settings::read(config.as_deref(), &Place { workspace, ..Place::default() })?;
     let open = async |name: &str| Ok::<_, Failure>(settings.server(name)?.open().await?);
     match action {
         Action::Login { server } => log_in(&server, settings.server(&server)?).await?,

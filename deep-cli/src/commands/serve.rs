@@ -10,7 +10,7 @@ use graph_server::Server;
 
 pub(super) use self::files::ServedFiles;
 use crate::agent_files::AgentFiles;
-use crate::config::{self, Configure, Setup};
+use crate::config::{self, Configure, Settings, Setup};
 use crate::database::{Access, Database};
 use crate::env;
 use crate::exit::{Exit, Result};
@@ -74,9 +74,10 @@ struct Limits {
 }
 
 pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit> {
-    let ServeFlags { listen, name, description, allow_webhook_host, thread_ttl, place, agent, limits, pool } =
+    let ServeFlags { listen, name, description, allow_webhook_host, thread_ttl, mut place, agent, limits, pool } =
         flags;
-    let listen = listen.check(&place)?;
+    let listen = listen.check(&place, Settings::read(agent.config.as_deref(), &place)?.callers()?)?;
+    place.secrets.extend(listen.tls_key().map(ToOwned::to_owned));
     let webhook_secrets = env::read(|var| var(WEBHOOK_SECRET_VARIABLE))?.unwrap_or_default();
     let temporal = pool.check_if_wanted(&place)?;
     let Setup { agent, backend, files, .. } = config::setup(&agent, &place).await?;
@@ -100,6 +101,7 @@ pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit> {
             .graph(name, agent.into_graph())
             .error_codes(deep_harness::error_code)
             .set(workspace, Server::workspace)
+            .set(&listen.callers, |server, callers| callers.limit(server))
             .set(limits.max_running.map(NonZeroUsize::get), Server::max_running)
             .set(limits.max_queued, Server::max_queued)
             .set(limits.max_attempts.map(NonZeroU32::get), Server::max_attempts)

@@ -21,7 +21,7 @@ pub(crate) struct ToolsFlags {
 }
 
 pub(crate) async fn tools(flags: ToolsFlags) -> Result<Exit> {
-    let place = Place { workspace: flags.workspace, db: None, items: Default::default() };
+    let place = Place { workspace: flags.workspace, ..Place::default() };
     let tools = Settings::read(flags.config.as_deref(), &place)?.connect().await?.listed();
     if flags.json {
         terminal::print_json(&tools.iter().map(|tool| tool.spec()).collect::<Vec<_>>())?;

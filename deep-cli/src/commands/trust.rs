@@ -19,7 +19,7 @@ pub(crate) struct TrustFlags {
 }
 
 pub(crate) async fn trust(flags: TrustFlags) -> Result<Exit> {
-    let place = Place { workspace: flags.workspace, db: None, items: Default::default() };
+    let place = Place { workspace: flags.workspace, ..Place::default() };
     let workspace = place.workspace()?;
     if flags.revoke {
         Record::remove(&workspace)?;

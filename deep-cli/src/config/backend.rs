@@ -16,7 +16,7 @@ use crate::database::{SECRET_VARIABLES, copies_root, data_folder};
 use crate::exit::{Failure, Result};
 
 /// Where some of the agent's files are. It is one flat table, since serde loses the lines of a tagged enum's keys.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"a table such as { type = "state" }"#)]
 pub(super) struct Storage {
     #[serde(default, rename = "type")]
@@ -37,6 +37,11 @@ pub(super) struct Storage {
     pub snapshot: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base_url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared: Option<bool>,
+    /// Set by `Config::separate_users`.
+    #[serde(skip)]
+    pub is_per_user: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -53,7 +58,7 @@ pub(super) enum Kind {
     ContextHub,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Shell {
     pub env: BTreeMap<String, String>,
@@ -65,12 +70,15 @@ pub(super) struct Shell {
 }
 
 /// This machine, as the flags describe it.
+#[derive(Clone)]
 pub(super) struct Host {
     pub workspace: PathBuf,
     /// `None` if it is on a server.
     pub database: Option<PathBuf>,
     /// The agent.toml in use, then the one that a later run could pick up, then those of `mcp_files`.
     pub settings: Vec<PathBuf>,
+    /// Other files that the agent must not read.
+    pub secrets: Vec<PathBuf>,
     /// Set for a replay.
     pub recording: Option<deep_harness::Recording>,
 }
@@ -82,21 +90,24 @@ impl Host {
         shell: Option<Switch<Shell>>,
         routes: BTreeMap<String, Storage>,
     ) -> Result<Arc<dyn Backend>> {
-        let main =
-            self.open(main, "/", shell).await.map_err(|why| Failure::usage(format!("[backend]: {why}")))?;
+        let main = self
+            .open_for_users(main, "/", shell)
+            .await
+            .map_err(|why| Failure::usage(format!("[backend]: {why}")))?;
         if routes.is_empty() {
             return Ok(main);
         }
         let mut composite = CompositeBackend::new(main);
         for (prefix, storage) in routes {
-            let routed = async { Ok(composite.route(&prefix, self.open(storage, &prefix, None).await?)?) };
+            let routed =
+                async { Ok(composite.route(&prefix, self.open_for_users(storage, &prefix, None).await?)?) };
             composite =
                 routed.await.map_err(|why: Mistake| Failure::usage(format!("[routes.{prefix:?}]: {why}")))?;
         }
         Ok(Arc::new(composite))
     }
 
-    async fn open(
+    pub(super) async fn open(
         &self,
         storage: Storage,
         prefix: &str,
@@ -145,6 +156,7 @@ impl Host {
             .set(&self.database, DiskBackend::hide_with_side_files)
             .set(data_folder().ok().filter(|_| !is_copy), DiskBackend::hide)
             .set(&self.settings, DiskBackend::hide)
+            .set(&self.secrets, DiskBackend::hide)
             .set(self.env_file(storage), DiskBackend::hide)
             .set(storage.allowed(), DiskBackend::allow);
         Ok(if storage.allow_links_outside == Some(true) { disk.allow_links_outside() } else { disk })
@@ -202,6 +214,11 @@ impl Storage {
             ("hide", self.hide.is_some(), &[Bubblewrap]),
             ("prefix", self.prefix.is_some(), &[Command]),
             ("name", self.name.is_some(), &[LangsmithSandbox, ContextHub]),
+            (
+                "shared",
+                self.shared.is_some(),
+                &[Disk, Memory, Bubblewrap, Command, LangsmithSandbox, ContextHub],
+            ),
             ("snapshot", self.snapshot.is_some(), &[LangsmithSandbox]),
             ("base_url", self.base_url.is_some(), &[LangsmithSandbox, ContextHub]),
         ];

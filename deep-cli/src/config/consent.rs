@@ -49,6 +49,9 @@ impl Settings {
         let requests = requests.chain(self.config.async_subagents.iter().map(RemoteAgent::request));
         let requests = requests.chain(self.config.remote_subagents.iter().map(RemoteSubAgent::request));
         let requests = requests.chain(self.config.snapshot_request());
+        let users = self.table.get("users");
+        let requests = requests
+            .chain(users.map(|users| Item::new("let the users in [users] call its server".into(), users)));
         super::model::requests(&self.table).into_iter().chain(requests).chain(self.reach()).collect()
     }
 }

@@ -30,6 +30,10 @@ impl Settings {
         }
         // As a whole, since another model or policy can let more through.
         table.get("auto_approval").into_iter().for_each(|settings| add("auto_approval", settings));
+        // Without it, the threads of all users would have the same files.
+        if table.get("users").is_some() {
+            add("users", &table["backend"]["shared"]);
+        }
         // These loosen a guard by being there, so it is their absence that is recorded.
         if table["allow_unguarded_execute"] != true {
             add("allow_unguarded_execute", &Value::Null);

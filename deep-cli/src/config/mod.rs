@@ -32,6 +32,8 @@ mod summarization;
 mod tool_names;
 mod tools;
 mod trimming;
+mod user_files;
+mod users;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -66,6 +68,7 @@ use self::summarization::Summaries;
 use self::tool_names::{ToolName, ToolSet};
 use self::tools::{FileTools, InterruptOn};
 use self::trimming::{Editing, Eviction, Searchable, Selector};
+pub(crate) use self::users::Callers;
 use crate::exit::{Failure, Result};
 use crate::flags::{AgentFlags, Place};
 use crate::terminal;
@@ -127,9 +130,12 @@ async fn setup_on(
     if let Some(root) = &flags.root {
         config.backend.move_to(root)?;
     }
+    config.separate_users(&host)?;
     if let Some(copy) = copy {
         config.move_to_copy(&host, copy)?;
     }
+    let prices = || config.budget.as_ref().map(|budget| budget.build(None)).unwrap_or_default();
+    let user_budget = config.users.as_ref().and_then(|users| users.budget(prices(), &place.opened));
     // A replay changes no file, so it has nothing to keep.
     let limits = config.snapshot_limits().filter(|_| host.recording.is_none());
     let limits = limits.filter(|_| config.may_snapshot(flags.quiet));
@@ -146,7 +152,9 @@ async fn setup_on(
         }
     };
     let store = limits.map(|limits| file().map(|file| SnapshotStore::new(file).limits(limits)));
-    let agent = agent.set(store.transpose()?, DeepAgentBuilder::snapshots);
+    let agent = agent
+        .set(store.transpose()?, DeepAgentBuilder::snapshots)
+        .set(user_budget, DeepAgentBuilder::middleware);
     let invalid = |error| Failure::usage(format!("{}: {error}", host.settings[0].display()));
     let agent = agent.tools(outside.tools()).build().map_err(invalid)?;
     for warning in agent.warnings().iter().filter(|_| host.recording.is_none()) {
@@ -208,6 +216,7 @@ struct Config {
     retry: Option<Switch<ModelRetries>>,
     fallback: Option<Fallback>,
     tool_retry: Option<Switch<ToolRetries>>,
+    users: Option<users::Users>,
 }
 
 /// `[instructions]`: each middleware's part of the system prompt.

@@ -91,6 +91,7 @@ fn with_suggestion(message: &str) -> String {
 
 /// `true`, `false`, or a table of options, which implies `true`. Unlike an untagged enum, it keeps the table's
 /// own errors and their places.
+#[derive(Clone)]
 pub(super) struct Switch<T>(pub Option<T>);
 
 impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Switch<T> {

@@ -63,6 +63,10 @@ impl Host {
             let remedy = "keep it out of `root` and `read_only`, or set `allow_env_file = true`";
             return Err(format!("the sandbox could read the keys in {file:?}; {remedy}").into());
         }
+        if let Some(file) = self.secrets.iter().find(|file| is_readable(&real(file))) {
+            let remedy = "keep it out of `root` and `read_only`";
+            return Err(format!("the sandbox could read the key in {file:?}; {remedy}").into());
+        }
         // Even if there is none yet: a login can be made while the agent runs.
         if let Some(folder) = logins_folder().ok().filter(|folder| is_readable(&real(folder))) {
             let remedy = "keep it out of `root` and `read_only`";

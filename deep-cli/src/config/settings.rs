@@ -44,7 +44,7 @@ impl Settings {
         let servers = Servers::read(&config.mcp, &config.mcp_files, &settings[0], flags.collect())?;
         settings.extend(servers.files.iter().cloned());
         let database = place.database()?.file().map(Path::to_owned);
-        let host = Host { workspace, database, settings, recording: None };
+        let host = Host { workspace, database, settings, secrets: place.secrets.clone(), recording: None };
         Ok(Self { config, table, source, servers, host, is_named: named.is_some() })
     }
 }

@@ -47,7 +47,9 @@ impl Config {
     }
 
     fn has_files_on_disk(&self) -> bool {
-        iter::once(&self.backend).chain(self.routes.values()).any(Storage::is_on_disk)
+        // A user's own folder has no snapshots.
+        let is_one_folder = |storage: &Storage| self.users.is_none() || storage.shared == Some(true);
+        iter::once(&self.backend).chain(self.routes.values()).any(|it| it.is_on_disk() && is_one_folder(it))
     }
 }
 

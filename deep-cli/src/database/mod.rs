@@ -69,6 +69,9 @@ impl Database {
         {
             terminal::note(format_args!("warning: expired items could not be deleted: {error}"));
         }
+        if place.items.get().is_some() {
+            place.opened.get_or_init(|| Arc::new(database.storage.clone()));
+        }
         let result = work(&database).await;
         let closed = database.close().await;
         result.and_then(|value| Ok(closed.map(|()| value)?))

@@ -16,6 +16,8 @@ use crate::trust::{Item, Record, listed, shown_url};
 use crate::{database, terminal};
 
 pub(crate) const FILE_NAME: &str = ".env";
+/// A server's own key. A name with `_API_KEY` in it is kept from commands even when they inherit the environment.
+pub(crate) const API_KEY: &str = "DEEPGRAPH_API_KEY";
 
 static FROM_FILE: OnceLock<BTreeMap<String, String>> = OnceLock::new();
 /// The variables that need consent and do not have it.

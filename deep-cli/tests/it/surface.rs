@@ -10,7 +10,8 @@ const TABLES: &str = "[instructions] [model] [profiles.x] [backend] [routes.x] [
     [summarization] [summarization.keep] [summarization.truncate_arguments] [skill_options] [memory_options] [response_format] \
     [[pii]] [tool_selector] [context_editing] [limits] [limits.model_calls] [limits.tool_calls] [budget] \
     [budget.per_task] [budget.prices.x] [retry] [retry.backoff] [fallback] [tool_retry] [store] \
-    [tool_search] [message_eviction] [model_router] [model_router.routes.x] [rubric] [auto_approval]";
+    [tool_search] [message_eviction] [model_router] [model_router.routes.x] [rubric] [auto_approval] \
+    [users] [[users.keys]] [users.jwt] [users.budget]";
 
 #[test]
 fn every_key_of_agent_toml_is_still_there() {

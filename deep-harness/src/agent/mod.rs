@@ -24,7 +24,7 @@ mod turn;
 pub use self::approval::{ActionRequest, ApprovalRequest, ApprovalResponse, ApprovalRule, Decision};
 pub use self::approval::{DecisionKind, EditedAction, ReviewConfig, call_digest};
 pub use self::budget::{
-    Allowance, Budget, Deadline, Meter, Metered, Price, SharedBudget, Spending, time_left,
+    Allowance, Budget, Deadline, Meter, Metered, Price, SharedBudget, Spending, UserBudget, time_left,
 };
 pub use self::builder::AgentBuilder;
 pub use self::compiled::Agent;

@@ -10,6 +10,7 @@
 //! | [`StoreBackend`] | a [`Store`](graph_core::Store) | across threads |
 //! | `ContextHubBackend` (feature `langsmith`) | a repository of LangSmith's Context Hub | across threads |
 //! | [`CompositeBackend`] | other backends, by path prefix | as those do |
+//! | [`PerUserBackend`] | a backend for each user | as those do |
 //!
 //! Use one through [`Files`], from a tool, a hook or outside a run:
 //!
@@ -40,6 +41,7 @@ mod langsmith;
 mod page;
 mod past;
 mod path;
+mod per_user;
 #[cfg(feature = "disk")]
 mod protected;
 #[cfg(feature = "shell")]
@@ -78,6 +80,7 @@ pub use self::langsmith::LangSmith;
 pub use self::page::{Page, Position, Window};
 pub use self::past::PastFiles;
 pub use self::path::VirtualPath;
+pub use self::per_user::PerUserBackend;
 #[cfg(feature = "disk")]
 pub use self::protected::Protected;
 #[cfg(feature = "langsmith")]

@@ -69,7 +69,9 @@ pub use self::waiting::Waiting;
 pub use crate::agent::{
     AgentTools, Flow, Jump, Middleware, ModelCall, ModelReply, NextModel, NextTool, Setup,
 };
-pub use crate::agent::{Allowance, Budget, PiiBlocked, Price, SharedBudget, Spending, ToolRequest};
+pub use crate::agent::{
+    Allowance, Budget, PiiBlocked, Price, SharedBudget, Spending, ToolRequest, UserBudget,
+};
 pub use crate::agent::{EditJudge, FnMiddleware, Resender, SentMessages, wrap_model_call, wrap_tool_call};
 pub use crate::agent::{after_agent, after_model, before_agent, before_model};
 #[cfg(feature = "snapshots")]

@@ -24,9 +24,12 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
+use rustls::ServerConfig;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 
 use self::link::{Link, Watched};
@@ -53,18 +56,25 @@ struct Counts {
 
 struct Connections {
     router: TowerToHyperService<Router>,
+    tls: Option<TlsAcceptor>,
     counts: watch::Sender<Counts>,
     max_open: usize,
     closing: CancellationToken,
 }
 
 /// Serves until `closing` is cancelled and the last connection has ended. `files` is how many the process may open.
-pub(crate) async fn serve(listener: TcpListener, router: Router, files: usize, closing: CancellationToken) {
+pub(crate) async fn serve(
+    listener: TcpListener,
+    tls: Option<Arc<ServerConfig>>,
+    router: Router,
+    files: usize,
+    closing: CancellationToken,
+) {
     // The rest is for the database, and for what nodes open.
     let max_open = MAX_OPEN.min(files - files / 8);
     // Given its state, a router builds its routes once, and not for each request.
     let (router, counts) = (TowerToHyperService::new(router.with_state(())), watch::Sender::default());
-    let all = Arc::new(Connections { router, counts, max_open, closing });
+    let all = Arc::new(Connections { router, tls: tls.map(TlsAcceptor::from), counts, max_open, closing });
     all.closing.run_until_cancelled(all.accept(listener)).await;
     let _ = all.counts.subscribe().wait_for(|counts| counts.open == 0).await;
 }
@@ -125,6 +135,14 @@ impl Connections {
 
     async fn converse(self: Arc<Self>, socket: Watched, peer: SocketAddr) {
         let (all, link) = (self.clone(), socket.link.clone());
+        // The handshake is part of the time that a client has for its first request.
+        let socket = match &self.tls {
+            None => Either::Left(socket),
+            Some(tls) => match self.closing.run_until_cancelled(Box::pin(tls.accept(socket))).await {
+                Some(Ok(stream)) => Either::Right(Box::new(stream)),
+                _ => return,
+            },
+        };
         let service = service_fn(move |mut request: Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(peer));
             link.begin_request();

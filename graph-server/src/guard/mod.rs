@@ -18,6 +18,7 @@ use self::key::Key;
 use self::site::Sites;
 use crate::access::Access;
 use crate::auth::{Authenticator, Credentials};
+use crate::rate::RateLimit;
 use crate::reply::{Refusal, Reply};
 use crate::settings::Settings;
 use crate::unread::Unread;
@@ -29,17 +30,22 @@ const MAX_ID_BYTES: usize = 256;
 pub(crate) struct Guard {
     key: Option<Key>,
     authenticator: Option<Authenticator>,
+    rate: Option<RateLimit>,
     sites: Sites,
     intake: Intake,
     unread: Arc<Unread>,
 }
 
 impl Guard {
-    pub(crate) fn new(settings: &Settings, unread: Arc<Unread>) -> crate::Result<Arc<Self>> {
+    pub(crate) fn new(
+        settings: &Settings,
+        rate: Option<RateLimit>,
+        unread: Arc<Unread>,
+    ) -> crate::Result<Arc<Self>> {
         let key = settings.api_key.as_deref().map(Key::new).transpose()?;
         let sites = Sites::new(&settings.hosts, &settings.origins, settings.has_authentication())?;
         let authenticator = settings.authenticator.clone();
-        Ok(Arc::new(Self { key, authenticator, sites, intake: Intake::new(settings), unread }))
+        Ok(Arc::new(Self { key, authenticator, rate, sites, intake: Intake::new(settings), unread }))
     }
 
     pub(crate) fn has_users(&self) -> bool {
@@ -64,6 +70,9 @@ impl Guard {
         }
         let weight = weight::of_texts(&caller.roles) + weight::of_fields(&caller.details);
         weight::check_small("the caller", weight, "give it fewer roles and details")?;
+        if let Some(rate) = &self.rate {
+            rate.take(&caller.id).await?;
+        }
         Ok(Some(Access::of(Some(caller))))
     }
 

@@ -48,6 +48,7 @@ pub use self::{
 use crate::access::Access;
 use crate::metrics::Metrics;
 use crate::records::{OnExpiry, Records};
+use crate::rate::RateLimit;
 use crate::reply::{Refusal, Reply};
 use crate::settings::Settings;
 use crate::stream::Reader;
@@ -59,6 +60,7 @@ use crate::{protocol, weight};
 #[derive(Clone)]
 pub(crate) struct Runs {
     access: Access,
+    rate: Option<Arc<RateLimit>>,
     services: Arc<Services>,
     host: Arc<dyn Host>,
 }
@@ -90,7 +92,9 @@ impl Runs {
             Some(links) => Replica::start(services.clone(), links, metrics, settings.clone()).await?,
             None => Single::start(services.clone(), metrics, unread, settings.clone()).await?,
         };
-        let runs = Arc::new(Self { access: Access::default(), services, host });
+        let rate =
+            settings.user_runs.map(|rate| Arc::new(RateLimit::of_runs(services.run_store.0.clone(), rate)));
+        let runs = Arc::new(Self { access: Access::default(), rate, services, host });
         Waker::spawn(&runs, &settings);
         Ok(runs)
     }
@@ -140,7 +144,16 @@ impl Runs {
         if let Some(caller) = self.access.caller() {
             request.terms.caller = Some(Box::new(caller.clone()));
         }
-        detached(self.host.clone().accept(request)).await
+        let Some((rate, user)) = self.rate.as_ref().zip(self.access.owner()) else {
+            return detached(self.host.clone().accept(request)).await;
+        };
+        rate.take(user).await?;
+        let accepted = detached(self.host.clone().accept(request)).await;
+        // After a failure of the database, the run may have been accepted all the same.
+        if accepted.as_ref().is_err_and(|refusal| refusal.status != StatusCode::INTERNAL_SERVER_ERROR) {
+            rate.give_back(user).await;
+        }
+        accepted
     }
 
     /// Has the waker look at once, after a signal was saved. A message comes with a `reminder`.

@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep};
 use super::Runs;
 use super::sequel::{Cause, Reminder, WOKEN_BY, from_item};
 use super::services::Services;
+use crate::access::Access;
 use crate::reply::Reply;
 use crate::settings::Settings;
 use crate::types::{Failure, RunStatus, time};
@@ -242,7 +243,10 @@ async fn answer(runs: &Runs, thread: &ThreadId) -> Reply<Handled> {
         else {
             return Ok(Handled::Stuck);
         };
-        runs.submit(services.sequel(&record, served, Cause::Message(number), terms, caller).await?).await?;
+        let request = services.sequel(&record, served, Cause::Message(number), terms, caller).await?;
+        // Unlike a wake, it is new work, and so waits if its sender has had too many runs.
+        let as_sender = runs.seen_by(Access::of(request.terms.caller.as_deref().cloned()));
+        as_sender.submit(request).await?;
     }
     // If the thread has stopped short of its end, the run that takes it there leaves a new one.
     services.dismiss(thread, version).await?;

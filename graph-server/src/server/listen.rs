@@ -2,8 +2,10 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::ServerConfig;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 
@@ -63,14 +65,19 @@ fn file_limit() -> usize {
 #[must_use = "no request is answered until it serves"]
 pub struct Listening {
     listener: TcpListener,
+    tls: Option<Arc<ServerConfig>>,
     address: SocketAddr,
     service: Service,
 }
 
 impl Listening {
-    pub(crate) fn new(listener: TcpListener, service: Service) -> Result<Self> {
+    pub(crate) fn new(
+        listener: TcpListener,
+        tls: Option<Arc<ServerConfig>>,
+        service: Service,
+    ) -> Result<Self> {
         let address = listener.local_addr().map_err(failed)?;
-        Ok(Self { listener, address, service })
+        Ok(Self { listener, tls, address, service })
     }
 
     /// Where it listens, with the port that the system chose if it was given 0.
@@ -91,7 +98,7 @@ impl Listening {
 
     async fn run(self, stop: impl Future<Output = ()>, hurry: impl Future<Output = ()> + Send) -> Result<()> {
         let (app, drained) = (routes::standalone(self.service.router()), CancellationToken::new());
-        let serving = connections::serve(self.listener, app, file_limit(), drained.clone());
+        let serving = connections::serve(self.listener, self.tls, app, file_limit(), drained.clone());
         // Requests are answered during the drain, so that clients can still follow and cancel their runs.
         let stopping = async {
             stop.await;

@@ -23,6 +23,7 @@ use crate::fence::Fenced;
 use crate::guard::Guard;
 use crate::health::Health;
 use crate::metrics::Metrics;
+use crate::rate::{Rate, RateLimit};
 #[cfg(feature = "_dispatch")]
 use crate::runs::WorkerOptions;
 use crate::runs::{Database, Links, Runs, Services};
@@ -43,6 +44,8 @@ pub struct Server {
     source: Source,
     graphs: Vec<(String, JsonGraph)>,
     workspace: Option<Arc<dyn Workspace>>,
+    /// The certificates and the key.
+    tls: Option<(Vec<u8>, Vec<u8>)>,
     settings: Settings,
 }
 
@@ -66,7 +69,7 @@ impl Server {
     }
 
     pub(crate) fn of(source: Source) -> Self {
-        Self { source, graphs: Vec::new(), workspace: None, settings: Settings::default() }
+        Self { source, graphs: Vec::new(), workspace: None, tls: None, settings: Settings::default() }
     }
 
     /// Serves a graph under this name. The server's database becomes its checkpointer and its store.
@@ -111,6 +114,26 @@ impl Server {
     {
         self.settings.authenticator =
             Some(Arc::new(move |credentials: Credentials| hook(credentials).boxed()));
+        self
+    }
+
+    /// How many requests each [user](Self::authenticate) may make in a period, over all replicas. More get a 429.
+    pub fn max_user_requests(mut self, count: u64, period: Duration) -> Self {
+        self.settings.user_requests = Some(Rate { count, period });
+        self
+    }
+
+    /// How many runs each [user](Self::authenticate) may start in a period, over all replicas. More get a 429. A run
+    /// that wakes a waiting thread does not count.
+    pub fn max_user_runs(mut self, count: u64, period: Duration) -> Self {
+        self.settings.user_runs = Some(Rate { count, period });
+        self
+    }
+
+    /// Has [`bind`](Self::bind) speak only HTTPS. Both are PEM: the server's certificate followed by those that
+    /// vouch for it, and its private key.
+    pub fn tls(mut self, certificates: impl Into<Vec<u8>>, key: impl Into<Vec<u8>>) -> Self {
+        self.tls = Some((certificates.into(), key.into()));
         self
     }
 
@@ -211,24 +234,37 @@ impl Server {
     /// [`authenticate`](Self::authenticate) it must be a loopback address.
     ///
     /// On Unix it raises the process's soft limit on open files, since each client takes one.
-    pub async fn bind(self, address: impl Into<SocketAddr>) -> Result<Listening> {
+    pub async fn bind(mut self, address: impl Into<SocketAddr>) -> Result<Listening> {
         let address = address.into();
         if !self.settings.has_authentication() && !address.ip().to_canonical().is_loopback() {
             let why = format!("other machines could reach {address}; set an API key, or use 127.0.0.1");
             return Err(Error::settings(why));
         }
+        let tls = self.tls.take().map(|(chain, key)| crate::tls::config(&chain, &key)).transpose()?;
         // First, so that no run is taken over by a server that cannot listen.
         let listener = listen::open(address)?;
-        Listening::new(listener, self.start().await?)
+        Listening::new(listener, tls, self.start().await?)
     }
 
     /// Carries on the runs that the last server left, and gives the routes to mount.
     ///
     /// A database has one single server at a time, or one pool: anything more fails with [`InUse`](crate::ErrorKind::InUse).
     pub async fn start(self) -> Result<Service> {
-        let Self { source, graphs, workspace, settings } = self;
+        let Self { source, graphs, workspace, tls, settings } = self;
+        if tls.is_some() {
+            return Err(Error::settings("`tls` needs `bind`; with `start`, TLS is up to whatever listens"));
+        }
+        let rate = match (&source, settings.user_requests) {
+            (_, None) => None,
+            (Source::Database(database, _), Some(rate)) => {
+                Some(RateLimit::of_requests(database.store.clone(), rate))
+            }
+            (Source::ReadOnly(_), Some(_)) => {
+                return Err(Error::settings("an inspector only reads, so it cannot count requests"));
+            }
+        };
         let unread = Unread::new(settings.max_unread_bytes());
-        let guard = Guard::new(&settings, unread.clone())?;
+        let guard = Guard::new(&settings, rate, unread.clone())?;
         let sockets = Sockets::new(settings.max_sockets);
         let (database, links) = match source {
             Source::Database(database, links) => (database, links),

@@ -4,6 +4,7 @@ mod accounts;
 mod meter;
 mod price;
 mod shared;
+mod user;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,6 +16,7 @@ pub use self::meter::{Deadline, Meter, Metered, time_left};
 pub use self::price::Price;
 use self::price::is_amount;
 pub use self::shared::{SharedBudget, Spending};
+pub use self::user::UserBudget;
 
 /// Bounds what an agent spends together with its sub-agents, its summarizer, and every other
 /// [`call_model`](crate::call_model) inside it.

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use graph_core::reducer::MapEdit;
-use graph_core::store::{self, Expect, Item, PutOptions};
+use graph_core::store::{self, Expect, Item, PutOptions, UserStore};
 use graph_core::{Context, NodeResult, Store};
 use serde::Deserialize;
 
@@ -14,7 +14,8 @@ const ATTEMPTS: usize = 256;
 
 type Namespace = dyn Fn(&Scope) -> BackendResult<Vec<String>> + Send + Sync;
 
-/// Keeps files in a [`Store`], where every thread sees them: one item a file, keyed by its path.
+/// Keeps files in a [`Store`], where every thread sees them: one item a file, keyed by its path. A thread that has an
+/// [owner](Context::owner) sees that user's.
 ///
 /// It uses the running graph's store unless it is [given one](Self::with_store). With neither, an agent's run
 /// fails at its start. Concurrent edits all apply, from other processes too.
@@ -54,7 +55,11 @@ impl StoreBackend {
     }
 
     fn store(&self, scope: &Scope) -> BackendResult<Arc<dyn Store>> {
-        self.store.clone().map_or_else(|| Ok(scope.context()?.store()?), Ok)
+        let Some(own) = self.store.clone() else { return Ok(scope.context()?.store()?) };
+        match scope.context().ok().and_then(Context::owner) {
+            Some(user) => Ok(Arc::new(UserStore::new(own, user))),
+            None => Ok(own),
+        }
     }
 
     async fn fetch(&self, scope: &Scope, path: &VirtualPath, reach: Reach) -> BackendResult<Vec<Item>> {

@@ -1,0 +1,117 @@
+//! The agent's files when there are `[users]`: each has their own, unless a backend says `shared = true`.
+
+use std::collections::HashMap;
+use std::iter;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use deep_harness::backend::{Backend, BackendError, BackendErrorKind, MemoryBackend, PerUserBackend};
+use parking_lot::Mutex;
+
+use super::Config;
+use super::backend::{Host, Kind, Mistake, Shell, Storage};
+use super::parse::Switch;
+use crate::exit::{Failure, Result};
+use crate::real_path::real;
+
+/// In a backend's root, the folder that has one for each user.
+const FOLDER: &str = "deepgraph_users";
+
+impl Config {
+    /// Marks the backends of which each user gets their own, and refuses what would let one user reach another's.
+    pub(super) fn separate_users(&mut self, host: &Host) -> Result<()> {
+        if self.users.is_none() {
+            return Ok(());
+        }
+        let refuse =
+            |why: String| Failure::usage(format!("{}: with [users], {why}", host.settings[0].display()));
+        if let Some(file) = self.memory.iter().find(|file| file.starts_with('~')) {
+            let remedy = "keep it among the agent's files";
+            return Err(refuse(format!("every user could read and edit the memory file {file:?}; {remedy}")));
+        }
+        let has_shell = matches!(self.shell, Some(Switch(Some(_))));
+        if has_shell && self.backend.kind == Kind::Disk && self.backend.shared != Some(true) {
+            return Err(refuse(
+                "a shell would let each user reach the others' files and the database; use the backend type \
+                 `bubblewrap`, or set `backend.shared = true` if all users may have this machine"
+                    .into(),
+            ));
+        }
+        for storage in iter::once(&mut self.backend).chain(self.routes.values_mut()) {
+            match storage.kind {
+                _ if storage.shared == Some(true) => {}
+                Kind::State | Kind::Store => {}
+                Kind::Disk | Kind::Bubblewrap | Kind::Memory => storage.is_per_user = true,
+                Kind::Command | Kind::LangsmithSandbox | Kind::ContextHub => {
+                    let remedy = "choose another type, or set `shared = true` in its table";
+                    return Err(refuse(format!("all would share the files of a remote backend; {remedy}")));
+                }
+            }
+        }
+        let on_disk = || iter::once(&self.backend).chain(self.routes.values()).filter(|it| it.is_on_disk());
+        let mut exposed = Vec::new();
+        for storage in on_disk() {
+            exposed.extend(host.root_of(storage).ok().filter(|_| !storage.is_per_user));
+            exposed.extend(
+                storage.read_only.iter().flatten().filter_map(|path| Some(real(&host.path(path).ok()?))),
+            );
+            // A sandbox has the system's programs.
+            exposed.extend((storage.kind == Kind::Bubblewrap).then(|| PathBuf::from("/usr")));
+        }
+        for root in on_disk().filter(|it| it.is_per_user).filter_map(|storage| host.root_of(storage).ok()) {
+            let folders = root.join(FOLDER);
+            if let Some(open) =
+                exposed.iter().find(|open| folders.starts_with(open) || open.starts_with(&folders))
+            {
+                let remedy = "give the backends roots that are apart";
+                return Err(refuse(format!(
+                    "every user can read {open:?}, and so the files in {folders:?}; {remedy}"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Host {
+    fn root_of(&self, storage: &Storage) -> Result<PathBuf, Mistake> {
+        Ok(real(&self.path(storage.root.as_deref().unwrap_or("."))?))
+    }
+
+    /// As [`open`](Self::open), with a backend for each user if `storage` is marked so.
+    pub(super) async fn open_for_users(
+        &self,
+        storage: Storage,
+        prefix: &str,
+        shell: Option<Switch<Shell>>,
+    ) -> Result<Arc<dyn Backend>, Mistake> {
+        let whole = self.open(storage.clone(), prefix, shell.clone()).await?;
+        if !storage.is_per_user {
+            return Ok(whole);
+        }
+        if storage.kind == Kind::Memory {
+            let all = Mutex::new(HashMap::<String, Arc<dyn Backend>>::new());
+            return Ok(Arc::new(PerUserBackend::new(whole, move |user| {
+                let own = all.lock().entry(user).or_insert_with(|| Arc::new(MemoryBackend::new())).clone();
+                std::future::ready(Ok(own))
+            })));
+        }
+        let (host, folders) = (self.clone(), self.root_of(&storage)?.join(FOLDER));
+        Ok(Arc::new(PerUserBackend::new(whole, move |user| {
+            let folder = folders.join(PerUserBackend::folder_name(&user));
+            let (host, storage, shell) = (host.clone(), storage.clone(), shell.clone());
+            async move {
+                let failed = |why: String| {
+                    BackendError::new(
+                        BackendErrorKind::Other,
+                        format!("Cannot open this user's folder: {why}"),
+                    )
+                };
+                std::fs::create_dir_all(&folder).map_err(|error| failed(error.to_string()))?;
+                let root = folder.to_str().ok_or_else(|| failed("its path is not UTF-8".into()))?.to_owned();
+                let own = Storage { root: Some(root), hide: None, ..storage };
+                host.open(own, "/", shell).await.map_err(|why| failed(why.to_string()))
+            }
+        })))
+    }
+}
