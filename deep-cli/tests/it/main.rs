@@ -46,5 +46,6 @@ mod telemetry;
 mod time_travel;
 #[cfg(unix)]
 mod tree;
+mod users;
 mod waiting;
 mod what_if;

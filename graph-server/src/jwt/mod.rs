@@ -199,7 +199,10 @@ impl Jwt {
             // A float may have been rounded to another user's id.
             Some(Value::Number(id)) if !id.is_f64() => id.to_string(),
             _ => {
-                return Err(Denied::unknown(format!("the token has no `{}` to name its user", self.id_claim)));
+                return Err(Denied::unknown(format!(
+                    "the token has no `{}` to name its user",
+                    self.id_claim
+                )));
             }
         });
         caller.roles = match claim(claims, &self.roles_claim) {

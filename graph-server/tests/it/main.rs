@@ -23,4 +23,5 @@ mod streams;
 mod support;
 mod thread_events;
 mod threads;
+mod users;
 mod waking;
