@@ -74,8 +74,17 @@ struct Limits {
 }
 
 pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit> {
-    let ServeFlags { listen, name, description, allow_webhook_host, thread_ttl, mut place, agent, limits, pool } =
-        flags;
+    let ServeFlags {
+        listen,
+        name,
+        description,
+        allow_webhook_host,
+        thread_ttl,
+        mut place,
+        agent,
+        limits,
+        pool,
+    } = flags;
     let listen = listen.check(&place, Settings::read(agent.config.as_deref(), &place)?.callers()?)?;
     place.secrets.extend(listen.tls_key().map(ToOwned::to_owned));
     let webhook_secrets = env::read(|var| var(WEBHOOK_SECRET_VARIABLE))?.unwrap_or_default();

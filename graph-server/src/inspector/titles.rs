@@ -10,6 +10,7 @@ use super::history;
 
 const MESSAGES: &str = "messages/1";
 const LENGTH: usize = 160;
+const SPARE: usize = 20_000;
 
 /// The titles that have been read, each with its thread's time of creation and revision.
 #[derive(Default)]
@@ -30,8 +31,12 @@ impl Titles {
         title
     }
 
-    /// Forgets the threads that have been deleted.
+    /// Forgets the threads that have been deleted. A user's `records` lack those of the others, so it waits until
+    /// there are many to forget.
     pub(super) fn keep_only(&self, records: &[ThreadRecord]) {
+        if self.0.lock().len() <= records.len() + SPARE {
+            return;
+        }
         let ids: HashSet<_> = records.iter().map(|record| &record.id).collect();
         self.0.lock().retain(|id, _| ids.contains(id));
     }

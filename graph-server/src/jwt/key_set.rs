@@ -6,8 +6,6 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use reqwest::{Client, Url};
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -46,23 +44,13 @@ impl KeySet {
         if !(is_secure || is_local && url.scheme() == "http") {
             return Err(refusal());
         }
-        let unusable = |why: String| {
-            Error::settings(format!("cannot set up TLS ({why}); install the system's CA certificates"))
-        };
-        let roots = ClientConfig::builder_with_provider(tls::provider())
-            .with_safe_default_protocol_versions()
-            .and_then(|config| match is_secure {
-                true => config.with_platform_verifier(),
-                false => Ok(config.with_root_certificates(RootCertStore::empty())),
-            })
-            .map_err(|error| unusable(error.to_string()))?;
         let client = Client::builder()
-            .tls_backend_preconfigured(roots.with_no_client_auth())
+            .tls_backend_preconfigured(tls::client_config(is_secure).map_err(Error::settings)?)
             .user_agent(concat!("deepgraph/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .timeout(TIMEOUT);
         let client = if is_local { client.no_proxy() } else { client };
-        let client = client.build().map_err(|error| unusable(error.to_string()))?;
+        let client = client.build().map_err(|error| Error::settings(reason(error)))?;
         Ok(Self { url, client, known: Arc::default(), tried: Arc::default() })
     }
 
@@ -122,12 +110,6 @@ async fn fetch(client: Client, url: Url) -> Result<Arc<[Key]>, String> {
     Ok(keys.into_iter().filter_map(|key| serde_json::from_value::<Key>(key).ok()).collect())
 }
 
-/// The innermost cause. The outer ones say little, and repeat the URL.
 fn reason(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let mut cause: &dyn std::error::Error = &error;
-    while let Some(inner) = cause.source() {
-        cause = inner;
-    }
-    cause.to_string()
+    tls::causes(&error.without_url())
 }

@@ -47,8 +47,8 @@ pub use self::{
 };
 use crate::access::Access;
 use crate::metrics::Metrics;
-use crate::records::{OnExpiry, Records};
 use crate::rate::RateLimit;
+use crate::records::{OnExpiry, Records};
 use crate::reply::{Refusal, Reply};
 use crate::settings::Settings;
 use crate::stream::Reader;

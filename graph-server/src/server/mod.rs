@@ -240,7 +240,7 @@ impl Server {
             let why = format!("other machines could reach {address}; set an API key, or use 127.0.0.1");
             return Err(Error::settings(why));
         }
-        let tls = self.tls.take().map(|(chain, key)| crate::tls::config(&chain, &key)).transpose()?;
+        let tls = self.tls.take().map(|(chain, key)| crate::tls::server_config(&chain, &key)).transpose()?;
         // First, so that no run is taken over by a server that cannot listen.
         let listener = listen::open(address)?;
         Listening::new(listener, tls, self.start().await?)

@@ -11,13 +11,12 @@ use graph_core::storage::now_ms;
 use reqwest::redirect::Policy;
 use reqwest::{Client, StatusCode, Url};
 use ring::hmac;
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::OnceCell;
 
 use self::address::Destinations;
 use crate::reply::{Refusal, Reply};
 use crate::settings::Settings;
+use crate::tls::{causes, client_config};
 use crate::{Error, Result};
 
 /// How long a receiver may take to answer.
@@ -107,7 +106,7 @@ impl Webhooks {
     }
 
     async fn client(&self, is_secure: bool) -> Result<Client, String> {
-        let tls = tokio::task::spawn_blocking(move || tls(is_secure))
+        let tls = tokio::task::spawn_blocking(move || client_config(is_secure))
             .await
             .map_err(|error| error.to_string())??;
         Client::builder()
@@ -134,24 +133,6 @@ fn key(secret: &str) -> Result<hmac::Key> {
         ))
     })?;
     Ok(hmac::Key::new(hmac::HMAC_SHA256, &bytes))
-}
-
-/// Loading the system's roots is slow, and fails where there are none, so plain HTTP goes without.
-fn tls(needs_roots: bool) -> Result<ClientConfig, String> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
-    let ring = rustls::crypto::ring::default_provider();
-    let builder = ClientConfig::builder_with_provider(Arc::new(ring)).with_safe_default_protocol_versions();
-    let builder = builder.and_then(|builder| match needs_roots {
-        true => builder.with_platform_verifier(),
-        false => Ok(builder.with_root_certificates(RootCertStore::empty())),
-    });
-    let remedy = "install the system's CA certificates, or set SSL_CERT_FILE";
-    Ok(builder.map_err(|why| format!("cannot set up TLS ({why}); {remedy}"))?.with_no_client_auth())
-}
-
-fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ use crate::support::{Client, Served, free, gated, until, with};
 
 /// All that Ada has contains this, and no request of the walk does.
 const SECRET: &str = "classified";
+const YEARLY: &str = "0 0 1 1 *";
 
 struct Files;
 
@@ -60,6 +61,8 @@ struct Hers {
     /// Its thread is gone, and the server remembers its result.
     temporary: Run,
     checkpoint: String,
+    assistant: String,
+    cron: String,
 }
 
 struct Request {
@@ -94,7 +97,12 @@ impl Hers {
         }
         let state = ada.read(&format!("/threads/{}/state", ended.thread)).await;
         let checkpoint = state["checkpoint"]["checkpoint_id"].as_str().unwrap().to_owned();
-        Self { runs: [ended, running, unowned], temporary, checkpoint }
+        let assistant = ada.call("/assistants", json!({ "graph_id": "steps", "name": SECRET })).await;
+        let cron = with(free(SECRET, 1), json!({ "schedule": YEARLY, "enabled": false }));
+        let cron = ada.call(&format!("/threads/{}/runs/crons", ended.thread), cron).await;
+        let [assistant, cron] =
+            [&assistant["assistant_id"], &cron["cron_id"]].map(|id| id.as_str().unwrap().to_owned());
+        Self { runs: [ended, running, unowned], temporary, checkpoint, assistant, cron }
     }
 
     /// What there is in the database, and what the server says of it.
@@ -104,9 +112,13 @@ impl Hers {
         for Run { thread, .. } in &self.runs {
             dump.push(format!("{:?}", archive.thread(thread).await.unwrap().unwrap()));
             dump.push(format!("{:?}", archive.history(thread, &Namespace::root()).await.unwrap()));
+            dump.push(operator.read(&format!("/threads/{thread}?include=ttl")).await.to_string());
             dump.push(format!("{:?}", archive.inbox(thread).await.unwrap()));
             dump.push(operator.read(&format!("/threads/{thread}/runs")).await.to_string());
         }
+        dump.push(operator.read(&format!("/assistants/{}", self.assistant)).await.to_string());
+        let cron = operator.read(&format!("/runs/crons/{}", self.cron)).await;
+        dump.push(with(cron, json!({ "now": null })).to_string());
         for prefix in [&[USERS, "ada"][..], &["notes"]] {
             dump.push(format!("{:?}", database.search(Search::under(prefix)).await.unwrap()));
         }
@@ -122,7 +134,7 @@ impl Hers {
         match (method, route.strip_prefix("/threads/{thread_id}").unwrap_or(route)) {
             ("POST", "/threads") => vec![
                 json!({ "thread_id": thread }),
-                json!({ "thread_id": thread, "if_exists": "do_nothing" }),
+                json!({ "thread_id": thread, "if_exists": "do_nothing", "ttl": { "ttl": 600 } }),
                 json!({ "metadata": owned }),
             ],
             ("POST", "/threads/search" | "/threads/count") => {
@@ -138,6 +150,29 @@ impl Hers {
                 let taking_over = json!({ "if_not_exists": "create", "multitask_strategy": "rollback" });
                 vec![new_run.clone(), with(new_run, taking_over)]
             }
+            ("POST", "/runs/batch") => ["reject", "create"]
+                .map(|choice| {
+                    json!([with(new_run.clone(), json!({ "thread_id": thread, "if_not_exists": choice }))])
+                })
+                .into(),
+            ("POST", "/runs/cancel") => {
+                vec![json!({ "status": "all" }), json!({ "thread_id": thread, "run_ids": [run.id] })]
+            }
+            ("POST", "/threads/prune") => {
+                ["keep_latest", "delete"].map(|how| json!({ "thread_ids": [thread], "strategy": how })).into()
+            }
+            ("POST", "/runs/crons") => vec![with(new_run, json!({ "schedule": YEARLY, "enabled": false }))],
+            ("POST", "/runs/crons/search" | "/runs/crons/count") => {
+                vec![json!({}), json!({ "thread_id": thread })]
+            }
+            ("POST", "/assistants") => {
+                vec![
+                    json!({ "graph_id": "steps", "assistant_id": self.assistant, "if_exists": "do_nothing" }),
+                ]
+            }
+            ("POST", "/assistants/{assistant_id}/latest") => vec![json!({ "version": 1 })],
+            ("POST", "/mcp") => vec![json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/list" })],
+            ("POST", "/bookmarks") => vec![json!({ "name": "x", "checkpoint_id": self.checkpoint })],
             ("POST", "/commands") => vec![json!({ "id": 1, "method": "run.start", "params": new_run })],
             ("POST", "/stream/events") => vec![json!({ "channels": ["values", "lifecycle"] })],
             ("POST", "/state") => vec![json!({ "values": { "tag": "x" } })],
@@ -164,15 +199,15 @@ impl Hers {
                 .into(),
             "/inspector/api/threads" => vec![String::new(), format!("?text={}", &SECRET[..5])],
             _ if route.starts_with("/inspector") => {
-                vec![format!("?thread={thread}&at={at}&from={at}&to={at}&channel=log")]
+                vec![format!("?thread={thread}&at={at}&from={at}&to={at}&channel=log&path=a")]
             }
             _ => vec![String::new()],
         }
     }
 
     fn requests(&self, method: &str, route: &str) -> Vec<Request> {
-        let names_thread = route.contains("{thread_id}") || route.starts_with("/inspector/api/");
-        let names_thread = names_thread && route != "/inspector/api/threads";
+        let names_hers = route.contains('{') || route.starts_with("/inspector/api/");
+        let names_hers = names_hers && route != "/inspector/api/threads";
         let temporary = Some((&self.temporary, false)).filter(|_| route.contains("{run_id}"));
         let mut requests = Vec::new();
         for (run, exists) in self.runs.iter().map(|run| (run, true)).chain(temporary) {
@@ -180,7 +215,8 @@ impl Hers {
                 "{thread_id}" => run.thread.clone(),
                 "{run_id}" => run.id.clone(),
                 "{checkpoint_id}" => self.checkpoint.clone(),
-                "{assistant_id}" => "steps".to_owned(),
+                "{assistant_id}" => self.assistant.clone(),
+                "{cron_id}" => self.cron.clone(),
                 _ if part.starts_with('{') => {
                     panic!("give the walk something of Ada's for {part} in {route}")
                 }
@@ -190,7 +226,7 @@ impl Hers {
             for query in self.queries(route, run) {
                 for body in self.bodies(method, route, run) {
                     let body = if body.is_null() { String::new() } else { body.to_string() };
-                    let (path, is_hers) = (format!("{path}{query}"), names_thread && exists);
+                    let (path, is_hers) = (format!("{path}{query}"), names_hers && exists);
                     if !requests.iter().any(|earlier: &Request| earlier.path == path && earlier.body == body)
                     {
                         requests.push(Request {
@@ -218,7 +254,7 @@ impl Hers {
         let text = response.text().await;
         let is_unasked = |id: &String| text.contains(id) && !path.contains(id) && !body.contains(id);
         let json: Value = serde_json::from_str(&text).unwrap_or_default();
-        let count = json.as_u64().or(json["total"].as_u64()).unwrap_or(0);
+        let count = json.as_u64().or(json["total"].as_u64()).or(json["pruned_count"].as_u64()).unwrap_or(0);
         // The graphs are everyone's.
         let expected = if route == "/assistants/count" { 2 } else { 0 };
         let leaks = text.contains(SECRET)
@@ -239,7 +275,8 @@ async fn routes(server: &Client) -> Vec<(String, String)> {
     routes.sort_by_key(|(method, path)| match method.as_str() {
         "GET" => (0, 0),
         "DELETE" => (3, usize::MAX - path.len()),
-        _ if path.ends_with("/cancel") => (1, 0),
+        _ if path == "/threads/prune" => (3, 0),
+        _ if path.ends_with("}/cancel") => (1, 0),
         _ => (2, 0),
     });
     routes
@@ -268,6 +305,8 @@ async fn walk(server: &Client, database: &Memory) {
             assert!(socket(server, "root", &path).await.is_ok());
         }
     }
+    let with_her_assistant = with(free("x", 1), json!({ "assistant_id": hers.assistant }));
+    assert_eq!(user(server, "bob").post("/runs/wait", with_her_assistant).await.status, 404);
     let ada = user(server, "ada");
     assert_eq!(hers.dump(server, database).await, before);
     assert_eq!(ada.call("/threads/count", json!({})).await, 2, "a stranger has given her a thread");
@@ -318,6 +357,8 @@ async fn the_walk_notices_each_kind_of_leak() {
         ("POST", "/threads/count"),
         ("POST", "/store/namespaces"),
         ("GET", "/store/items"),
+        ("POST", "/assistants/search"),
+        ("POST", "/runs/crons/count"),
         ("GET", "/inspector/api/threads"),
     ] {
         let mut faults = 0;
