@@ -1,7 +1,7 @@
 // Starts the page, and shows the thread that the URL names.
 
 import { app, onRedraw, redraw, refreshList } from "./data/app.js";
-import { isLost, reasonOf, request } from "./data/http.js";
+import { isLost, noteUser, reasonOf, request } from "./data/http.js";
 import { route } from "./data/route.js";
 import { Watch } from "./data/watch.js";
 import { watchingButtons } from "./ui/decisive.js";
@@ -51,6 +51,7 @@ function draw() {
 async function connect() {
   try {
     app.info = /** @type {ServerInfo} */ (await request("info"));
+    noteUser(app.info.caller?.id ?? "");
     refusal = "";
   } catch (error) {
     // An outage has its own notice, which any answer takes away.

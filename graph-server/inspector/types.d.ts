@@ -5,6 +5,7 @@ type Status = "empty" | "running" | "paused" | "waiting" | "done" | "failed" | "
 
 interface ServerInfo {
   graphs: string[];
+  caller?: { id: string; is_admin: boolean };
 }
 
 interface ThreadRecord {

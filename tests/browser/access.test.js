@@ -45,6 +45,38 @@ test("the page asks for the key, and uses it for the socket too", async (context
   await visit(browser, `${server.url}/inspector#thread=${thread}`, use, { expected: /status of 401/ });
 });
 
+test("a user signs in to their own threads, and leaves nothing for the next", async (context) => {
+  const keys = { ADA_API_KEY: "the-long-key-of-ada", BOB_API_KEY: "the-long-key-of-bob" };
+  const users = `backend = { type = "state" }
+    users.keys = [{ id = "ada", key_env = "ADA_API_KEY" }, { id = "bob", key_env = "BOB_API_KEY" }]`;
+  const command = ["deepgraph", "serve", "--port", "0", "--config", "agent.toml"];
+  const server = await serve(workspace(users), command, { ...model.env, ...keys, DEEPGRAPH_API_KEY: "s3cret" });
+  context.after(server.stop);
+  const { thread_id: thread } = await server.call("/threads", { metadata: { deepgraph_owner: "ada" } });
+  await server.call(`/threads/${thread}/runs/wait`, { assistant_id: "agent", input: asking("A private matter") });
+  const use = async (/** @type {import("./support/browser.js").Page} */ page) => {
+    await page.getByLabel("API key").fill(keys.ADA_API_KEY);
+    await press(page, "Continue");
+    await sees(page, ".account", "ada");
+    await page.getByLabel("Message", { exact: true }).fill(SLOWLY);
+    await press(page, "Send");
+    await sees(page, ".streamed", "The first half");
+    model.release();
+    await becomes(page, "done");
+    await page.getByLabel("Message", { exact: true }).fill("An unsent private thought");
+    await press(page, "Sign out");
+
+    await page.getByLabel("API key").fill(`Bearer ${keys.BOB_API_KEY}`);
+    await press(page, "Continue");
+    await sees(page, ".account", "bob");
+    await sees(page, ".thread-list", "No threads yet");
+    await sees(page, "main", "no thread");
+    const stored = await page.evaluate(() => JSON.stringify({ ...sessionStorage }));
+    assert.doesNotMatch((await page.content()) + stored, /private|key-of-ada/);
+  };
+  await visit(browser, `${server.url}/inspector#thread=${thread}`, use, { expected: /status of 40[14]/ });
+});
+
 test("a thread from the command line can be approved once it is served", async (context) => {
   const folder = workspace();
   assert.equal(await deepgraph(folder, "run", "--quiet", "--thread", "mine/1", RELEASE_NOTES), 3);

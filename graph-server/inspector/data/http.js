@@ -13,6 +13,21 @@ export const apiKey = () => sessionStorage.getItem(KEY_ITEM);
 /** @param {string} key */
 export const setApiKey = (key) => sessionStorage.setItem(KEY_ITEM, key);
 
+const USER_ITEM = `deepgraph-user ${ROOT.pathname}`;
+
+/** Drops the key and all drafts, and starts the page again, so that nothing of one user stays for the next. */
+export function signOut(/** @type {string | null} */ nextKey = null) {
+  for (const item of Object.keys(sessionStorage)) if (item.startsWith("deepgraph-")) sessionStorage.removeItem(item);
+  if (nextKey) setApiKey(nextKey);
+  location.reload();
+}
+
+/** A new token for the same user keeps what was typed. @param {string} user */
+export function noteUser(user) {
+  if ((sessionStorage.getItem(USER_ITEM) ?? user) === user) sessionStorage.setItem(USER_ITEM, user);
+  else signOut(apiKey());
+}
+
 /** @type {(error: unknown) => string} */
 export const reasonOf = (error) => (error instanceof Error ? error.message : String(error));
 

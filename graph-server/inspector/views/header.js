@@ -1,4 +1,5 @@
 import { cancel, run } from "../data/actions.js";
+import { app } from "../data/app.js";
 import { nameOf, outerOf, pathOf } from "../data/ids.js";
 import { outboxOf } from "../data/outbox.js";
 import { backTo, link, place } from "../data/route.js";
@@ -57,9 +58,11 @@ export function header(watch) {
       if (!record) return undefined;
       const [origin, at] = record.forked_from ?? [];
       const source = origin && at && link({ ...place(origin, outerOf(at)), at });
+      const owner = record.metadata?.deepgraph_owner;
       const tokens = runs?.usage.total_tokens;
       return [
         h("span", {}, served ?? record.graph),
+        typeof owner === "string" && owner !== app.info?.caller?.id ? h("span", {}, `owned by ${owner}`) : undefined,
         h("code", "thread-id", record.id),
         runs?.total ? h("span", {}, `${plural(runs.total, "run")} in ${duration(runs.working_ms)}`) : undefined,
         tokens ? h("span", {}, `${number(tokens)} tokens`) : undefined,

@@ -10,7 +10,7 @@ import { age, number, plural, time } from "../ui/format.js";
 import { badge, button, empty, iconButton, problem, unready } from "../ui/parts.js";
 import { switchTheme } from "../ui/theme.js";
 import { openHelp } from "./help.js";
-import { logo } from "./key.js";
+import { account, logo } from "./key.js";
 import { openNewThread, startable } from "./welcome.js";
 
 const PAGE = 50;
@@ -46,6 +46,8 @@ export function sidebar() {
   const [drawMode, drawList, drawCount] = [region(mode), region(list), region(count)];
   const damage = h("div");
   const drawDamage = region(damage);
+  const user = h("div");
+  const drawUser = region(user);
   const element = h(
     "nav",
     { class: "sidebar", "aria-label": "Threads" },
@@ -53,6 +55,7 @@ export function sidebar() {
     h("div", "filters", search, status),
     damage,
     list,
+    user,
     h(
       "footer",
       {},
@@ -74,13 +77,15 @@ export function sidebar() {
     drawMode([app.info], () =>
       startable().length ? iconButton("plus", "New thread", openNewThread) : badge("empty", "read-only"),
     );
+    drawUser([app.info], account);
     drawDamage([JSON.stringify(damaged)], () => {
       const lines = damaged.map(({ thread, problem }) => `\n${thread}: ${problem}`);
       return lines.length > 0 && problem(h("strong", {}, `${plural(lines.length, "thread")} cannot be read`), lines);
     });
     drawList([answer, route.thread, Math.floor(Date.now() / 60_000)], () => {
       if (!threads) return unready(answer);
-      if (threads.length) return threads.flatMap((thread) => [item(thread), thread.excerpt && match(thread.id, thread.excerpt)]);
+      if (threads.length)
+        return threads.flatMap((thread) => [item(thread), thread.excerpt && match(thread.id, thread.excerpt)]);
       return filter.text || filter.status
         ? empty("No thread matches", "A search covers the words of all messages, graphs and metadata, and ids.")
         : empty("No threads yet", "They appear here as they start.");
