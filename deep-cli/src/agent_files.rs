@@ -19,7 +19,7 @@ const TEXT: Channel<Last<Option<String>>> = Channel::new("text");
 
 pub(crate) struct AgentFiles {
     /// Only what its permissions allow is read.
-    filesystem: Filesystem,
+    pub filesystem: Filesystem,
     archive: Archive,
     store: Arc<dyn Storage>,
 }

@@ -117,9 +117,11 @@ test("a long reply keeps what it has drawn, and what is selected, as it grows", 
     await becomes(page, "done");
   }));
 
-test("text that is nested without end is shown as it was written", () =>
+test("text that would take too long to render is shown as it was written", () =>
   replying(async (page, reply) => {
-    reply.end(`${"> ".repeat(200)}deep\n\n${"*".repeat(20_000)}long${"*".repeat(20_000)}`);
+    const table = `${"|a".repeat(200)}|\n${"|-".repeat(200)}|\n${"x\n".repeat(200)}`;
+    reply.end(`${table}\n${"> ".repeat(200)}deep\n\n${"*".repeat(20_000)}long${"*".repeat(20_000)}`);
+    await sees(page, SAVED, "|a|a|");
     await sees(page, SAVED, "> > deep");
     await sees(page, SAVED, "**long**");
   }));

@@ -21,7 +21,7 @@ impl Chat<'_> {
         if self.thread.record().await?.is_none() {
             return Err(Failure::usage("there is nothing to take back yet"));
         }
-        let here = match self.files.backend.folders_on_disk().first() {
+        let here = match self.files.filesystem.backend().folders_on_disk().first() {
             Some((_, disk)) => disk.root().to_owned(),
             None => self.flags.place.workspace()?,
         };

@@ -22,7 +22,14 @@ const ENTITIES = new Map(
 const decoded = (text) => text.replace(/&([a-z]{2,6});/g, (written, name) => ENTITIES.get(name) ?? written);
 
 /** Tags are ordinary text, except `<br>`, which is the only way to break a line in a table. */
-class WithoutHtml extends Tokenizer {
+class PlainTokenizer extends Tokenizer {
+  /** Short rows are filled up, so a little text can ask for millions of cells. @param {string} source */
+  table(source) {
+    const ruler = /^.*\n([-:| \t]+)\n/.exec(source)?.[1];
+    const rows = ruler ? (source.split("\n\n", 1)[0] ?? "").split("\n").length : 0;
+    return rows * (ruler ?? "").split("|").length > MOST_CELLS ? undefined : super.table(source);
+  }
+
   html() {
     return undefined;
   }
@@ -46,7 +53,7 @@ class BoundedLexer extends Lexer {
 /** @type {(text: string) => Token[]} */
 function blocksOf(text) {
   try {
-    return new BoundedLexer({ gfm: true, breaks: true, tokenizer: new WithoutHtml() }).lex(text);
+    return new BoundedLexer({ gfm: true, breaks: true, tokenizer: new PlainTokenizer() }).lex(text);
   } catch {
     // It was nested too deeply for the stack.
     return [{ type: "paragraph", raw: text, tokens: [{ type: "plain", raw: text }] }];
@@ -104,7 +111,6 @@ function nodeOf(token, depth) {
       if (isInlinePicture(href)) return h("img", { src: href, alt: text });
       return linkTo(href, [`Picture: ${text || brief(href, 200)}`]) ?? raw;
     case "table": {
-      if (header.length * rows.length > MOST_CELLS) return h("pre", { tabindex: 0 }, raw);
       /** @type {(tag: "th" | "td", cells: typeof header) => HTMLElement} */
       const row = (tag, cells) =>
         h("tr", {}, ...cells.map((cell) => h(tag, { "data-align": cell.align ?? false }, all(cell.tokens))));
