@@ -67,7 +67,7 @@ async fn keep_agenda(app: Weak<Shared>, records: Records, chore: Chore, is_poole
         tokio::select! {
             () = records.news(chore).notified() => {}
             () = sleep(pause.unwrap_or_default()), if pause.is_some() => {}
-            Some(Ok(id)) = tasks.join_next() => _ = in_hand.remove(&id),
+            Some(Ok(id)) = tasks.join_next() => { in_hand.remove(&id); }
         }
         while let Some(Ok(id)) = tasks.try_join_next() {
             in_hand.remove(&id);
