@@ -27,7 +27,7 @@ impl Exporter {
             listener.local_addr().map_err(|error| Error::new(ErrorKind::Bind, error.to_string()))?;
         let show = move || std::future::ready(([(CONTENT_TYPE, metrics::CONTENT_TYPE)], counts.render()));
         let (router, stop) = (Router::new().route("/metrics", get(show)), CancellationToken::new());
-        tokio::spawn(connections::serve(listener, router, MAX_CONNECTIONS, stop.clone()));
+        tokio::spawn(connections::serve(listener, None, router, MAX_CONNECTIONS, stop.clone()));
         Ok(Self { address, _stop: stop.drop_guard() })
     }
 }
