@@ -171,6 +171,8 @@ interface Routes {
   thread: {
     record: ThreadRecord;
     served: string | null;
+    /** The id of its last run's assistant, unless that is the graph's own. */
+    assistant: string | null;
     has_workspace: boolean;
     title: string | null;
     newest: string | null;

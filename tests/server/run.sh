@@ -42,8 +42,10 @@ start
 stop
 
 export CHECK_API_KEY=key-of-the-checks
-start --extra --key "$CHECK_API_KEY"
+export CHECK_WEBHOOK_SECRET=secret-of-the-checks
+start --extra --key "$CHECK_API_KEY" --webhooks "$CHECK_WEBHOOK_SECRET"
 "$python" tests/server/beyond.py "$url"
+"$python" tests/server/platform_checks.py "$url"
 "$python" tests/server/async_subagents.py "$url"
 "$python" tests/server/thread_stream.py "$url"
 stop

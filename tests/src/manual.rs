@@ -154,6 +154,12 @@ mod sandboxes {}
 #[doc = include_str!("../../docs/langsmith.md")]
 mod langsmith {}
 
+#[doc = include_str!("../../docs/assistants.md")]
+mod assistants {}
+
+#[doc = include_str!("../../docs/scheduling.md")]
+mod scheduling {}
+
 #[doc = include_str!("../../docs/server.md")]
 mod server {}
 

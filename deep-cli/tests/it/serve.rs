@@ -1,5 +1,6 @@
 //! `deepgraph serve`, through the real program.
 
+mod platform;
 mod rewind;
 
 use std::io::{BufRead, BufReader, Read, Write};

@@ -55,7 +55,7 @@ export async function runWithKey(thread, key) {
  * @param {Fields} body
  */
 export async function run(watch, body) {
-  await startRun(watch.thread, watch.served, body).finally(() => watch.refresh());
+  await startRun(watch.thread, watch.assistant, body).finally(() => watch.refresh());
 }
 
 /** @type {(watch: Watch, name: string, value: unknown, key: string) => Promise<unknown>} */

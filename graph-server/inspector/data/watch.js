@@ -22,6 +22,8 @@ export class Watch {
   record;
   /** The name under which the server runs this thread's graph, if it does. @type {string | null} */
   served = null;
+  /** The assistant of its next run, if the server runs it. @type {string | null} */
+  assistant = null;
   /** Whether the server can read snapshots of files on disk. */
   hasWorkspace = false;
   /** @type {string | null} */
@@ -168,7 +170,7 @@ export class Watch {
     const { thread, graph } = this;
     // A task that ends before the others of its step changes the state, and no record.
     const ended = this.live.endedTasks;
-    const { record, served, has_workspace, title, newest, nested, unread } = await read("thread", {
+    const { record, served, assistant, has_workspace, title, newest, nested, unread } = await read("thread", {
       thread,
       graph,
       known: this.nested.length,
@@ -181,6 +183,7 @@ export class Watch {
       return;
     }
     this.served = isWhatIf(record) ? null : served;
+    this.assistant = this.served && (assistant ?? served);
     this.hasWorkspace = has_workspace;
     this.unread = unread;
     if (this.served) this.live.open();

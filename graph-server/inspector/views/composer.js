@@ -48,7 +48,7 @@ export function composer(watch) {
   }
 
   function send(isConfirmed = false) {
-    const [text, name, graph] = [field.value, wantsJson ? undefined : channel(), watch.served];
+    const [text, name, graph] = [field.value, wantsJson ? undefined : channel(), watch.assistant];
     field.focus();
     if (!text.trim() || !graph) return;
     attempt(errors, () => {

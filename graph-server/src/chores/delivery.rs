@@ -15,7 +15,7 @@ use crate::webhooks::{TIMEOUT, Undelivered};
 const PAUSES: [u64; 10] = [1, 5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600];
 const ENDING: Duration = Duration::from_secs(2);
 
-pub(super) async fn deliver(app: &App, id: &str) -> Next {
+pub(super) async fn deliver(app: &App, id: &str, is_pooled: bool) -> Next {
     let records = &app.records;
     let Some((mut delivery, item)) = records.delivery(id).await? else { return Ok(None) };
     if delivery.due_ms > now_ms() {
@@ -30,8 +30,9 @@ pub(super) async fn deliver(app: &App, id: &str) -> Next {
     }
 
     let pause = PAUSES.get(delivery.attempts).copied().map(Duration::from_secs);
-    // This keeps other replicas away, and makes the attempt count as failed if the process dies.
-    (delivery.attempts, delivery.due_ms) = (delivery.attempts + 1, from_now(TIMEOUT + ENDING));
+    // The attempt counts even if the process dies. Other replicas keep away for as long as it can take.
+    let hold = if is_pooled { TIMEOUT + ENDING } else { Duration::ZERO };
+    (delivery.attempts, delivery.due_ms) = (delivery.attempts + 1, from_now(hold));
     if !records.save_delivery(&delivery, Expect::Version(item.version)).await? {
         return Ok(Some(delivery.due_ms));
     }

@@ -80,7 +80,7 @@ async fn keep(app: App, chore: Chore, appointment: Appointment, is_pooled: bool)
     let id = &appointment.id;
     let work = match chore {
         Chore::Cron => cron::start_run(&app, id, is_pooled).boxed(),
-        Chore::Delivery => delivery::deliver(&app, id).boxed(),
+        Chore::Delivery => delivery::deliver(&app, id, is_pooled).boxed(),
         Chore::Expiry => expiry::expire(&app, id.as_str().into()).boxed(),
     };
     let next = match AssertUnwindSafe(work).catch_unwind().await {

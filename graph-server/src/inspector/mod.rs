@@ -27,14 +27,16 @@ pub(crate) use self::assets::pages;
 use self::titles::Titles;
 use crate::access::{Access, AsCaller, View, Whole};
 use crate::graphs::Graphs;
+use crate::records::Records;
 use crate::workspace::Workspace;
 
 /// What the page reads, behind the key.
 pub(crate) fn data(
     threads: Arc<dyn Checkpointer>,
-    graphs: Option<Arc<Graphs>>,
+    served: Option<(Arc<Graphs>, Records)>,
     workspace: Option<Arc<dyn Workspace>>,
 ) -> Router {
+    let (graphs, records) = served.unzip();
     let archive = Archive::new(threads.clone());
     let messages = Arc::new(MessageSearch::new(&archive));
     Router::new()
@@ -59,6 +61,8 @@ pub(crate) fn data(
             threads,
             archive,
             graphs,
+            records,
+            access: Access::default(),
             workspace,
             messages,
             titles: Arc::default(),
@@ -76,6 +80,7 @@ impl View for Source {
             archive: Archive::new(threads.clone()),
             graphs: self.graphs.as_ref().map(|graphs| Arc::new(graphs.on(&threads))),
             workspace: access.workspace(self.workspace.as_ref(), &threads),
+            access: access.clone(),
             threads,
             ..self.clone()
         }
@@ -89,6 +94,8 @@ struct Source {
     archive: Archive,
     /// `None` if the server only reads.
     graphs: Option<Arc<Graphs>>,
+    records: Option<Records>,
+    access: Access,
     workspace: Option<Arc<dyn Workspace>>,
     /// It answers only among the threads that it is given, so all callers share it.
     messages: Arc<MessageSearch>,

@@ -67,7 +67,7 @@ pub(super) struct Known {
 
 /// What the page polls. It loads no state.
 pub(super) async fn one(
-    State(Source { archive, graphs, workspace, titles, .. }): State<Source>,
+    State(Source { archive, graphs, records, access, workspace, titles, .. }): State<Source>,
     Params(place): Params<Place>,
     Params(Known { known }): Params<Known>,
 ) -> Reply<Json<Value>> {
@@ -77,12 +77,17 @@ pub(super) async fn one(
     let newest = history::newest(&archive, &place).await?.map(|checkpoint| checkpoint.id);
     let nested: Vec<_> = archive.nested(thread).await?.into_iter().skip(known).collect();
     let title = titles.of(&archive, &record).await;
-    let served = graphs.as_ref().and_then(|graphs| graphs.of_thread(&record)).map(|served| &served.name);
+    let served = graphs.as_ref().and_then(|graphs| graphs.of_thread(&record));
+    let assistant = match served.zip(records.as_ref()) {
+        Some((served, records)) => records.assistant_of(&access, &record, served).await?,
+        None => None,
+    };
     let unread: Vec<_> =
         archive.unread(thread, STEER).await?.iter().map(|signal| excerpt(&signal.body)).collect();
     Ok(Json(json!({
         "record": record,
-        "served": served,
+        "served": served.map(|served| &served.name),
+        "assistant": assistant.map(|made| made.id),
         "has_workspace": workspace.is_some(),
         "title": title,
         "newest": newest,

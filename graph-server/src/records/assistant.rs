@@ -1,13 +1,14 @@
 //! Assistants that clients have made: a graph with a configuration, in numbered versions.
 
-use graph_core::Result;
 use graph_core::storage::now_ms;
 use graph_core::store::{Expect, RESERVED, Search};
+use graph_core::{Result, ThreadRecord};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Records, unpack};
 use crate::access::Access;
+use crate::graphs::Served;
 use crate::reply::{Refusal, Reply};
 
 const ASSISTANTS: [&str; 2] = [RESERVED, "assistants"];
@@ -63,6 +64,18 @@ fn key(number: u32) -> String {
 impl Records {
     pub(crate) async fn assistant(&self, access: &Access, id: &str) -> Result<Option<Assistant>> {
         Ok(self.load_for(access, &ASSISTANTS, id).await?.map(|(assistant, _)| assistant))
+    }
+
+    /// The assistant of a thread's last run, unless that is its graph's own, is gone, or has another graph by now.
+    pub(crate) async fn assistant_of(
+        &self,
+        access: &Access,
+        thread: &ThreadRecord,
+        served: &Served,
+    ) -> Result<Option<Assistant>> {
+        let labelled = thread.metadata.get("assistant_id").and_then(Value::as_str);
+        let Some(id) = labelled.filter(|id| *id != served.id) else { return Ok(None) };
+        Ok(self.assistant(access, id).await?.filter(|made| made.current.graph == served.name))
     }
 
     pub(crate) async fn assistants(&self, access: &Access) -> Result<Vec<Assistant>> {

@@ -94,10 +94,9 @@ async fn start(app: &App, thread: ThreadId, mut params: Map<String, Value>) -> R
 
 async fn respond(app: &App, thread: ThreadId, mut params: Map<String, Value>) -> Reply<RunRequest> {
     let record = app.thread(&thread).await?;
-    let assistant = match record.metadata.get("assistant_id") {
-        Some(assistant) => assistant.clone(),
-        None => app.require_graph(&record)?.name.as_str().into(),
-    };
+    let served = app.require_graph(&record)?;
+    let made = app.records.assistant_of(&app.access, &record, served).await?;
+    let assistant = Value::from(made.map_or_else(|| served.name.clone(), |made| made.id));
     let mut take = |keys: &[&str]| -> Map<String, Value> {
         keys.iter().filter_map(|key| params.remove_entry(*key)).collect()
     };

@@ -86,7 +86,11 @@ pub(crate) fn all(app: App, guard: &Arc<Guard>) -> Router {
             private = private.route(path, any(async move || Refusal::unsupported(what)));
         }
     }
-    let data = inspector::data(app.checkpointer.clone(), Some(app.graphs.clone()), app.workspace.clone());
+    let data = inspector::data(
+        app.checkpointer.clone(),
+        Some((app.graphs.clone(), app.records.clone())),
+        app.workspace.clone(),
+    );
     with_pages(open, private.layer(Extension(description)).merge(data), app.checkpointer.clone(), guard)
 }
 

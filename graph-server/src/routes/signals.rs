@@ -142,11 +142,11 @@ async fn assistant_of<'a>(app: &'a App, id: &ThreadId, named: Option<&str>) -> R
         let why = format!("thread `{id}` belongs to none of this server's graphs; give `assistant_id`");
         return named.ok_or_else(|| Refusal::invalid(why));
     };
-    let labelled = record.metadata.get("assistant_id").and_then(Value::as_str);
-    let made = match running.as_ref().map(|run| run.assistant_id.as_str()).or(labelled) {
-        Some(assistant) if assistant != served.id => app.records.assistant(&app.access, assistant).await?,
+    let made = match running {
+        Some(run) if run.graph_id.is_some() => app.records.assistant(&app.access, &run.assistant_id).await?,
         Some(_) => None,
-        None => named.and_then(|named| named.made),
+        None if !record.metadata.contains_key("assistant_id") => named.and_then(|named| named.made),
+        None => app.records.assistant_of(&app.access, &record, served).await?,
     };
     Ok(Chosen { served, made: made.filter(|made| made.current.graph == served.name) })
 }

@@ -73,6 +73,9 @@ async fn nodes_read_the_current_version_under_the_runs_own_config() {
     until(async || ada.values(&thread).await["seen"][0] == json!({ "tone": "dry", "size": 1 })).await;
     assert_eq!(ada.read(&format!("{thread}/runs")).await[0]["assistant_id"], *id);
 
+    let shown = ada.read(&format!("/inspector/api/thread?thread={}", &thread["/threads/".len()..])).await;
+    assert_eq!(shown["assistant"], *id);
+
     ada.call("/runs/crons", json!({ "assistant_id": id, "schedule": "0 9 1 1 *", "input": {} })).await;
     assert_eq!(ada.send("DELETE", &format!("{path}?delete_threads=true"), "").await.status, 204);
     assert_eq!((ada.get(&path).await.status, ada.get(&thread).await.status), (404, 404));

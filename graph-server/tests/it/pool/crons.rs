@@ -39,10 +39,14 @@ async fn a_replica_that_wakes_after_a_takeover_starts_no_second_run_wherever_it_
         let pool = Pool::new();
         store_due_cron(&pool.database, now_ms() - 1).await;
         let mut sleeper = pool.process();
-        sleeper.reconcile_interval = Duration::from_millis(20);
+        sleeper.reconcile_interval = Duration::from_secs(3600);
         let stale = TestServer::serve(pool.server_in(&sleeper)).await;
         sleeper.suffer(Fault::Freeze, moment);
-        sleeper.struck().await;
+        let has_passed = until(async || stored_cron(&pool.database).await["next_ms"].is_null());
+        tokio::select! {
+            () = sleeper.struck() => {}
+            () = has_passed => return false,
+        }
 
         // As if its time were over.
         let mut cron = stored_cron(&pool.database).await;
@@ -63,8 +67,12 @@ async fn a_replica_that_wakes_after_a_takeover_starts_no_second_run_wherever_it_
         assert_eq!(stale.read("/threads/t/runs").await.as_array().unwrap().len(), 1, "{moment}");
         was_due
     };
-    let was_due = join_all((0..60_usize).map(|moment| case(moment))).await;
-    assert_eq!((was_due[0], was_due[59]), (true, false));
+    let mut cases = Vec::new();
+    for moment in 0..90_usize {
+        cases.push(case(moment));
+    }
+    let was_due = join_all(cases).await;
+    assert_eq!((was_due[0], was_due[89]), (true, false));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,6 +1,7 @@
 //! `Server::replica` and `Worker`, in this process.
 
-use std::net::Ipv4Addr;
+use std::io::Write;
+use std::net::{Ipv4Addr, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -228,4 +229,24 @@ fn a_delayed_run_holds_no_slot_and_can_be_cancelled() {
     pool.client.send(&format!("POST {late}/cancel"), &Value::Null);
     assert_eq!((status(&pool.client, &late), pool.probe.begun.load(SeqCst)), (json!("interrupted"), 1));
     assert_eq!(pool.queue.closed(&late).0, "CANCELED");
+}
+
+#[test]
+#[ignore = "needs Postgres and Temporal"]
+fn a_worker_serves_its_own_metrics() {
+    let pool = Pool::new();
+    let worker = pool.worker(&["a"]).max_running(3).metrics((Ipv4Addr::LOCALHOST, 0));
+    let working = pool.runtime.block_on(worker.start()).unwrap();
+    let shows = |line: &str| {
+        let mut stream = TcpStream::connect(working.metrics_address().unwrap()).unwrap();
+        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+        std::io::read_to_string(stream).unwrap().contains(&format!("\ndeepgraph_worker_{line}\n"))
+    };
+    let run = pool.run("a");
+    pool.until_running(1);
+    assert!(shows("slots 3") && shows("runs_running 1"));
+    pool.probe.gate.add_permits(1);
+    assert_eq!(status(&pool.client, &run), "success");
+    assert!(shows(r#"runs_total{status="success"} 1"#) && shows("run_duration_seconds_count 1"));
+    until("the worker has no run", || shows("runs_running 0"));
 }
