@@ -66,4 +66,24 @@ pub(crate) struct AgentFlags {
     /// Show no progress
     #[arg(long, short)]
     pub quiet: bool,
+    /// Set by a command that goes on with one thread.
+    #[arg(skip)]
+    pub continued: Continued,
+}
+
+/// The thread that an agent is built for.
+#[derive(Clone, Default)]
+pub(crate) enum Continued {
+    #[default]
+    None,
+    Newest,
+    Thread(String),
+}
+
+impl AgentFlags {
+    /// For the agent that goes on with this thread or, if there is none and `or_newest` is set, with the most recent.
+    pub(crate) fn continuing(&self, thread: Option<&str>, or_newest: bool) -> Self {
+        let otherwise = if or_newest { Continued::Newest } else { Continued::None };
+        Self { continued: thread.map_or(otherwise, |id| Continued::Thread(id.to_owned())), ..self.clone() }
+    }
 }

@@ -17,7 +17,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Each module is a crate that you can also depend on alone. The default feature `cli` is the program `deepgraph`, so a
+//! Most modules are crates that you can also depend on alone. The default feature `cli` is the program `deepgraph`, so a
 //! library user turns default features off.
 //!
 //! | Feature | Adds |
@@ -30,8 +30,12 @@
 //! | `aws-credentials`, `azure-credentials`, `google-credentials` | That cloud's logins, profiles and roles, in place of a key |
 //! | `json-schema` | Schemas for the answers to questions, and structured output by a schema that is known only at run time |
 //! | `postgres`, `temporal` | Threads in Postgres, and a pool of workers |
+//! | `langgraph` | The module `langgraph`, which imports LangGraph's databases |
 //! | `sim` | The crash test |
 //! | `suite`, `test-server` | For your tests: the checks of a checkpointer or a backend, and a scripted model over HTTP |
+
+#[cfg(feature = "langgraph")]
+pub mod langgraph;
 
 pub use deep_harness as harness;
 pub use deep_models as models;

@@ -49,7 +49,8 @@ pub(crate) struct ChatFlags {
 
 pub(crate) async fn chat(flags: ChatFlags) -> Result<Exit> {
     let Setup { agent, backend, model, has_pii, servers, .. } =
-        config::setup(&flags.agent, &flags.place).await?;
+        config::setup(&flags.agent.continuing(flags.thread.as_deref(), flags.continues), &flags.place)
+            .await?;
     Database::with(&flags.place, Access::Create, async |database| {
         let graph = session::attach(agent, database);
         let mut chat = Chat {

@@ -89,7 +89,7 @@ pub(crate) enum Command {
     Replay(replay::ReplayFlags),
     /// Print a thread as JSON Lines
     Export(transfer::ExportFlags),
-    /// Add an exported thread to the database
+    /// Add an exported thread, or all of a LangGraph database
     Import(transfer::ImportFlags),
     /// Remove old checkpoints
     Prune(remove::PruneFlags),

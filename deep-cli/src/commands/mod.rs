@@ -10,6 +10,7 @@ pub(crate) mod fork;
 pub(crate) mod history;
 pub(crate) mod init;
 pub(crate) mod inspect;
+pub(crate) mod langgraph;
 pub(crate) mod mcp;
 pub(crate) mod remove;
 pub(crate) mod replay;

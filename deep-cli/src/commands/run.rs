@@ -64,7 +64,8 @@ pub(crate) async fn run(args: RunFlags) -> Result<Exit> {
     let ending = async {
         let prompt = read_prompt(args.prompt)?;
         // The database is created only once all else is known to be in order.
-        let agent = config::agent(&args.shared.agent, &args.place).await?;
+        let flags = args.shared.agent.continuing(args.thread.as_deref(), false);
+        let agent = config::agent(&flags, &args.place).await?;
         Database::with(&args.place, Access::Create, async |database| {
             let id = args.thread.as_deref().map_or_else(ThreadId::generate, ThreadId::from);
             if let Some(record) = database.archive.thread(&id).await? {
@@ -91,7 +92,8 @@ pub(crate) async fn resume(args: ResumeFlags) -> Result<Exit> {
                 "the limits, --score and the --keep- flags are for a what-if fork; name one with --thread",
             ));
         }
-        let agent = config::agent(&shared.agent, &target.place).await?;
+        let flags = shared.agent.continuing(target.thread.as_deref(), true);
+        let agent = config::agent(&flags, &target.place).await?;
         go_on(agent, &target, replies, &shared).await
     };
     shared.end(ending.await)

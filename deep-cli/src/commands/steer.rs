@@ -8,7 +8,7 @@ use graph_core::Status;
 use crate::config::{self, Configure};
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Result};
-use crate::flags::{AgentFlags, Target};
+use crate::flags::{AgentFlags, Continued, Target};
 use crate::{session, terminal};
 
 #[derive(clap::Args)]
@@ -27,7 +27,8 @@ pub(crate) struct SteerFlags {
 
 pub(crate) async fn steer(args: SteerFlags) -> Result<Exit> {
     let SteerFlags { message, target, key, config } = args;
-    let flags = AgentFlags { config, root: None, quiet: true };
+    let flags = AgentFlags { config, root: None, quiet: true, continued: Continued::None };
+    let flags = flags.continuing(target.thread.as_deref(), true);
     // Only its input guards are needed, so it is built as for a replay: with no key, and no server started.
     let agent = config::setup_with(&flags, &target.place, Some(Recording::default())).await?.agent;
     Database::with(&target.place, Access::Write, async |database| {

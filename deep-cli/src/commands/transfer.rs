@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use deep_harness::rewind::{ExportWithFiles, RewindError};
 
+use super::langgraph::{self, LangGraphFlags};
 use crate::database::{Access, Database};
 use crate::exit::{Exit, Failure, Result};
 use crate::flags::{Place, Target};
@@ -29,13 +30,16 @@ pub(crate) struct ImportFlags {
     #[command(flatten)]
     place: Place,
     /// What `export` wrote, or - for stdin
-    file: PathBuf,
+    #[arg(required_unless_present = "langgraph")]
+    file: Option<PathBuf>,
     /// The thread's id [default: the one that it had]
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     to: Option<String>,
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    from: LangGraphFlags,
 }
 
 pub(crate) async fn export(args: ExportFlags) -> Result<Exit> {
@@ -64,15 +68,19 @@ pub(crate) async fn export(args: ExportFlags) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-pub(crate) async fn import(args: ImportFlags) -> Result<Exit> {
+pub(crate) async fn import(mut args: ImportFlags) -> Result<Exit> {
+    if let Some(source) = args.from.langgraph.take() {
+        return langgraph::import(source, args.from, &args.place, args.json).await;
+    }
+    let file = args.file.unwrap_or_default();
     // Read first, so that a bad file creates no database.
-    let unusable = |why: &dyn std::fmt::Display| Failure::usage(format!("{:?}: {why}", args.file));
-    let read = match args.file.as_os_str() == "-" {
+    let unusable = |why: &dyn std::fmt::Display| Failure::usage(format!("{file:?}: {why}"));
+    let read = match file.as_os_str() == "-" {
         true if io::stdin().is_terminal() => {
             return Err(Failure::usage("pipe an export in, or name its file"));
         }
         true => ExportWithFiles::read(io::stdin()),
-        false => ExportWithFiles::read(File::open(&args.file).map_err(|error| unusable(&error))?),
+        false => ExportWithFiles::read(File::open(&file).map_err(|error| unusable(&error))?),
     };
     let thread = args.to.into_iter().fold(read.map_err(|error| unusable(&error))?, ExportWithFiles::renamed);
     Database::with(&args.place, Access::Create, async |database| {

@@ -8,6 +8,7 @@ mod consent;
 mod copy;
 mod external;
 mod guards;
+mod imported;
 mod judging;
 mod knowledge;
 mod langsmith;
@@ -52,6 +53,7 @@ use serde::Deserialize;
 use self::async_subagent::RemoteAgent;
 use self::backend::{Host, Shell, Storage};
 use self::codes::ToolCode;
+pub(crate) use self::imported::set_up_store;
 use self::judging::{Reviews, Router, Rubric};
 use self::knowledge::{MemoryOptions, SkillFolder, SkillOptions};
 use self::limits::{Budget, Limits};
@@ -124,6 +126,7 @@ async fn setup_on(
     if settings.source.is_some() && !settings.is_named && !flags.quiet {
         terminal::note(format_args!("Using {}", settings.host.settings[0].display()));
     }
+    settings.adapt_to_thread(flags, place).await;
     let outside = settings.resolve_tools(recording.as_ref().map(Recording::tools)).await?;
     settings.host.recording = recording;
     let Settings { mut config, host, .. } = settings;

@@ -26,7 +26,7 @@ pub(crate) enum Location {
 
 impl Location {
     /// What is refused is not repeated, since a password may be anywhere in it.
-    fn parse(value: PathBuf) -> Result<Self, &'static str> {
+    pub(crate) fn parse(value: PathBuf) -> Result<Self, &'static str> {
         let text = value.to_string_lossy();
         // Whoever writes this wants nothing saved, and would get a file of that name.
         if text == ":memory:" {
