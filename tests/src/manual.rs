@@ -202,6 +202,9 @@ mod tutorial_snippets {}
 #[doc = include_str!("../../docs/upgrades.md")]
 mod upgrades {}
 
+#[doc = include_str!("../../docs/users.md")]
+mod users {}
+
 #[doc = include_str!("../snippets/upgrades.md")]
 mod upgrades_snippets {}
 
