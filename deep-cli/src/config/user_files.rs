@@ -41,6 +41,11 @@ impl Config {
             match storage.kind {
                 _ if storage.shared == Some(true) => {}
                 Kind::State | Kind::Store => {}
+                Kind::Disk if storage.allow_links_outside == Some(true) => {
+                    return Err(refuse(
+                        "a link could lead to another's folder; remove `allow_links_outside`".into(),
+                    ));
+                }
                 Kind::Disk | Kind::Bubblewrap | Kind::Memory => storage.is_per_user = true,
                 Kind::Command | Kind::LangsmithSandbox | Kind::ContextHub => {
                     let remedy = "choose another type, or set `shared = true` in its table";
@@ -49,6 +54,9 @@ impl Config {
             }
         }
         let on_disk = || iter::once(&self.backend).chain(self.routes.values()).filter(|it| it.is_on_disk());
+        if matches!(self.snapshots, Some(Switch(Some(_)))) && on_disk().all(|storage| storage.is_per_user) {
+            return Err(refuse("only a shared folder can have snapshots; remove `snapshots`".into()));
+        }
         let mut exposed = Vec::new();
         for storage in on_disk() {
             exposed.extend(host.root_of(storage).ok().filter(|_| !storage.is_per_user));

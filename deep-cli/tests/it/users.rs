@@ -98,6 +98,8 @@ fn settings_that_would_let_one_user_reach_anothers_files_are_refused() {
         (r#"memory = ["~/AGENTS.md"]"#, "memory file"),
         (r#"backend = { type = "command", prefix = ["env"] }"#, "remote backend"),
         (r#"routes."/all/" = { type = "disk", shared = true }"#, "roots that are apart"),
+        ("backend.allow_links_outside = true", "another's folder"),
+        ("snapshots = true", "only a shared folder"),
         (bob, "the same key"),
         (USERS, "ADA_API_KEY is not set"),
         (r#"users.jwt = { jwks_url = "http://login.example/keys" }"#, "https"),
