@@ -94,8 +94,8 @@ impl UserBudget {
             return Ok(());
         };
         let minutes = counts.ends_ms.saturating_sub(now_ms()) / 60_000 + 1;
-        let why =
-            format!("the user's budget of {amount} is spent; resume when it starts again, in {minutes} min");
+        let wait = format!("{} h {} min", minutes / 60, minutes % 60);
+        let why = format!("the user's budget of {amount} is spent; resume in {wait}, when it starts again");
         Err(LimitError::new(code, why).ending_run())
     }
 }
