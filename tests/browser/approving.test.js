@@ -77,7 +77,10 @@ test("a rewrite is a diff against the file, and its edit is plain text that outl
   const file = join(folder, "plan.txt");
   writeFileSync(file, lines(120).replaceAll("\n", "\r\n"));
   const proposed = lines(120).replace("line 60", "sixty\u202e");
-  const turns = /** @type {Call[][]} */ ([[["read_file", { file_path: "/plan.txt" }]], [write("/plan.txt", proposed)]]);
+  const turns = /** @type {Call[][]} */ ([
+    [["read_file", { file_path: "/plan.txt", limit: 200 }]],
+    [write("/plan.txt", proposed)],
+  ]);
   return afterCalls(turns, async (page, thread) => {
     await sees(page, ".request-title", "+1 −1");
     assert.deepEqual(await changedLines(page), ['60−line 60 "x"', '60+sixty\\u202e "x"']);

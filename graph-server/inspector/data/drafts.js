@@ -1,5 +1,6 @@
 // What has been typed and not sent. The tab's session storage carries it across a reload.
 
+import { app } from "./app.js";
 import { ROOT } from "./http.js";
 
 /** The drafts that storage had no room for. @type {Map<string, string>} */
@@ -14,7 +15,9 @@ addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault
  * @returns {{get(): T, set(value: T): void}}
  */
 export function draft(blank, ...name) {
-  const [item, nothing] = [`deepgraph-draft ${JSON.stringify([ROOT.pathname, ...name])}`, JSON.stringify(blank)];
+  // Signing out clears the drafts, but a request that ends just then can save one again.
+  const item = `deepgraph-draft ${JSON.stringify([ROOT.pathname, app.info?.caller?.id, ...name])}`;
+  const nothing = JSON.stringify(blank);
   return {
     get: () => JSON.parse(unsaved.get(item) ?? sessionStorage.getItem(item) ?? nothing),
     set(value) {

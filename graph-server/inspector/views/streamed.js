@@ -39,14 +39,14 @@ function draftView(draft) {
       h("span", "role", "assistant"),
       draft.mayLackStart && h("span", "hint", "Its start may be missing until it is finished."),
     ),
-    reasoning,
-    text.element,
   );
-  text.element.hidden = true;
   function update() {
     if (draft.reasoning.length > thoughts.length) thoughts.appendData(draft.reasoning.slice(thoughts.length));
-    reasoning.hidden = !draft.reasoning;
-    if (draft.text && text.element.hidden) [text.element.hidden, reasoning.open] = [false, false];
+    if (draft.reasoning && !reasoning.parentNode) element.firstElementChild?.after(reasoning);
+    if (draft.text && !text.element.parentNode) {
+      element.append(text.element);
+      reasoning.open = false;
+    }
     text.show(draft.text, redraw);
   }
   return { element, update };
