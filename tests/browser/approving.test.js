@@ -65,6 +65,7 @@ for (const width of [1440, 390]) {
             await page.locator(".questions:has(.question)").evaluate((list, top) => list.scrollTo({ top }), top);
             assert.ok(await isInView(page, ".request-path"), `the path at ${top}`);
             assert.ok(await isInView(page, ".question .primary"), `the button at ${top}`);
+            await (top < 1e6 ? sees : seesNo)(page, ".request.has-more");
           }
         }
         assert.equal(await page.evaluate(() => document.querySelector("main")?.scrollLeft), 0);

@@ -23,7 +23,7 @@ export class Work {
       for (const [other, open] of this.calls) if (open.task === task) this.calls.delete(other);
     } else if (["model_finished", "tool_finished", "tool_failed"].includes(type)) this.calls.delete(key);
     else if (type === "text" || type === "reasoning") {
-      if (known) Object.assign(known, { heardAt, hasWritten: true });
+      if (known) Object.assign(known, { heardAt, hasWritten: true, failure: undefined });
     } else if (/^(model|tool)_(started|failed|retrying|progress)$/.test(type)) {
       const name = textOf(tool ? tool.name : event.model) ?? "";
       this.calls.set(key, {

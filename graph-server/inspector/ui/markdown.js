@@ -181,6 +181,8 @@ export function growingMarkdown() {
     if (text.startsWith(source, settled))
       [settled, settledNodes] = [settled + source.length, settledNodes + done.length];
     shown = text.length;
+    // This lays it out now, so that the time for that is counted too.
+    element.getBoundingClientRect();
     // One very long block is drawn less often, which leaves most of the time for the rest of the page.
     notBefore = performance.now() + 5 * (performance.now() - started);
   }

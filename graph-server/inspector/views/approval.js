@@ -49,8 +49,11 @@ export function approval(calls, configs, form, readFile) {
   const rows = calls.map((call, index) => {
     const [title, body, element] = [h("div", "request-title"), h("div", "request-body"), h("div", "answer")];
     const [part, allowed] = [form?.parts[index] ?? { texts: {} }, listOf(configs[index]?.allowed_decisions)];
-    const why = visible(textOf(call.description) ?? "");
-    const whole = h("div", "request", title, why && h("div", "request-why hint", why), body, form && element);
+    const isUsual = call.description === `\`${call.name}\` needs approval before it runs.`;
+    const [why, end] = [isUsual ? "" : visible(textOf(call.description) ?? ""), h("div", "request-end")];
+    const whole = h("div", "request", title, why && h("div", "request-why hint", why), body, form && element, end);
+    // The buttons are in view before the call's end is, so they must say when there is more to read.
+    new IntersectionObserver((seen) => whole.classList.toggle("has-more", !seen.at(-1)?.isIntersecting)).observe(end);
     element.tabIndex = -1;
     return { call, part, allowed, element, whole, title, body, fill: region(element), fillBody: region(body) };
   });
@@ -185,8 +188,8 @@ export function approval(calls, configs, form, readFile) {
         switchEditor(call, part);
         set([row], kind, false);
       });
-    const other = button(isAsJson(call, part) ? "Edit as text" : "Edit as JSON", change, "quiet");
-    return [...fields, fileOf(call.name, call.args) !== undefined && body, h("div", "buttons", buttons, other)];
+    const other = button(isAsJson(call, part) ? "Edit as text" : "Edit as JSON", change, "link other-editor");
+    return [other, ...fields, fileOf(call.name, call.args) !== undefined && body, h("div", "buttons", buttons)];
   }
 
   draw();

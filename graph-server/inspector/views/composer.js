@@ -120,8 +120,9 @@ export function composer(watch) {
         ),
       ),
     );
-    // One that the server has accepted is about to show in the conversation.
-    const letters = outbox.letters.filter(({ stage }) => stage !== "accepted");
+    // One whose run has started is about to show in the conversation.
+    const runs = watch.record?.runs ?? 0;
+    const letters = outbox.letters.filter(({ stage, earlier = 0 }) => stage !== "accepted" || runs <= earlier);
     const isHeld = letters.some((letter) => letter.isHeld);
     const recall = () => {
       outbox.recall();
@@ -129,6 +130,7 @@ export function composer(watch) {
     };
     /** @param {import("../data/outbox.js").Letter} letter */
     const fate = ({ stage }) => {
+      if (stage === "accepted") return "Sent, and waiting for its run to start";
       if (app.isOffline)
         return stage ? "Not confirmed yet; it will not be sent twice" : "Will be sent when the server is back";
       return isHeld && !stage ? "Will be sent when the run is done" : "Sending";
