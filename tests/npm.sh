@@ -9,5 +9,8 @@ if [[ ! $home/node_modules/.package-lock.json -nt tests/package-lock.json ]]; th
   (cd "$home" && npm ci --ignore-scripts --no-audit --no-fund)
 fi
 # Node looks for packages beside a script.
-rm -rf tests/node_modules
-ln -s "$home/node_modules" tests/node_modules
+# A link that is right stays, since another suite may be using it.
+if [[ ! tests/node_modules -ef $home/node_modules ]]; then
+  rm -rf tests/node_modules
+  ln -s "$home/node_modules" tests/node_modules
+fi

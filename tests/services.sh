@@ -157,6 +157,7 @@ all_tests() {
   tests/ignored.sh tests services:: --test-threads 1
   python3 tests/conformance/engine/check.py tests/conformance/engine/cases.jsonl -- \
     "$target/debug/graph-conformance" --db "$DEEPGRAPH_TEST_POSTGRES?schema=cases"
+  tests/browser/run.sh --services
   # The pools above have no key, so this one has.
   DEEPGRAPH_DB_KEY=$(openssl rand -hex 32) tests/server/run.sh --pool
 }

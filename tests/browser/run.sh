@@ -1,14 +1,24 @@
 #!/usr/bin/env bash
-# Tests the inspector in Chromium, against the programs of `cargo build --workspace --bins`.
-# Arguments go to `node --test`. The browser is $CHROMIUM, or else Debian's, which is installed if need be.
+# Tests the inspector in Chromium, and its main paths in Firefox, against the programs of `cargo build --workspace --bins`.
+# Arguments go to `node --test`. The browsers are $CHROMIUM and $FIREFOX, or else Debian's, which are installed if need be.
+# With `--services`, which tests/services.sh gives, it runs the tests that need Postgres instead.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-if [[ -z ${CHROMIUM:-} ]] && ! command -v chromium >/dev/null; then
+missing=()
+[[ -n ${CHROMIUM:-} ]] || command -v chromium >/dev/null || missing+=(chromium)
+if [[ ${1:-} == --services ]]; then
+  files=(tests/browser/services/*.test.js)
+  shift
+else
+  files=(tests/browser/*.test.js)
+  [[ -n ${FIREFOX:-} ]] || command -v firefox-esr >/dev/null || missing+=(firefox-esr)
+fi
+if ((${#missing[@]})); then
   as_root=()
   ((EUID == 0)) || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"
 fi
 tests/npm.sh
 for file in dagre.esm.js dagre.esm.js.LEGAL.txt; do
@@ -20,4 +30,4 @@ done
 for file in diff/array.js diff/base.js util/yield.js; do
   cmp "graph-server/inspector/vendor/jsdiff/$file" "tests/node_modules/diff/libesm/$file"
 done
-node --test --test-concurrency=1 --test-timeout=600000 --test-reporter=spec "$@" tests/browser/*.test.js
+node --test --test-concurrency=1 --test-timeout=600000 --test-reporter=spec "$@" "${files[@]}"

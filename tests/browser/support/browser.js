@@ -1,16 +1,38 @@
-// Chromium, and what every visit to the page must satisfy.
+// The browsers, and what every visit to the page must satisfy.
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 /** @typedef {import("playwright-core").Page} Page */
 
+/** @type {(name: string, variable: string) => string} */
+function findProgram(name, variable) {
+  const onPath = process.env.PATH?.split(delimiter).map((folder) => join(folder, name));
+  const path = process.env[variable] ?? onPath?.find(existsSync);
+  assert.ok(path, `put ${name} on the PATH, or set ${variable}`);
+  return path;
+}
+
+/** An ordinary Firefox, which Playwright drives by WebDriver BiDi. */
+export function startFirefox() {
+  // With no names and no proxy, no background service can reach anything.
+  const firefoxUserPrefs = {
+    "network.dns.disabled": true,
+    "network.proxy.type": 0,
+    "network.trr.mode": 5,
+    "network.captive-portal-service.enabled": false,
+    "network.connectivity-service.enabled": false,
+    "dom.push.connection.enabled": false,
+    "toolkit.telemetry.enabled": false,
+  };
+  const executablePath = findProgram("firefox-esr", "FIREFOX");
+  return firefox.launch({ channel: "moz-firefox", executablePath, firefoxUserPrefs });
+}
+
 export function startBrowser() {
-  const onPath = process.env.PATH?.split(delimiter).map((folder) => join(folder, "chromium"));
-  const executablePath = process.env.CHROMIUM ?? onPath?.find(existsSync);
-  assert.ok(executablePath, "put chromium on the PATH, or set CHROMIUM");
+  const executablePath = findProgram("chromium", "CHROMIUM");
   const args = ["gpu", "quic", "background-networking", "component-update", "sync"].map((name) => `--disable-${name}`);
   return chromium.launch({ executablePath, args });
 }
