@@ -13,6 +13,7 @@ if [[ ${1:-} == --services ]]; then
 else
   files=(tests/browser/*.test.js)
   [[ -n ${FIREFOX:-} ]] || command -v firefox-esr >/dev/null || missing+=(firefox-esr)
+  tests/browser/firefox/install.sh
 fi
 if ((${#missing[@]})); then
   as_root=()

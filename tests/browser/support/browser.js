@@ -2,8 +2,9 @@
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
-import { chromium, firefox } from "playwright-core";
+import { createRequire } from "node:module";
+import { delimiter, join, resolve } from "node:path";
+import { chromium } from "playwright-core";
 
 /** @typedef {import("playwright-core").Page} Page */
 
@@ -15,7 +16,7 @@ function findProgram(name, variable) {
   return path;
 }
 
-/** An ordinary Firefox, which Playwright drives by WebDriver BiDi. */
+/** An ordinary Firefox, driven through WebDriver BiDi by the Playwright that firefox/install.sh installs. */
 export function startFirefox() {
   // With no names and no proxy, no background service can reach anything.
   const firefoxUserPrefs = {
@@ -28,6 +29,9 @@ export function startFirefox() {
     "toolkit.telemetry.enabled": false,
   };
   const executablePath = findProgram("firefox-esr", "FIREFOX");
+  const installed = resolve(process.env.CARGO_TARGET_DIR ?? "target", "npm-firefox/node_modules/playwright-core");
+  /** @type {typeof import("playwright-core")} */
+  const { firefox } = createRequire(import.meta.url)(installed);
   return firefox.launch({ channel: "moz-firefox", executablePath, firefoxUserPrefs });
 }
 

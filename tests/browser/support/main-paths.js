@@ -25,6 +25,7 @@ export async function readHistoryAndDiff(page) {
   await press(page, "Compare from here");
   await press(page, "Back to the latest");
   await sees(page, "ins", "Ships on Friday");
+  await openTab(page, "Conversation");
 }
 
 /** It makes a branch whose first message is "Say blue". @type {Path} */
