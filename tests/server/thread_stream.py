@@ -7,6 +7,7 @@ import asyncio
 import os
 import sys
 import uuid
+import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from typing import Any
@@ -68,7 +69,7 @@ async def an_agent_shows_its_calls_and_its_sub_agent_and_is_approved(client: Cli
         same(calls, [(0, "write_todos"), (0, "task"), (2, "write_file"), (0, "write_file"), (0, "write_todos")])
         child = [(place, it["event"]) for place, it in data if it.get("graph_name") == "researcher"]
         same(child, [(["tools:call-3"], "started"), (["tools:call-3"], "completed")])
-        while not thread.interrupted:  # noqa: ASYNC110
+        while not thread.interrupted:
             await asyncio.sleep(0.01)
         same([action["name"] for action in thread.interrupts[0]["value"]["action_requests"]], ["publish"])
         await thread.run.respond({"decisions": [{"type": "approve"}]})
@@ -107,4 +108,5 @@ CHECKS = [
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", r"`client\.threads\.stream\(\)` is deprecated")
     sys.exit(run_checks([blocking(check) for check in CHECKS], nullcontext))

@@ -18,11 +18,11 @@ pub(crate) struct Checkpoint {
 
 impl Checkpoint {
     pub(crate) fn of(thread: &ThreadId, id: &CheckpointId) -> Self {
-        Self { checkpoint_id: Some(id.to_string()), ..Self::newest(thread, id.namespace()) }
+        Self { checkpoint_id: Some(id.to_string()), ..Self::newest(thread, id.namespace().to_string()) }
     }
 
-    pub(super) fn newest(thread: &ThreadId, graph: &Namespace) -> Self {
-        Self { thread_id: thread.to_string(), checkpoint_ns: graph.to_string(), checkpoint_id: None }
+    pub(super) fn newest(thread: &ThreadId, graph: String) -> Self {
+        Self { thread_id: thread.to_string(), checkpoint_ns: graph, checkpoint_id: None }
     }
 }
 

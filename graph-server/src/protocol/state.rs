@@ -1,7 +1,7 @@
 //! A thread at a checkpoint.
 
 use graph_core::wire::{JsonSnapshot, TaskState};
-use graph_core::{CheckpointInfo, ThreadId};
+use graph_core::{CheckpointInfo, Namespace, ThreadId};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -65,6 +65,7 @@ impl ThreadState {
 
 impl Task {
     fn new(thread: &ThreadId, index: usize, task: TaskState) -> Self {
+        let checkpoint = task.nested.last().map(|graph| Checkpoint::newest(thread, graph_name(&task, graph)));
         Self {
             id: task.id.to_string(),
             name: task.wire_name.unwrap_or(task.node.as_str()).to_owned(),
@@ -75,10 +76,20 @@ impl Task {
             },
             error: task.error,
             interrupts: questions(&task.interrupts),
-            checkpoint: task.nested.last().map(|graph| Checkpoint::newest(thread, graph)),
+            checkpoint,
             state: task.state.map(|state| ThreadState::new(thread, *state).into()),
             result: task.result,
         }
+    }
+}
+
+/// Clients read a name and a task from the namespace of a graph that the root ran, as they do in its events.
+fn graph_name(task: &TaskState, graph: &Namespace) -> String {
+    match &graph.path()[..] {
+        [own] if own.starts_with(char::is_alphabetic) && !own.contains([':', '|']) => {
+            format!("{}:{}", task.wire_name.unwrap_or(own.as_str()), task.id)
+        }
+        _ => graph.to_string(),
     }
 }
 

@@ -1,7 +1,6 @@
 //! A thread's event stream, which stays open across runs.
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_stream::{stream, try_stream};
@@ -12,6 +11,7 @@ use axum::response::{IntoResponse, Response};
 use futures::{Stream, StreamExt};
 use graph_core::storage::now_ms;
 use graph_core::{Status, ThreadId, ThreadRecord};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Route;
@@ -20,7 +20,7 @@ use crate::app::App;
 use crate::extract::{Body, Ids};
 use crate::protocol;
 use crate::reply::Reply;
-use crate::runs::{Found, detached, stopping};
+use crate::runs::{Found, Past, detached, stopping};
 use crate::stream::{Closure, Subscriber, Subscription, Taken, before_run, end_of_run};
 use crate::types::{End, Ending, Mode, RunId};
 
@@ -84,6 +84,7 @@ fn events(
                 Found::Active(run) => Some(run.join(START).await?),
                 Found::Past(past) => app.runs.replay(past, START).await?,
             };
+            let outcome = Outcome::of(run);
             if let Some(reader) = reader {
                 app.unread.watch(reader.mailbox());
                 loop {
@@ -102,8 +103,7 @@ fn events(
             for text in subscriber.take() {
                 yield text;
             }
-            let ending = ending_of(&app, run).await?;
-            app.unread.room().await?;
+            let ending = outcome.ending(&app, subscriber.needs_state(&progress)).await?;
             subscriber.end(progress, &ending);
             drop(ending);
             for text in subscriber.take() {
@@ -113,21 +113,49 @@ fn events(
     }
 }
 
-async fn ending_of(app: &App, run: Found) -> Reply<Arc<Ending>> {
-    match run {
-        Found::Active(run) => match run.ended().await {
-            End::Ended(ending) => Ok(ending),
-            End::Suspended => Err(stopping()),
-        },
+/// How a client will learn of a run's ending.
+enum Outcome {
+    Coming(oneshot::Receiver<Ending>),
+    Stored(Box<Past>),
+}
+
+impl Outcome {
+    /// A client that has stopped reading must not keep a finished run's events and state in memory. So a task waits for
+    /// the run, and passes on its ending without those.
+    fn of(run: Found) -> Self {
+        let run = match run {
+            Found::Active(run) => run,
+            Found::Past(past) => return Self::Stored(past),
+        };
+        let (mut sender, receiver) = oneshot::channel();
+        tokio::spawn(async move {
+            let end = tokio::select! {
+                end = run.ended() => end,
+                () = sender.closed() => return,
+            };
+            if let End::Ended(ending) = end {
+                let (is_paused, interrupts) = (ending.is_paused, ending.interrupts.clone());
+                let _ = sender.send(Ending { is_paused, interrupts, ..Ending::from(ending.finished()) });
+            }
+        });
+        Self::Coming(receiver)
+    }
+
+    async fn ending(self, app: &App, needs_state: bool) -> Reply<Ending> {
+        let past = match self {
+            Self::Stored(past) => *past,
+            Self::Coming(receiver) => match receiver.await.map_err(|_| stopping())? {
+                ending if needs_state => Past { run: ending.finished(), result: None },
+                ending => return Ok(ending),
+            },
+        };
         // In a task of its own, so that a client which stops reading does not keep its turn.
-        Found::Past(past) => {
-            let app = app.clone();
-            detached(async move {
-                let _turn = app.turn_to_load().await?;
-                app.runs.recall(*past).await.map(Arc::new)
-            })
-            .await
-        }
+        let app = app.clone();
+        detached(async move {
+            let _turn = app.turn_to_load().await?;
+            app.runs.recall(past).await
+        })
+        .await
     }
 }
 

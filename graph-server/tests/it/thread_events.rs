@@ -136,9 +136,13 @@ async fn a_client_gets_the_last_state_of_a_run_whose_events_are_lost_or_were_nev
     server.start(THREAD, free("plain", 1)).await;
     let events = one_run(&mut stream).await;
     assert_eq!((events.len(), picked(&events, "values", "/tag")), (3, json!(["plain"])));
+}
 
-    // As the React hook queues a message on the server.
+#[tokio::test]
+async fn a_run_that_the_react_hook_queues_has_events_too() {
+    let server = TestServer::new().await;
     start(&server, gated("b", 1)).await;
+    let mut stream = subscribe(&server, json!({ "channels": ["custom", "lifecycle"] })).await;
     server
         .start(THREAD, with(free("c", 1), json!({ "config": { "configurable": { "thread_id": "t" } } })))
         .await;
@@ -195,7 +199,7 @@ async fn a_graph_that_a_call_runs_goes_by_the_wire_name_and_the_call() {
     }
     assert!(said.iter().all(|event| event["params"]["namespace"] == json!(["tools:c_1"])), "{said:?}");
     assert_eq!(picked(&said, "messages", "/message"), json!(["cut"]));
-    assert_eq!(picked(&said, "messages", "/content/text"), json!(["", "", "hello"]));
+    assert_eq!(picked(&said, "messages", "/content/text"), json!(["", "", "", "hello"]));
     let root = json!({ "channels": ["messages", "tools", "lifecycle"], "namespaces": [[]], "depth": 0 });
     let events = one_run(&mut subscribe(&server, root).await).await;
     assert_eq!((events.len(), picked(&events, "tools", "/output/content")), (4, json!(["hello"])));
@@ -204,6 +208,7 @@ async fn a_graph_that_a_call_runs_goes_by_the_wire_name_and_the_call() {
     let task = &history[1]["tasks"][0];
     assert_eq!((&task["name"], &history[1]["next"]), (&json!("tools"), &json!(["work"])));
     let graph = json!({ "checkpoint_ns": format!("tools:{}", task["id"].as_str().unwrap()) });
+    assert_eq!(task["checkpoint"]["checkpoint_ns"], graph["checkpoint_ns"]);
     let inner = server.call(&format!("{THREAD}/history"), json!({ "limit": 1, "checkpoint": graph })).await;
     assert_eq!(inner[0]["values"]["text"], "hello");
 

@@ -85,6 +85,11 @@ impl Messages {
     pub(super) fn model_failed(&mut self, out: &mut Outlet, task: &TaskId, why: &str) {
         if let Some(void) = self.open.get_mut(task).and_then(|open| open.pop_if(|last| last.is_of_last_call))
         {
+            // Some releases of the React hook keep a message that has failed in the chat.
+            for index in 0..void.blocks.len() {
+                let empty = json!({ "type": "text", "text": "" });
+                void.send(out, json!({ "event": "content-block-finish", "index": index, "content": empty }));
+            }
             void.fail(out, why);
         }
     }

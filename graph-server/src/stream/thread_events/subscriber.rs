@@ -128,12 +128,18 @@ impl Subscriber {
         self.ready.push(format!(": missed {count}\n\n").into());
     }
 
+    /// Whether the client wants the run's last state, and may not have had it.
+    pub(crate) fn needs_state(&self, progress: &Progress) -> bool {
+        let state = Address { seq: u64::MAX, ..Address::new("values", &[]) };
+        !(progress.has_state && progress.has_end) && self.subscription.wants(&state)
+    }
+
     pub(crate) fn end(&mut self, mut progress: Progress, ending: &Ending) {
         self.start(&mut progress);
         let (run, last) = (progress.run, end_of_run(&ending.run));
         let first = last + 1 - PER_MS;
         let state = Address { seq: first, ..Address::new("values", &[]) };
-        if !(progress.has_state && progress.has_end)
+        if self.needs_state(&progress)
             && self.subscription.wants(&state)
             && let Some(values) = ending.values()
         {
