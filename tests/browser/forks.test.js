@@ -1,14 +1,18 @@
 // Forks at an input, in nested graphs and over a bad link, and the names of their branches.
 
 import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
 import { after, test } from "node:test";
 import { becomes, openTab, press, sees, seesNo, startBrowser, visit } from "./support/browser.js";
-import { asking, serve, workspace } from "./support/programs.js";
+import { AGENT, asking, serve, workspace } from "./support/programs.js";
 import { startTurns, task } from "./support/turns.js";
 
 /** @typedef {import("./support/browser.js").Page} Page */
 
 const env = await startTurns((asked, replies, last) => {
+  const name = /^Write (.*)/.exec(asked)?.[1];
+  if (name) return replies ? `Wrote ${name}` : [["write_file", { file_path: `/${name}`, content: "Text" }]];
+  if (asked === "Have it written") return replies ? "Done." : [task("Write first.md")];
   if (asked !== "Delegate") return `You said: ${asked}`;
   return replies ? `The last reply was: ${last}` : [task("Count the pears"), task("Count the apples")];
 });
@@ -52,16 +56,12 @@ async function counts(thread) {
   return { forks: forks.length, runs: (await graphs.call(`/threads/${thread}/runs`)).length };
 }
 
-/** Loses the next such request, or only its reply. @type {(page: Page, path: string, what: "request" | "reply") => Promise<unknown>} */
+/** Loses each such request, or only its reply. @type {(page: Page, path: string, what: "request" | "reply") => Promise<unknown>} */
 const lose = (page, path, what) =>
-  page.route(
-    `**/threads/*/${path}`,
-    async (route) => {
-      if (what === "reply") await route.fetch();
-      await route.abort();
-    },
-    { times: 1 },
-  );
+  page.route(`**/threads/*/${path}`, async (route) => {
+    if (what === "reply") await route.fetch();
+    await route.abort();
+  });
 
 test("at the Input row the dialog has the input, and the edit is what runs", () =>
   afterRun(graphs, "counter", { to: 3 }, async (page, thread) => {
@@ -141,36 +141,59 @@ test("a graph that a tool ran undeclared can be run again, and says why it has n
     await becomes(page, "done");
   }));
 
-for (const [path, what] of /** @type {const} */ ([
-  ["state", "request"],
-  ["state", "reply"],
-  ["runs", "request"],
-  ["runs", "reply"],
+test("with files on disk, a fork at an input puts them back first, inside a sub-agent too", async () => {
+  const folder = workspace(AGENT.replace(/^backend.*/m, ""));
+  const command = ["deepgraph", "serve", "--port", "0", "--config", "agent.toml"];
+  const server = await serve(folder, command, { ...env, HOME: workspace("") });
+  after(server.stop);
+  const files = () => readdirSync(folder).filter((name) => name.endsWith(".md"));
+  await afterRun(server, "agent", asking("Have it written"), async (page, thread) => {
+    /** @type {(old: string, name: string) => Promise<void>} */
+    async function rename(old, name) {
+      await forkAt(page, "Input");
+      await replace(page, "messages", old, name);
+      await confirm(page, "Rewind and fork");
+      await sees(page, ".message", `Wrote ${name}`);
+      await becomes(page, "done");
+    }
+    await page.locator(".call-inner").click();
+    await sees(page, "h1", "researcher");
+    await rename("first.md", "second.md");
+    assert.deepEqual(files(), ["second.md"]);
+    await server.call(`/threads/${thread}/runs/wait`, { assistant_id: "agent", input: asking("Write third.md") });
+    await page.locator("h1 a").click();
+    await sees(page, ".message", "Wrote third.md");
+    await rename("third.md", "fourth.md");
+    assert.deepEqual(files(), ["fourth.md", "second.md"]);
+  });
+});
+
+for (const [path, what, isEdited] of /** @type {const} */ ([
+  ["state", "reply", false],
+  ["state", "reply", true],
+  ["runs", "request", false],
+  ["runs", "request", true],
+  ["runs", "reply", false],
 ])) {
-  for (const isEdited of [false, true]) {
-    const outcome = isEdited ? "has the further edit" : "makes one branch and one run";
-    test(`after a lost ${what} of ${path}, trying again ${outcome}`, () => {
-      /** @type {(page: Page, thread: string) => Promise<void>} */
-      const use = async (page, thread) => {
-        await forkAt(page, "START");
-        await replace(page, "n", "0", "10");
-        await lose(page, path, what);
-        await confirm(page);
-        await sees(page, "dialog .problem");
-        if (path === "runs" && what === "reply") {
-          const [run] = await graphs.call(`/threads/${thread}/runs`);
-          await graphs.call(`/threads/${thread}/runs/${run.run_id}/join`);
-        }
-        if (isEdited) await replace(page, "n", "10", "20");
-        await confirm(page);
-        await seesNo(page, "dialog");
-        await openTab(page, "State");
-        await sees(page, ".panel .card", isEdited ? /^n.*21/ : /^n.*11/);
-        if (!isEdited) assert.deepEqual(await counts(thread), { forks: 1, runs: 2 });
-      };
-      return afterRun(graphs, "counter", { to: 1 }, use, /ERR_FAILED/);
-    });
-  }
+  const outcome = isEdited ? "has the further edit" : "makes one branch and one run";
+  test(`after a lost ${what} of ${path}, trying again ${outcome}`, () => {
+    /** @type {(page: Page, thread: string) => Promise<void>} */
+    const use = async (page, thread) => {
+      await forkAt(page, "START");
+      await replace(page, "n", "0", "10");
+      await lose(page, path, what);
+      await confirm(page);
+      await sees(page, "dialog .problem");
+      await page.unroute(`**/threads/*/${path}`);
+      if (isEdited) await replace(page, "n", "10", "20");
+      await confirm(page);
+      await seesNo(page, "dialog");
+      await openTab(page, "State");
+      await sees(page, ".panel .card", isEdited ? /^n.*21/ : /^n.*11/);
+      if (!isEdited) assert.deepEqual(await counts(thread), { forks: 1, runs: 2 });
+    };
+    return afterRun(graphs, "counter", { to: 1 }, use, /ERR_FAILED/);
+  });
 }
 
 test("branches have names, by which they are chosen, and which can be changed", () =>

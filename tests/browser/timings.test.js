@@ -37,7 +37,7 @@ async function timesOf(page, node, text) {
   const row = rows.filter({ has: page.getByRole("cell", { name: node, exact: true }), hasText: text });
   await row.waitFor();
   const cells = await row.getByRole("cell").allInnerTexts();
-  return { worked: millis(cells[3]), waited: millis(cells[6]) };
+  return { worked: millis(cells[3]), waited: millis(cells[4]) };
 }
 
 /** @type {(value: number, least: number, most: number) => void} */
@@ -59,6 +59,9 @@ test("a step that spans runs has all its work, and the wait for a person is apar
   };
   await visit(browser, `${server.url}/inspector#thread=${thread}&tab=timings`, async (page) => {
     check(await timesOf(page, "tool"));
+    const figure = async (/** @type {string} */ hasText) =>
+      millis(await page.locator(".figures > div", { hasText }).innerText());
+    check({ worked: await figure("working time"), waited: await figure("waiting time") });
     const model = await timesOf(page, "model");
     between(model.worked, 0, all - (answered - paused) - HOLD);
     assert.equal(model.waited, 0);

@@ -22,7 +22,8 @@ import { RewindPreview, touchesFiles } from "./rewind.js";
  * @typedef {{fork: string, name: string, before: string | undefined, runs: number}} Sent
  */
 
-const ABOUT_INPUT = "The input has not been taken in at this step. Where it writes to a channel, you edit the input.";
+const ABOUT_INPUT =
+  "What is marked “input” was sent at this step, and the branch gets it as you edit it. The other values are from before it.";
 const NOT_EDITABLE =
   "The server does not have this graph's code, so it can only run it again as it is. To edit its values, declare it " +
   "with may_run.";
@@ -131,7 +132,7 @@ export async function openFork(watch) {
   }
 
   const aboutFiles = files ? "To run it, the files on disk go back too." : "Files on disk stay as they are.";
-  const aboutOuter = graph ? " What ran this graph goes on from its new result." : "";
+  const aboutOuter = graph ? " The enclosing graph gets the new result." : "";
   const confirm = openDialog(
     checkpoint.source === "input" ? "Fork from the input" : `Fork from step ${checkpoint.step}`,
     [

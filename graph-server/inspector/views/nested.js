@@ -32,7 +32,7 @@ export function nested(watch) {
     const { all, of } = watch.branches();
     const facts = summary && [
       opening && `in step ${opening.step + 1}`,
-      all.length > 1 && opening && `on ${of.get(opening.id)?.name}`,
+      all.length > 1 && opening && `on “${of.get(opening.id)?.name}”`,
       plural(summary.newest.step + 1, "step"),
       summary.periods.length > 0 && `worked ${duration(worked)}`,
       waited > 0 && `waited ${duration(waited)}`,
@@ -47,8 +47,8 @@ export function nested(watch) {
         h("strong", {}, nameOf(graph)),
         summary && (summary.newest.next.length ? unfinished : badge("done")),
       ),
-      h("span", "hint", facts?.filter(Boolean).join(" · ")),
       summary?.title && h("p", {}, summary.title),
+      h("span", "hint", facts?.filter(Boolean).join(" · ")),
     );
     row.style.marginLeft = `${Math.min(6, pathOf(graph).length - pathOf(watch.graph).length - 1) * 24}px`;
     return row;

@@ -12,7 +12,7 @@ import { badge, table, unready } from "../ui/parts.js";
 /** @typedef {import("../ui/dom.js").Child} Child */
 
 const MOST_ROWS = 50;
-const COLUMNS = ["Node", "Share", "Steps", "Worked", "Mean", "Slowest", "Waited"];
+const COLUMNS = ["Node", "Share", "Steps", "Worked", "Waited", "Mean", "Slowest"];
 const ABOUT =
   "Work includes sub-agents, and tries that failed or were cancelled. Waiting is the time until a step went on " +
   "after a question, a timer, a signal or a stop.";
@@ -29,7 +29,7 @@ export function timings(watch) {
       if (!runs) return unready({});
       const [shown, { periods }] = [runs.newest.slice(0, MOST_ROWS), watch.timing];
       const waited = [...steps.values()].reduce((sum, step) => sum + step.waited, 0);
-      const waiting = figure("waiting time", waited ? duration(waited) : "none");
+      const waiting = () => figure("waiting time", waited ? duration(waited) : "none");
       // A run's record has its working time only up to its last save.
       const running = watch.graph ? undefined : periods.find(({ status }) => status === "running");
       const took = (/** @type {Run} */ run) =>
@@ -41,13 +41,13 @@ export function timings(watch) {
           "dl",
           "figures",
           figure("working time", duration(worked)),
-          !watch.graph && waiting,
+          !watch.graph && waiting(),
           Object.entries(runs.usage).map(counter),
         ),
       ];
       const own = [
         h("h2", "section-title", nameOf(watch.graph)),
-        h("dl", "figures", figure("working time", duration(totals(periods).worked)), waiting),
+        h("dl", "figures", figure("working time", duration(totals(periods).worked)), waiting()),
       ];
       const byNodes = [
         h(
@@ -105,13 +105,13 @@ function byNode(steps) {
       h("progress", { max, value: worked, "aria-label": "Share of the work" }),
       [number(count), unfinished > 0 && h("div", "hint", `${number(unfinished)} unfinished`)],
       duration(worked),
+      waited ? duration(waited) : "–",
       duration(worked / count),
       h(
         "a",
         { href: link({ at: (slowest.to ?? slowest.from).id, from: "", tab: slowest.to ? "changes" : "state" }) },
         duration(slowest.worked),
       ),
-      waited ? duration(waited) : "–",
     ]);
 }
 
