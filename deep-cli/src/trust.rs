@@ -44,6 +44,16 @@ pub(crate) fn shown_url(url: &str) -> String {
     path.fold(format!("{scheme}{host}"), |shown, part| format!("{shown}/{part}"))
 }
 
+/// A phrase for a summary that names the variables which `fill_in` asks for, or nothing if it asks for none.
+pub(crate) fn shown_variables(fill_in: impl FnOnce(&mut dyn FnMut(&str) -> Option<String>)) -> String {
+    let mut names = Vec::new();
+    fill_in(&mut |name| {
+        names.push(name.to_owned());
+        Some(String::new())
+    });
+    if names.is_empty() { String::new() } else { format!(" and the variables {names:?}") }
+}
+
 /// It holds digests, since settings can hold keys.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Record {

@@ -9,7 +9,7 @@ use super::Configure;
 use super::number::Timeout;
 use crate::env;
 use crate::exit::{Failure, Result};
-use crate::trust::{Item, shown_url};
+use crate::trust::{Item, shown_url, shown_variables};
 
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
@@ -40,13 +40,7 @@ impl RemoteAgent {
 
     /// Whatever the model has read can go to that server, with no approval.
     pub(super) fn request(&self) -> Item {
-        let mut names = Vec::new();
-        let noting = |name: &str| {
-            names.push(name.to_owned());
-            Some(String::new())
-        };
-        drop(self.as_written().with_variables(noting));
-        let with = if names.is_empty() { String::new() } else { format!(" and the variables {names:?}") };
+        let with = shown_variables(|variable| drop(self.as_written().with_variables(variable)));
         let (url, name) = (shown_url(&self.url), &self.name);
         Item::new(format!("send tasks{with} to {url:?}, for the async sub-agent {name:?}"), self)
     }
