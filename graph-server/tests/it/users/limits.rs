@@ -57,7 +57,7 @@ async fn the_count_of_runs_outlasts_a_restart_and_starts_again_with_the_next_per
 }
 
 #[tokio::test]
-async fn a_users_budget_counts_sub_agents_on_all_workers() {
+async fn a_users_budget_counts_sub_agents_and_holds_on_another_worker() {
     let database = Memory::new();
     let serve = async || {
         let arguments = json!({ "subagent_type": "helper", "description": "Help" });
@@ -72,13 +72,15 @@ async fn a_users_budget_counts_sub_agents_on_all_workers() {
             |server: Server| with_users(server).graph("agent", &agent).error_codes(deep_harness::error_code);
         (Served::<true>::on(database.clone(), configure).await, budget)
     };
-    let ((first, budget), (second, _)) = (serve().await, serve().await);
+    let (first, budget) = serve().await;
     let run =
         json!({ "assistant_id": "agent", "input": { "messages": [{ "role": "user", "content": "Go" }] } });
     assert!(user(&first, "ada").call("/runs/wait", run.clone()).await["messages"].is_array());
     let spent = budget.spending("ada").await.unwrap();
     assert!(spent.model_calls == 3 && spent.tokens > 0 && spent.cost > Some(0.0), "{spent:?}");
 
+    first.stop().await;
+    let (second, _) = serve().await;
     let refused = user(&second, "ada").call("/runs/wait", run.clone()).await;
     assert_eq!(refused["__error__"]["error"], "BUDGET_CALLS");
     assert!(user(&second, "bob").call("/runs/wait", run).await["messages"].is_array());
