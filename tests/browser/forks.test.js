@@ -196,6 +196,30 @@ for (const [path, what, isEdited] of /** @type {const} */ ([
   });
 }
 
+test("a fork that was lost is not taken for a later one of the same name", () => {
+  /** @type {(page: Page, thread: string) => Promise<void>} */
+  const use = async (page, thread) => {
+    await forkAt(page, "START");
+    await replace(page, "n", "0", "10");
+    await lose(page, "state", "request");
+    await confirm(page);
+    await sees(page, "dialog .problem");
+    await page.unroute("**/threads/*/state");
+    await page.keyboard.press("Escape");
+    await forkAt(page, "Input");
+    await confirm(page);
+    await sees(page, ".history .count", /^6$/);
+    await becomes(page, "done");
+    await page.locator(".checkpoint", { hasText: "START" }).last().click();
+    await press(page, "Fork");
+    await sees(page, "dialog textarea", "10");
+    await confirm(page);
+    await sees(page, ".panel .card", /^n.*11/);
+    assert.equal((await counts(thread)).forks, 2);
+  };
+  return afterRun(graphs, "counter", { to: 1 }, use, /ERR_FAILED/);
+});
+
 test("branches have names, by which they are chosen, and which can be changed", () =>
   afterRun(graphs, "counter", { to: 2 }, async (page, thread) => {
     await graphs.call(`/threads/${thread}/state`, { values: { n: 5 }, as_node: "__copy__", checkpoint_id: "1" });

@@ -19,7 +19,7 @@ import { RewindPreview, touchesFiles } from "./rewind.js";
 /** @typedef {import("../data/actions.js").Fork} Fork */
 /**
  * A fork that was sent, and how the thread stood before: what its name stood for, and how many runs there had been.
- * @typedef {{fork: string, name: string, before: string | undefined, runs: number}} Sent
+ * @typedef {{at: string, fork: string, name: string, before: string | undefined, runs: number}} Sent
  */
 
 const ABOUT_INPUT =
@@ -36,7 +36,12 @@ export async function openFork(watch) {
   const saved = draft(/** @type {[string, string][]} */ ([]), "fork", thread, watch.past, checkpoint.id);
   const savedName = draft("", "fork name", thread, watch.past, checkpoint.id);
   /** It outlasts the dialog, so that opening that again after a lost reply makes no second branch either. */
-  const sent = draft(/** @type {Sent | null} */ (null), "fork sent", thread, watch.past, checkpoint.id);
+  const lastSent = draft(/** @type {Sent | null} */ (null), "fork sent", thread, watch.past);
+  // A later fork at another step may have taken the same name, so only the thread's last try counts.
+  const sent = {
+    get: () => (lastSent.get()?.at === checkpoint.id ? lastSent.get() : null),
+    set: (/** @type {Omit<Sent, "at">} */ attempt) => lastSent.set({ ...attempt, at: checkpoint.id }),
+  };
   /** The text of each channel that is edited. */
   const texts = new Map(saved.get());
   const channels = h("div", {}, unready({}));
@@ -93,7 +98,7 @@ export async function openFork(watch) {
     if (!(await forkOnce(watch, base, wanted, sent)) && carriesOn.checked) await run(watch, {});
     saved.set([]);
     savedName.set("");
-    sent.set(null);
+    lastSent.set(null);
   }
 
   /** @type {(name: string, original: string) => HTMLElement[]} */
@@ -176,7 +181,7 @@ export async function openFork(watch) {
  * @param {Watch} watch
  * @param {string} at
  * @param {Fork} wanted
- * @param {{get(): Sent | null, set(sent: Sent): void}} sent
+ * @param {{get(): Sent | null, set(sent: Omit<Sent, "at">): void}} sent
  */
 async function forkOnce(watch, at, wanted, sent) {
   const { thread } = watch;
