@@ -77,6 +77,9 @@ mod housekeeping {}
 #[doc = include_str!("../snippets/housekeeping.md")]
 mod housekeeping_snippets {}
 
+#[doc = include_str!("../../docs/import.md")]
+mod import {}
+
 #[doc = include_str!("../../docs/inspector.md")]
 mod inspector {}
 

@@ -17,6 +17,7 @@ mod init;
 mod json_events;
 #[cfg(unix)]
 mod kills;
+mod langgraph;
 #[cfg(target_os = "linux")]
 mod langsmith;
 #[cfg(unix)]

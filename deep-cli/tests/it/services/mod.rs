@@ -1,6 +1,7 @@
 //! The program on Postgres. `tests/services.sh` runs these.
 
 mod commands;
+mod langgraph;
 #[cfg(all(unix, feature = "temporal"))]
 mod pool;
 mod secrets;
