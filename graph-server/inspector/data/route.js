@@ -7,14 +7,14 @@ import { pathOf } from "./ids.js";
 
 /**
  * `at` is empty while the page follows the newest checkpoint; `from` is what the changes are counted from.
- * `report` is a what-if's id, and counts while no thread is named.
- * @typedef {Record<"thread" | "graph" | "at" | "from" | "tab" | "file" | "report", string>} Route
+ * `report` is a what-if's id, and counts while no thread is named. `match` is the checkpoint that a search led to.
+ * @typedef {Record<"thread" | "graph" | "at" | "from" | "tab" | "file" | "report" | "match", string>} Route
  */
 
 /** @returns {Route} */
 function fromHash() {
   const hash = new URLSearchParams(location.hash.slice(1));
-  const [thread = "", graph = "", at = "", from = "", tab = "", file = "", report = ""] = [
+  const [thread = "", graph = "", at = "", from = "", tab = "", file = "", report = "", match = ""] = [
     "thread",
     "graph",
     "at",
@@ -22,8 +22,9 @@ function fromHash() {
     "tab",
     "file",
     "report",
+    "match",
   ].map((name) => hash.get(name) ?? "");
-  return { thread, graph, at, from, tab, file, report };
+  return { thread, graph, at, from, tab, file, report, match };
 }
 
 export const route = fromHash();
@@ -32,7 +33,16 @@ export const route = fromHash();
 export const link = (change) => `#${queryString({ ...route, ...change })}`;
 
 /** @type {(thread: string, graph?: string) => Partial<Route>} */
-export const place = (thread, graph = "") => ({ thread, graph, at: "", from: "", tab: "", file: "", report: "" });
+export const place = (thread, graph = "") => ({
+  thread,
+  graph,
+  at: "",
+  from: "",
+  tab: "",
+  file: "",
+  report: "",
+  match: "",
+});
 
 /** What was on show in a graph when it was left for one inside it. @type {(thread: string, graph: string) => {get(): Partial<Route>, set(view: Partial<Route>): void}} */
 const leftAt = (thread, graph) => draft({}, "view", thread, graph);

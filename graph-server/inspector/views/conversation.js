@@ -52,7 +52,7 @@ export function conversation(watch) {
         : snapshot?.interrupts.length
           ? "waiting"
           : "";
-    const inputs = [answer, page?.start, page?.isLast || page?.items, status, watch.calls.edition(watch)];
+    const inputs = [answer, page?.start, page?.isLast || page?.items, status, watch.calls.edition(watch), route.match];
     if (inputs.some((input, index) => input !== drawn[index])) {
       drawn = inputs;
       const pending = page?.isLast ? snapshot?.pending.filter(([, to]) => to === channel?.name) : [];
@@ -60,10 +60,13 @@ export function conversation(watch) {
         toMessage,
       );
       if (status === "running" && messages.at(-1)?.role === "user") sticksToEnd = true;
+      const turns = withLinks(watch, withResults(messages, status));
+      // What a search found may be in a call's arguments or result.
+      const found = page?.isLast && snapshot?.checkpoint.id === route.match && turns.at(-1)?.index;
       drawSaved(
-        withLinks(watch, withResults(messages, status)).map(({ index, message, calls }) => [
-          JSON.stringify([(page?.start ?? 0) + index, message, calls]),
-          () => messageView(message, calls, opened),
+        turns.map(({ index, message, calls }) => [
+          JSON.stringify([(page?.start ?? 0) + index, message, calls, index === found]),
+          () => messageView(message, calls, index === found ? new Set(calls.map(({ id }) => id)) : opened),
         ]),
       );
     }

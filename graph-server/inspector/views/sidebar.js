@@ -90,7 +90,9 @@ export function sidebar() {
         ? empty("No thread matches", "A search covers the words of all messages, graphs and metadata, and ids.")
         : empty("No threads yet", "They appear here as they start.");
     });
-    drawCount([offset, total], () => {
+    const isSearching = filter.text !== "" && answer.params?.text !== filter.text;
+    drawCount([offset, total, isSearching], () => {
+      if (isSearching) return "Searching…";
       if (total <= PAGE) return plural(total, "thread");
       const older = button("›", () => turnTo(offset + PAGE), "quiet square");
       const newer = button("‹", () => turnTo(offset - PAGE), "quiet square");
@@ -107,7 +109,11 @@ function match(thread, { checkpoint, role, parts }) {
   const graph = outerOf(checkpoint);
   return h(
     "a",
-    { class: "thread-match", href: link({ ...place(thread, graph), at: checkpoint }), title: "Go to this message" },
+    {
+      class: "thread-match",
+      href: link({ ...place(thread, graph), at: checkpoint, match: checkpoint }),
+      title: "Go to this message",
+    },
     h("b", {}, graph ? `${role} in ${nameOf(graph)}: ` : `${role}: `),
     parts.map(([text, isMatch]) => (isMatch ? h("mark", {}, text) : text)),
   );

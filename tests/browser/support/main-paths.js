@@ -41,7 +41,7 @@ export async function fork(page) {
   await seesNo(page, ".message", RELEASE_NOTES);
 }
 
-/** For a sub-agent's reply. @type {Path} */
+/** For a sub-agent's report, which is in a call that must unfold. @type {Path} */
 export async function search(page) {
   await page.getByLabel("Search threads").fill("no such words");
   await sees(page, ".thread-list", "No thread matches");

@@ -33,7 +33,7 @@ async fn a_newer_format_and_another_applications_tables_are_refused() {
         expect_error(
             connected,
             ErrorKind::Incompatible,
-            "has format 99, and this version reads up to 4; upgrade",
+            "has format 99, and this version reads up to 5; upgrade",
         );
     }
     assert_eq!((site.count("claims").await, site.count("receipts").await), (1, 1));
