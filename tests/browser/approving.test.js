@@ -132,6 +132,33 @@ test("only a file that the agent may read, and asks to change, is shown", () => 
   });
 });
 
+for (const backend of ["disk", "store"]) {
+  test(`a user's diff is against their own file in the ${backend} backend, also in a sub-agent`, async (context) => {
+    const agent = `backend = { type = "${backend}" }
+      interrupt_on = { edit_file = true }
+      users.keys = [{ id = "ada", key_env = "ADA_API_KEY" }]`;
+    const [home, keys] = [workspace(agent), { ADA_API_KEY: "the-long-key-of-ada", DEEPGRAPH_API_KEY: "s3cret" }];
+    writeFileSync(join(home, "day.txt"), "Nobody ships on Monday.\n");
+    const shared = await serve(home, ["deepgraph", "serve", "--port", "0", "--config", "agent.toml"], {
+      ...model.env,
+      ...keys,
+    });
+    context.after(shared.stop);
+    const { thread_id: thread } = await shared.call("/threads", { metadata: { deepgraph_owner: "ada" } });
+    const running = shared.call(`/threads/${thread}/runs/wait`, { assistant_id: "agent", input: asking("Change it") });
+    (await model.asked()).end("", write("/day.txt", "Ada ships on Monday.\n"));
+    (await model.asked()).end("", ["task", { description: "Move it", subagent_type: "general-purpose" }]);
+    (await model.asked()).end("", edit("/day.txt", "Monday", "Friday"));
+    await running;
+    const use = async (/** @type {Page} */ page) => {
+      await page.getByLabel("API key").fill(keys.ADA_API_KEY);
+      await press(page, "Continue");
+      await sees(page, ".question ins", "Ada ships on Friday.");
+    };
+    await visit(browser, `${shared.url}/inspector#thread=${thread}`, use, { expected: /status of 401/ });
+  });
+}
+
 test("below 1,000 px the todos are beside the conversation", () => {
   const todos = ["completed", "in_progress", "pending"].map((status, at) => ({ content: `Task ${at}`, status }));
   const use = async (/** @type {Page} */ page) => {

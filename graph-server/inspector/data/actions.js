@@ -2,7 +2,7 @@
 
 import { refreshList } from "./app.js";
 import { draft } from "./drafts.js";
-import { insist, isLost, newKey, pause, read, reasonOf, request } from "./http.js";
+import { insist, isPassing, newKey, pause, read, reasonOf, request } from "./http.js";
 import { isObject, listOf, textOf } from "./json.js";
 import { FILES_DIFFER } from "./live.js";
 import { toMessage } from "./messages.js";
@@ -71,7 +71,7 @@ export async function readPendingFile({ thread }, graph, path) {
     try {
       return await read("pending-file", { thread, graph, path });
     } catch (error) {
-      if (!isLost(error)) return { problem: reasonOf(error) };
+      if (!isPassing(error)) return { problem: reasonOf(error) };
     }
     await pause(2000);
   }
