@@ -109,6 +109,25 @@ test("a message to a running agent whose reply is lost is read once", () =>
     await endsWith(page, scene, ["Pay Ada", "Ada is paid.", "And Bo", "Bo too."]);
   }));
 
+test("a message that is taken back returns whole, though the reply is lost", () =>
+  inNewThread(async (page, { server, thread, model }) => {
+    const text = `${"And Bo, ".repeat(50)}please`;
+    await say(page, "Pay Ada");
+    await model.asked();
+    await page.getByPlaceholder("to the running agent").waitFor();
+    await say(page, text);
+    await sees(page, ".unread");
+    const [{ run_id }] = await server.call(`/threads/${thread}/runs`);
+    await press(page, "Cancel");
+    await server.call(`/threads/${thread}/runs/${run_id}/join`);
+    const { route } = await catchNext(page, "**/withdraw");
+    await press(page, "Take back");
+    await (await route).fetch();
+    await (await route).abort();
+    await page.waitForFunction(() => /** @type {HTMLTextAreaElement} */ (document.activeElement).value);
+    assert.equal(await messageBox(page).inputValue(), text);
+  }));
+
 test("a new thread whose reply is lost is made once", () =>
   inNewThread(async (page, { server, thread }) => {
     const { route } = await catchNext(page, `${server.url}/threads`);

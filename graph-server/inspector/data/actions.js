@@ -2,7 +2,7 @@
 
 import { refreshList } from "./app.js";
 import { draft } from "./drafts.js";
-import { insist, isPassing, newKey, pause, read, reasonOf, request } from "./http.js";
+import { insist, isLost, isPassing, newKey, pause, read, reasonOf, request } from "./http.js";
 import { isObject, listOf, textOf } from "./json.js";
 import { FILES_DIFFER } from "./live.js";
 import { toMessage } from "./messages.js";
@@ -65,21 +65,35 @@ export const sendSignal = (watch, name, value, key) =>
 /** Gives input to the run that is going on. If that has just ended, the server starts another. @type {(thread: string, input: Fields, key: string) => Promise<unknown>} */
 export const steer = (thread, input, key) => insist(under({ thread }, "inbox"), { input, key });
 
-/** A file that a call in `graph` asks to change. It waits out an outage. @type {(watch: Watch, graph: string, path: string) => Promise<Routes["pending-file"]>} */
-export async function readPendingFile({ thread }, graph, path) {
+/** Waits out an outage. @type {<T>(ask: () => Promise<T>) => Promise<T>} */
+async function onceReachable(ask) {
   for (;;) {
     try {
-      return await read("pending-file", { thread, graph, path });
+      return await ask();
     } catch (error) {
-      if (!isPassing(error)) return { problem: reasonOf(error) };
+      if (!isPassing(error)) throw error;
     }
     await pause(2000);
   }
 }
 
+/** A file that a call in `graph` asks to change. @type {(watch: Watch, graph: string, path: string) => Promise<Routes["pending-file"]>} */
+export const readPendingFile = ({ thread }, graph, path) =>
+  onceReachable(() => read("pending-file", { thread, graph, path })).catch((error) => ({ problem: reasonOf(error) }));
+
 /** Takes the unread messages out of the thread's inbox, and gives their texts. @param {Watch} watch */
 export async function withdraw(watch) {
-  const sent = await request(under(watch, "inbox/withdraw"), {}).finally(() => watch.refresh());
+  const { thread } = watch;
+  // If the reply is lost, this is the only copy of the messages.
+  const before = await read("thread", { thread, whole: "true" });
+  const sent = await request(under(watch, "inbox/withdraw"), {})
+    .catch(async (error) => {
+      if (!isLost(error)) throw error;
+      const now = await onceReachable(() => read("thread", { thread }));
+      if (now.unread.length || now.record.runs !== before.record.runs) throw error;
+      return before.unread;
+    })
+    .finally(() => watch.refresh());
   return listOf(sent).flatMap(
     (input) => textOf(input) ?? listOf(fieldsOf(input).messages).map((it) => toMessage(it).text),
   );

@@ -63,13 +63,16 @@ pub(super) struct Known {
     /// How many of the nested graphs the page has already.
     #[serde(default)]
     known: usize,
+    /// Whether the page wants all of each unread message.
+    #[serde(default)]
+    whole: bool,
 }
 
 /// What the page polls. It loads no state.
 pub(super) async fn one(
     State(Source { archive, graphs, records, access, workspace, titles, .. }): State<Source>,
     Params(place): Params<Place>,
-    Params(Known { known }): Params<Known>,
+    Params(Known { known, whole }): Params<Known>,
 ) -> Reply<Json<Value>> {
     let thread = &place.thread;
     let missing = || Refusal::not_found(format!("there is no thread `{thread}`; it may have been deleted"));
@@ -82,8 +85,9 @@ pub(super) async fn one(
         Some((served, records)) => records.assistant_of(&access, &record, served).await?,
         None => None,
     };
+    let length = if whole { usize::MAX } else { EXCERPT };
     let unread: Vec<_> =
-        archive.unread(thread, STEER).await?.iter().map(|signal| excerpt(&signal.body)).collect();
+        archive.unread(thread, STEER).await?.iter().map(|signal| excerpt(&signal.body, length)).collect();
     Ok(Json(json!({
         "record": record,
         "served": served.map(|served| &served.name),
@@ -97,11 +101,11 @@ pub(super) async fn one(
 }
 
 /// The start of the first text in a message's JSON.
-fn excerpt(body: &str) -> String {
+fn excerpt(body: &str, length: usize) -> String {
     let value: Value = serde_json::from_str(body).unwrap_or_default();
     let places = ["", "/messages/0/content", "/messages/0/content/0/text"];
     let text = places.iter().find_map(|place| value.pointer(place)?.as_str()).unwrap_or(body);
-    text.chars().take(EXCERPT).collect()
+    text.chars().take(length).collect()
 }
 
 pub(super) async fn runs(State(source): State<Source>, Params(place): Params<Place>) -> Reply<Json<Value>> {
