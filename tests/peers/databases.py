@@ -48,7 +48,7 @@ class Tally(TypedDict, total=False):
     total: Annotated[int, operator.add]
 
 
-class Delegating(samples.Scripted):  # type: ignore[misc]
+class Delegating(samples.Scripted):
     """Writes a file, and has a sub-agent write another."""
 
     def _generate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
@@ -151,7 +151,7 @@ def main() -> None:
         readers = samples.plain(saver) | samples.subgraph(saver) | samples.paused(saver) | samples.deep(saver)
         expected["postgres"] = read_back(saver, readers)
         fill_store(store)
-    dump = [Path(os.environ["DEEPGRAPH_TEST_POSTGRES_BIN"], "pg_dump"), "--no-owner", url]
+    dump = [f"{os.environ['DEEPGRAPH_TEST_POSTGRES_BIN']}/pg_dump", "--no-owner", url]
     lines = subprocess.run(dump, capture_output=True, check=True).stdout.splitlines(keepends=True)
     # Older servers and clients lack these.
     newer = (b"\\restrict", b"\\unrestrict", b"SET transaction_timeout")

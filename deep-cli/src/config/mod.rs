@@ -126,8 +126,8 @@ async fn setup_on(
     if settings.source.is_some() && !settings.is_named && !flags.quiet {
         terminal::note(format_args!("Using {}", settings.host.settings[0].display()));
     }
-    settings.adapt_to_thread(flags, place).await;
     let outside = settings.resolve_tools(recording.as_ref().map(Recording::tools)).await?;
+    settings.adapt_to_thread(flags, place).await;
     settings.host.recording = recording;
     let Settings { mut config, host, .. } = settings;
     if let Some(root) = &flags.root {

@@ -234,5 +234,6 @@ fn identified(message: Message, source: u128, place: usize) -> Result<Arc<Part>>
     if message.id().is_some() {
         return Part::of_message(&message, Some(source));
     }
-    Part::of_message(&message.with_id(format!("imported-{place}-{:016x}", source as u64)), None)
+    let id = format!("imported-{place}-{:016x}", message.digest());
+    Part::of_message(&message.with_id(id), None)
 }

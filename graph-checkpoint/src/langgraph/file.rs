@@ -1,19 +1,54 @@
 //! Reading another application's SQLite file, without changing it or any file beside it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
+use std::{fs, thread};
 
 use graph_core::{Error, ErrorKind, Result};
 use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, SQLITE_DBCONFIG_TRUSTED_SCHEMA};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags, params_from_iter};
+use tokio::sync::oneshot;
 
 const SMALLEST_DATABASE: u64 = 512;
 const WITHOUT_LOCKS: &str = if cfg!(windows) { "vfs=win32-none" } else { "vfs=unix-none" };
 
 /// The length and time of the database and of its log.
 type Stamp = [Option<(u64, Option<SystemTime>)>; 2];
+
+type Job = Box<dyn FnOnce(&mut ForeignFile) + Send>;
+
+/// Reads on one thread of its own. In a pool, each thread's allocator would keep room for the largest row.
+pub(super) struct FileReader(mpsc::Sender<Job>);
+
+impl FileReader {
+    pub(super) async fn start(path: PathBuf) -> Result<Self> {
+        let ((sender, jobs), (opened, opening)) = (mpsc::channel::<Job>(), oneshot::channel::<Result<()>>());
+        let serve = move || match ForeignFile::open(&path) {
+            Ok(mut file) => {
+                drop(opened.send(Ok(())));
+                jobs.into_iter().for_each(|job| job(&mut file));
+            }
+            Err(error) => drop(opened.send(Err(error))),
+        };
+        thread::Builder::new().name("deepgraph-import".into()).spawn(serve).map_err(stopped)?;
+        opening.await.map_err(stopped)?.map(|()| Self(sender))
+    }
+
+    pub(super) async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut ForeignFile) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (done, outcome) = oneshot::channel();
+        self.0.send(Box::new(move |file: &mut ForeignFile| drop(done.send(work(file))))).map_err(stopped)?;
+        outcome.await.map_err(stopped)?
+    }
+}
+
+fn stopped(why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Storage, format!("the reader of the database has stopped ({why}); try again"))
+}
 
 pub(super) struct ForeignFile {
     path: PathBuf,
@@ -23,7 +58,7 @@ pub(super) struct ForeignFile {
 }
 
 impl ForeignFile {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    fn open(path: &Path) -> Result<Self> {
         let unusable = |why: &dyn std::fmt::Display| {
             Error::new(ErrorKind::Storage, format!("database {path:?}: {why}; check the path"))
         };
@@ -59,7 +94,7 @@ impl ForeignFile {
                 // A reader that may not mend the log's index has caught a writer in the middle of changing it.
                 Err(error) if error.sqlite_error_code() == Some(ErrorCode::ReadOnly) && tries < 100 => {
                     tries += 1;
-                    std::thread::sleep(Duration::from_millis(10));
+                    thread::sleep(Duration::from_millis(10));
                 }
                 begun => return begun.map_err(|error| failed(&self.path, &error)),
             }

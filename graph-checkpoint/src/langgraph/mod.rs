@@ -10,10 +10,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use graph_core::{Error, ErrorKind, Result};
-use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3;
 
-use self::file::ForeignFile;
+use self::file::FileReader;
 #[cfg(feature = "postgres")]
 use crate::postgres::ForeignServer;
 
@@ -111,7 +110,7 @@ pub struct Database {
 }
 
 enum Driver {
-    File(Arc<Mutex<ForeignFile>>),
+    File(FileReader),
     #[cfg(feature = "postgres")]
     Server(Box<ForeignServer>),
 }
@@ -139,12 +138,12 @@ impl Database {
     pub async fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref().to_owned();
         let name = format!("{path:?}");
-        let file = blocking(move || ForeignFile::open(&path)).await?;
+        let file = FileReader::start(path).await?;
         let columns = format!(
             "SELECT t.name || '.' || c.name FROM sqlite_master t CROSS JOIN pragma_table_info(t.name) c \
              WHERE t.name IN {TABLES}"
         );
-        Self::new(Driver::File(Arc::new(Mutex::new(file))), name, &columns).await
+        Self::new(Driver::File(file), name, &columns).await
     }
 
     /// Connects to the database of a `PostgresSaver`, a `PostgresStore` or both. The URL is as for
@@ -178,10 +177,7 @@ impl Database {
     /// From here on, all reads see the database as it is now, provided that it then [is steady](Self::is_steady).
     pub async fn begin(&mut self) -> Result<()> {
         match &self.driver {
-            Driver::File(file) => {
-                let file = file.clone();
-                blocking(move || file.lock().begin()).await
-            }
+            Driver::File(file) => file.call(|file| file.begin()).await,
             #[cfg(feature = "postgres")]
             Driver::Server(server) => server.begin().await,
         }
@@ -191,10 +187,7 @@ impl Database {
     /// was using, and has written to it.
     pub async fn is_steady(&mut self) -> Result<bool> {
         match &self.driver {
-            Driver::File(file) => {
-                let file = file.clone();
-                blocking(move || Ok(file.lock().is_steady())).await
-            }
+            Driver::File(file) => file.call(|file| Ok(file.is_steady())).await,
             #[cfg(feature = "postgres")]
             Driver::Server(_) => Ok(true),
         }
@@ -394,9 +387,9 @@ impl Database {
     async fn query(&mut self, sql: &str, params: &[&str]) -> Result<Vec<Cells>> {
         let rows = match &mut self.driver {
             Driver::File(file) => {
-                let (file, sql) = (file.clone(), sql.to_owned());
+                let sql = sql.to_owned();
                 let params: Vec<String> = params.iter().map(|text| (*text).to_owned()).collect();
-                blocking(move || file.lock().query(&sql, &params)).await?
+                file.call(move |file| file.query(&sql, &params)).await?
             }
             #[cfg(feature = "postgres")]
             Driver::Server(server) => server.query(sql, params).await?,
@@ -416,9 +409,4 @@ impl fmt::Debug for Database {
 fn following<T>(mut page: Vec<T>, is_last: impl Fn(&T) -> bool) -> Vec<T> {
     let seen = page.iter().rposition(is_last).map_or(0, |place| place + 1);
     page.split_off(seen)
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|error| Error::new(ErrorKind::Storage, format!("the database could not be read: {error}")))?
 }

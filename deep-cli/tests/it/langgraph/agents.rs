@@ -76,7 +76,7 @@ fn a_sub_agent_that_waits_for_approval_goes_on() {
 fn a_file_in_the_store_reads_as_its_content() {
     let (user, _) = imported("more.db", 1, [calls([read_file("/plan.md")]), say("Read.")]);
     user.write("agent.toml", r#"backend = { type = "store", namespace = ["files"] }"#);
-    user.exits(0, &["run", "Read"]);
+    user.exits(0, &["run", "--config", "agent.toml", "Read"]);
     let read = user.sent().pop().unwrap();
     assert!(read.contains("Be kind.") && !read.contains("encoding"), "{read}");
 }

@@ -2,10 +2,11 @@
 
 use deep_models::Message;
 use graph_checkpoint::Sqlite;
-use graph_core::{Archive, CheckpointInfo, Namespace, Text};
+use graph_core::{Archive, CheckpointId, CheckpointInfo, Namespace, Text};
 use serde_json::{Map, Value, json};
 
 use super::{Source, fixture};
+use crate::support::column;
 
 pub(crate) fn expected(path: &str) -> Value {
     serde_json::from_slice(&fixture(path)).unwrap()
@@ -56,7 +57,13 @@ async fn assert_history(
         assert_eq!(info.source.to_string(), their["source"].as_str().unwrap_or("loop"), "{place}");
         assert_eq!(sorted(json!(info.next)), sorted(their["next"].clone()), "{place}");
         let values = archive.state_at(thread, &info.id).await.unwrap().state.values.into_iter();
-        let values = not_empty(values.map(|(name, value)| (name.replace("langgraph.", ""), value)));
+        let mut values = not_empty(values.map(|(name, value)| (name.replace("langgraph.", ""), value)));
+        for message in values.get_mut("messages").and_then(Value::as_array_mut).into_iter().flatten() {
+            // LangGraph has messages without an id.
+            if message["id"].as_str().unwrap().starts_with("imported-") {
+                message.as_object_mut().unwrap().remove("id");
+            }
+        }
         assert_eq!(values, stored_form(&their["values"]), "{place}");
     }
     added
@@ -126,9 +133,9 @@ async fn the_history_keeps_answers_and_who_changed_what() {
         answers.map(|(asked, answer)| json!([asked.question::<Value>().unwrap(), answer])).collect();
     assert_eq!(answers, [json!([{ "question": "inside" }, "yes"])]);
 
-    let archive = Archive::new(Source::new("plain.db").into_memory().await.0);
-    let thread = "join";
-    let diff = archive.diff((thread, &"1".parse().unwrap()), (thread, &"2".parse().unwrap())).await.unwrap();
-    let diff = json!(diff).to_string();
-    assert!(diff.contains(r#""node":"a""#) && diff.contains(r#""node":"b""#), "{diff}");
+    let archive = Archive::new(Source::new("deepagents.db").into_memory().await.0);
+    let [before, after] = ["5", "6"].map(|id| id.parse::<CheckpointId>().unwrap());
+    let diff = json!(archive.diff(("tools", &before), ("tools", &after)).await.unwrap());
+    let messages = diff.as_array().unwrap().iter().find(|channel| channel["channel"] == "messages").unwrap();
+    assert_eq!(column(&messages["changes"], "/by/task"), json!(["5.0", "5.1"]));
 }
