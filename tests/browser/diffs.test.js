@@ -37,8 +37,12 @@ test("a person's line stays theirs when a tool writes the file later, and each l
   await visit(browser, `${url}&from=${from}`, async (page) => {
     const card = page.locator(".card", { has: page.locator(".card-title", { hasText: /^files$/ }) });
     const line = (/** @type {string} */ text) => card.locator(".change .change", { hasText: text });
-    assert.match(await line("Friday").innerText(), /^by tool in step \d+\s/);
-    assert.match(await line("My plan").innerText(), /^by an edit in step \d+\s/);
+    await line("Friday")
+      .filter({ hasText: /^by tool in step \d+−/ })
+      .waitFor();
+    await line("My plan")
+      .filter({ hasText: /^by an edit in step \d+−/ })
+      .waitFor();
     await line("My plan").getByRole("link").click();
     await page.waitForURL(new RegExp(`at=${edit}&tab=changes$`));
     await seesNo(page, "ins", "Friday");

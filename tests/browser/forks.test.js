@@ -76,7 +76,7 @@ test("at the Input row the dialog has the input, and the edit is what runs", () 
 test("a later message is edited at its Input row, and the earlier ones stay", () =>
   afterRun(agents, "agent", asking("One"), async (page, thread) => {
     await agents.call(`/threads/${thread}/runs/wait`, { assistant_id: "agent", input: asking("Two") });
-    await sees(page, ".message", "You said: Two");
+    await page.locator(".checkpoint", { hasText: "Input" }).nth(1).waitFor();
     await forkAt(page, "Input");
     await replace(page, "messages", "Two", "Three");
     await confirm(page);
@@ -112,6 +112,7 @@ test("a sub-agent's task is edited in a fork, and its parent goes on from the ne
     await sees(page, ".message", "You said: Count the plums");
     await page.locator("h1 a").click();
     await sees(page, ".message", "The last reply was: You said: Count the plums");
+    await sees(page, ".chip.branch", "Plums");
     assert.equal(await chooser(page).inputValue(), "Plums");
     for (const [call, reply] of [
       ["pears", "pears"],
@@ -232,6 +233,8 @@ test("branches have names, by which they are chosen, and which can be changed", 
     await page.getByLabel("Branch name").fill("<b>Seventy</b>");
     await confirm(page);
     await sees(page, ".panel .card", /^n.*71/);
+    const [run] = await graphs.call(`/threads/${thread}/runs`);
+    await graphs.call(`/threads/${thread}/runs/${run.run_id}/join`);
     await chooser(page).selectOption("branch 2");
     await sees(page, ".panel .card", /^n.*5/);
     for (const name of ["Five", "Just five"]) {

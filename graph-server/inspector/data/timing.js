@@ -58,6 +58,8 @@ function stepsOf(newestFirst, periods) {
 export class Timing {
   /** Oldest first. @type {Period[]} */
   periods = [];
+  /** Why they could not be read. @type {string | undefined} */
+  error;
   #ask = query("periods");
   /** @type {unknown} */
   #answer;
@@ -65,6 +67,11 @@ export class Timing {
   #second = 0;
   /** @type {{checkpoints: Checkpoint[], periods: Period[], steps: Map<string, Step>} | undefined} */
   #known;
+
+  /** Until then, only the steps that lie within one run are known. */
+  get isLoaded() {
+    return Boolean(this.#answer);
+  }
 
   /** Has the work that is under way read again, at most once a second. */
   followRun() {
@@ -86,8 +93,9 @@ export class Timing {
     if (past !== this.#asked.past) [this.periods, this.#answer] = [[], undefined];
     if (version !== this.#asked.version) this.#asked = { version, past, run: this.periods.at(-1)?.run ?? 0 };
     const answer = this.#ask({ ...place, run: this.#asked.run, past }, version);
-    if (answer === this.#answer || !answer.value || answer.params?.past !== past) return;
-    this.#answer = answer;
+    if (answer === this.#answer || answer.params?.past !== past) return;
+    [this.#answer, this.error] = [answer, answer.error];
+    if (!answer.value) return;
     this.periods = this.periods.filter(({ run }) => run < Number(answer.params?.run)).concat(answer.value);
   }
 }

@@ -40,7 +40,7 @@ export function changes(watch) {
     const answer = to && from ? ask({ thread: watch.thread, from, to: to.id }, watch.past) : undefined;
     onDisk.update(to && from && watch.hasSnapshot ? { thread: watch.thread, from, to: to.id } : undefined, watch.past);
     // Older steps come into the history later, and only then are their numbers known.
-    const numbered = route.from && watch.tree.checkpoints.at(-1)?.id;
+    const numbered = watch.tree.get(to?.id ?? null) && (route.from ? watch.tree.checkpoints.at(-1)?.id : true);
     drawList([answer, state.error, !to, from === to?.id, numbered], () => {
       if (!to) return unready(state);
       if (!answer) return empty("This is the first checkpoint", "There is nothing before it to compare with.");

@@ -5,7 +5,7 @@ import { link } from "../data/route.js";
 import { totals } from "../data/timing.js";
 import { h, region } from "../ui/dom.js";
 import { duration, nodes, number, time } from "../ui/format.js";
-import { badge, table, unready } from "../ui/parts.js";
+import { badge, problem, table, unready } from "../ui/parts.js";
 
 /** @typedef {import("../data/watch.js").Watch} Watch */
 /** @typedef {import("../data/timing.js").Step} Step */
@@ -25,8 +25,10 @@ export function timings(watch) {
   function update() {
     if (watch.record?.status === "running") watch.timing.followRun();
     const [runs, steps] = [watch.runs(), watch.timing.steps(watch)];
-    draw([runs, steps], () => {
-      if (!runs) return unready({});
+    const { isLoaded, error } = watch.timing;
+    draw([runs, steps, error], () => {
+      if (error) return problem(error);
+      if (!runs || !isLoaded) return unready({});
       const [shown, { periods }] = [runs.newest.slice(0, MOST_ROWS), watch.timing];
       const waited = [...steps.values()].reduce((sum, step) => sum + step.waited, 0);
       const waiting = () => figure("waiting time", waited ? duration(waited) : "none");
