@@ -34,6 +34,8 @@ missed=0
 "$target/peer/bin/python" tests/bench/compare.py --rust-peer "$target/rust-peer/release/rust-peer" "$@" \
   -- "$target/release/graph-bench" || missed=1
 "$target/importer/bin/python" -B tests/measure/measure.py "$target/release" || missed=1
+"$target/peer/bin/python" -B tests/measure/long_chat.py "$target/release" || missed=1
+"$target/peer/bin/python" -B tests/measure/chart.py "$target/release/graph-bench" docs/long-chat.svg || missed=1
 "$target/peer-store/bin/python" -B tests/peers/search_speed.py "$target/release/graph-bench" || missed=1
 # Last, since this build has other features. The row has no target for time, so it is not optimised.
 cargo build -p tests --features services --bin graph-bench --bin conformance-server

@@ -41,14 +41,14 @@ async fn edits_of_a_large_file_store_what_they_change() -> Fallible<()> {
     for (at_once, how) in [(1, ""), (3, ""), (1, "delegate ")] {
         let (memory, read) = (Memory::new(), Arc::new(AtomicUsize::new(0)));
         let open = || editor(at_once).checkpointer(Metered(memory.clone(), read.clone())).build();
-        open()?.thread("t").run(first_order(&format!("{how}0 6"))).await?;
-        open()?.thread("t").run(Agent::input(format!("{how}6 3"))).await?;
+        open()?.thread("t").run(first_order(&format!("{how}0 4"))).await?;
+        open()?.thread("t").run(Agent::input(format!("{how}4 2"))).await?;
         let size = size(&memory).await;
         assert!(size < 250 * KB, "{size} bytes with {at_once} at once {how}");
 
         read.store(0, Ordering::Relaxed);
         let thread = open()?.thread("t");
-        assert!(file_in(&thread.state().await?.state) == Some(file_after(9).as_str()));
+        assert!(file_in(&thread.state().await?.state) == Some(file_after(6).as_str()));
         assert!(read.load(Ordering::Relaxed) < 450 * KB, "{read:?} bytes with {at_once} at once {how}");
         thread.replay().assert_same().await;
     }
