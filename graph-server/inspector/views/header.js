@@ -64,7 +64,9 @@ export function header(watch) {
         h("span", {}, served ?? record.graph),
         typeof owner === "string" && owner !== app.info?.caller?.id ? h("span", {}, `owned by ${owner}`) : undefined,
         h("code", "thread-id", record.id),
-        runs?.total ? h("span", {}, `${plural(runs.total, "run")} in ${duration(runs.working_ms)}`) : undefined,
+        runs?.total
+          ? h("span", {}, plural(runs.total, "run"), runs.working_ms > 0 && ` in ${duration(runs.working_ms)}`)
+          : undefined,
         tokens ? h("span", {}, `${number(tokens)} tokens`) : undefined,
         source && h("span", {}, h("a", { href: source }, `forked from ${origin}`)),
       ];

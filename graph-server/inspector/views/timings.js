@@ -32,11 +32,11 @@ export function timings(watch) {
       const [shown, { periods }] = [runs.newest.slice(0, MOST_ROWS), watch.timing];
       const waited = [...steps.values()].reduce((sum, step) => sum + step.waited, 0);
       const waiting = () => figure("waiting time", waited ? duration(waited) : "none");
-      // A run's record has its working time only up to its last save.
-      const running = watch.graph ? undefined : periods.find(({ status }) => status === "running");
-      const took = (/** @type {Run} */ run) =>
-        Math.max(run.working_ms ?? 0, run.number === running?.run ? totals([running]).worked : 0);
-      const worked = shown.reduce((sum, run) => sum + took(run) - (run.working_ms ?? 0), runs.working_ms);
+      // A run's record has its working time only up to its last save, and an imported one has none.
+      const ofRuns = watch.graph ? [] : periods;
+      const took = (/** @type {Run} */ { number, working_ms = 0 }) =>
+        Math.max(working_ms, totals(ofRuns.filter(({ run }) => run === number)).worked);
+      const worked = Math.max(runs.working_ms, totals(ofRuns).worked);
       const whole = [
         h("h2", "section-title", "Whole thread, sub-agents included"),
         h(
