@@ -106,8 +106,11 @@ pub struct Database {
     /// As `TABLE.COLUMN`.
     columns: HashSet<String>,
     /// Postgres stores a channel's value once for each version. These are the last checkpoint's, with their graph.
-    blobs: ([String; 2], HashMap<String, (String, Option<Blob>)>),
+    blobs: ([String; 2], HashMap<String, Versioned>),
 }
+
+/// A channel's version, and its value if that is stored apart.
+type Versioned = (String, Option<Blob>);
 
 enum Driver {
     File(FileReader),

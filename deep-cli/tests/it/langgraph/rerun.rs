@@ -1,30 +1,22 @@
 //! An import that is run again.
 
-use std::sync::Arc;
-
 use deepgraph::prelude::{Agent, Message, ScriptedModel};
 use graph_checkpoint::Memory;
 use graph_core::{Archive, ErrorKind, Namespace, Status};
-use tokio::sync::Notify;
 
 use super::{Source, assert_states, expected};
 
 #[tokio::test]
 async fn a_thread_that_was_cut_off_does_not_run_and_is_written_anew() {
     let (source, memory) = (Source::new("more.db"), Memory::new());
-    let (archive, reached) = (Archive::new(memory.clone()), Arc::new(Notify::new()));
-    let signal = reached.clone();
-    // By then `branches` has had a branch, for which all before it is saved.
-    let import = source.import().await.on_progress(move |done, _| {
+    let archive = Archive::new(memory.clone());
+    let import = source.import().await.on_progress(|done, _| {
+        // By then `branches` has had a branch, for which all before it is saved.
         if done == 45 {
-            signal.notify_one();
+            std::panic::resume_unwind(Box::new("killed"));
         }
     });
-    tokio::select! {
-        biased;
-        () = reached.notified() => {}
-        report = import.run(memory.clone()) => panic!("{report:?}"),
-    }
+    assert!(tokio::spawn(import.run(memory.clone())).await.is_err());
     assert_eq!(archive.thread("branches").await.unwrap().unwrap().status, Status::Abandoned);
     let agent = Agent::builder(ScriptedModel::new([Message::assistant("no")])).checkpointer(memory.clone());
     let refusal = agent.build().unwrap().thread("branches").run(Agent::input("hi")).await.unwrap_err();

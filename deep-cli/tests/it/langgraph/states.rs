@@ -14,7 +14,7 @@ pub(crate) fn expected(path: &str) -> Value {
 
 /// LangGraph shows a channel that nothing has written as empty.
 fn not_empty(values: impl Iterator<Item = (String, Value)>) -> Map<String, Value> {
-    values.filter(|(_, value)| *value != json!([]) && *value != json!({})).collect()
+    values.filter(|(_, value)| ![json!([]), json!({}), json!(0)].contains(value)).collect()
 }
 
 fn stored_form(values: &Value) -> Map<String, Value> {
