@@ -141,6 +141,17 @@ impl Converter<'_> {
         Ok(())
     }
 
+    /// Adds an empty conversation if this write is about to start one. Listings find a thread's first prompt by it.
+    pub(super) fn open_conversation(&self, channel: &str, write: &Packed<'_>, values: &mut Values) {
+        if self.is_conversation(channel, values)
+            || (channel == "messages" && items(write).iter().any(is_message))
+        {
+            let empty =
+                Held { name: self.name(channel), form: Form::Messages, content: Content::List(Vec::new()) };
+            values.held.entry(channel.to_owned()).or_insert(Arc::new(empty));
+        }
+    }
+
     /// A write that a Rust graph's reducer is to take.
     pub(super) fn write(&mut self, channel: &str, write: &Packed<'_>, values: &Values) -> Result<Write> {
         let name = self.name(channel);

@@ -171,6 +171,9 @@ impl Step {
         step.add_writes(&row.writes, pulled, converter)?;
 
         if let Some(place) = step.tasks.iter().position(|task| task.node == START) {
+            for (_, channel, write) in &step.writes {
+                converter.open_conversation(channel, &write.read()?, &mut step.values);
+            }
             let mut writes = step.writes_of(place as u32, converter)?;
             if let Some(&input) = channels.get(START).filter(|_| !step.tasks[place].is_finished) {
                 let model = object(input)?;

@@ -23,6 +23,7 @@ fn files(user: &User, thread: &str) -> Value {
 fn a_conversation_is_read_and_goes_on_with_its_files() {
     let (user, printed) = imported("deepagents.db", 0, [calls([read_file("/note.txt")]), say("Read.")]);
     assert_in_order(&printed.stdout, &["Imported 6 threads"]);
+    assert_in_order(&user.exits(0, &["threads"]).stdout, &["tools", "write_file write_todos", "paused"]);
     assert_in_order(
         &user.exits(0, &["history", "--thread", "tools", "--nested"]).stdout,
         &["model", "-- helper"],
