@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 /// A summary comes at 85% of this, so a request has at most about 65 KB.
 const WINDOW: usize = 19_000;
 
-/// The lines of the file that is edited, of 50 bytes each.
+/// The lines of the file that is edited, of about 50 bytes each.
 pub const LINES: usize = 4_000;
 
 fn lines(count: usize, what: &str) -> String {
