@@ -137,7 +137,9 @@ impl<'a> ThreadImport<'a> {
                 let enclosing = enclosing(link);
                 let before = calls.last_mut().filter(|(_, call)| call.namespace == link.namespace);
                 let follows = match before {
-                    Some((at, call)) if *at == enclosing => {
+                    // A run that saves only at exit can start with an empty checkpoint, which names no parents.
+                    Some((at, call)) if *at == enclosing || at.is_empty() => {
+                        *at = enclosing;
                         std::mem::replace(&mut call.last, link.id.clone()) == link.parent
                     }
                     before => {
