@@ -84,7 +84,7 @@ mod with;
 pub use answer_schema::{AnswerSchema, Misfit};
 pub use archive::{
     Archive, Branching, ForkOptions, History, NestedStart, PendingWrite, RecordedStep, RecordedWork,
-    SendSignal, Snapshot, StoredValues, TaskFailure, WorkPeriod, diff, housekeeping,
+    SendSignal, Snapshot, StateTail, StoredValues, TaskFailure, WorkPeriod, diff, housekeeping,
 };
 pub use caller::Caller;
 pub use clock::VirtualClock;

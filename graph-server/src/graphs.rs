@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use graph_core::wire::JsonGraph;
+use graph_core::wire::{JsonGraph, JsonSnapshot};
 use graph_core::{Checkpointer, ThreadRecord};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::reply::Refusal;
-use crate::types::now;
+use crate::types::{StateJson, now};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -29,13 +29,17 @@ impl Served {
         ])
     }
 
-    /// The output channels of a whole state.
-    pub(crate) fn output(&self, mut values: Value) -> Value {
+    /// Takes a snapshot's output channels.
+    pub(crate) fn output(&self, snapshot: &mut JsonSnapshot) -> StateJson {
+        let mut values = match StateJson::take(snapshot) {
+            StateJson::Lazy(state) => return StateJson::Lazy(state.output()),
+            StateJson::Built(values) => values,
+        };
         let channels = &self.graph.outline().channels;
         if let Some(values) = values.as_object_mut() {
             values.retain(|name, _| channels.iter().any(|channel| channel.output && *channel.name == **name));
         }
-        values
+        StateJson::Built(values)
     }
 }
 

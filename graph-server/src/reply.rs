@@ -8,6 +8,15 @@ use serde_json::json;
 
 pub(crate) type Reply<T> = Result<T, Refusal>;
 
+/// A response of JSON that is text already.
+pub(crate) struct JsonText(pub Vec<u8>);
+
+impl IntoResponse for JsonText {
+    fn into_response(self) -> Response {
+        ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], self.0).into_response()
+    }
+}
+
 /// A status with its reason, sent as `{"detail": text}`.
 #[derive(Debug)]
 pub(crate) struct Refusal {

@@ -35,10 +35,15 @@ pub(crate) fn of_text(json: &[u8]) -> usize {
 pub(crate) fn of_value(value: &Value) -> usize {
     match value {
         Value::String(text) => text.len(),
-        Value::Array(items) => LIST + items.iter().map(|item| ITEM + of_value(item)).sum::<usize>(),
+        Value::Array(items) => LIST + items.iter().map(of_item).sum::<usize>(),
         Value::Object(fields) => of_fields(fields),
         _ => 0,
     }
+}
+
+/// With its place in a list.
+pub(crate) fn of_item(item: &Value) -> usize {
+    ITEM + of_value(item)
 }
 
 pub(crate) fn of_fields<'a>(fields: impl IntoIterator<Item = (&'a String, &'a Value)>) -> usize {

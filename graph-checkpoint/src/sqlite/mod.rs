@@ -28,6 +28,7 @@ mod words;
 mod workers;
 mod writer;
 
+use std::cell::Cell;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -174,6 +175,12 @@ impl Checkpointer for Sqlite {
         self.0.read(move |reader| reader.shape(&digest)).await
     }
 
+    async fn create(&self, record: &ThreadRecord) -> Result<bool> {
+        let create = Change::Create { record: Box::new(record.clone()), is_new: Cell::default() };
+        let created = self.0.write(&self.0.ticket(&record.id)?, create).await?;
+        Ok(matches!(created, Change::Create { is_new, .. } if is_new.get()))
+    }
+
     async fn merge_metadata(&self, thread: &ThreadId, metadata: Metadata) -> Result<Option<ThreadRecord>> {
         let thread = thread.clone();
         let merged = self.0.transaction(move |database| {
@@ -215,7 +222,7 @@ struct SqliteClaim {
 #[async_trait]
 impl Claim for SqliteClaim {
     async fn commit(&self, batch: Batch) -> Result<()> {
-        self.workers.write(&self.ticket, Change::Commit(Box::new(batch))).await
+        self.workers.write(&self.ticket, Change::Commit(Box::new(batch))).await.map(drop)
     }
 }
 

@@ -10,6 +10,7 @@ use super::connect::Database;
 use super::fault::Fault;
 use super::owner::OwnerId;
 use super::reader::Reader;
+use super::statements::{self as sql, execute};
 use super::writer::{Change, Write, Writer};
 use super::{SqliteBuilder, handoff};
 
@@ -20,7 +21,11 @@ const GROUP: usize = 24;
 /// processes are kept out.
 const SYNCED_GROUP: usize = 256;
 
-/// About how many pages a change to the store adds to the log.
+/// Once this many reads wait, that many share a transaction. Each would otherwise take a lock, and read anew the upper
+/// pages of its tables.
+const READ_GROUP: usize = 16;
+
+/// About how many pages a job adds to the log.
 const JOB_PAGES: usize = 4;
 /// How often releases that could not be written are tried again, when no other write takes them along.
 const RELEASE_PAUSE: Duration = Duration::from_millis(500);
@@ -94,8 +99,25 @@ impl Drop for StopReaders {
 }
 
 fn serve_reads(mut reader: Reader, queue: &Receiver<Read>) -> Reader {
-    while let Some(Some(read)) = handoff::receive(queue) {
-        read(&mut reader);
+    let (mut group, mut is_stopped) = (Vec::new(), false);
+    while !is_stopped && let Some(Some(first)) = handoff::receive(queue) {
+        if queue.len() + 1 < READ_GROUP {
+            first(&mut reader);
+            continue;
+        }
+        // All are taken before it begins, so each sees every commit that had returned when it was asked for.
+        group.push(first);
+        while !is_stopped && group.len() < READ_GROUP {
+            match queue.try_recv() {
+                Ok(Some(read)) => group.push(read),
+                Ok(None) => is_stopped = true,
+                Err(_) => break,
+            }
+        }
+        // If it cannot begin, each read has a transaction of its own. It has written nothing that could be lost.
+        let _ = execute(reader.database(), sql::BEGIN_READ, []);
+        group.drain(..).for_each(|read| read(&mut reader));
+        let _ = execute(reader.database(), sql::ROLLBACK, []);
     }
     reader
 }

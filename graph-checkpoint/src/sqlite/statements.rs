@@ -30,6 +30,7 @@ pub(super) const RAISE_LAST: &str =
 pub(super) const RESET_LAST: &str = concat!("UPDATE threads SET last = ", last!(), " WHERE id = ?1");
 
 pub(super) const BEGIN: &str = "BEGIN IMMEDIATE";
+pub(super) const BEGIN_READ: &str = "BEGIN";
 pub(super) const COMMIT: &str = "COMMIT";
 pub(super) const ROLLBACK: &str = "ROLLBACK";
 pub(super) const CLAIM: &str = "REPLACE INTO claims VALUES (?1, ?2, ?3)";

@@ -1,5 +1,6 @@
 //! The store's items, in the same file as the threads.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering;
 
 use graph_core::storage::async_trait;
@@ -10,6 +11,7 @@ use serde_json::Value;
 
 use super::connect::Database;
 use super::fault::Fault;
+use super::writer::Change;
 use super::{Sqlite, expiry, kept, rows, statements as sql, vectors};
 use crate::cipher::Kind;
 use crate::item_rules::{NewItem, now};
@@ -32,6 +34,29 @@ pub(super) fn item(database: &Database, row: &Row<'_>) -> Result<Item, Fault> {
     let mut item = Item::new(&split(&namespace), key, value, version.cast_unsigned());
     (item.created_ms, item.updated_ms) = (created.cast_unsigned(), updated.cast_unsigned());
     Ok(item)
+}
+
+/// A put or a delete, which shares its transaction with whatever else waits.
+pub(super) struct ItemWrite {
+    namespace: String,
+    key: String,
+    new: Option<NewItem>,
+    expect: Expect,
+    now: i64,
+    /// What [`write`] said the last time, since a transaction that fails is tried again.
+    outcome: Cell<(bool, bool)>,
+}
+
+impl ItemWrite {
+    pub(super) fn apply(&self, database: &Database) -> Result<(), Fault> {
+        let place = (self.namespace.as_str(), self.key.as_str());
+        write(database, place, self.new.as_ref(), self.expect, self.now)
+            .map(|outcome| self.outcome.set(outcome))
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.new.as_ref().map_or(0, |new| new.json.len())
+    }
 }
 
 /// Says whether `expect` held, and whether an expired item was deleted to make room.
@@ -113,10 +138,12 @@ impl Sqlite {
         expect: Expect,
     ) -> Result<bool> {
         let (namespace, key, now) = (join(namespace), key.to_owned(), now());
-        let written = self
-            .0
-            .transaction(move |database| write(database, (&namespace, &key), new.as_ref(), expect, now));
-        let (holds, had_expired) = written.await?;
+        let item = Box::new(ItemWrite { namespace, key, new, expect, now, outcome: Cell::default() });
+        let (holds, had_expired) = match self.0.write(&self.0.ticket(&"".into())?, Change::Item(item)).await?
+        {
+            Change::Item(item) => item.outcome.get(),
+            _ => (false, false),
+        };
         if had_expired {
             self.0.has_expired_in_log.store(true, Ordering::Relaxed);
         }

@@ -143,7 +143,7 @@ pub(super) fn search(
     now: i64,
 ) -> Result<Vec<Match>, Fault> {
     let database = reader.database();
-    let _one_moment = database.unchecked_transaction()?;
+    let _one_moment = database.is_autocommit().then(|| database.unchecked_transaction()).transpose()?;
     let (mut unread, mut scored) = (highest_scores(database, query, search)?, BinaryHeap::<Best>::new());
     let mut next = || -> Result<Option<Match>, Fault> {
         let may_lead =

@@ -67,9 +67,10 @@ impl Workers {
         Ok(Ticket { thread: thread.clone(), epoch: self.next_epoch.fetch_add(1, Ordering::Relaxed) })
     }
 
-    pub(super) async fn write(&self, ticket: &Ticket, change: Change) -> Result<()> {
+    /// Gives the change back, with what the writer has noted in it.
+    pub(super) async fn write(&self, ticket: &Ticket, change: Change) -> Result<Change> {
         let write = |reply| Request::Write((ticket.clone(), change), Some(reply));
-        self.ask(&self.requests, write, if_next(&self.requests)).await.map(drop)
+        self.ask(&self.requests, write, if_next(&self.requests)).await
     }
 
     pub(super) fn release(&self, ticket: &Ticket) {

@@ -12,6 +12,7 @@ mod signals;
 mod snapshot;
 mod stamped;
 mod steps;
+mod tail;
 mod threads;
 
 pub(crate) use self::bookmarks::check_bookmark_name;
@@ -24,5 +25,6 @@ pub use self::periods::WorkPeriod;
 pub use self::signals::SendSignal;
 pub use self::snapshot::{Snapshot, TaskFailure};
 pub use self::steps::{RecordedStep, RecordedWork};
+pub use self::tail::StateTail;
 pub use self::threads::{Archive, ForkOptions, PendingWrite, StoredValues};
 pub(crate) use self::threads::{claim_destination, status_before};

@@ -216,7 +216,7 @@ impl Archive {
         })
     }
 
-    async fn snapshot(&self, loaded: &Loaded) -> Result<Snapshot<StoredValues>> {
+    pub(super) async fn snapshot(&self, loaded: &Loaded) -> Result<Snapshot<StoredValues>> {
         let (rebuilt, mut stored) = (&loaded.rebuilt, StoredValues::default());
         for (name, value) in &rebuilt.values {
             stored.values.insert(name.clone(), value.decode()?);

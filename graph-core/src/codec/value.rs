@@ -121,7 +121,7 @@ impl StoredValue {
         Some(())
     }
 
-    fn list(&mut self) -> Option<&mut Vec<Item>> {
+    pub(crate) fn list(&mut self) -> Option<&mut Vec<Item>> {
         if let Self::Whole(json) = self {
             *self = Self::List(codec::decode::<Vec<Json>>(json).ok()?.into_iter().map(Item::Json).collect());
         }

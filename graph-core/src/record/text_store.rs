@@ -221,6 +221,10 @@ impl Checkpointer for TextStore {
         self.0.merge_metadata(thread, metadata).await
     }
 
+    async fn create(&self, record: &ThreadRecord) -> Result<bool> {
+        self.0.create(record).await
+    }
+
     async fn compact(&self) -> Result<u64> {
         self.0.compact().await
     }

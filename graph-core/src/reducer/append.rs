@@ -2,10 +2,10 @@ use std::marker::PhantomData;
 
 use serde_json::{Value, json};
 
-use super::form::{each_item, from_json};
+use super::form::{each_item, from_json, to_json};
 use super::{OpLog, Reducer, Traits};
 use crate::codec::{ListCodec, Op};
-use crate::{Data, List, NodeResult};
+use crate::{Data, List, ListMark, NodeResult};
 
 /// A write adds its items to the end of a list.
 pub struct Append<T>(PhantomData<fn() -> T>);
@@ -24,6 +24,20 @@ impl<T: Data> Reducer for Append<T> {
     fn combine(earlier: &mut Vec<T>, later: Vec<T>) -> Option<Vec<T>> {
         earlier.extend(later);
         None
+    }
+
+    fn items_to_json(
+        list: &List<T>,
+        since: Option<&ListMark>,
+        each: &mut dyn FnMut(Value),
+    ) -> NodeResult<Option<ListMark>> {
+        if since.is_some() {
+            return Ok(None);
+        }
+        for item in list.iter() {
+            each(to_json(item)?);
+        }
+        Ok(Some(list.mark()))
     }
 
     fn write_from_json(json: Value) -> NodeResult<Vec<T>> {

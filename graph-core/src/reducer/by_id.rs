@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::form::{each_item, from_json, marked, to_json};
 use super::{NextId, OpLog, Reducer, Traits};
 use crate::codec::{ListCodec, Op};
-use crate::{Data, List, NodeError, NodeResult, Text};
+use crate::{Data, List, ListMark, NodeError, NodeResult, Text};
 
 /// A list whose items have ids: a write appends new ones, replaces known ones in place, and removes.
 ///
@@ -146,6 +146,20 @@ impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> 
 
     fn value_to_json(list: &List<T>) -> NodeResult<Value> {
         list.iter().map(|item| T::edit_to_json(ListEdit::Put(item))).collect()
+    }
+
+    fn items_to_json(
+        list: &List<T>,
+        since: Option<&ListMark>,
+        each: &mut dyn FnMut(Value),
+    ) -> NodeResult<Option<ListMark>> {
+        let show = |item: &T| T::edit_to_json(ListEdit::Put(item)).map(&mut *each);
+        match since.map(|mark| list.added_since(mark)) {
+            None => list.iter().try_for_each(show)?,
+            Some(Some(mut added)) => added.try_for_each(show)?,
+            Some(None) => return Ok(None),
+        }
+        Ok(Some(list.mark()))
     }
 
     fn value_from_json(json: Value) -> NodeResult<List<T>> {

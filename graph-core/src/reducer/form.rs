@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::erased::{Erased, cast};
 use crate::error::contain_panic;
-use crate::{Error, ErrorKind, NodeError, NodeResult, Reducer, Result};
+use crate::{Error, ErrorKind, ListMark, NodeError, NodeResult, Reducer, Result};
 
 /// A channel's JSON for clients, where that differs from its reducer's. It has no bearing on what is stored.
 ///
@@ -40,6 +40,15 @@ pub trait WireForm<R: Reducer>: 'static {
     fn json_schema() -> Option<Value> {
         None
     }
+
+    #[doc(hidden)]
+    fn items_to_json(
+        _: &R::Value,
+        _: Option<&ListMark>,
+        _: &mut dyn FnMut(Value),
+    ) -> NodeResult<Option<ListMark>> {
+        Ok(None)
+    }
 }
 
 /// The form of a channel that declares none.
@@ -49,11 +58,25 @@ impl<R: Reducer> WireForm<R> for ReducerForm {
     fn json_schema() -> Option<Value> {
         R::json_schema()
     }
+
+    fn items_to_json(
+        value: &R::Value,
+        since: Option<&ListMark>,
+        each: &mut dyn FnMut(Value),
+    ) -> NodeResult<Option<ListMark>> {
+        R::items_to_json(value, since, each)
+    }
 }
 
 /// A wire form with its types erased. With `whole`, a method is about a value, and else about a write.
 pub(crate) trait WireOps: Send + Sync {
     fn show(&self, given: &dyn Any, whole: bool) -> Result<Value>;
+    fn show_items(
+        &self,
+        value: &dyn Any,
+        since: Option<&ListMark>,
+        each: &mut dyn FnMut(Value),
+    ) -> NodeResult<Option<ListMark>>;
     fn read(&self, json: Value, whole: bool) -> Result<Erased>;
     fn schema(&self) -> Option<Value>;
 }
@@ -70,6 +93,15 @@ impl<R: Reducer, W: WireForm<R>> WireOps for Ops<R, W> {
             let json = if whole { W::value_to_json(cast(given)?) } else { W::write_to_json(cast(given)?) };
             json.map_err(|error| Error::from(error).with_kind(ErrorKind::Encode))
         })
+    }
+
+    fn show_items(
+        &self,
+        value: &dyn Any,
+        since: Option<&ListMark>,
+        each: &mut dyn FnMut(Value),
+    ) -> NodeResult<Option<ListMark>> {
+        value.downcast_ref::<R::Value>().map_or(Ok(None), |value| W::items_to_json(value, since, each))
     }
 
     fn read(&self, json: Value, whole: bool) -> Result<Erased> {

@@ -34,7 +34,7 @@ pub use self::remember::{Recollection, Remember, Remembered};
 pub use self::replace::{Ephemeral, KeepLast, Last};
 pub use self::sum::{Number, Sum};
 pub(crate) use self::traits::{NextId, Traits};
-use crate::{Data, NodeResult};
+use crate::{Data, ListMark, NodeResult};
 
 /// A rule for folding writes into a channel's value. A step's writes arrive in task order.
 ///
@@ -108,6 +108,15 @@ pub trait Reducer: 'static {
 
     #[doc(hidden)]
     const TRAITS: Traits = Traits::CUSTOM;
+
+    #[doc(hidden)]
+    fn items_to_json(
+        _: &Self::Value,
+        _: Option<&ListMark>,
+        _: &mut dyn FnMut(Value),
+    ) -> NodeResult<Option<ListMark>> {
+        Ok(None)
+    }
 
     #[doc(hidden)]
     fn reduce_logged(value: &mut Self::Value, write: Self::Write, log: &mut OpLog) -> NodeResult<()> {

@@ -74,6 +74,23 @@ pub trait Checkpointer: Send + Sync + 'static {
     /// The graph shape with this digest.
     async fn shape(&self, digest: &str) -> Result<Option<Shape>>;
 
+    /// Saves the record of a new thread, which has no [`wake`](ThreadRecord::wake). `false` means that a thread has
+    /// its id, and nothing changed. If only a live writer has the id, this fails with [`Busy`](crate::ErrorKind::Busy).
+    ///
+    /// The default takes a claim. One transaction can do it all.
+    async fn create(&self, record: &ThreadRecord) -> Result<bool> {
+        // Asked first too, so that a thread which is running is neither disturbed nor reported as busy.
+        if self.thread(&record.id).await?.is_some() {
+            return Ok(false);
+        }
+        let claim = self.claim(&record.id, false).await?;
+        if self.thread(&record.id).await?.is_some() {
+            return Ok(false);
+        }
+        claim.commit(Batch { thread: Some(record.clone()), release: true, ..Batch::default() }).await?;
+        Ok(true)
+    }
+
     /// Applies [`ThreadRecord::label`] to the stored record in one transaction, whoever holds the thread, and
     /// gives the result; `None` if there is no such thread.
     ///
@@ -205,6 +222,10 @@ impl<C: Checkpointer + ?Sized> Checkpointer for Arc<C> {
 
     async fn merge_metadata(&self, thread: &ThreadId, metadata: Metadata) -> Result<Option<ThreadRecord>> {
         (**self).merge_metadata(thread, metadata).await
+    }
+
+    async fn create(&self, record: &ThreadRecord) -> Result<bool> {
+        (**self).create(record).await
     }
 
     async fn compact(&self) -> Result<u64> {

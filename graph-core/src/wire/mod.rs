@@ -34,6 +34,7 @@
 //!
 //! A channel can have a [`WireForm`] of its own. Private channels can be neither read nor written.
 
+mod lazy;
 mod prepared;
 mod schemas;
 mod snapshot;
@@ -46,6 +47,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use self::lazy::{LazyChannel, LazyState};
 pub use self::prepared::Prepared;
 pub use self::schemas::Schemas;
 pub use self::snapshot::{JsonSnapshot, TaskState};

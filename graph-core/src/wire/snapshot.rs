@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use super::LazyState;
 use super::view::View;
 use crate::codec::Change;
 use crate::record::{Loaded, Progress, Reader, waits_in};
@@ -24,6 +25,9 @@ pub struct JsonSnapshot {
     pub checkpoint: CheckpointInfo,
     /// The channels that are not private. At the newest checkpoint they have the writes of finished tasks.
     pub values: Value,
+    /// If you [asked](super::JsonThread::lazily) for it, this stands in for `values`, which is then null.
+    #[serde(skip)]
+    pub lazy: Option<LazyState>,
     /// The node of each task after it; at the newest checkpoint, of each that is still to run.
     pub next: Vec<Text>,
     /// The tasks of the step after it.
@@ -71,6 +75,8 @@ pub(super) struct Snapshots<'a> {
     thread: &'a ThreadId,
     root: &'a Arc<Plan>,
     with_nested: bool,
+    /// The graph whose values are left unbuilt.
+    lazy: Option<&'a Namespace>,
     namespaces: OnceCell<Vec<(Option<TaskId>, Namespace)>>,
 }
 
@@ -80,8 +86,9 @@ impl<'a> Snapshots<'a> {
         thread: &'a ThreadId,
         root: &'a Arc<Plan>,
         with_nested: bool,
+        lazy: Option<&'a Namespace>,
     ) -> Self {
-        Self { archive, thread, root, with_nested, namespaces: OnceCell::new() }
+        Self { archive, thread, root, with_nested, lazy, namespaces: OnceCell::new() }
     }
 
     pub(super) fn newest<'b>(&'b self, namespace: &'b Namespace) -> BoxFuture<'b, Result<JsonSnapshot>> {
@@ -155,17 +162,19 @@ impl<'a> Snapshots<'a> {
             });
         }
 
-        let values = match plan {
+        let (values, lazy) = match plan {
             Some(plan) => {
-                let state = read_state(plan.clone(), loaded)?;
-                plan.schema.state_to_json(&*state, |spec| !spec.is_private())?
+                let state = LazyState::new(read_state(plan.clone(), loaded)?, plan.schema.clone());
+                let is_lazy = self.lazy == Some(&checkpoint.id.namespace);
+                if is_lazy { (Value::Null, Some(state)) } else { (state.to_json()?, None) }
             }
-            None => view.values(&loaded.rebuilt.values)?,
+            None => (view.values(&loaded.rebuilt.values)?, None),
         };
         let to_run = tasks.iter().filter(|task| past.is_some() || task.result.is_none());
         Ok(JsonSnapshot {
             checkpoint,
             values,
+            lazy,
             next: to_run.map(|task| task.node.clone()).collect(),
             interrupts: tasks.iter().flat_map(|task| task.interrupts.clone()).collect(),
             waits: tasks.iter().flat_map(|task| task.waits.clone()).collect(),

@@ -26,11 +26,12 @@ pub struct JsonThread {
     graph: Graph<Values>,
     id: ThreadId,
     with_nested: bool,
+    is_lazy: bool,
 }
 
 impl JsonThread {
     pub(super) fn new(graph: Graph<Values>, id: ThreadId) -> Self {
-        Self { graph, id, with_nested: false }
+        Self { graph, id, with_nested: false, is_lazy: false }
     }
 
     /// Its id.
@@ -80,6 +81,13 @@ impl JsonThread {
         Self { with_nested: true, ..self }
     }
 
+    /// Has its snapshots give their values as a [`lazy`](JsonSnapshot::lazy) state, where it has the graph's code.
+    /// The snapshots inside their tasks are built as usual.
+    #[must_use]
+    pub fn lazily(self) -> Self {
+        Self { is_lazy: true, ..self }
+    }
+
     /// The newest checkpoint, with what has happened since.
     pub async fn state(&self) -> Result<JsonSnapshot> {
         self.state_in(&Namespace::root()).await
@@ -87,14 +95,16 @@ impl JsonThread {
 
     /// The same for any graph in the thread.
     pub async fn state_in(&self, namespace: &Namespace) -> Result<JsonSnapshot> {
-        self.snapshots(&self.graph.archive()?).newest(namespace).await
+        self.snapshots(&self.graph.archive()?, namespace).newest(namespace).await
     }
 
     /// A checkpoint at any depth.
     pub async fn state_at(&self, checkpoint: &CheckpointId) -> Result<JsonSnapshot> {
         let archive = self.graph.archive()?;
         let newest = archive.reader(&self.id).newest(&checkpoint.namespace).await?;
-        self.snapshots(&archive).at(checkpoint, newest.is_some_and(|newest| newest.id == *checkpoint)).await
+        self.snapshots(&archive, &checkpoint.namespace)
+            .at(checkpoint, newest.is_some_and(|newest| newest.id == *checkpoint))
+            .await
     }
 
     /// Up to `limit` checkpoints of one graph on all branches, newest first. Give the last of one page as
@@ -106,7 +116,8 @@ impl JsonThread {
         limit: usize,
     ) -> Result<Vec<JsonSnapshot>> {
         let archive = self.graph.archive()?;
-        let (reader, snapshots, mut page) = (archive.reader(&self.id), self.snapshots(&archive), Vec::new());
+        let (reader, snapshots, mut page) =
+            (archive.reader(&self.id), self.snapshots(&archive, namespace), Vec::new());
         let bound = before.map_or(Ok(u64::MAX), |id| id.as_bound_in(namespace))?;
         for listed in reader.history(namespace, bound, limit).await? {
             page.push(snapshots.at(&listed.id, before.is_none() && page.is_empty()).await?);
@@ -201,7 +212,7 @@ impl JsonThread {
         self.graph.start(Some(self.id.clone()), start, Values::of)
     }
 
-    fn snapshots<'a>(&'a self, archive: &'a Archive) -> Snapshots<'a> {
-        Snapshots::new(archive, &self.id, &self.graph.plan, self.with_nested)
+    fn snapshots<'a>(&'a self, archive: &'a Archive, graph: &'a Namespace) -> Snapshots<'a> {
+        Snapshots::new(archive, &self.id, &self.graph.plan, self.with_nested, self.is_lazy.then_some(graph))
     }
 }

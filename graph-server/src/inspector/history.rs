@@ -35,6 +35,11 @@ pub(super) async fn outline(
     State(source): State<Source>,
     Params(place): Params<Place>,
 ) -> Reply<Json<Outline>> {
+    if place.graph.is_root()
+        && let Some(outline) = &source.tails.read(&source.archive, &place.thread, None).await?.outline
+    {
+        return Ok(Json(outline.clone()));
+    }
     Ok(Json(source.archive.outline(&place.thread, &place.graph).await?))
 }
 

@@ -7,6 +7,7 @@ mod assets;
 mod files;
 mod history;
 mod nested;
+mod tails;
 mod threads;
 mod titles;
 mod values;
@@ -24,6 +25,7 @@ use graph_core::{Archive, Checkpointer, Namespace, ThreadId};
 use serde::Deserialize;
 
 pub(crate) use self::assets::pages;
+use self::tails::Tails;
 use self::titles::Titles;
 use crate::access::{Access, AsCaller, View, Whole};
 use crate::graphs::Graphs;
@@ -66,6 +68,7 @@ pub(crate) fn data(
             workspace,
             messages,
             titles: Arc::default(),
+            tails: Arc::default(),
         }))
 }
 
@@ -100,6 +103,7 @@ struct Source {
     /// It answers only among the threads that it is given, so all callers share it.
     messages: Arc<MessageSearch>,
     titles: Arc<Titles>,
+    tails: Arc<Tails>,
 }
 
 /// A thread's own graph, or one nested in it.

@@ -1,18 +1,20 @@
 //! Channels' values, in pieces that do not grow with a conversation.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::State;
-use graph_core::{Archive, CheckpointId, Snapshot, StoredValues, Text, ThreadId};
+use graph_core::{Archive, CheckpointId, StateTail, StoredValues, Text, ThreadId};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::tails::PAGE;
 use super::{Place, Source, history};
 use crate::extract::Params;
 use crate::reply::{Refusal, Reply};
 
 pub(super) const FILES: &str = "files/1";
-/// How many items of a list are sent at once. `inspector/views/pages.js` has the same number.
-const PAGE: usize = 100;
 const MOST_CHANGES: usize = 200;
 
 #[derive(Deserialize)]
@@ -26,13 +28,15 @@ pub(super) async fn state(
     Params(place): Params<Place>,
     Params(At { at }): Params<At>,
 ) -> Reply<Json<Value>> {
-    let snapshot = match at {
-        Some(at) => source.archive.state_at(&place.thread, &at).await?,
-        None => head(&source.archive, &place).await?,
+    let StateTail { snapshot, starts, .. } = match at {
+        None if !place.graph.is_root() => nested_head(&source, &place).await?,
+        at => Arc::unwrap_or_clone(source.tails.read(&source.archive, &place.thread, at.as_ref()).await?),
     };
     let StoredValues { values, kinds, pending, .. } = snapshot.state;
-    let channels: Vec<_> =
-        values.into_iter().map(|(name, value)| abridged(&name, kinds.get(&name), value)).collect();
+    let channels: Vec<_> = values
+        .into_iter()
+        .map(|(name, value)| abridged(&name, kinds.get(&name), value, starts.get(&name)))
+        .collect();
     Ok(Json(json!({
         "checkpoint": snapshot.checkpoint,
         "channels": channels,
@@ -45,21 +49,20 @@ pub(super) async fn state(
     })))
 }
 
-async fn head(archive: &Archive, place: &Place) -> Reply<Snapshot<StoredValues>> {
-    if place.graph.is_root() {
-        return Ok(archive.state(&place.thread).await?);
-    }
+async fn nested_head(Source { archive, tails, .. }: &Source, place: &Place) -> Reply<StateTail> {
     let newest = history::newest(archive, place).await?.ok_or_else(|| history::no_checkpoint(place))?;
-    let mut snapshot = archive.state_at(&place.thread, &newest.id).await?;
+    let mut tail = archive.state_tail(&place.thread, Some(&newest.id), PAGE, None).await?;
+    let snapshot = &mut tail.snapshot;
     if !snapshot.next.is_empty() {
         // Only the root graph knows which questions have been answered.
         let inside = format!("{}/", place.graph);
-        Snapshot { interrupts: snapshot.interrupts, waits: snapshot.waits, .. } =
-            archive.state(&place.thread).await?;
+        let root = tails.read(archive, &place.thread, None).await?;
+        (snapshot.interrupts, snapshot.waits) =
+            (root.snapshot.interrupts.clone(), root.snapshot.waits.clone());
         snapshot.waits.retain(|wait| format!("{}/", wait.source).starts_with(&inside));
         snapshot.interrupts.retain(|question| question.id.as_str().starts_with(&inside));
     }
-    Ok(snapshot)
+    Ok(tail)
 }
 
 #[derive(Deserialize)]
@@ -81,20 +84,12 @@ pub(super) async fn fork(
     Ok(Json(json!({ "is_editable": forked.knows(at.namespace()), "input": input })))
 }
 
-/// A list keeps its last page, and a file its size.
-fn abridged(name: &Text, kind: Option<&Text>, mut value: Value) -> Value {
-    let mut start = 0;
-    match &mut value {
-        Value::Array(items) => {
-            start = items.len().saturating_sub(PAGE);
-            items.drain(..start);
-        }
-        Value::Object(files) if kind.is_some_and(|kind| kind.as_str() == FILES) => {
-            files.values_mut().for_each(|file| *file = size(file).into());
-        }
-        _ => {}
+/// A file keeps only its size. A list has only its last page, from `start`.
+fn abridged(name: &Text, kind: Option<&Text>, mut value: Value, start: Option<&usize>) -> Value {
+    if let Some(files) = value.as_object_mut().filter(|_| kind.is_some_and(|kind| kind.as_str() == FILES)) {
+        files.values_mut().for_each(|file| *file = size(file).into());
     }
-    json!({ "name": name, "kind": kind, "value": value, "start": start })
+    json!({ "name": name, "kind": kind, "value": value, "start": start.unwrap_or(&0) })
 }
 
 fn size(file: &Value) -> usize {
@@ -115,24 +110,25 @@ pub(super) struct Part {
 }
 
 impl Part {
-    async fn channel(&self, archive: &Archive) -> Reply<Value> {
+    /// With only these `items`, if it is a list.
+    async fn channel(&self, archive: &Archive, items: Range<usize>) -> Reply<Value> {
         let Self { thread, at, channel, .. } = self;
-        let value = archive.state_at(thread, at).await?.state.values.remove(channel);
+        let value = archive.state_window(thread, at, items).await?.state.values.remove(channel);
         value.ok_or_else(|| Refusal::not_found(format!("checkpoint `{at}` has no channel `{channel}`")))
     }
 }
 
 pub(super) async fn items(State(source): State<Source>, Params(part): Params<Part>) -> Reply<Json<Value>> {
-    let Value::Array(items) = part.channel(&source.archive).await? else {
+    let page = part.start..part.start.saturating_add(PAGE);
+    let Value::Array(items) = part.channel(&source.archive, page).await? else {
         return Err(Refusal::invalid(format!("the channel `{}` is not a list", part.channel)));
     };
-    let items: Vec<_> = items.into_iter().skip(part.start).take(PAGE).collect();
     Ok(Json(json!({ "start": part.start, "items": items })))
 }
 
 pub(super) async fn entry(State(source): State<Source>, Params(part): Params<Part>) -> Reply<Json<Value>> {
     let missing = || Refusal::not_found(format!("the channel `{}` has no `{}`", part.channel, part.key));
-    let map = part.channel(&source.archive).await?;
+    let map = part.channel(&source.archive, 0..0).await?;
     Ok(Json(json!({ "value": map.get(&part.key).ok_or_else(missing)? })))
 }
 

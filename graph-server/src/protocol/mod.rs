@@ -11,15 +11,15 @@ use axum::body::Bytes;
 use graph_core::{Interrupt, ThreadId, Wait};
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 pub(crate) use self::checkpoint::{Checkpoint, CheckpointRef};
-pub(crate) use self::select::{check_fields, select};
+pub(crate) use self::select::{check_fields, select, select_with_state};
 pub(crate) use self::state::{ThreadState, checkpoint_metadata};
 pub(crate) use self::thread::{Thread, ThreadStatus};
 use crate::reply::{Refusal, Reply};
-use crate::types::{Ending, Failure, time};
+use crate::types::{Ending, Failure, StateJson, time};
 use crate::weight;
 
 pub(crate) const INTERRUPT: &str = "__interrupt__";
@@ -93,28 +93,33 @@ pub(crate) fn waits(waits: &[Wait]) -> Vec<Awaited> {
 }
 
 /// What a wait gives for a run that succeeded.
-pub(crate) fn result(mut values: Value, asked: &[Interrupt], awaited: &[Wait]) -> Value {
-    if let Some(values) = values.as_object_mut().filter(|_| !awaited.is_empty()) {
-        values.insert(WAITS.into(), json!(waits(awaited)));
+pub(crate) fn result(
+    state: &StateJson,
+    asked: &[Interrupt],
+    awaited: &[Wait],
+) -> graph_core::Result<Vec<u8>> {
+    let (mut more, mut text) = (Map::new(), Vec::new());
+    if !awaited.is_empty() {
+        more.insert(WAITS.into(), json!(waits(awaited)));
     }
-    if let Some(values) = values.as_object_mut().filter(|_| !asked.is_empty()) {
-        values.insert(INTERRUPT.into(), json!(questions(asked)));
+    if !asked.is_empty() {
+        more.insert(INTERRUPT.into(), json!(questions(asked)));
     }
-    values
+    state.write(&mut text, &|_| true, &more)?;
+    text.shrink_to_fit();
+    Ok(text)
 }
 
 /// What a wait gives for a run that failed.
-pub(crate) fn failed(failure: &Failure) -> Value {
-    json!({ "__error__": failure })
+pub(crate) fn failed(failure: &Failure) -> Vec<u8> {
+    json!({ "__error__": failure }).to_string().into()
 }
 
 /// What a wait gives; `None` for a cancelled run, which has no result of its own.
-pub(crate) fn result_of(ending: &Ending) -> Option<Value> {
+pub(crate) fn result_of(ending: &Ending) -> Option<Vec<u8>> {
     let succeeded = || {
-        Some(match ending.try_values()? {
-            Ok(values) => result(values, &ending.interrupts, &ending.waits),
-            Err(error) => failed(&(&error).into()),
-        })
+        let result = result(ending.state()?, &ending.interrupts, &ending.waits);
+        Some(result.unwrap_or_else(|error| failed(&(&error).into())))
     };
     ending.run.error.as_ref().map(failed).or_else(succeeded)
 }
@@ -129,12 +134,15 @@ pub(crate) async fn break_connection() -> io::Error {
 impl Ending {
     /// What a join gives once its thread is gone.
     pub(crate) fn result(&self) -> Bytes {
-        result_of(self).unwrap_or_else(|| json!({})).to_string().into()
+        result_of(self).unwrap_or_else(|| b"{}".to_vec()).into()
     }
 
     /// Worked out only for a run that has followers, and once for them all.
     pub(crate) fn weight(&self) -> usize {
-        let result = || result_of(self).as_ref().map_or(0, weight::of_value);
-        *self.weight.get_or_init(|| weight::of_fields(&self.run.metadata) + result())
+        *self.weight.get_or_init(|| {
+            let rest = json!([self.run.error, questions(&self.interrupts), waits(&self.waits)]);
+            let state = self.state().map_or(0, StateJson::weight);
+            weight::of_fields(&self.run.metadata) + weight::of_value(&rest) + state
+        })
     }
 }

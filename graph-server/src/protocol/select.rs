@@ -1,9 +1,10 @@
 //! The option `select`.
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::reply::{Refusal, Reply};
+use crate::types::state_json::{StateJson, write_fields, write_json, write_name};
 use crate::weight;
 
 /// Each field is copied, so without a limit a small request could cost many copies of a large state.
@@ -14,6 +15,30 @@ pub(crate) fn check_fields(fields: &[String]) -> Reply<()> {
         return Err(Refusal::invalid(format!("`select` takes at most {MAX_FIELDS} fields")));
     }
     weight::check_small("`select`", weight::of_texts(fields), "name fields that exist")
+}
+
+/// As [`select`], but as text, for an object whose `values` are null because they are in `state`.
+pub(crate) fn select_with_state(
+    object: impl Serialize,
+    state: Option<&StateJson>,
+    fields: &[String],
+) -> Reply<Vec<u8>> {
+    let (chosen, mut text) = (select(object, fields)?, Vec::new());
+    let Some((state, chosen)) = state.zip(chosen.as_object().filter(|it| it.contains_key("values"))) else {
+        write_json(&mut text, &chosen);
+        return Ok(text);
+    };
+    let is_wanted = |channel: &str| {
+        fields.is_empty()
+            || fields.iter().any(|it| it == "values" || it.strip_prefix("values.") == Some(channel))
+    };
+    text.push(b'{');
+    write_fields(&mut text, chosen.iter().filter(|(name, _)| *name != "values"));
+    write_name(&mut text, "values");
+    state.write(&mut text, &is_wanted, &Map::new())?;
+    text.push(b'}');
+    text.shrink_to_fit();
+    Ok(text)
 }
 
 /// Only these fields of an object, or all if none is named. `values.NAME` is one channel.

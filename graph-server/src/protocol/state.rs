@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Checkpoint, Question, questions};
-use crate::types::time;
+use super::{Checkpoint, Question, questions, select_with_state};
+use crate::reply::Reply;
+use crate::types::{StateJson, time};
 
 /// A graph's state at a checkpoint, and what runs next.
 #[derive(Default, Serialize, JsonSchema)]
@@ -43,7 +44,13 @@ impl ThreadState {
         Self { values: json!({}), ..Self::default() }
     }
 
-    pub(crate) fn new(thread: &ThreadId, snapshot: JsonSnapshot) -> Self {
+    /// A snapshot as JSON text, with only these fields if any is named.
+    pub(crate) fn text(thread: &ThreadId, mut snapshot: JsonSnapshot, fields: &[String]) -> Reply<Vec<u8>> {
+        let state = StateJson::take(&mut snapshot);
+        select_with_state(Self::new(thread, snapshot), Some(&state), fields)
+    }
+
+    fn new(thread: &ThreadId, snapshot: JsonSnapshot) -> Self {
         let saved = &snapshot.checkpoint;
         Self {
             next: snapshot.next.iter().map(ToString::to_string).collect(),

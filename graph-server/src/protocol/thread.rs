@@ -8,8 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Awaited, Question, questions, waits};
-use crate::types::{Failure, time};
+use super::{Awaited, Question, questions, select_with_state, waits};
+use crate::reply::Reply;
+use crate::types::{Failure, StateJson, time};
 
 /// `interrupted` means that something is left to run, after a pause, a wait or a cancellation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +47,9 @@ pub(crate) struct Thread {
     context: Map<String, Value>,
     /// Null before the first run.
     values: Value,
+    /// Takes the place of `values` in its text.
+    #[serde(skip)]
+    state: Option<StateJson>,
     /// By the id of the task that asked.
     interrupts: BTreeMap<String, Vec<Question>>,
     /// The times and signals that it waits for.
@@ -53,15 +57,19 @@ pub(crate) struct Thread {
     /// When the server wakes it, unless a signal comes first.
     wakes_at: Option<String>,
     error: Option<Failure>,
+    /// Only if the request includes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<Value>,
 }
 
 impl Thread {
     pub(crate) fn new(
         record: ThreadRecord,
         status: ThreadStatus,
-        state: Option<JsonSnapshot>,
+        mut state: Option<JsonSnapshot>,
         error: Option<Failure>,
     ) -> Self {
+        let values = state.as_mut().map(StateJson::take);
         let asking = state.iter().flat_map(|state| &state.tasks).filter(|task| !task.interrupts.is_empty());
         let state_updated_ms = state.as_ref().map_or(record.created_ms, |state| state.checkpoint.time_ms);
         Self {
@@ -76,8 +84,15 @@ impl Thread {
             interrupts: asking.map(|task| (task.id.to_string(), questions(&task.interrupts))).collect(),
             waits: state.as_ref().map(|state| waits(&state.waits)).unwrap_or_default(),
             wakes_at: record.wake.and_then(|wake| wake.at_ms).map(time),
-            values: state.map(|state| state.values).unwrap_or_default(),
+            values: Value::Null,
+            state: values,
             error,
+            ttl: None,
         }
+    }
+
+    /// As JSON text, with only these fields if any is named.
+    pub(crate) fn text(&self, fields: &[String]) -> Reply<Vec<u8>> {
+        select_with_state(self, self.state.as_ref(), fields)
     }
 }

@@ -28,10 +28,13 @@ pub(crate) struct Delivery {
 /// The run, with its output as `values`.
 fn body(ending: &Ending) -> String {
     let mut body = json!(ending.run);
-    body["values"] = json!(protocol::result_of(ending).filter(|_| ending.run.error.is_none()));
-    let whole = body.to_string();
-    if whole.len() <= MAX_BODY_BYTES {
-        return whole;
+    let result = protocol::result_of(ending).filter(|_| ending.run.error.is_none()).unwrap_or_default();
+    if result.len() <= MAX_BODY_BYTES {
+        body["values"] = serde_json::from_slice(&result).unwrap_or_default();
+        let whole = body.to_string();
+        if whole.len() <= MAX_BODY_BYTES {
+            return whole;
+        }
     }
     (body["values"], body["omitted"]) = (Value::Null, json!(["values"]));
     body.to_string()

@@ -1,11 +1,11 @@
 //! Waiting for a run's result, and reading its events.
 
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_stream::stream;
-use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::header::{CACHE_CONTROL, CONTENT_LOCATION, CONTENT_TYPE, LOCATION};
@@ -15,6 +15,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
 use graph_core::{CheckpointId, ThreadId};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Route;
@@ -22,13 +23,15 @@ use super::threads::newest_state;
 use crate::app::App;
 use crate::extract::{Ids, Pairs};
 use crate::protocol;
-use crate::reply::{Refusal, Reply};
+use crate::reply::{JsonText, Refusal, Reply};
 use crate::runs::{Active, Found, Past};
 use crate::stream::{Reader, SseEvent};
 use crate::types::{End, Failure, Mode, RunId, RunStatus, Stop};
 
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
 const JSON: &str = "application/json";
+/// The result of a run that has left no state.
+const EMPTY: &str = "{}";
 /// A wait sends white space this often, so that proxies and clients do not give up on it.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(5);
 /// Marks where a client whose stream broke comes back. It would take an empty stream for the whole of the run,
@@ -110,13 +113,13 @@ pub(super) fn result_when_ended(app: App, run: Arc<dyn Active>, on_drop: CancelO
 /// Sends white space until there is a value, and breaks the connection if there is none. One future serves all
 /// heartbeats, since reading a result can take longer than the time between two.
 pub(super) fn json_when_ready(
-    mut waiting: BoxFuture<'static, Option<Value>>,
+    mut waiting: BoxFuture<'static, Option<Vec<u8>>>,
     on_drop: CancelOnDrop,
 ) -> Response {
     let body = stream! {
         let result = loop {
             match tokio::time::timeout(HEARTBEAT, &mut waiting).await {
-                Ok(result) => break result.map(|result| Bytes::from(result.to_string())),
+                Ok(result) => break result.map(Bytes::from),
                 Err(_) => yield Ok(Bytes::from_static(b"\n")),
             }
         };
@@ -129,7 +132,7 @@ pub(super) fn json_when_ready(
 }
 
 /// `None` if the server stops first, or has no room for it.
-async fn final_result(app: App, run: Arc<dyn Active>) -> Option<Value> {
+async fn final_result(app: App, run: Arc<dyn Active>) -> Option<Vec<u8>> {
     let End::Ended(ending) = run.ended().await else { return None };
     // Each client that waits makes its own text of the result.
     app.unread.room().await.ok()?;
@@ -140,20 +143,23 @@ async fn final_result(app: App, run: Arc<dyn Active>) -> Option<Value> {
 }
 
 /// The output at a checkpoint, or at the newest.
-async fn stored_result(app: &App, thread: &ThreadId, at: Option<&CheckpointId>) -> Reply<Value> {
+async fn stored_result(app: &App, thread: &ThreadId, at: Option<&CheckpointId>) -> Reply<Vec<u8>> {
     let _turn = app.turn_to_load().await?;
-    let Some(record) = app.archive.thread(thread).await? else { return Ok(json!({})) };
+    let Some(record) = app.archive.thread(thread).await? else { return Ok(EMPTY.into()) };
     let Some((served, newest)) = app.graphs.of_thread(&record).zip(newest_state(app, &record).await?) else {
-        return Ok(json!({}));
+        return Ok(EMPTY.into());
     };
-    let state = match at {
-        Some(at) if *at != newest.checkpoint.id => served.graph.thread(thread).state_at(at).await?,
+    let mut state = match at {
+        Some(at) if *at != newest.checkpoint.id => {
+            drop(newest);
+            served.graph.thread(thread).lazily().state_at(at).await?
+        }
         _ => newest,
     };
-    Ok(protocol::result(served.output(state.values), &state.interrupts, &state.waits))
+    Ok(protocol::result(&served.output(&mut state), &state.interrupts, &state.waits)?)
 }
 
-async fn past_result(app: &App, past: &Past) -> Reply<Value> {
+async fn past_result(app: &App, past: &Past) -> Reply<Vec<u8>> {
     match &past.run.info.error {
         Some(failure) => Ok(protocol::failed(failure)),
         None => stored_result(app, &past.run.info.thread_id, past.run.checkpoint.as_ref()).await,
@@ -165,7 +171,7 @@ fn failure(refusal: &Refusal) -> Failure {
     Failure::new(code, &refusal.detail)
 }
 
-fn refused(refusal: &Refusal) -> Value {
+fn refused(refusal: &Refusal) -> Vec<u8> {
     protocol::failed(&failure(refusal))
 }
 
@@ -181,10 +187,12 @@ async fn join(
         }
         Ok(Found::Past(past)) => match past.result {
             Some(result) => ([(CONTENT_TYPE, JSON)], result).into_response(),
-            None => Json(past_result(&app, &past).await?).into_response(),
+            None => JsonText(past_result(&app, &past).await?).into_response(),
         },
         // The protocol tells of an unknown run in the body.
-        Err(refusal) if refusal.status == StatusCode::NOT_FOUND => Json(refused(&refusal)).into_response(),
+        Err(refusal) if refusal.status == StatusCode::NOT_FOUND => {
+            JsonText(refused(&refusal)).into_response()
+        }
         Err(refusal) => return Err(refusal),
     })
 }
@@ -235,14 +243,15 @@ async fn last_events(app: &App, past: &Past, wants_replay: bool) -> Reply<Vec<Ss
     let run = &past.run.info;
     let mut lines = Vec::from_iter(run.error.as_ref().map(SseEvent::error));
     if wants_replay && run.status == RunStatus::Success {
-        let result = match past.result.as_deref().and_then(|kept| serde_json::from_slice(kept).ok()) {
-            Some(kept) => kept,
+        let result = match &past.result {
+            Some(kept) => kept.to_vec(),
             None => past_result(app, past).await?,
         };
-        if let Some(asked) = result.get(protocol::INTERRUPT) {
+        let fields: HashMap<String, &RawValue> = serde_json::from_slice(&result).unwrap_or_default();
+        if let Some(asked) = fields.get(protocol::INTERRUPT) {
             lines.push(SseEvent::new(Mode::Updates, "updates", json!({ protocol::INTERRUPT: asked })));
         }
-        lines.push(SseEvent::new(Mode::Values, "values", result));
+        lines.push(SseEvent::of_text(Some(Mode::Values), "values", result.into()));
         lines.retain(|line| line.mode.is_some_and(|mode| run.kwargs.stream_mode.contains(&mode)));
     }
     Ok(lines)

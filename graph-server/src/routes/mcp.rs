@@ -127,7 +127,7 @@ async fn call(app: App, id: Value, mut params: Value) -> Reply<Response> {
             End::Ended(ending) => result(&ending, app.graphs.by_name(&assistant.graph_id)),
             End::Suspended => text("the server is stopping; the run goes on, but its result is lost", true),
         };
-        Some(success(&id, result))
+        Some(success(&id, result).to_string().into_bytes())
     };
     Ok(json_when_ready(answering.boxed(), on_drop))
 }

@@ -16,9 +16,9 @@ use super::threads::{describe, newest_state, status};
 use super::{Route, page_size, refuse_any};
 use crate::app::App;
 use crate::extract::Body;
-use crate::protocol::{Thread, ThreadStatus, check_fields, select};
+use crate::protocol::{Thread, ThreadStatus, check_fields};
 use crate::reply::Reply;
-use crate::types::Failure;
+use crate::types::{Failure, StateJson};
 use crate::weight;
 
 pub(super) fn routes() -> Vec<Route> {
@@ -131,7 +131,8 @@ impl ThreadQuery {
         // The whole record, since its metadata names the graph.
         let Some(record) = app.archive.thread(thread).await? else { return Ok(false) };
         match newest_state(app, &record).await {
-            Ok(state) => Ok(state.is_some_and(|state| contains(&state.values, &self.values))),
+            Ok(Some(mut state)) => Ok(contains(&StateJson::take(&mut state).to_json()?, &self.values)),
+            Ok(None) => Ok(false),
             Err(refusal) => damage_of(app, &record).await.map(|_| false).ok_or(refusal),
         }
     }
@@ -171,7 +172,7 @@ async fn search(State(app): State<App>, Body(query): Body<ThreadQuery>) -> Reply
             Reply::Ok(Some(Thread::new(record, status, None, None)))
         }
     });
-    let batches = threads.map(move |thread| thread?.into_iter().map(|it| select(it, &fields)).collect());
+    let batches = threads.map(move |thread| thread?.into_iter().map(|it| it.text(&fields)).collect());
     json_list(app, ("[", "]"), batches).await
 }
 

@@ -16,8 +16,9 @@ use super::search::contains;
 use super::{MAX_PAGE, Route, page_size};
 use crate::app::App;
 use crate::extract::{Body, Ids, Pairs};
-use crate::protocol::{Checkpoint, CheckpointRef, ThreadState, checkpoint_metadata, select};
-use crate::reply::{Refusal, Reply};
+use crate::protocol::{Checkpoint, CheckpointRef, ThreadState, checkpoint_metadata, select_with_state};
+use crate::reply::{JsonText, Refusal, Reply};
+use crate::types::StateJson;
 use crate::weight;
 
 const STATE: &str = "/threads/{thread_id}/state";
@@ -70,10 +71,10 @@ async fn open(app: &App, id: &ThreadId) -> Reply<Option<JsonThread>> {
     if record.status == Status::Empty && app.graphs.of_thread(&record).is_none() {
         return Ok(None);
     }
-    Ok(Some(app.require_graph(&record)?.graph.thread(id)))
+    Ok(Some(app.require_graph(&record)?.graph.thread(id).lazily()))
 }
 
-async fn newest(State(app): State<App>, Ids(id): Ids<ThreadId>, query: Pairs) -> Reply<Json<Value>> {
+async fn newest(State(app): State<App>, Ids(id): Ids<ThreadId>, query: Pairs) -> Reply<JsonText> {
     read(&app, &id, StateQuery::new(None, &query)?).await
 }
 
@@ -81,7 +82,7 @@ async fn by_id(
     State(app): State<App>,
     Ids((id, checkpoint)): Ids<(ThreadId, String)>,
     query: Pairs,
-) -> Reply<Json<Value>> {
+) -> Reply<JsonText> {
     read(&app, &id, StateQuery::new(Some(checkpoint), &query)?).await
 }
 
@@ -89,25 +90,29 @@ async fn by_reference(
     State(app): State<App>,
     Ids(id): Ids<ThreadId>,
     Body(query): Body<StateQuery>,
-) -> Reply<Json<Value>> {
+) -> Reply<JsonText> {
     read(&app, &id, query).await
 }
 
-async fn read(app: &App, id: &ThreadId, query: StateQuery) -> Reply<Json<Value>> {
+async fn read(app: &App, id: &ThreadId, query: StateQuery) -> Reply<JsonText> {
     let _turn = app.turn_to_load().await?;
     let graph = named_graph(app, id, query.checkpoint.as_ref()).await?;
     let thread =
         open(app, id).await?.map(|thread| if query.subgraphs { thread.with_nested() } else { thread });
     let state = match (thread, CheckpointRef::first_id([&query.checkpoint])?) {
-        (None, None) => ThreadState::empty(),
+        (None, None) => None,
         (None, Some(checkpoint)) => return Err(no_checkpoint(id, &checkpoint)),
-        (Some(thread), Some(checkpoint)) => ThreadState::new(id, thread.state_at(&checkpoint).await?),
+        (Some(thread), Some(checkpoint)) => Some(thread.state_at(&checkpoint).await?),
         (Some(thread), None) => match thread.state_in(&graph).await {
-            Err(error) if error.kind() == ErrorKind::UnknownThread => ThreadState::empty(),
-            state => ThreadState::new(id, state?),
+            Err(error) if error.kind() == ErrorKind::UnknownThread => None,
+            state => Some(state?),
         },
     };
-    select(state, &query.select).map(Json)
+    let text = match state {
+        Some(state) => ThreadState::text(id, state, &query.select),
+        None => select_with_state(ThreadState::empty(), None, &query.select),
+    };
+    text.map(JsonText)
 }
 
 /// Clients also name a graph as `name:task`, which stands for the last one that this task ran.
@@ -159,7 +164,7 @@ async fn update(
         let is_fork = update.as_node.as_deref() == Some(COPY);
         let mut at = CheckpointRef::first_id([&update.checkpoint, &update.checkpoint_id])?;
         if at.is_none() && (is_fork || !graph.is_root()) {
-            at = Some(thread.state_in(&graph).await?.checkpoint.id);
+            at = Some(thread.clone().lazily().state_in(&graph).await?.checkpoint.id);
         }
         let has_values =
             !update.values.is_null() && update.values.as_object().is_none_or(|values| !values.is_empty());
@@ -240,9 +245,8 @@ async fn history(
             .boxed(),
     };
     let fields = query.select;
-    let batches = states.map(move |states| {
-        states?.into_iter().map(|it| select(ThreadState::new(&id, it), &fields)).collect()
-    });
+    let batches =
+        states.map(move |states| states?.into_iter().map(|it| ThreadState::text(&id, it, &fields)).collect());
     json_list(app, ("[", "]"), batches).await
 }
 
@@ -267,11 +271,15 @@ fn states_before(
             let page = thread.history(&graph, before.as_ref(), left.min(size)).await?;
             before = page.last().map(|state| state.checkpoint.id.clone());
             left = if page.len() < size { 0 } else { left.saturating_sub(page.len()) };
-            let last = page.last().map_or(0, |state| weight::of_value(&state.values));
+            let last = page.last().filter(|_| left > 0).map_or(0, weight_of);
             size = (BATCH_WEIGHT / last.max(1)).clamp(1, STATES_AT_ONCE);
             yield page;
         }
     }
+}
+
+fn weight_of(state: &JsonSnapshot) -> usize {
+    state.lazy.clone().map_or_else(|| weight::of_value(&state.values), |lazy| StateJson::Lazy(lazy).weight())
 }
 
 /// Headers are cheap, so only the states that match need be rebuilt.

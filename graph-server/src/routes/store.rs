@@ -198,7 +198,7 @@ async fn search(State(app): State<App>, Body(query): Body<ItemQuery>) -> Reply<R
             let has_more = found.iter().map(|item| weight::of_value(&item.value)).sum::<usize>() >= BATCH_WEIGHT;
             left = if has_more { left.saturating_sub(found.len()) } else { 0 };
             offset = offset.saturating_add(found.len());
-            yield found.into_iter().map(|item| json!(item)).collect();
+            yield found.into_iter().map(|item| json!(item).to_string().into_bytes()).collect();
         }
     };
     json_list(app, (r#"{"items":["#, "]}"), batches).await

@@ -1,22 +1,20 @@
 //! Creating, reading, labelling, copying and deleting threads.
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
 use graph_core::housekeeping::IfExists;
 use graph_core::wire::JsonSnapshot;
 use graph_core::{ErrorKind, Status, ThreadId, ThreadRecord};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::ttl::{self, Ttl};
 use super::{Route, refuse_any};
 use crate::app::App;
 use crate::extract::{Body, Ids, Pairs};
 use crate::protocol::{Thread, ThreadStatus};
-use crate::reply::{Refusal, Reply};
+use crate::reply::{JsonText, Refusal, Reply};
 use crate::types::{Failure, RunStatus};
 use crate::weight;
 
@@ -79,7 +77,7 @@ struct Labels {
     ttl: Option<Ttl>,
 }
 
-async fn create(State(app): State<App>, Body(new): Body<NewThread>) -> Reply<Json<Thread>> {
+async fn create(State(app): State<App>, Body(new): Body<NewThread>) -> Reply<JsonText> {
     let updates = || new.supersteps.iter().flat_map(|step| &step.updates);
     refuse_any([(
         "a `command` in `supersteps`; give `values`",
@@ -126,23 +124,23 @@ async fn take_first_steps(app: &App, thread: &ThreadRecord, steps: Vec<Superstep
     taken
 }
 
-async fn get(State(app): State<App>, Ids(id): Ids<ThreadId>, query: Pairs) -> Reply<Response> {
+async fn get(State(app): State<App>, Ids(id): Ids<ThreadId>, query: Pairs) -> Reply<JsonText> {
     let record = app.thread(&id).await?;
     if !query.text("include").is_some_and(|fields| fields.split(',').any(|field| field == "ttl")) {
-        return Ok(show(&app, record).await?.into_response());
+        return show(&app, record).await;
     }
     let ttl = ttl::shown(&app, &record).await?;
-    let Json(thread) = show(&app, record).await?;
-    let mut thread = json!(thread);
-    thread["ttl"] = ttl;
-    Ok(Json(thread).into_response())
+    let _turn = app.turn_to_load().await?;
+    let mut thread = describe(&app, record).await?;
+    thread.ttl = Some(ttl);
+    thread.text(&[]).map(JsonText)
 }
 
 async fn label(
     State(app): State<App>,
     Ids(id): Ids<ThreadId>,
     Body(labels): Body<Labels>,
-) -> Reply<Json<Thread>> {
+) -> Reply<JsonText> {
     let record = app.runs.label_thread(&id, labels.metadata).await?;
     if let Some(ttl) = labels.ttl {
         ttl.set(&app, &record).await?;
@@ -155,29 +153,26 @@ async fn delete(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<StatusC
     app.runs.delete_thread(&id).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-async fn copy(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<Json<Thread>> {
+async fn copy(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<JsonText> {
     app.thread(&id).await?;
     let copy = ThreadId::generate();
     app.archive.copy(&id, &copy).await?;
     show(&app, app.thread(&copy).await?).await
 }
 
-async fn show(app: &App, record: ThreadRecord) -> Reply<Json<Thread>> {
-    if record.status == Status::Empty {
-        return describe(app, record).await.map(Json);
-    }
-    let _turn = app.turn_to_load().await?;
-    describe(app, record).await.map(Json)
+async fn show(app: &App, record: ThreadRecord) -> Reply<JsonText> {
+    let _turn = if record.status == Status::Empty { None } else { Some(app.turn_to_load().await?) };
+    describe(app, record).await?.text(&[]).map(JsonText)
 }
 
 pub(super) async fn status(app: &App, record: &ThreadRecord) -> Reply<ThreadStatus> {
     Ok(ThreadStatus::of(record, app.runs.is_busy(&record.id).await?))
 }
 
-/// `None` before the first run, or if this server has no graph that can read it.
+/// With lazy values. `None` before the first run, or if this server has no graph that can read it.
 pub(super) async fn newest_state(app: &App, record: &ThreadRecord) -> Reply<Option<JsonSnapshot>> {
     let Some(served) = app.graphs.of_thread(record) else { return Ok(None) };
-    match served.graph.thread(&record.id).state().await {
+    match served.graph.thread(&record.id).lazily().state().await {
         Err(error) if matches!(error.kind(), ErrorKind::UnknownThread | ErrorKind::Incompatible) => Ok(None),
         state => Ok(Some(state?)),
     }

@@ -7,7 +7,7 @@ use graph_core::wire::JsonThread;
 use graph_core::{Cancel, Drain, ErrorKind, OnBusy, Result, Status, ThreadRecord};
 
 use crate::stream::EventEncoder;
-use crate::types::{Finish, Job, Output, Success};
+use crate::types::{Finish, Job, Output, StateJson, Success};
 
 const YIELD_AFTER: Duration = Duration::from_millis(2);
 
@@ -97,7 +97,7 @@ impl Attempt<'_> {
                 is_paused: outcome.status != Status::Done,
                 interrupts: outcome.interrupts,
                 waits: outcome.waits,
-                output: Output::Live(outcome.state),
+                output: Output::Live(StateJson::Lazy(outcome.state.into())),
                 checkpoint: outcome.checkpoint,
             })),
             Err(error) if matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Drained) => {

@@ -132,12 +132,12 @@ pub(super) async fn progress(
     let Some(last) = records.last() else { return Ok(Progress::NotBegun) };
     Ok(match last.status {
         Status::Done | Status::Paused | Status::Waiting if last.error.is_none() => {
-            let state = served.graph.thread(&run.thread_id).state().await?;
+            let mut state = served.graph.thread(&run.thread_id).lazily().state().await?;
             Progress::Over(Finish::Succeeded(Success {
+                output: Output::Loaded(served.output(&mut state)),
                 is_paused: last.status != Status::Done,
                 interrupts: state.interrupts,
                 waits: state.waits,
-                output: Output::Loaded(served.output(state.values)),
                 checkpoint: Some(state.checkpoint.id),
             }))
         }

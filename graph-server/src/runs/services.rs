@@ -129,11 +129,11 @@ impl Services {
         let mut ending = Ending::from(run);
         let served = self.graphs.by_name_or_id(ending.run.graph());
         let Some((checkpoint, served)) = ending.checkpoint.as_ref().zip(served) else { return Ok(ending) };
-        match served.graph.thread(&ending.run.thread_id).state_at(checkpoint).await {
-            Ok(state) => {
+        match served.graph.thread(&ending.run.thread_id).lazily().state_at(checkpoint).await {
+            Ok(mut state) => {
+                ending.output = Some(Output::Loaded(served.output(&mut state)));
                 ending.is_paused = !state.next.is_empty() || !state.interrupts.is_empty();
                 (ending.interrupts, ending.waits) = (state.interrupts, state.waits);
-                ending.output = Some(Output::Loaded(served.output(state.values)));
             }
             Err(error) if error.kind() == ErrorKind::UnknownCheckpoint => {}
             Err(error) => return Err(error),

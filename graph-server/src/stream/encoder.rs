@@ -11,6 +11,7 @@ use super::feed::Feed;
 use super::frame::SseEvent;
 use super::messages::Messages;
 use super::names::Names;
+use super::parts::{Parts, StateWriter};
 use super::steps::Steps;
 use super::thread_events::ThreadEncoder;
 use crate::protocol::{self, INTERRUPT};
@@ -21,6 +22,8 @@ pub(crate) struct EventEncoder {
     script: Script,
     messages: Option<Messages>,
     steps: Option<Steps>,
+    /// For the root graph.
+    states: StateWriter,
     thread_events: Option<Box<ThreadEncoder>>,
 }
 
@@ -49,9 +52,13 @@ impl Script {
     }
 
     pub(super) fn add(&mut self, mode: Mode, name: &str, source: &Namespace, data: Value) {
+        self.add_text(mode, name, source, data.to_string().into());
+    }
+
+    fn add_text(&mut self, mode: Mode, name: &str, source: &Namespace, data: Parts) {
         let name =
             if source.is_root() { name.to_owned() } else { format!("{name}|{}", self.names.path(source)) };
-        self.lines.push(SseEvent::new(mode, name, data));
+        self.lines.push(SseEvent::of_text(Some(mode), name, data));
     }
 }
 
@@ -64,6 +71,7 @@ impl EventEncoder {
             feed,
             messages: has_any(&[Mode::Messages, Mode::MessagesTuple]).then(Messages::default),
             steps: has_any(&[Mode::Tasks, Mode::Checkpoints, Mode::Debug]).then(Steps::default),
+            states: StateWriter::default(),
             script: Script {
                 options: run.kwargs.clone(),
                 run: run.run_id,
@@ -112,8 +120,16 @@ impl EventEncoder {
         if script.options.stream_subgraphs {
             script.names.note(event, call.as_ref());
         }
+        let state = match &event.kind {
+            EventKind::Values(values) if script.wants(Mode::Values) || self.thread_events.is_some() => {
+                let writer = if source.is_root() { &mut self.states } else { &mut StateWriter::default() };
+                Some(writer.write(&values.clone().into()))
+            }
+            _ => None,
+        };
         if let Some(thread_events) = &mut self.thread_events {
-            thread_events.tell(&script.names, event, custom.as_ref())?;
+            let state = state.as_ref().and_then(|state| state.as_ref().ok());
+            thread_events.tell(&script.names, event, custom.as_ref(), state)?;
         }
         if let Some(messages) = &mut self.messages {
             messages.tell(script, event)?;
@@ -124,10 +140,10 @@ impl EventEncoder {
         if let Some(call) = call.filter(|_| script.wants(Mode::Tools)) {
             script.add(Mode::Tools, "tools", source, call.as_run_event());
         }
+        if let Some(state) = state.transpose()?.filter(|_| script.wants(Mode::Values)) {
+            script.add_text(Mode::Values, "values", source, state);
+        }
         match &event.kind {
-            EventKind::Values(values) if script.wants(Mode::Values) => {
-                script.add(Mode::Values, "values", source, values.to_json()?);
-            }
             EventKind::Update(task, written) if script.wants(Mode::Updates) => {
                 let update = Some(written.to_json()?).filter(|update| *update != json!({}));
                 let update = Value::from_iter([(task.node.to_string(), update)]);
@@ -143,8 +159,7 @@ impl EventEncoder {
 
     /// The run goes on, so this is not the `error` that ends a stream.
     fn skip(&mut self, error: &graph_core::Error) {
-        let data = json!(Failure::from(error));
-        self.script.lines.push(SseEvent { mode: None, name: "skipped".into(), data });
+        self.script.lines.push(SseEvent::notice("skipped", &json!(Failure::from(error))));
     }
 
     /// The events that end the stream of a run which this process did not see.
@@ -171,7 +186,7 @@ impl EventEncoder {
             && script.wants(Mode::Values)
             && let Some(result) = protocol::result_of(ending)
         {
-            script.add(Mode::Values, "values", &root, result);
+            script.add_text(Mode::Values, "values", &root, result.into());
         }
         script.lines.extend(ending.run.error.as_ref().map(SseEvent::error));
         self.script.lines

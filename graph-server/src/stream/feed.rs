@@ -14,6 +14,8 @@ pub(crate) struct Feed {
     /// Starts each id, and tells it from the ids that the same run had before a restart.
     epoch: Option<String>,
     is_resumable: bool,
+    /// Its events are copied for other processes, so each weighs its whole text.
+    is_tapped: bool,
     buffer_bytes: usize,
     state: Mutex<Posted>,
 }
@@ -37,7 +39,7 @@ impl Feed {
 
     /// A worker's feed, whose events go to the mailbox and are not kept. It starts unheard.
     pub(crate) fn tapped(epoch: Option<String>, buffer_bytes: usize) -> (Self, Arc<Mailbox<Frame>>) {
-        let feed = Self::with(epoch, false, buffer_bytes);
+        let feed = Self { is_tapped: true, ..Self::with(epoch, false, buffer_bytes) };
         let tap = feed.state.lock().readers.admit(Backlog::new(buffer_bytes, 1));
         feed.set_heard(false);
         (feed, tap)
@@ -46,7 +48,7 @@ impl Feed {
     fn with(epoch: Option<String>, is_resumable: bool, buffer_bytes: usize) -> Self {
         let (history, readers) = (Backlog::new(buffer_bytes, 1), Audience::default());
         let state = Posted { count: 0, history, readers, is_muted: false, closure: None, failure: None };
-        Self { epoch, is_resumable, buffer_bytes, state: Mutex::new(state) }
+        Self { epoch, is_resumable, is_tapped: false, buffer_bytes, state: Mutex::new(state) }
     }
 
     pub(crate) fn is_resumable(&self) -> bool {
@@ -77,7 +79,10 @@ impl Feed {
     pub(super) fn send_with(&self, make: impl FnOnce(u64) -> Frame) {
         let mut state = self.state.lock();
         state.count += 1;
-        let frame = make(state.count);
+        let mut frame = make(state.count);
+        if self.is_tapped {
+            frame.text.shared = 0;
+        }
         state.readers.send(&frame);
         if self.is_resumable() {
             state.history.push(frame);

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use axum::body::Bytes;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::mailbox::Post;
+use super::parts::Parts;
 use crate::types::{Failure, Mode, RunId};
 use crate::weight;
 
@@ -18,27 +18,37 @@ pub(crate) struct SseEvent {
     /// `None` for one that every reader gets.
     pub mode: Option<Mode>,
     pub name: String,
-    pub data: Value,
+    data: Parts,
 }
 
 impl SseEvent {
     pub(crate) fn new(mode: Mode, name: impl Into<String>, data: Value) -> Self {
-        Self { mode: Some(mode), name: name.into(), data }
+        Self::of_text(Some(mode), name, data.to_string().into())
+    }
+
+    /// One that every reader gets.
+    pub(super) fn notice(name: &str, data: &Value) -> Self {
+        Self::of_text(None, name, data.to_string().into())
+    }
+
+    /// `data` is compact JSON.
+    pub(crate) fn of_text(mode: Option<Mode>, name: impl Into<String>, data: Parts) -> Self {
+        Self { mode, name: name.into(), data }
     }
 
     pub(crate) fn error(failure: &Failure) -> Self {
-        Self { mode: None, name: "error".into(), data: json!(failure) }
+        Self::notice("error", &json!(failure))
     }
 
     /// What each attempt at a run starts with.
     pub(crate) fn metadata(run: RunId, attempt: usize) -> Self {
-        Self { mode: None, name: "metadata".into(), data: json!({ "run_id": run, "attempt": attempt }) }
+        Self::notice("metadata", &json!({ "run_id": run, "attempt": attempt }))
     }
 
     /// Compact JSON has no line break, and the encoder allows none in a name.
-    pub(super) fn encode(&self, id: Option<String>) -> String {
+    pub(super) fn encode(&self, id: Option<String>) -> Parts {
         let id = id.map(|id| format!("id: {id}\n")).unwrap_or_default();
-        format!("event: {}\ndata: {}\n{id}\n", self.name, self.data)
+        self.data.between(format!("event: {}\ndata: ", self.name), format!("\n{id}\n"))
     }
 }
 
@@ -51,8 +61,7 @@ pub(crate) struct Frame {
     pub is_state: bool,
     /// The questions or the error that the run ended with.
     pub(super) is_ending: bool,
-    #[serde(serialize_with = "write_text", deserialize_with = "read_text")]
-    pub(super) text: Bytes,
+    pub(super) text: Parts,
     /// Only for one of a thread's events, whose `text` is then its data.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) address: Option<Arc<Address>>,
@@ -84,8 +93,6 @@ impl Frame {
     /// Its id starts with `epoch`. Without one it has no id.
     pub(crate) fn new(line: &SseEvent, epoch: Option<&str>, number: u64) -> Self {
         let text = line.encode(epoch.map(|epoch| format!("{epoch}-{number}")));
-        // Without spare capacity, which its weight would not count.
-        let text = text.into_bytes().into_boxed_slice().into();
         Self {
             number,
             mode: line.mode,
@@ -97,9 +104,9 @@ impl Frame {
     }
 
     /// One of a thread's events.
-    pub(super) fn addressed(address: Address, data: String, number: u64) -> Self {
+    pub(super) fn addressed(address: Address, text: Parts, number: u64) -> Self {
         let is_state = address.method == "values" && address.namespace.is_empty();
-        let (text, address) = (data.into_bytes().into_boxed_slice().into(), Some(Arc::new(address)));
+        let address = Some(Arc::new(address));
         Self { number, mode: Some(Mode::ThreadEvents), is_state, is_ending: false, text, address }
     }
 
@@ -111,7 +118,12 @@ impl Frame {
 
 impl Post for Frame {
     fn weight(&self) -> usize {
-        FRAME_OVERHEAD + self.text.len() + self.address.as_deref().map_or(0, Address::weight)
+        FRAME_OVERHEAD + self.text.len() - self.text.shared
+            + self.address.as_deref().map_or(0, Address::weight)
+    }
+
+    fn shared_weight(&self) -> usize {
+        self.text.shared
     }
 
     fn is_vital(&self) -> bool {
@@ -121,12 +133,4 @@ impl Post for Frame {
     fn is_ending(&self) -> bool {
         self.is_ending
     }
-}
-
-fn write_text<S: Serializer>(text: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&String::from_utf8_lossy(text))
-}
-
-fn read_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
-    String::deserialize(deserializer).map(Bytes::from)
 }

@@ -11,6 +11,11 @@ use crate::unread::Holder;
 pub(crate) trait Post: Clone {
     fn weight(&self) -> usize;
 
+    /// What it keeps in memory beyond its weight, together with the last vital post before it.
+    fn shared_weight(&self) -> usize {
+        0
+    }
+
     /// Whether a reader must get it however late.
     fn is_vital(&self) -> bool;
 
@@ -23,6 +28,8 @@ pub(crate) trait Post: Clone {
 pub(crate) struct Backlog<T> {
     posts: VecDeque<T>,
     weight: usize,
+    /// No less than the first vital one of `posts` shares with a post that has gone.
+    shared_weight: usize,
     max_weight: usize,
     /// The newest of the vital posts that were pushed out.
     rescued: VecDeque<T>,
@@ -34,7 +41,7 @@ pub(crate) struct Backlog<T> {
 impl<T: Post> Backlog<T> {
     pub(crate) fn new(max_weight: usize, max_rescued: usize) -> Self {
         let (posts, rescued) = Default::default();
-        Self { posts, weight: 0, max_weight, rescued, max_rescued, missed: 0, taken: 0 }
+        Self { posts, weight: 0, shared_weight: 0, max_weight, rescued, max_rescued, missed: 0, taken: 0 }
     }
 
     /// Room is made before the post goes in, so that one of any size gets through.
@@ -68,11 +75,13 @@ impl<T: Post> Backlog<T> {
     /// Adds a post and pushes nothing out.
     pub(crate) fn append(&mut self, post: T) {
         self.weight += post.weight();
+        self.shared_weight = self.shared_weight.max(post.shared_weight());
         self.posts.push_back(post);
     }
 
     pub(super) fn weight(&self) -> usize {
-        self.weight + self.rescued.iter().map(Post::weight).sum::<usize>()
+        let rescued: usize = self.rescued.iter().map(|post| post.weight() + post.shared_weight()).sum();
+        self.weight + self.shared_weight + rescued
     }
 
     /// The weight that can still be pushed out.
@@ -90,7 +99,11 @@ impl<T: Post> Backlog<T> {
     }
 
     fn pop_oldest(&mut self) -> Option<T> {
-        self.posts.pop_front().inspect(|post| self.weight -= post.weight())
+        let oldest = self.posts.pop_front().inspect(|post| self.weight -= post.weight());
+        if self.posts.is_empty() {
+            self.shared_weight = 0;
+        }
+        oldest
     }
 
     fn take(&mut self) -> Option<Taken<T>> {

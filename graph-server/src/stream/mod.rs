@@ -8,6 +8,7 @@ mod frame;
 mod mailbox;
 mod messages;
 mod names;
+mod parts;
 mod reader;
 mod recap;
 pub(crate) mod socket_message;

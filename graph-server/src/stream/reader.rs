@@ -1,5 +1,6 @@
 //! One client's stream.
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,13 +27,13 @@ pub(crate) struct Reader {
     /// Empty for all.
     modes: Vec<Mode>,
     owed: Option<BoxFuture<'static, Vec<SseEvent>>>,
-    /// A large event that is to go next. It is not copied, since many readers can share it.
-    large: Option<Bytes>,
+    /// The parts of a large event that are to go next. They are not copied, since many readers can share them.
+    large: VecDeque<Bytes>,
 }
 
 impl Reader {
     pub(crate) fn new(mailbox: Arc<Mailbox<Frame>>) -> Self {
-        Self { mailbox, modes: Vec::new(), owed: None, large: None }
+        Self { mailbox, modes: Vec::new(), owed: None, large: VecDeque::new() }
     }
 
     /// A stream of just these events.
@@ -63,8 +64,8 @@ impl Reader {
     }
 
     async fn next_write(&mut self) -> io::Result<Option<Bytes>> {
-        if self.large.is_some() {
-            return Ok(self.large.take());
+        if let Some(part) = self.large.pop_front() {
+            return Ok(Some(part));
         }
         let (mut text, deadline) = (Vec::new(), Instant::now() + HEARTBEAT);
         while text.len() < WRITE_BYTES {
@@ -81,18 +82,19 @@ impl Reader {
             }
             match taken {
                 Taken::Post(frame) if self.wants(&frame) && frame.text.len() > WRITE_BYTES => {
+                    self.large.extend(frame.text.iter().cloned());
                     if text.is_empty() {
-                        return Ok(Some(frame.text));
+                        return Ok(self.large.pop_front());
                     }
-                    self.large = Some(frame.text);
                     break;
                 }
-                Taken::Post(frame) if self.wants(&frame) => text.extend_from_slice(&frame.text),
+                Taken::Post(frame) if self.wants(&frame) => {
+                    frame.text.iter().for_each(|part| text.extend_from_slice(part));
+                }
                 Taken::Post(_) => {}
                 Taken::Missed(count) => {
-                    let notice =
-                        SseEvent { mode: None, name: "missed".into(), data: json!({ "count": count }) };
-                    text.extend_from_slice(notice.encode(None).as_bytes());
+                    let notice = SseEvent::notice("missed", &json!({ "count": count }));
+                    text.append(&mut notice.encode(None).to_vec());
                 }
                 Taken::Closed(_) if !text.is_empty() => break,
                 Taken::Closed(Closure::Complete) => match self.owed.take() {

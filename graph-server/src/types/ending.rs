@@ -3,11 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use axum::body::Bytes;
-use graph_core::event::Values;
 use graph_core::{CheckpointId, Interrupt, Result, Wait};
 use serde_json::Value;
 
 use super::record::{Failure, Finished, RunInfo, RunStatus};
+use super::state_json::StateJson;
 use super::time::now;
 
 /// How a run left this process.
@@ -36,8 +36,8 @@ pub(crate) struct Ending {
 
 /// A graph's output, which is made into JSON only if somebody asks.
 pub(crate) enum Output {
-    Live(Values),
-    Loaded(Value),
+    Live(StateJson),
+    Loaded(StateJson),
 }
 
 impl Ending {
@@ -79,10 +79,11 @@ impl Ending {
     }
 
     pub(crate) fn try_values(&self) -> Option<Result<Value>> {
-        self.output.as_ref().map(|output| match output {
-            Output::Live(values) => values.to_json(),
-            Output::Loaded(values) => Ok(values.clone()),
-        })
+        self.state().map(StateJson::to_json)
+    }
+
+    pub(crate) fn state(&self) -> Option<&StateJson> {
+        self.output.as_ref().map(|(Output::Live(state) | Output::Loaded(state))| state)
     }
 }
 

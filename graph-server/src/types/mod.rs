@@ -3,6 +3,7 @@
 mod afterwards;
 mod ending;
 mod record;
+pub(crate) mod state_json;
 mod stream_options;
 mod time;
 
@@ -11,5 +12,6 @@ pub(crate) use self::ending::{End, Ending, Finish, Output, Success};
 pub(crate) use self::record::{
     Failure, Finished, Job, RunId, RunInfo, RunOptions, RunStatus, Stop, Strategy,
 };
+pub(crate) use self::state_json::StateJson;
 pub(crate) use self::stream_options::{Mode, StreamOptions};
 pub(crate) use self::time::{now, time};

@@ -1,11 +1,12 @@
-//! Writes: claims, commits and releases, as many to a transaction as are waiting.
+//! Writes: claims, commits, releases, new threads and the store's items, as many to a transaction as are waiting.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::slice;
 use std::time::Duration;
 
 use graph_core::storage::{Batch, EntryKind};
-use graph_core::{Namespace, ThreadId};
+use graph_core::{Namespace, ThreadId, ThreadRecord};
 use rusqlite::OptionalExtension as _;
 
 use super::connect::Database;
@@ -13,6 +14,7 @@ use super::fault::{Fault, is_busy};
 use super::log::LogMover;
 use super::owner::{self, Owner, OwnerId};
 use super::statements::{self as sql, execute};
+use super::store::ItemWrite;
 use super::{SqliteBuilder, keys, rows, schema, waits, words};
 use crate::cipher::Kind;
 use crate::{rules, stored};
@@ -29,16 +31,29 @@ pub(super) struct Ticket {
 }
 
 pub(super) enum Change {
-    Claim { take_over: bool },
+    Claim {
+        take_over: bool,
+    },
     Commit(Box<Batch>),
     Release,
+    /// This and the next need no claim, so their ticket's epoch is never held.
+    Create {
+        record: Box<ThreadRecord>,
+        is_new: Cell<bool>,
+    },
+    Item(Box<ItemWrite>),
 }
 
 impl Change {
     /// About how many pages it adds to the log.
     fn pages(&self) -> usize {
-        let Self::Commit(batch) = self else { return 1 };
-        2 + batch.entries.iter().map(|(_, entry)| entry.body.len()).sum::<usize>() / PAGE_BYTES
+        match self {
+            Self::Commit(batch) => {
+                2 + batch.entries.iter().map(|(_, entry)| entry.body.len()).sum::<usize>() / PAGE_BYTES
+            }
+            Self::Item(item) => 2 + item.bytes() / PAGE_BYTES,
+            _ => 1,
+        }
     }
 }
 
@@ -132,6 +147,7 @@ impl Writer {
                 Change::Claim { .. } => outcome.is_err(),
                 Change::Commit(batch) => batch.release && outcome.is_ok(),
                 Change::Release => true,
+                Change::Create { .. } | Change::Item(_) => false,
             };
             let was_held = given_up && self.claims.remove(&ticket.epoch).is_some();
             if was_held && outcome.is_err() && matches!(change, Change::Release) {
@@ -156,21 +172,27 @@ impl Writer {
         &self.database
     }
 
-    /// Runs work that needs no claim, such as a change to the store.
-    ///
-    /// What it removes is overwritten, since a server's queued runs can hold their clients' keys.
+    /// Runs work that needs no claim, such as a sweep of the store.
     pub(super) fn transaction<T>(
         &self,
         work: impl FnOnce(&Database) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
+        self.overwriting(|| {
+            execute(&self.database, sql::BEGIN, [])?;
+            let committed = schema::ensure_current(&self.database)
+                .and_then(|()| work(&self.database))
+                .and_then(|done| Ok(execute(&self.database, sql::COMMIT, []).map(|_| done)?));
+            committed.inspect_err(|_| drop(execute(&self.database, sql::ROLLBACK, [])))
+        })
+    }
+
+    /// Overwrites what `work` removes, since a server's queued runs can hold their clients' keys.
+    fn overwriting<T>(&self, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
         self.database.pragma_update(None, "secure_delete", true)?;
-        execute(&self.database, sql::BEGIN, [])?;
-        let committed = schema::ensure_current(&self.database)
-            .and_then(|()| work(&self.database))
-            .and_then(|done| Ok(execute(&self.database, sql::COMMIT, []).map(|_| done)?));
+        let done = work();
         // Left on, it would only cost steps some time.
         let _ = self.database.pragma_update(None, "secure_delete", false);
-        committed.inspect_err(|_| drop(execute(&self.database, sql::ROLLBACK, [])))
+        done
     }
 
     fn transact(&mut self, group: &[Write]) -> Result<Vec<Outcome>, Fault> {
@@ -216,6 +238,16 @@ impl Writer {
                 self.save(ticket, batch)?;
             }
             Change::Release => self.release(ticket)?,
+            Change::Create { record, is_new } => {
+                is_new.set(rows::stored_thread(&self.database, thread)?.is_none());
+                if is_new.get() {
+                    if self.is_claimed(thread)? {
+                        return Ok(Err(rules::busy(thread).into()));
+                    }
+                    rows::put_thread(&self.database, record)?;
+                }
+            }
+            Change::Item(item) => self.overwriting(|| item.apply(&self.database))?,
         }
         Ok(Ok(()))
     }

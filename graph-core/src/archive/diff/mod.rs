@@ -4,12 +4,13 @@ mod blame;
 mod compare;
 mod path;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::Value;
 
 use self::blame::Blame;
+use crate::codec::{Item, StoredValue};
 use crate::{Archive, CheckpointId, CheckpointSource, Result, TaskId, Text, ThreadId};
 
 /// How one channel differs between two checkpoints.
@@ -87,6 +88,25 @@ impl Author {
     }
 }
 
+/// Drops the items with which both states' lists start, so that a long conversation is not parsed. Gives their numbers.
+fn cut_common_starts(
+    first: &mut BTreeMap<Text, StoredValue>,
+    second: &mut BTreeMap<Text, StoredValue>,
+) -> BTreeMap<Text, usize> {
+    let is_same =
+        |pair: &(&Item, &Item)| matches!(pair, (Item::Json(a), Item::Json(b)) if a.get() == b.get());
+    let mut starts = BTreeMap::new();
+    for (name, value) in first {
+        if let Some((first, second)) = value.list().zip(second.get_mut(name).and_then(StoredValue::list)) {
+            let common = first.iter().zip(second.iter()).take_while(is_same).count();
+            first.drain(..common);
+            second.drain(..common);
+            starts.insert(name.clone(), common);
+        }
+    }
+    starts
+}
+
 impl Archive {
     /// The channels that differ between two checkpoints, by name. They may be on any branches, at any depth and
     /// in different threads.
@@ -98,11 +118,19 @@ impl Archive {
         to: (impl Into<ThreadId>, &CheckpointId),
     ) -> Result<Vec<ChannelDiff>> {
         let (from, to) = ((&from.0.into(), from.1), (&to.0.into(), to.1));
-        let (before, after) =
-            (self.state_at(from.0, from.1).await?.state, self.state_at(to.0, to.1).await?.state);
+        let (mut first, mut second) =
+            (self.reader(from.0).at(from.1).await?, self.reader(to.0).at(to.1).await?);
+        let starts = cut_common_starts(&mut first.rebuilt.values, &mut second.rebuilt.values);
+        let (before, after) = (self.snapshot(&first).await?.state, self.snapshot(&second).await?.state);
+        drop((first, second));
         let mut channels = Vec::new();
         for name in before.values.keys().chain(after.values.keys()).collect::<BTreeSet<_>>() {
-            let changes = compare::values(before.values.get(name), after.values.get(name));
+            let mut changes = compare::values(before.values.get(name), after.values.get(name));
+            for change in &mut changes {
+                if let Part::Item(index) = &mut change.at {
+                    *index += starts.get(name).unwrap_or(&0);
+                }
+            }
             let kind = after.kinds.get(name).or(before.kinds.get(name)).cloned();
             channels.extend((!changes.is_empty()).then(|| ChannelDiff {
                 channel: name.clone(),

@@ -29,13 +29,11 @@ impl Archive {
     ) -> Result<ThreadRecord> {
         let thread = &thread.into();
         let metadata = storable(metadata)?;
-        let Some(claim) = self.claim_unused(thread).await? else {
-            let kept = self.thread(thread).await?.filter(|_| if_exists == IfExists::Keep);
-            return kept.ok_or_else(|| taken(thread));
-        };
         let record = ThreadRecord { status: Status::Empty, metadata, ..ThreadRecord::new(thread, "") };
-        claim.commit(Batch { thread: Some(record.clone()), release: true, ..Batch::default() }).await?;
-        Ok(record)
+        if self.0.create(&record).await? {
+            return Ok(record);
+        }
+        self.thread(thread).await?.filter(|_| if_exists == IfExists::Keep).ok_or_else(|| taken(thread))
     }
 
     /// Sets these keys of a thread's metadata, and leaves the others. A run may go on meanwhile.

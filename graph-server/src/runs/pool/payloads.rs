@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::queue::PoolQueue;
 use crate::runs::run_store::{decode, encode, parse};
-use crate::types::{Ending, Finished, Job, Output, RunId};
+use crate::types::{Ending, Finished, Job, Output, RunId, StateJson};
 
 const JOBS: [&str; 2] = [RESERVED, "jobs"];
 const REMAINS: [&str; 2] = [RESERVED, "remains"];
@@ -88,7 +88,7 @@ impl PayloadStore {
             |Remains { run, is_paused, interrupts, output }| Ending {
                 is_paused,
                 interrupts,
-                output: output.map(Output::Loaded),
+                output: output.map(StateJson::Built).map(Output::Loaded),
                 ..run.into()
             },
         ))

@@ -19,6 +19,7 @@ impl Single {
         let (queue, is_watched) = (self.queues.open(&request.thread), request.is_watched);
         let _gate = queue.gate.lock().await;
         let place = queue.next_place();
+        let turn = self.load.turn_to_accept().await;
         let draft = self.services.draft(request, place).await?;
 
         // Counted first, so that a drain which begins now waits for it.
@@ -29,6 +30,7 @@ impl Single {
         self.services.make_room(&draft).await?;
         let Draft { job, saved, .. } = draft;
         self.services.run_store.queue(job.info.run_id, &saved, None, 0).await?;
+        drop(turn);
 
         let info = job.info.clone();
         let runner = self.enlist(&queue, job, saved, share).await;

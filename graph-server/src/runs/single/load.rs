@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, watch};
 
 use crate::reply::Reply;
 use crate::runs::full;
 use crate::settings::Settings;
 use crate::weight;
+
+/// Enough to fill the database's transactions. With no bound, a crowd would take each step of its acceptance together,
+/// and the first would wait as long as the last.
+const ACCEPTED_AT_ONCE: usize = 64;
 
 #[derive(Default)]
 struct Accepted {
@@ -18,6 +22,7 @@ struct Accepted {
 pub(super) struct Load {
     accepted: Arc<watch::Sender<Accepted>>,
     slots: Arc<Semaphore>,
+    accepting: Semaphore,
     max_running: usize,
     max_queued: usize,
     /// The inputs of unfinished runs are in memory, so their number alone is no bound.
@@ -37,6 +42,7 @@ impl Load {
         Self {
             accepted: Arc::default(),
             slots,
+            accepting: Semaphore::new(ACCEPTED_AT_ONCE),
             max_running,
             max_queued: settings.max_queued,
             max_weight: settings.max_queue_weight(),
@@ -63,6 +69,11 @@ impl Load {
         let bytes = weight::of_text(job.as_bytes());
         self.accepted.send_modify(|all| (all.runs, all.bytes) = (all.runs + 1, all.bytes + bytes));
         Share { accepted: self.accepted.clone(), bytes }
+    }
+
+    /// First come first served.
+    pub(super) async fn turn_to_accept(&self) -> Option<SemaphorePermit<'_>> {
+        self.accepting.acquire().await.ok()
     }
 
     /// Waits for a run's turn to run, first come first served.

@@ -89,7 +89,7 @@ impl Host for Single {
     async fn cancel(&self, thread: &ThreadId, id: RunId, stop: Stop) -> Reply<bool> {
         let queue = self.queues.open(thread);
         let _gate = queue.gate.lock().await;
-        let Some(run) = queue.runs().into_iter().find(|run| run.id == id) else { return Ok(false) };
+        let Some(run) = queue.find(id) else { return Ok(false) };
         if self.drained.is_cancelled() {
             return Err(stopping());
         }

@@ -63,6 +63,11 @@ impl LocalQueue {
         self.runs.lock().iter().cloned().collect()
     }
 
+    /// It looks from the end, since a thread's runs are all cancelled last first.
+    pub(super) fn find(&self, id: RunId) -> Option<Arc<Local>> {
+        self.runs.lock().iter().rfind(|run| run.id == id).cloned()
+    }
+
     /// The place after the last run's; `None` if the thread is idle.
     pub(super) fn next_place(&self) -> Option<u64> {
         self.runs.lock().back().map(|last| last.place + 1)
@@ -76,10 +81,11 @@ impl LocalQueue {
         runs.push_back(run);
     }
 
-    pub(super) fn remove(&self, id: RunId) {
+    pub(super) fn remove(&self, gone: &Local) {
         let mut runs = self.runs.lock();
-        if let Some(index) = runs.iter().position(|run| run.id == id) {
-            runs.remove(index);
+        let first = runs.partition_point(|run| run.place < gone.place);
+        if let Some(offset) = runs.range(first..).position(|run| run.id == gone.id) {
+            runs.remove(first + offset);
         }
         if let Some(first) = runs.front() {
             first.turn.notify_one();

@@ -70,6 +70,8 @@ impl Owner for LocalRunner {
             if let Some(wait @ 1..) = self.options.not_before_ms.checked_sub(now_ms()) {
                 tokio::time::sleep(Duration::from_millis(wait)).await;
             }
+            // Behind the requests that wait to be accepted now, since their clients are waiting too.
+            drop(runs.load.turn_to_accept().await);
             runs.load.slot().await
         };
         self.slot = tokio::select! {
@@ -143,7 +145,7 @@ impl Owner for LocalRunner {
         runs.metrics.count_run(ending.run.status, time);
         self.share = None;
         run.queue.announce(Activity::Ended(ending.clone()));
-        run.queue.remove(run.id);
+        run.queue.remove(run);
         run.end(End::Ended(ending));
         run.feed.close(last_events);
         Ok(())

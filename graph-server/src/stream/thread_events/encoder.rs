@@ -15,6 +15,7 @@ use crate::stream::feed::Feed;
 use crate::stream::frame::Address;
 use crate::stream::messages::KIND;
 use crate::stream::names::{Names, wire_name};
+use crate::stream::parts::Parts;
 use crate::stream::steps::asked_in;
 use crate::types::{Ending, RunId};
 
@@ -61,19 +62,22 @@ impl ThreadEncoder {
         self.out.send("lifecycle", &[], &json!({ "event": "running", "graph_name": graph }));
     }
 
-    /// `custom` is the value of a custom event.
+    /// `custom` is the value of a custom event, and `state` the text of a state.
     pub(in crate::stream) fn tell(
         &mut self,
         names: &Names,
         event: &Event,
         custom: Option<&Value>,
+        state: Option<&Parts>,
     ) -> Result<()> {
         self.has_events = true;
         let place = names.segments(&event.source);
         self.enter(names, &event.source, &place);
         match (&event.kind, custom) {
-            (EventKind::Values(values), _) => {
-                self.out.send_text(Address::new("values", &place), values.to_json()?.to_string());
+            (EventKind::Values(_), _) => {
+                if let Some(state) = state {
+                    self.out.send_text(Address::new("values", &place), state.clone());
+                }
             }
             (EventKind::Checkpoint(saved), _) => {
                 let mut data = json!({ "id": saved.id, "step": saved.step, "source": saved.source });

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::sequence::{PER_MS, before_run};
 use crate::stream::feed::Feed;
 use crate::stream::frame::{Address, Frame};
+use crate::stream::parts::Parts;
 use crate::types::RunId;
 
 /// The method of a run's last frame, which is on no channel. A reader without it may have lost the last state.
@@ -31,9 +32,9 @@ impl Outlet {
     }
 
     /// `data` is JSON without a line break.
-    pub(super) fn send_text(&mut self, mut address: Address, data: String) {
+    pub(super) fn send_text(&mut self, mut address: Address, data: impl Into<Parts>) {
         self.seq = (self.seq + 1).max(if self.is_clock_stopped { 0 } else { now_ms() * PER_MS });
         address.seq = self.seq;
-        self.feed.send_with(|number| Frame::addressed(address, data, number));
+        self.feed.send_with(|number| Frame::addressed(address, data.into(), number));
     }
 }

@@ -9,6 +9,7 @@ use super::outlet::END;
 use super::sequence::{PER_MS, before_run, end_of_run};
 use crate::reply::{Refusal, Reply};
 use crate::stream::frame::{Address, Frame};
+use crate::stream::parts::Parts;
 use crate::types::{Ending, RunId, RunStatus};
 use crate::{protocol, weight};
 
@@ -16,8 +17,6 @@ const CHANNELS: [&str; 9] =
     ["values", "updates", "messages", "tools", "lifecycle", "input", "checkpoints", "tasks", "custom"];
 /// Each event is compared with them all.
 const MAX_FILTERS: usize = 1000;
-/// Larger data is not copied, since many clients can share it.
-const COPIED_BYTES: usize = 32 << 10;
 
 /// Which of a thread's events a client wants.
 #[derive(Deserialize, JsonSchema)]
@@ -141,9 +140,9 @@ impl Subscriber {
         let state = Address { seq: first, ..Address::new("values", &[]) };
         if self.needs_state(&progress)
             && self.subscription.wants(&state)
-            && let Some(values) = ending.values()
+            && let Some(Ok(values)) = ending.state().map(|state| protocol::result(state, &[], &[]))
         {
-            self.write(run, "values", &state, values.to_string().into());
+            self.write(run, "values", &state, values.into());
         }
         if ending.run.status == RunStatus::Success {
             let pending = ending.interrupts.iter().map(|asked| asked.id.to_string()).collect();
@@ -187,7 +186,7 @@ impl Subscriber {
     }
 
     /// `key` tells the event from the run's others, for every client. JavaScript reads the run from an id of this form.
-    fn write(&mut self, run: RunId, key: &str, address: &Address, data: Bytes) {
+    fn write(&mut self, run: RunId, key: &str, address: &Address, data: Parts) {
         // A run can start in the millisecond in which the one before it ended.
         self.last_seq = address.seq.max(self.last_seq + 1);
         let (method, seq, time) = (&address.method, self.last_seq, address.seq / PER_MS);
@@ -197,11 +196,6 @@ impl Subscriber {
             format!(r#""type":"event","event_id":"synth:{run}:{key}","seq":{seq},"method":"{method}""#);
         let params = format!(r#""namespace":{},"timestamp":{time},{node}"data":"#, json!(address.namespace));
         let head = format!("event: {method}\ndata: {{{envelope},\"params\":{{{params}");
-        let tail = b"}}\n\n".as_slice();
-        if data.len() > COPIED_BYTES {
-            self.ready.extend([head.into(), data, Bytes::from_static(tail)]);
-        } else {
-            self.ready.push([head.as_bytes(), &data[..], tail].concat().into());
-        }
+        self.ready.extend(data.between(head, "}}\n\n".into()).iter().cloned());
     }
 }

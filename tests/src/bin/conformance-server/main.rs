@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use deepgraph_tests::Fallible;
+use deepgraph_tests::long_chat::chatter;
 use deepgraph_tests::workloads::{alarm, errand};
 use graph_checkpoint::Sqlite;
 use graph_core::wire::JsonGraph;
@@ -69,6 +70,9 @@ fn graphs(options: &Options) -> Fallible<Vec<(&'static str, JsonGraph)>> {
             ("courier", extra::courier()?.into_graph().into()),
             ("agent", extra::agent()?.into_graph().into()),
         ]);
+    }
+    if options.has_chatter {
+        graphs.push(("chatter", chatter().build()?.into_graph().into()));
     }
     if let Some(trace) = &options.trace {
         graphs.push(("alarm", alarm::build(trace.clone())?.into()));

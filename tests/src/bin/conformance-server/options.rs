@@ -7,6 +7,7 @@ pub(crate) const USAGE: &str = "usage: conformance-server PORT [OPTION...]
   --key KEY        require this API key
   --webhooks SECRET  sign webhooks with this, and allow them to 127.0.0.1
   --extra          also serve `tokens`, `nested`, `patient`, `counter`, `sleeper` and `agent`
+  --chatter        also serve `chatter`, the agent of the benchmark's long chat
   --max-running N
   --max-queued N
   --grace SECONDS
@@ -29,6 +30,7 @@ pub(crate) struct Options {
     pub key: Option<String>,
     pub webhook_secret: Option<String>,
     pub has_extra: bool,
+    pub has_chatter: bool,
     pub max_running: Option<usize>,
     pub max_queued: Option<usize>,
     pub grace: Option<Duration>,
@@ -49,6 +51,7 @@ impl Options {
                 "--key" => options.key = Some(words.next()?),
                 "--webhooks" => options.webhook_secret = Some(words.next()?),
                 "--extra" => options.has_extra = true,
+                "--chatter" => options.has_chatter = true,
                 "--max-running" => options.max_running = Some(words.next()?.parse().ok()?),
                 "--max-queued" => options.max_queued = Some(words.next()?.parse().ok()?),
                 "--grace" => options.grace = Some(seconds(words.next()?)?),
