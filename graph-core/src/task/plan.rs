@@ -18,7 +18,7 @@ use crate::outline::Outline;
 use crate::record::KeptStates;
 use crate::state::{Schema, StateRef, Writes};
 use crate::storage::Shape;
-use crate::{Error, ErrorKind, Goto, Interrupt, Namespace, Result, START, Text};
+use crate::{Channels, Error, ErrorKind, Goto, Interrupt, Namespace, Result, START, Text, Update};
 
 pub(crate) type Router = Box<dyn Fn(&dyn Any, &mut Vec<Goto>) -> Result<()> + Send + Sync>;
 
@@ -143,6 +143,17 @@ impl Plan {
     pub(crate) fn admit_edit(&self, writes: &mut Writes) -> Result<()> {
         self.admit.iter().try_for_each(|hook| hook(RawAdmission::Edit(writes)))?;
         writes.resolve(&self.schema, 0)
+    }
+
+    /// Lets the hooks of each known graph around `nested` see writes for it. `self` is the root graph.
+    pub(crate) fn admit_nested_edit(self: &Arc<Self>, nested: &Namespace, writes: &mut Writes) -> Result<()> {
+        let mut update = Update::<Channels>::from(std::mem::take(writes));
+        let around = std::iter::successors(nested.parent(), Namespace::parent);
+        for plan in around.filter_map(|outer| self.declared(&outer)) {
+            plan.admit.iter().try_for_each(|hook| hook(RawAdmission::NestedEdit(&mut update)))?;
+        }
+        *writes = update.writes;
+        Ok(())
     }
 
     pub(crate) fn admit_answer(&self, question: &Interrupt, answer: &mut serde_json::Value) -> Result<()> {

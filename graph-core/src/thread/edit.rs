@@ -139,10 +139,15 @@ impl<S: 'static> IntoFuture for Edit<S> {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { timeline, options, refusal, output } = self;
+        let Self { timeline, mut options, refusal, output } = self;
         Box::pin(async move {
             refusal.map_or(Ok(()), Err)?;
             options.at.iter().try_for_each(|at| timeline.ensure_own(at))?;
+            if let Some(root) = &timeline.root {
+                for writes in options.input.iter_mut().chain([&mut options.writes]) {
+                    root.admit_nested_edit(&timeline.namespace, writes)?;
+                }
+            }
             let (archive, plan) = (timeline.graph.archive()?, timeline.graph.plan.clone());
             let (outline, state) =
                 contained(options.save(&archive, &timeline.thread, &timeline.namespace, plan)).await?;

@@ -43,7 +43,7 @@ pub struct Thread<S>(Timeline<S>);
 
 impl<S: State> Thread<S> {
     pub(crate) fn new(graph: &Graph<S>, id: ThreadId) -> Self {
-        Self(Timeline { graph: graph.clone(), thread: id, namespace: Namespace::root() })
+        Self(Timeline { graph: graph.clone(), thread: id, namespace: Namespace::root(), root: None })
     }
 
     /// Its id.
@@ -148,7 +148,8 @@ impl<S: State> Thread<S> {
     pub fn inside<C: State>(&self, graph: &Graph<C>, namespace: &Namespace) -> Timeline<C> {
         let mut graph = graph.clone();
         graph.checkpointer.clone_from(&self.graph.checkpointer);
-        Timeline { graph, thread: self.thread.clone(), namespace: namespace.clone() }
+        let root = Some(self.graph.plan.clone());
+        Timeline { graph, thread: self.thread.clone(), namespace: namespace.clone(), root }
     }
 
     fn start(&self, start: Result<Start>) -> Run<S> {

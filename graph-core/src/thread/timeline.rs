@@ -1,8 +1,11 @@
+use std::sync::Arc;
+
 use super::Edit;
 use crate::archive::ChannelDiff;
 use crate::record::{Loaded, Reader};
 use crate::run::read_state;
 use crate::state::owned;
+use crate::task::Plan;
 use crate::{
     Archive, CheckpointId, Error, ErrorKind, Graph, History, Namespace, Result, Snapshot, State, ThreadId,
 };
@@ -15,6 +18,8 @@ pub struct Timeline<S> {
     pub(crate) graph: Graph<S>,
     pub(crate) thread: ThreadId,
     pub(crate) namespace: Namespace,
+    /// For a nested graph: the thread's own, whose `admit` hooks also see an edit.
+    pub(crate) root: Option<Arc<Plan>>,
 }
 
 impl<S: State> Timeline<S> {
@@ -101,6 +106,11 @@ impl<S> Timeline<S> {
 
 impl<S> Clone for Timeline<S> {
     fn clone(&self) -> Self {
-        Self { graph: self.graph.clone(), thread: self.thread.clone(), namespace: self.namespace.clone() }
+        Self {
+            graph: self.graph.clone(),
+            thread: self.thread.clone(),
+            namespace: self.namespace.clone(),
+            root: self.root.clone(),
+        }
     }
 }

@@ -143,8 +143,12 @@ impl JsonThread {
         let read =
             |(node, update): (N, Value)| Ok((node.into(), self.graph.plan.schema.writes_from_json(update)?));
         let steps = steps.into_iter().map(|step| step.into_iter().map(read).collect()).collect();
-        let timeline =
-            Timeline { graph: self.graph.clone(), thread: self.id.clone(), namespace: Namespace::root() };
+        let timeline = Timeline {
+            graph: self.graph.clone(),
+            thread: self.id.clone(),
+            namespace: Namespace::root(),
+            root: None,
+        };
         Edit::of_steps(timeline, steps, Values::of)
     }
 
@@ -204,7 +208,8 @@ impl JsonThread {
                 Err(Error::new(ErrorKind::InvalidUpdate, why))
             }
         };
-        let timeline = Timeline { graph, thread: self.id.clone(), namespace };
+        let timeline =
+            Timeline { graph, thread: self.id.clone(), namespace, root: Some(self.graph.plan.clone()) };
         Edit::giving(timeline, writes, at.cloned(), routes, Values::of)
     }
 

@@ -147,7 +147,11 @@ impl Scrubbers {
 
     pub(in crate::agent) fn admit(&self, admission: Admission<'_, Channels>) -> NodeResult<()> {
         match admission {
-            Admission::Input(update) | Admission::Edit(update) if !self.is_empty() => self.update(update),
+            Admission::Input(update) | Admission::Edit(update) | Admission::NestedEdit(update)
+                if !self.is_empty() =>
+            {
+                self.update(update)
+            }
             Admission::Answer(_, value) | Admission::Signal(_, value) => self.json(value).map(drop),
             _ => Ok(()),
         }
@@ -166,7 +170,10 @@ impl Scrubbers {
                     .map(|message| Ok(serde_json::to_value(self.message(message)?)?))
                     .collect::<NodeResult<_>>()?,
                 Err(_) => {
-                    let mut edits = ListEdits::<Message>::deserialize(&*stored)?;
+                    // A nested graph can have a channel of that name and of another type.
+                    let Ok(mut edits) = ListEdits::<Message>::deserialize(&*stored) else {
+                        return self.walk(stored, false);
+                    };
                     for edit in &mut edits.0 {
                         if let ListEdit::Put(message) = edit {
                             *message = self.message(message.clone())?;

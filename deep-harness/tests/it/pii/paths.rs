@@ -10,7 +10,8 @@ use deep_harness::{
 use deep_models::{Message, ModelError, ModelErrorKind, Reasoning, ScriptedModel, ToolCall};
 use graph_checkpoint::{Memory, Sqlite};
 use graph_core::reducer::KeepLast;
-use graph_core::{Channel, Channels, Run, Update};
+use graph_core::wire::JsonGraph;
+use graph_core::{Channel, Channels, CheckpointId, Run, Update};
 use serde_json::{Value, json};
 
 use super::all_kinds;
@@ -39,6 +40,9 @@ const PATHS: &[&str] = &[
     "rejection",
     "declared",
     "mounted",
+    "nested-input",
+    "nested-fork",
+    "nested-typed",
     "summary",
     "fatal",
     "provider",
@@ -127,6 +131,16 @@ async fn leaks(pii: Pii) -> (BTreeSet<&'static str>, BTreeSet<&'static str>) {
     assert_eq!(error_code(&refused), Some("MODEL_BAD_REQUEST"));
     thread.update(Agent::input(at("edit"))).await.unwrap();
     thread.update(Update::new().overwrite(&MESSAGES, vec![Message::user(at("overwrite"))])).await.unwrap();
+    for nested in thread.nested().await.unwrap() {
+        let first: CheckpointId = format!("{nested}/0").parse().unwrap();
+        let saying = |path: &str| json!({ "messages": [{ "role": "user", "content": at(path) }] });
+        let served = JsonGraph::from(&agent).thread("t");
+        served.fork_with_input(&first, saying("nested-fork"), saying("nested-input")).await.unwrap();
+        if nested.path() == ["mounted"] {
+            let inside = thread.inside(&mounted, &nested);
+            inside.fork(&first, Agent::input(at("nested-typed"))).await.unwrap();
+        }
+    }
     bytes.extend(read());
 
     let found_in =
