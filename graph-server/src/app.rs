@@ -83,8 +83,8 @@ impl View for App {
 
 impl Shared {
     /// For work that the server does later on a caller's behalf.
-    pub(crate) fn seen_by(self: &Arc<Self>, caller: Option<Caller>) -> App {
-        if caller.is_some() { self.narrowed(&Access::of(caller)) } else { self.clone() }
+    pub(crate) fn seen_by(self: &Arc<Self>, caller: Caller) -> App {
+        self.narrowed(&Access::of(Some(caller)))
     }
 
     /// For loading what can be large, however small the request is. Hold one at a time, and not while waiting for

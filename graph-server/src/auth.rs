@@ -2,16 +2,56 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use axum::http::{HeaderMap, StatusCode, header};
 use futures::future::BoxFuture;
 use graph_core::Caller;
 use percent_encoding::percent_decode_str;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::reply::Refusal;
 
 pub(crate) type Authenticator =
     Arc<dyn Fn(Credentials) -> BoxFuture<'static, Result<Caller, Denied>> + Send + Sync>;
+
+pub(crate) type Confirmer = Arc<dyn Fn(Caller) -> BoxFuture<'static, Result<Caller, Denied>> + Send + Sync>;
+
+/// How often the credentials of an open stream or socket are checked again, and how long that may take.
+const RECHECK: Duration = Duration::from_secs(60);
+
+/// A request's credentials, which its stream or socket must not outlast.
+pub(crate) struct SignIn {
+    authenticate: Authenticator,
+    credentials: Credentials,
+    began: Instant,
+    has_lapsed: AtomicBool,
+}
+
+impl SignIn {
+    pub(crate) fn new(authenticate: Authenticator, credentials: Credentials) -> Self {
+        Self { authenticate, credentials, began: Instant::now(), has_lapsed: AtomicBool::new(false) }
+    }
+
+    /// Ends once they no longer give all that `caller` reaches.
+    pub(crate) async fn lapse(&self, caller: &Caller) {
+        let mut checked = self.began;
+        loop {
+            sleep_until(checked + RECHECK).await;
+            checked = Instant::now();
+            let found = timeout(RECHECK, (self.authenticate)(self.credentials.clone())).await;
+            if !matches!(found, Ok(Ok(now)) if now.id == caller.id && (now.is_admin || !caller.is_admin)) {
+                self.has_lapsed.store(true, Ordering::Relaxed);
+                return;
+            }
+        }
+    }
+
+    pub(crate) fn has_lapsed(&self) -> bool {
+        self.has_lapsed.load(Ordering::Relaxed)
+    }
+}
 
 /// What a request offers to show who sent it. See [`Server::authenticate`](crate::Server::authenticate).
 #[derive(Clone)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::auth::Authenticator;
+use crate::auth::{Authenticator, Confirmer};
 use crate::rate::Rate;
 use crate::{Error, Result};
 
@@ -18,6 +18,7 @@ pub(crate) type ErrorCodes = fn(&graph_core::Error) -> Option<&str>;
 pub(crate) struct Settings {
     pub api_key: Option<String>,
     pub authenticator: Option<Authenticator>,
+    pub confirmer: Option<Confirmer>,
     pub user_requests: Option<Rate>,
     pub user_runs: Option<Rate>,
     pub hosts: Vec<String>,
@@ -82,6 +83,7 @@ impl Default for Settings {
         Self {
             api_key: None,
             authenticator: None,
+            confirmer: None,
             user_requests: None,
             user_runs: None,
             hosts: Vec::new(),

@@ -1,5 +1,6 @@
 //! `/undo` and `/rewind`.
 
+use deep_harness::middleware::Snapshots;
 use graph_core::CheckpointId;
 
 use super::{After, Chat, todos, turns};
@@ -21,8 +22,8 @@ impl Chat<'_> {
         if self.thread.record().await?.is_none() {
             return Err(Failure::usage("there is nothing to take back yet"));
         }
-        let here = match self.files.filesystem.backend().folders_on_disk().first() {
-            Some((_, disk)) => disk.root().to_owned(),
+        let here = match Snapshots::folder_of(&**self.files.filesystem.backend()) {
+            Some(folder) => folder,
             None => self.flags.place.workspace()?,
         };
         ensure_works_in(&files, &thread, &here).await?;

@@ -37,7 +37,7 @@ pub(crate) async fn inspect(InspectFlags { file, config, mut place, listen }: In
     };
     let listen = listen.check(&place, config.map(callers_in).transpose()?)?;
     Database::with(&place, Access::Read, async |database| {
-        let files = ServedFiles::new(database, &place, place.workspace()?);
+        let files = ServedFiles::new(database, &place, place.workspace()?, listen.callers.as_ref());
         listen.serve(Server::inspector(database.storage.clone()).set(files, Server::workspace)).await
     })
     .await

@@ -6,6 +6,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
+use deep_harness::middleware::Snapshots;
 use graph_server::Server;
 
 pub(super) use self::files::ServedFiles;
@@ -90,8 +91,8 @@ pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit> {
     let webhook_secrets = env::read(|var| var(WEBHOOK_SECRET_VARIABLE))?.unwrap_or_default();
     let temporal = pool.check_if_wanted(&place)?;
     let Setup { agent, backend, files, .. } = config::setup(&agent, &place).await?;
-    let folder = match backend.folders_on_disk().first() {
-        Some((_, disk)) => disk.root().to_owned(),
+    let folder = match Snapshots::folder_of(&*backend) {
+        Some(folder) => folder,
         None => place.workspace()?,
     };
     Database::with(&place, Access::Create, async |database| {
@@ -101,7 +102,8 @@ pub(crate) async fn serve(flags: ServeFlags) -> Result<Exit> {
         };
         // An approval shows no more of a file than the agent could read.
         let readable = agent.tools().has("read_file").then(|| AgentFiles::new(files, database));
-        let workspace = ServedFiles::new(database, &place, folder).map(|served| served.reading(readable));
+        let workspace = ServedFiles::new(database, &place, folder, listen.callers.as_ref())
+            .map(|served| served.reading(readable));
         let server = webhook_secrets.split_whitespace().fold(server, Server::webhook_secret);
         let server = allow_webhook_host.into_iter().fold(server, Server::allow_webhook_host);
         let server = server

@@ -70,6 +70,7 @@ use self::summarization::Summaries;
 use self::tool_names::{ToolName, ToolSet};
 use self::tools::{FileTools, InterruptOn};
 use self::trimming::{Editing, Eviction, Searchable, Selector};
+pub(crate) use self::user_files::is_folder_of;
 pub(crate) use self::users::Callers;
 use crate::exit::{Failure, Result};
 use crate::flags::{AgentFlags, Place};

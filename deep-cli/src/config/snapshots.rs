@@ -47,9 +47,7 @@ impl Config {
     }
 
     fn has_files_on_disk(&self) -> bool {
-        // A user's own folder has no snapshots.
-        let is_one_folder = |storage: &Storage| self.users.is_none() || storage.shared == Some(true);
-        iter::once(&self.backend).chain(self.routes.values()).any(|it| it.is_on_disk() && is_one_folder(it))
+        iter::once(&self.backend).chain(self.routes.values()).any(Storage::is_on_disk)
     }
 }
 

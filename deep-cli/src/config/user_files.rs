@@ -2,22 +2,42 @@
 
 use std::collections::HashMap;
 use std::iter;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use deep_harness::backend::{Backend, BackendError, BackendErrorKind, MemoryBackend, PerUserBackend};
 use parking_lot::Mutex;
 
-use super::Config;
 use super::backend::{Host, Kind, Mistake, Shell, Storage};
 use super::parse::Switch;
+use super::{Config, Settings};
 use crate::exit::{Failure, Result};
 use crate::real_path::real;
 
 /// In a backend's root, the folder that has one for each user.
 const FOLDER: &str = "deepgraph_users";
 
+/// Whether `folder` is one that this user is given.
+pub(crate) fn is_folder_of(user: &str, folder: &Path) -> bool {
+    folder.ends_with(Path::new(FOLDER).join(PerUserBackend::folder_name(user)))
+}
+
+impl Settings {
+    /// Whether users must be kept from the snapshots of any folder but their own.
+    pub(crate) fn has_private_snapshots(&self) -> bool {
+        !self.config.shares_workspace()
+    }
+}
+
 impl Config {
+    /// Whether the folder that snapshots are taken of is the same for all threads.
+    pub(super) fn shares_workspace(&self) -> bool {
+        let is_shared = |storage: &Storage| storage.is_on_disk() && storage.shared == Some(true);
+        self.users.is_none()
+            || is_shared(&self.backend)
+            || !self.backend.is_on_disk() && self.routes.values().any(is_shared)
+    }
+
     /// Marks the backends of which each user gets their own, and refuses what would let one user reach another's.
     pub(super) fn separate_users(&mut self, host: &Host) -> Result<()> {
         if self.users.is_none() {
@@ -54,9 +74,6 @@ impl Config {
             }
         }
         let on_disk = || iter::once(&self.backend).chain(self.routes.values()).filter(|it| it.is_on_disk());
-        if matches!(self.snapshots, Some(Switch(Some(_)))) && on_disk().all(|storage| storage.is_per_user) {
-            return Err(refuse("only a shared folder can have snapshots; remove `snapshots`".into()));
-        }
         let mut exposed = Vec::new();
         for storage in on_disk() {
             exposed.extend(host.root_of(storage).ok().filter(|_| !storage.is_per_user));
@@ -93,11 +110,11 @@ impl Host {
         prefix: &str,
         shell: Option<Switch<Shell>>,
     ) -> Result<Arc<dyn Backend>, Mistake> {
-        let whole = self.open(storage.clone(), prefix, shell.clone()).await?;
         if !storage.is_per_user {
-            return Ok(whole);
+            return self.open(storage, prefix, shell).await;
         }
         if storage.kind == Kind::Memory {
+            let whole = self.open(storage, prefix, shell).await?;
             let all = Mutex::new(HashMap::<String, Arc<dyn Backend>>::new());
             return Ok(Arc::new(PerUserBackend::new(whole, move |user| {
                 let own = all.lock().entry(user).or_insert_with(|| Arc::new(MemoryBackend::new())).clone();
@@ -105,6 +122,15 @@ impl Host {
             })));
         }
         let (host, folders) = (self.clone(), self.root_of(&storage)?.join(FOLDER));
+        // A thread without an owner can still be doing what a user asked, as a remote sub-agent's does.
+        let (mut outer_host, mut outer) = (self.clone(), storage.clone());
+        outer_host.secrets.push(folders.clone());
+        if storage.kind == Kind::Bubblewrap {
+            // A sandbox hides only a folder that exists, and says so.
+            let _ = std::fs::create_dir(&folders);
+            outer.hide.get_or_insert_default().push(FOLDER.to_owned());
+        }
+        let whole = outer_host.open(outer, prefix, shell.clone()).await?;
         Ok(Arc::new(PerUserBackend::new(whole, move |user| {
             let folder = folders.join(PerUserBackend::folder_name(&user));
             let (host, storage, shell) = (host.clone(), storage.clone(), shell.clone());

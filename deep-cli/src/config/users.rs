@@ -1,6 +1,6 @@
 //! `[users]`: who may call the server, and how much.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -26,6 +26,7 @@ const LEAST_KEY_BYTES: usize = 16;
 pub(super) struct Users {
     keys: Vec<Key>,
     jwt: Option<Tokens>,
+    blocked: Vec<String>,
     requests_per_minute: Option<NonZeroU64>,
     runs_per_hour: Option<NonZeroU64>,
     budget: Option<Spend>,
@@ -83,6 +84,8 @@ pub(crate) struct Callers {
     /// By the SHA-256 of the key, so that the time of a lookup tells nothing of any key.
     keys: HashMap<String, Caller>,
     jwt: Option<Jwt>,
+    blocked: HashSet<String>,
+    pub has_private_snapshots: bool,
     requests_per_minute: Option<NonZeroU64>,
     runs_per_hour: Option<NonZeroU64>,
 }
@@ -95,12 +98,15 @@ impl Settings {
             self.check_consent()?;
         }
         let file = self.host.settings[0].display();
-        users.callers().map(Some).map_err(|why| Failure::usage(format!("{file}: [users]: {}", why.message)))
+        users
+            .callers(self.has_private_snapshots())
+            .map(Some)
+            .map_err(|why| Failure::usage(format!("{file}: [users]: {}", why.message)))
     }
 }
 
 impl Users {
-    fn callers(&self) -> Result<Callers> {
+    fn callers(&self, has_private_snapshots: bool) -> Result<Callers> {
         if self.keys.is_empty() && self.jwt.is_none() {
             return Err(Failure::usage("nobody could sign in; add [[users.keys]] or [users.jwt]"));
         }
@@ -122,6 +128,8 @@ impl Users {
         Ok(Callers {
             keys,
             jwt,
+            blocked: self.blocked.iter().cloned().collect(),
+            has_private_snapshots,
             requests_per_minute: self.requests_per_minute,
             runs_per_hour: self.runs_per_hour,
         })
@@ -212,17 +220,41 @@ impl Callers {
     }
 
     pub(crate) fn admit_to(self, server: Server) -> Server {
-        server.authenticate(move |request: Credentials| {
-            let by_key = request.tokens().iter().find_map(|token| self.keys.get(&sha256(token))).cloned();
-            let by_token = self.jwt.as_ref().map(|jwt| jwt.caller(&request));
-            async move {
-                match (by_key, by_token) {
-                    (Some(caller), _) => Ok(caller),
-                    (None, Some(checking)) => checking.await,
-                    (None, None) => Err(Denied::missing()),
-                }
+        let callers = Arc::new(self);
+        let confirming = callers.clone();
+        server
+            .authenticate(move |request| callers.clone().identify(request))
+            .confirm_callers(move |saved| std::future::ready(confirming.confirm(saved)))
+    }
+
+    async fn identify(self: Arc<Self>, request: Credentials) -> Result<Caller, Denied> {
+        let by_key = request.tokens().iter().find_map(|token| self.keys.get(&sha256(token))).cloned();
+        let caller = match (by_key, &self.jwt) {
+            (Some(caller), _) => caller,
+            (None, Some(jwt)) => jwt.caller(&request).await?,
+            (None, None) => return Err(Denied::missing()),
+        };
+        self.unless_blocked(caller)
+    }
+
+    /// Leaves a saved caller no more than their keys give now. Only its issuer knows of a token's user.
+    fn confirm(&self, mut saved: Caller) -> Result<Caller, Denied> {
+        if self.jwt.is_none() {
+            let keys: Vec<_> = self.keys.values().filter(|key| key.id == saved.id).collect();
+            if keys.is_empty() {
+                return Err(Denied::forbidden("the user has no key any more"));
             }
-        })
+            saved.is_admin &= keys.iter().any(|key| key.is_admin);
+            saved.roles.retain(|role| keys.iter().any(|key| key.has_role(role)));
+        }
+        self.unless_blocked(saved)
+    }
+
+    fn unless_blocked(&self, caller: Caller) -> Result<Caller, Denied> {
+        if self.blocked.contains(&caller.id) {
+            return Err(Denied::forbidden("the user is blocked; ask the server's administrator"));
+        }
+        Ok(caller)
     }
 }
 
@@ -259,6 +291,12 @@ impl Meter for LateBudget {
         }
         let budget = self.opened().ok_or("the users' budget has no database")?;
         Meter::admit(&budget, context, model).await
+    }
+
+    fn charge_broken_off(&self, context: &Context, model: &dyn ChatModel, usage: TokenUsage) {
+        if let Some(budget) = self.opened() {
+            budget.charge_broken_off(context, model, usage);
+        }
     }
 
     async fn charge(&self, context: &Context, model: &dyn ChatModel, usage: TokenUsage) {

@@ -1,12 +1,14 @@
 //! `[users]`, through the real program.
 
+use std::time::Duration;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ring::hmac;
 use serde_json::{Value, json};
 
-use crate::serve::{Client, Serving, asking};
-use crate::support::{User, calls, read_file, say, texts, write_file};
+use crate::serve::{Client, PATIENCE, Serving, asking};
+use crate::support::{User, calls, column, read_file, say, texts, write_file};
 
 const ADA: &str = "the-long-key-of-ada";
 const SECRET: &str = "a secret that is long enough for HS256";
@@ -99,7 +101,6 @@ fn settings_that_would_let_one_user_reach_anothers_files_are_refused() {
         (r#"backend = { type = "command", prefix = ["env"] }"#, "remote backend"),
         (r#"routes."/all/" = { type = "disk", shared = true }"#, "roots that are apart"),
         ("backend.allow_links_outside = true", "another's folder"),
-        ("snapshots = true", "only a shared folder"),
         (bob, "the same key"),
         (USERS, "ADA_API_KEY is not set"),
         (r#"users.jwt = { jwks_url = "http://login.example/keys" }"#, "https"),
@@ -109,4 +110,68 @@ fn settings_that_would_let_one_user_reach_anothers_files_are_refused() {
     refusal("[users]", &["--config", "agent.toml"]).complains(&["nobody could sign in"]);
     refusal(bob, &[]).complains(&["[users]", "deepgraph trust"]);
     refusal("", &["--tls-cert", "agent.toml", "--tls-key", "agent.toml"]).complains(&["TLS certificate"]);
+}
+
+#[test]
+fn a_user_rewinds_their_own_files_and_no_earlier_owners() {
+    let write = |text: &str| calls([write_file("/a.txt", text)]);
+    let peek = calls([read_file("/deepgraph_users/bob/a.txt"), ("grep", json!({ "pattern": "classif" }))]);
+    let user =
+        User::new([write("classified"), say("Done."), write("hers"), say("Done."), peek, say("Done.")]);
+    let skills = r#"routes."/team/" = { type = "disk", root = "team", shared = true }"#;
+    user.write("agent.toml", format!("{skills}\n{USERS}"));
+    user.write("team/rules.txt", "Be kind.");
+    let mut command = user.command(&["serve", "--port", "0", "--config", "agent.toml"]);
+    let serving = Serving::spawn(command.env("ADA_API_KEY", ADA).env("DEEPGRAPH_API_KEY", "the-key"));
+    let [ada, bob, operator] = [ADA, "abc", "the-key"].map(|key| client(&serving, key));
+    let (his, hers) = (bob.thread(), ada.thread());
+    bob.ask(&his, "Write");
+    ada.ask(&hers, "Write");
+    operator.ask(&operator.thread(), "Read");
+    assert!(!user.sent().concat().contains("classified"));
+
+    let ends = |thread: &str| {
+        let history = operator.ok(&format!("POST /threads/{thread}/history"), json!({ "limit": 100 }));
+        let ids = column(&history, "/checkpoint/checkpoint_id");
+        [ids.as_array().unwrap().last().unwrap(), &ids[0]].map(|id| id.as_str().unwrap().to_owned())
+    };
+    let [first, _] = ends(&hers);
+    let done = ada.ok(&format!("POST /threads/{hers}/rewind"), json!({ "checkpoint_id": first }));
+    assert_eq!(column(&done["changes"], "/path"), json!(["a.txt"]));
+    assert_eq!(user.read("deepgraph_users/%2e%2e%2f%41da/a.txt"), None);
+
+    let [first, last] = ends(&his);
+    let diff = format!("GET /inspector/api/file-diff?thread={his}&from={first}&to={last}&path=a.txt");
+    assert!(bob.ok(&diff, Value::Null).to_string().contains("classified"));
+    operator.ok(&format!("PATCH /threads/{his}"), json!({ "metadata": { "deepgraph_owner": "../Ada" } }));
+    assert_eq!(ada.send(&diff, &Value::Null).0, 404);
+    assert_eq!(ada.send(&format!("POST /threads/{his}/rewind"), &json!({ "checkpoint_id": first })).0, 409);
+    assert_eq!(user.read("deepgraph_users/bob/a.txt").as_deref(), Some("classified"));
+}
+
+#[test]
+fn the_crons_of_a_user_who_is_removed_or_blocked_start_no_runs() {
+    let user = User::new([]);
+    user.write("agent.toml", USERS);
+    let serving = start(&user, "serve");
+    let mut body = asking("Go");
+    (body["schedule"], body["enabled"]) = (json!("* * * * * *"), json!(false));
+    let crons = [ADA, "abc"].map(|key| client(&serving, key).ok("POST /runs/crons", body.clone()));
+    drop(serving);
+
+    let bob = &USERS[USERS.rfind("[[").unwrap()..];
+    user.write("agent.toml", format!("[users]\nblocked = [\"bob\"]\n{bob}"));
+    let mut command = user.command(&["serve", "--port", "0", "--config", "agent.toml"]);
+    let serving = Serving::spawn(command.env("DEEPGRAPH_API_KEY", "the-key"));
+    assert_eq!(client(&serving, "abc").send("GET /info", &Value::Null).0, 403);
+    let operator = client(&serving, "the-key");
+    for (cron, why) in crons.iter().zip(["no key", "blocked"]) {
+        let path = format!("/runs/crons/{}", cron["cron_id"].as_str().unwrap());
+        operator.ok(&format!("PATCH {path}"), json!({ "enabled": true }));
+        let refusal = (0..PATIENCE.as_millis() / 20).find_map(|_| {
+            std::thread::sleep(Duration::from_millis(20));
+            operator.ok(&format!("GET {path}"), Value::Null)["last_error"].as_str().map(str::to_owned)
+        });
+        assert!(refusal.unwrap().contains(why));
+    }
 }

@@ -260,6 +260,14 @@ impl Backend for CompositeBackend {
         folders.collect()
     }
 
+    #[cfg(feature = "disk")]
+    fn folders_per_user(&self) -> Vec<(VirtualPath, super::PerUserBackend)> {
+        let folders = [&self.default].into_iter().chain(&self.routes).flat_map(|route| {
+            route.backend.folders_per_user().into_iter().map(|(inner, own)| (inner.under(&route.mount), own))
+        });
+        folders.collect()
+    }
+
     fn needs_store(&self) -> bool {
         self.backends().any(|backend| backend.needs_store())
     }

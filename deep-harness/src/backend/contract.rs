@@ -156,6 +156,13 @@ pub trait Backend: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// The backends in it that give each user a folder on disk, each with the path at which it shows that folder.
+    /// A backend that wraps another must pass this on too.
+    #[cfg(feature = "disk")]
+    fn folders_per_user(&self) -> Vec<(VirtualPath, super::PerUserBackend)> {
+        Vec::new()
+    }
+
     /// Whether it uses the running graph's store, so that an agent's run without one fails at its start.
     fn needs_store(&self) -> bool {
         false
@@ -296,6 +303,11 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
     #[cfg(feature = "disk")]
     fn folders_on_disk(&self) -> Vec<(VirtualPath, super::DiskBackend)> {
         B::folders_on_disk(self)
+    }
+
+    #[cfg(feature = "disk")]
+    fn folders_per_user(&self) -> Vec<(VirtualPath, super::PerUserBackend)> {
+        B::folders_per_user(self)
     }
 
     fn needs_store(&self) -> bool {

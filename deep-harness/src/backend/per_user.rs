@@ -21,7 +21,7 @@ const LONGEST_NAME: usize = 160;
 type Open = dyn Fn(String) -> BoxFuture<'static, BackendResult<Arc<dyn Backend>>> + Send + Sync;
 
 /// Gives each thread the files of its [owner](graph_core::Context::owner). It is for backends that all threads would
-/// share, such as a folder; the state and the store are private already. Its files have no snapshots.
+/// share, such as a folder; the state and the store are private already. Each user's folder has snapshots of its own.
 ///
 /// ```
 /// use deep_harness::backend::{DiskBackend, PerUserBackend};
@@ -73,9 +73,11 @@ impl PerUserBackend {
     }
 
     async fn of(&self, scope: &Scope) -> BackendResult<Arc<dyn Backend>> {
-        let Some(user) = scope.context().ok().and_then(|context| context.owner()) else {
-            return Ok(self.unowned.clone());
-        };
+        self.of_owner(scope.context().ok().and_then(|context| context.owner())).await
+    }
+
+    async fn of_owner(&self, owner: Option<&str>) -> BackendResult<Arc<dyn Backend>> {
+        let Some(user) = owner else { return Ok(self.unowned.clone()) };
         let known = self.opened.lock().get(user).cloned();
         if let Some(backend) = known {
             return Ok(backend);
@@ -86,6 +88,36 @@ impl PerUserBackend {
             opened.clear();
         }
         Ok(opened.entry(user.to_owned()).or_insert(backend).clone())
+    }
+}
+
+#[cfg(feature = "snapshots")]
+impl PerUserBackend {
+    /// Those in `backend` whose folders have snapshots. There are none if its workspace is a shared folder, whose
+    /// snapshots every user can see.
+    pub(crate) fn kept_in(backend: &dyn Backend) -> Vec<(VirtualPath, Self)> {
+        let own = backend.folders_per_user();
+        let is_workspace =
+            own.first().is_some_and(|(mount, _)| mount.is_root() || backend.folders_on_disk().is_empty());
+        if is_workspace { own } else { Vec::new() }
+    }
+
+    /// The folders in `backend` that the snapshots of this owner's threads cover, the workspace first.
+    pub(crate) async fn kept_folders(
+        backend: &dyn Backend,
+        owner: Option<&str>,
+    ) -> BackendResult<Vec<(VirtualPath, super::DiskBackend)>> {
+        let mut folders = Vec::new();
+        for (mount, each) in Self::kept_in(backend) {
+            let own = Box::pin(each.of_owner(owner)).await?.folders_on_disk();
+            folders.extend(own.into_iter().map(|(inner, disk)| (inner.under(&mount), disk)));
+        }
+        folders.extend(backend.folders_on_disk());
+        Ok(folders)
+    }
+
+    pub(crate) fn unowned(&self) -> &dyn Backend {
+        &*self.unowned
     }
 }
 
@@ -163,6 +195,12 @@ impl Backend for PerUserBackend {
 
     async fn execute(&self, scope: &Scope, command: &str, timeout: Duration) -> BackendResult<Execution> {
         self.of(scope).await?.execute(scope, command, timeout).await
+    }
+
+    #[cfg(feature = "disk")]
+    fn folders_per_user(&self) -> Vec<(VirtualPath, Self)> {
+        let is_on_disk = !self.unowned.folders_on_disk().is_empty();
+        is_on_disk.then(|| (VirtualPath::root(), self.clone())).into_iter().collect()
     }
 
     fn needs_store(&self) -> bool {

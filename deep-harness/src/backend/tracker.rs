@@ -18,7 +18,9 @@ use super::keeper::{Keeper, Target};
 use super::sign_of_life::SIGN_OF_LIFE;
 use super::snapshot::{Actor, Operation, Scan, ScanProgress, Workspace};
 use super::snapshot::{SnapshotError, SnapshotErrorKind, SnapshotResult};
-use super::{Backend, BackendError, BackendResult, SNAPSHOT, Scope, SnapshotName, VirtualPath};
+use super::{
+    Backend, BackendError, BackendResult, PerUserBackend, SNAPSHOT, Scope, SnapshotName, VirtualPath,
+};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -273,7 +275,8 @@ async fn real_path(
     path: &VirtualPath,
     change: Change,
 ) -> BackendResult<Option<PathBuf>> {
-    let refusal = match locate(backend, path, change).await {
+    let owner = scope.context()?.owner();
+    let refusal = match locate(backend, owner, path, change).await {
         Err(refusal) => refusal,
         located => return located,
     };
@@ -285,12 +288,17 @@ async fn real_path(
         (Change::Delete, Some(folder)) => backend.resolve(scope, &folder).await?.join(path.name())?,
         _ => backend.resolve(scope, path).await?,
     };
-    if resolved == *path { Err(refusal) } else { locate(backend, &resolved, change).await }
+    if resolved == *path { Err(refusal) } else { locate(backend, owner, &resolved, change).await }
 }
 
-async fn locate(backend: &dyn Backend, path: &VirtualPath, change: Change) -> BackendResult<Option<PathBuf>> {
+async fn locate(
+    backend: &dyn Backend,
+    owner: Option<&str>,
+    path: &VirtualPath,
+    change: Change,
+) -> BackendResult<Option<PathBuf>> {
     let top = VirtualPath::root();
-    let innermost = (backend.folders_on_disk().into_iter())
+    let innermost = (PerUserBackend::kept_folders(backend, owner).await?.into_iter())
         .filter_map(|(mount, disk)| Some((path.moved(&mount, &top)?, disk)))
         .filter(|(inner, _)| !inner.is_root())
         .min_by_key(|(inner, _)| inner.as_str().len());

@@ -14,20 +14,38 @@ use serde_json::{Map, Value};
 pub(crate) use self::handler::{AsCaller, View, Whole, check_named_threads};
 use self::threads::UserThreads;
 use self::workspace::UserWorkspace;
+use crate::auth::SignIn;
 use crate::reply::{Refusal, Reply};
 use crate::workspace::Workspace;
 
 /// A request's caller. The default has none, and reaches everything: the server itself, or a client with its key.
 #[derive(Clone, Default)]
-pub(crate) struct Access(Option<Arc<Caller>>);
+pub(crate) struct Access(Option<Arc<(Caller, Option<SignIn>)>>);
 
 impl Access {
     pub(crate) fn of(caller: Option<Caller>) -> Self {
-        Self(caller.map(Arc::new))
+        Self(caller.map(|caller| Arc::new((caller, None))))
+    }
+
+    pub(crate) fn signed_in(caller: Caller, sign_in: SignIn) -> Self {
+        Self(Some(Arc::new((caller, Some(sign_in)))))
+    }
+
+    /// Ends once the request's credentials no longer hold, which for the server's key is never.
+    pub(crate) async fn lapse(&self) {
+        match self.0.as_deref() {
+            Some((caller, Some(sign_in))) => Box::pin(sign_in.lapse(caller)).await,
+            _ => std::future::pending().await,
+        }
+    }
+
+    /// Whether a [`lapse`](Self::lapse) has ended.
+    pub(crate) fn has_lapsed(&self) -> bool {
+        matches!(self.0.as_deref(), Some((_, Some(sign_in))) if sign_in.has_lapsed())
     }
 
     pub(crate) fn caller(&self) -> Option<&Caller> {
-        self.0.as_deref()
+        self.0.as_deref().map(|(caller, _)| caller)
     }
 
     /// The owner of what it creates.

@@ -82,7 +82,10 @@ pub(super) async fn start_run(app: &App, id: &str, is_pooled: bool) -> Next {
 }
 
 async fn submit(app: &App, cron: &Cron, thread: ThreadId, firing: Firing) -> Reply<()> {
-    let app = app.seen_by(cron.caller.clone());
+    let app = match cron.caller.clone() {
+        Some(saved) => app.seen_by(app.runs.confirm(saved).await?),
+        None => app.clone(),
+    };
     let mut request = cron_request(&app, cron).await?;
     request.thread = thread;
     request.metadata.insert(CRON_ID.into(), json!(cron.id));

@@ -4,20 +4,23 @@ mod intake;
 mod key;
 mod site;
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::{Body, Bytes};
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use self::intake::Intake;
 use self::key::Key;
 use self::site::Sites;
 use crate::access::Access;
-use crate::auth::{Authenticator, Credentials};
+use crate::auth::{Authenticator, Credentials, SignIn};
 use crate::rate::RateLimit;
 use crate::reply::{Refusal, Reply};
 use crate::settings::Settings;
@@ -73,7 +76,7 @@ impl Guard {
         if let Some(rate) = &self.rate {
             rate.take(&caller.id).await?;
         }
-        Ok(Some(Access::of(Some(caller))))
+        Ok(Some(Access::signed_in(caller, SignIn::new(authenticate.clone(), Credentials(headers.clone())))))
     }
 
     /// Joins the routes that need no key with those that do.
@@ -108,10 +111,27 @@ async fn check_site(State(guard): State<Arc<Guard>>, request: Request, next: Nex
 async fn check_caller(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Reply<Response> {
     let (mut parts, body) = request.into_parts();
     site::refuse_embedding(&parts.headers)?;
-    if let Some(access) = guard.identify(&parts.headers).await? {
-        parts.extensions.insert(access);
+    let access = guard.identify(&parts.headers).await?;
+    if let Some(access) = &access {
+        parts.extensions.insert(access.clone());
     }
     let request = Request::from_parts(parts, body);
     guard.unread.room().await?;
-    Ok(guard.unread.count(guard.intake.pass(request, next).await.into_response()))
+    let response = guard.unread.count(guard.intake.pass(request, next).await.into_response());
+    let is_stream =
+        || response.headers().get(header::CONTENT_TYPE).is_some_and(|it| it == "text/event-stream");
+    Ok(match access.filter(|_| is_stream()) {
+        Some(access) => response.map(|body| until_lapse(body, access)),
+        None => response,
+    })
+}
+
+/// Breaks a stream off once its credentials no longer hold, so that its client comes back with new ones.
+fn until_lapse(body: Body, access: Access) -> Body {
+    let watched = access.clone();
+    let lapse = async move { watched.lapse().await };
+    let chunks = body.into_data_stream().map_err(io::Error::other).take_until(lapse);
+    let error =
+        stream::once(async { Err::<Bytes, _>(io::Error::other("the client's credentials have lapsed")) });
+    Body::from_stream(chunks.chain(error.filter(move |_| std::future::ready(access.has_lapsed()))))
 }

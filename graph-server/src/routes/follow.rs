@@ -75,8 +75,9 @@ impl CancelOnDrop {
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
-        // In a drain it is the server that leaves.
-        if let Some((app, run)) = self.0.take().filter(|(app, _)| !app.runs.is_draining())
+        // In a drain, or once a token has expired, it is the server that leaves.
+        if let Some((app, run)) =
+            self.0.take().filter(|(app, _)| !app.runs.is_draining() && !app.access.has_lapsed())
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(async move { app.runs.cancel(&*run, Stop::Interrupt).await });

@@ -26,7 +26,7 @@ use axum::http::StatusCode;
 use futures::FutureExt;
 use graph_core::housekeeping::{IfExists, Keep};
 use graph_core::store::Expect;
-use graph_core::{Store, ThreadId, ThreadRecord};
+use graph_core::{Caller, Store, ThreadId, ThreadRecord};
 use serde_json::{Map, Value};
 
 pub(crate) use self::follow::Following;
@@ -46,6 +46,7 @@ pub use self::{
     pool::PoolWorker,
 };
 use crate::access::Access;
+use crate::auth::Confirmer;
 use crate::metrics::Metrics;
 use crate::rate::RateLimit;
 use crate::records::{OnExpiry, Records};
@@ -61,6 +62,7 @@ use crate::{protocol, weight};
 pub(crate) struct Runs {
     access: Access,
     rate: Option<Arc<RateLimit>>,
+    confirmer: Option<Confirmer>,
     services: Arc<Services>,
     host: Arc<dyn Host>,
 }
@@ -94,13 +96,22 @@ impl Runs {
         };
         let rate =
             settings.user_runs.map(|rate| Arc::new(RateLimit::of_runs(services.run_store.0.clone(), rate)));
-        let runs = Arc::new(Self { access: Access::default(), rate, services, host });
+        let confirmer = settings.confirmer.clone();
+        let runs = Arc::new(Self { access: Access::default(), rate, confirmer, services, host });
         Waker::spawn(&runs, &settings);
         Ok(runs)
     }
 
     pub(crate) fn seen_by(&self, access: Access) -> Arc<Self> {
         Arc::new(Self { access, ..self.clone() })
+    }
+
+    /// A saved caller as they are now. It refuses one who is a user no more.
+    pub(crate) async fn confirm(&self, saved: Caller) -> Reply<Caller> {
+        match &self.confirmer {
+            Some(confirm) => Ok(confirm(saved).await?),
+            None => Ok(saved),
+        }
     }
 
     /// Refuses another's thread. It gives `false` for an id that a user asks for and no thread has: any runs under
@@ -283,11 +294,14 @@ impl Runs {
         self.access.own(&mut metadata);
         let _pause = self.host.pause(thread).await;
         let record = match self.services.archive.thread(thread).await? {
+            Some(record) if !self.access.reaches(record.owner()) => record,
             Some(_) => self.services.archive.create(thread, metadata, if_exists).await?,
             None => self.services.create_thread(thread, metadata, if_exists).await?,
         };
         if !self.access.reaches(record.owner()) {
-            return Err(Refusal::conflict(format!("the id `{thread}` is in use; choose another")));
+            return Err(Refusal::not_found(format!(
+                "you have no thread `{thread}`, and cannot have that id; choose another"
+            )));
         }
         Ok(record)
     }

@@ -11,14 +11,14 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use futures::StreamExt;
 use graph_core::storage::now_ms;
-use graph_core::{Result, Status, ThreadId, ThreadRecord};
+use graph_core::{Caller, Result, Status, ThreadId, ThreadRecord};
 use tokio::time::{Instant, sleep};
 
-use super::Runs;
 use super::sequel::{Cause, Reminder, WOKEN_BY, from_item};
 use super::services::Services;
+use super::{RunRequest, Runs};
 use crate::access::Access;
-use crate::reply::Reply;
+use crate::reply::{Refusal, Reply};
 use crate::settings::Settings;
 use crate::types::{Failure, RunStatus, time};
 
@@ -165,6 +165,8 @@ async fn handle(runs: &Runs, call: Call, paused: Duration) -> (Call, Hold) {
         StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
             Handled::Busy
         }
+        // Its user has been removed, which is no fault.
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Handled::Stuck,
         status => {
             tracing::warn!(%thread, why = refusal.detail, "a thread could not be woken");
             if status.is_server_error() { Handled::Busy } else { Handled::Stuck }
@@ -203,12 +205,29 @@ async fn wake(runs: &Runs, thread: &ThreadId) -> Reply<Handled> {
     {
         return Ok(Handled::Stuck);
     }
-    runs.submit(services.sequel(&record, served, cause, None, None).await?).await?;
+    let request = services.sequel(&record, served, cause, None, None).await?;
+    runs.submit(confirmed(runs, request, &record).await?).await?;
     if let Some(failed) = failed {
         // So that the tries do not pile up.
         services.run_store.forget(thread, failed.run_id).await?;
     }
     Ok(Handled::Started)
+}
+
+/// Gives a run its caller as they are now. The thread's owner takes the place of an administrator who is one no more.
+async fn confirmed(runs: &Runs, mut request: RunRequest, thread: &ThreadRecord) -> Reply<RunRequest> {
+    let Some(saved) = request.terms.caller.take() else { return Ok(request) };
+    let is_owner = thread.owner() == Some(saved.id.as_str());
+    let caller = match runs.confirm(*saved).await {
+        Ok(caller) if is_owner || caller.is_admin => caller,
+        Err(refusal) if is_owner || refusal.status.is_server_error() => return Err(refusal),
+        _ => {
+            let nobody = || Refusal::new(StatusCode::FORBIDDEN, "the thread has no user left");
+            runs.confirm(Caller::new(thread.owner().ok_or_else(nobody)?)).await?
+        }
+    };
+    request.terms.caller = Some(Box::new(caller));
+    Ok(request)
 }
 
 async fn why_due(services: &Services, thread: &ThreadRecord) -> Result<Option<Cause>> {
@@ -244,6 +263,7 @@ async fn answer(runs: &Runs, thread: &ThreadId) -> Reply<Handled> {
             return Ok(Handled::Stuck);
         };
         let request = services.sequel(&record, served, Cause::Message(number), terms, caller).await?;
+        let request = confirmed(runs, request, &record).await?;
         // Unlike a wake, it is new work, and so waits if its sender has had too many runs.
         let as_sender = runs.seen_by(Access::of(request.terms.caller.as_deref().cloned()));
         as_sender.submit(request).await?;

@@ -92,6 +92,7 @@ impl Server {
     }
 
     /// Serves many users, each of whom reaches only their own threads, runs and items. `hook` says who sent a request.
+    /// It is asked again each minute while the request's stream or socket is open, and a refusal ends that.
     ///
     /// A client with the [`api_key`](Self::api_key), if there is one, passes without it and reaches everything.
     ///
@@ -114,6 +115,17 @@ impl Server {
     {
         self.settings.authenticator =
             Some(Arc::new(move |credentials: Credentials| hook(credentials).boxed()));
+        self
+    }
+
+    /// Asks `hook` about the saved caller of each run that the server starts itself: a cron's, a wake, or the answer to
+    /// a message. It gives the caller as they are now, or denies one who is a user no more, and the run then does not
+    /// start.
+    pub fn confirm_callers<F>(mut self, hook: impl Fn(Caller) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Caller, Denied>> + Send + 'static,
+    {
+        self.settings.confirmer = Some(Arc::new(move |caller: Caller| hook(caller).boxed()));
         self
     }
 

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use deep_harness::ApprovalRequest;
-use deep_harness::rewind::FileHistory;
+use deep_harness::rewind::{FileChange, FileHistory};
 use graph_core::storage::async_trait;
 use graph_core::{Namespace, NodeError, NodeResult, ThreadId};
 use graph_server::{ThreadCheckpoint, Workspace};
 use serde_json::{Value, json};
 
 use crate::agent_files::AgentFiles;
+use crate::config::{Callers, is_folder_of};
 use crate::database::Database;
 use crate::flags::Place;
 use crate::rewinding::ensure_works_in;
@@ -19,12 +20,43 @@ pub(crate) struct ServedFiles {
     /// No rewind reaches outside this folder, though the database may hold threads that worked elsewhere.
     folder: PathBuf,
     readable: Option<AgentFiles>,
+    is_private: bool,
 }
 
 impl ServedFiles {
     /// `None` if there is no place for a store of snapshots, so that no agent can have made one.
-    pub(crate) fn new(database: &Database, place: &Place, folder: PathBuf) -> Option<Self> {
-        Some(Self { history: database.files(place).ok()?, folder, readable: None })
+    pub(crate) fn new(
+        database: &Database,
+        place: &Place,
+        folder: PathBuf,
+        callers: Option<&Callers>,
+    ) -> Option<Self> {
+        let is_private = callers.is_some_and(|callers| callers.has_private_snapshots);
+        Some(Self { history: database.files(place).ok()?, folder, readable: None, is_private })
+    }
+
+    /// A thread that was handed over has snapshots of a folder that is not its owner's.
+    async fn is_of_another(&self, (thread, at): ThreadCheckpoint<'_>) -> NodeResult<bool> {
+        if !self.is_private {
+            return Ok(false);
+        }
+        let Some(record) = self.history.archive().thread(thread).await? else { return Ok(true) };
+        let Some(owner) = record.owner() else { return Ok(false) };
+        let Some(snapshot) = self.history.snapshot(thread, at).await? else { return Ok(false) };
+        let store = self.history.store().clone();
+        let workspace = tokio::task::spawn_blocking(move || store.workspace_of(&snapshot.log)).await??;
+        Ok(!workspace.is_some_and(|workspace| is_folder_of(owner, workspace.root())))
+    }
+
+    async fn changes_for_owner(
+        &self,
+        from: ThreadCheckpoint<'_>,
+        to: ThreadCheckpoint<'_>,
+    ) -> NodeResult<Option<Vec<FileChange>>> {
+        if self.is_of_another(from).await? || self.is_of_another(to).await? {
+            return Ok(None);
+        }
+        Ok(self.history.changes(from, to).await?)
     }
 
     /// Lets an approval show the file that it would change.
@@ -36,7 +68,7 @@ impl ServedFiles {
 #[async_trait]
 impl Workspace for ServedFiles {
     async fn changes(&self, from: ThreadCheckpoint<'_>, to: ThreadCheckpoint<'_>) -> NodeResult<Value> {
-        Ok(json!(self.history.changes(from, to).await?))
+        Ok(json!(self.changes_for_owner(from, to).await?))
     }
 
     async fn diff(
@@ -45,7 +77,7 @@ impl Workspace for ServedFiles {
         to: ThreadCheckpoint<'_>,
         path: &str,
     ) -> NodeResult<Value> {
-        let changes = self.history.changes(from, to).await?.unwrap_or_default();
+        let changes = self.changes_for_owner(from, to).await?.unwrap_or_default();
         let Some(change) = changes.iter().find(|change| change.path == path) else { return Ok(Value::Null) };
         Ok(json!(self.history.diff(change).await?))
     }
@@ -76,6 +108,11 @@ impl Workspace for ServedFiles {
     }
 
     async fn rewind(&self, at: ThreadCheckpoint<'_>, dry_run: bool, force: Vec<String>) -> NodeResult<Value> {
+        if self.is_of_another(at).await? {
+            return Err(NodeError::msg(
+                "the thread's owner had no part in these files; choose a later checkpoint",
+            ));
+        }
         let (thread, checkpoint) = at;
         let checked = ensure_works_in(&self.history, thread, &self.folder).await;
         checked.map_err(|failure| NodeError::msg(failure.message))?;

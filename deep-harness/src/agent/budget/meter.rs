@@ -52,6 +52,11 @@ pub trait Meter: Send + Sync + 'static {
     /// Runs after each reply, an unfinished one too. If the server reported no usage, `usage` is an estimate.
     async fn charge(&self, context: &Context, model: &dyn ChatModel, usage: TokenUsage) {}
 
+    /// Runs in place of [`charge`](Self::charge) for a call that was cancelled, ran out of time or broke off midway.
+    /// `usage` is an estimate of its request and of what was streamed. Give work that must wait to
+    /// [`Context::clean_up`].
+    fn charge_broken_off(&self, context: &Context, model: &dyn ChatModel, usage: TokenUsage) {}
+
     /// When a model call or a tool that starts now must be stopped.
     fn deadline(&self, context: &Context) -> Option<Deadline> {
         None
@@ -160,6 +165,17 @@ impl<'a> Meters<'a> {
         }
     }
 
+    pub(in crate::agent) fn charge_broken_off(
+        &self,
+        model: &dyn ChatModel,
+        request: &ChatRequest,
+        output: u64,
+    ) {
+        for meter in &self.others {
+            meter.charge_broken_off(self.context, model, TokenUsage::new(estimate_input(request), output));
+        }
+    }
+
     /// Awaits `work`, unless the time is up first.
     pub(in crate::agent) async fn in_time<T>(
         &self,
@@ -179,8 +195,11 @@ impl<'a> Meters<'a> {
 
 /// For a server that reports no usage, whose calls must not be free.
 fn estimate(request: &ChatRequest, reply: &Message) -> TokenUsage {
+    TokenUsage::new(estimate_input(request), reply.token_estimate() as u64)
+}
+
+fn estimate_input(request: &ChatRequest) -> u64 {
     let system = request.system.as_deref().map_or(0, estimate_tokens);
     let tools: usize = request.tools.iter().map(|tool| tool.token_estimate()).sum();
-    let input = system + tools + request.messages.totals().token_estimate();
-    TokenUsage::new(input as u64, reply.token_estimate() as u64)
+    (system + tools + request.messages.totals().token_estimate()) as u64
 }

@@ -57,7 +57,11 @@ impl Meter for SharedBudget {
         Ok(())
     }
 
-    async fn charge(&self, _: &Context, model: &dyn ChatModel, usage: TokenUsage) {
+    async fn charge(&self, context: &Context, model: &dyn ChatModel, usage: TokenUsage) {
+        self.charge_broken_off(context, model, usage);
+    }
+
+    fn charge_broken_off(&self, _: &Context, model: &dyn ChatModel, usage: TokenUsage) {
         let (cost, mut counts) = (self.cost_nanos(model, usage), self.counts.lock());
         counts.tokens = counts.tokens.saturating_add(usage.total_tokens());
         counts.cost_nanos = counts.cost_nanos.saturating_add(cost.unwrap_or_default());

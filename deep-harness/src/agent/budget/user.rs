@@ -82,6 +82,21 @@ impl UserBudget {
         mistakes
     }
 
+    fn charging(
+        &self,
+        context: &Context,
+        model: &dyn ChatModel,
+        usage: TokenUsage,
+    ) -> Option<impl Future<Output = ()> + Send + use<>> {
+        let user = context.caller()?.id.clone();
+        let (counters, cost) = (self.counters.clone(), self.prices.price_of(model).map(|it| it.nanos(usage)));
+        Some(async move {
+            if let Err(error) = counters.add(&user, usage.total_tokens(), cost).await {
+                tracing::error!(%error, "a reply could not be charged to its user's budget");
+            }
+        })
+    }
+
     fn check(&self, counts: &Counts) -> Result<(), LimitError> {
         let Allowance { calls, tokens, cost, .. } = self.allowance;
         let (code, amount) = if let Some(calls) = calls.filter(|calls| counts.calls >= *calls) {
@@ -122,15 +137,16 @@ impl Meter for UserBudget {
     }
 
     async fn charge(&self, context: &Context, model: &dyn ChatModel, usage: TokenUsage) {
-        let Some(user) = context.caller().map(|caller| caller.id.clone()) else { return };
-        let (counters, cost) = (self.counters.clone(), self.prices.price_of(model).map(|it| it.nanos(usage)));
         // Apart from the task, so that cancelling the run now does not make the reply free.
-        let charging = tokio::spawn(async move {
-            if let Err(error) = counters.add(&user, usage.total_tokens(), cost).await {
-                tracing::error!(%error, "a reply could not be charged to its user's budget");
-            }
-        });
-        let _ = charging.await;
+        if let Some(charging) = self.charging(context, model, usage) {
+            let _ = tokio::spawn(charging).await;
+        }
+    }
+
+    fn charge_broken_off(&self, context: &Context, model: &dyn ChatModel, usage: TokenUsage) {
+        if let Some(charging) = self.charging(context, model, usage) {
+            context.clean_up(charging);
+        }
     }
 }
 

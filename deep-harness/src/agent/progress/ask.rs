@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::tokens::Tokens;
+use super::under_way::MeteredModel;
 use super::whole::unfinished;
 use super::{ModelEvent, spans};
 use crate::agent::budget::Meters;
@@ -36,10 +37,15 @@ pub(super) async fn ask(
     let scrubbers = Scrubbers::of(context, Origin::Output);
     let has_tokens = purpose.is_none() && context.is_streaming(Modes::TOKENS);
     let mut tokens = has_tokens.then(|| Box::new(Tokens::new(context, &scrubbers)));
-    let sending = send(context, model, request, tokens.as_deref_mut(), &scrubbers).instrument(span.clone());
     let result = match &meters {
-        Some(meters) => Box::pin(meters.in_time(meters.deadline(), sending)).await,
-        None => sending.await,
+        Some(meters) => {
+            let metered = MeteredModel { model, meters };
+            let sending = send(context, &metered, request, tokens.as_deref_mut(), &scrubbers);
+            Box::pin(meters.in_time(meters.deadline(), sending.instrument(span.clone()))).await
+        }
+        None => {
+            send(context, model, request, tokens.as_deref_mut(), &scrubbers).instrument(span.clone()).await
+        }
     };
 
     if let Ok(reply) = &result {

@@ -5,6 +5,7 @@ mod ask;
 mod model_event;
 pub(super) mod spans;
 mod tokens;
+mod under_way;
 mod whole;
 
 pub use self::agent_event::{Activity, AgentEvent, OutputEvent};

@@ -5,6 +5,7 @@ mod check;
 pub(crate) mod error;
 pub(crate) mod records;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -17,7 +18,7 @@ pub(crate) use self::error::blocking;
 use super::Filesystem;
 use crate::agent::{Flow, NextTool, Setup, ToolRequest};
 use crate::backend::snapshot::{Exclusions, SnapshotStore, Workspace};
-use crate::backend::{SNAPSHOT, SnapshotName, Tracker};
+use crate::backend::{Backend, DiskBackend, PerUserBackend, SNAPSHOT, SnapshotName, Tracker, VirtualPath};
 use crate::{Middleware, ToolError, ToolOutput};
 
 /// The built-in tools that change files only through the backend, which records those changes itself.
@@ -46,24 +47,66 @@ const RECORDED_BY_BACKEND: [&str; 6] =
 #[must_use]
 pub struct Snapshots {
     /// `None` if the backend has no folder on disk.
-    workspace: Option<Workspace>,
+    source: Option<Source>,
 }
 
 impl Snapshots {
     /// The workspace is the first [folder on disk](crate::backend::Backend::folders_on_disk) of the backend of `files`.
     /// In any other, only what file tools change is kept. What the backend hides, and what the permissions deny the
     /// agent to read, is never copied. Give a file outside the workspace as `store`; it is made when it is first needed.
+    ///
+    /// With a [`PerUserBackend`], each thread's workspace is its owner's folder.
     pub fn new(files: &Filesystem, store: impl Into<SnapshotStore>) -> Self {
-        let mut folders = files.backend().folders_on_disk().into_iter();
-        let workspace = folders.next().map(|(mount, disk)| {
-            let hidden = Exclusions::of(&disk).mounted_at(mount.as_str());
-            let hidden = folders.fold(hidden, |all, (mount, disk)| all.with_route(mount.as_str(), &disk));
-            let exclusions =
-                files.read_rules().fold(hidden, |all, (glob, is_denied)| all.rule(glob, is_denied));
-            store.into().workspace(disk.root(), exclusions)
-        });
-        Self { workspace }
+        let (backend, store) = (files.backend(), store.into());
+        let source = if PerUserBackend::kept_in(&**backend).is_empty() {
+            workspace_in(backend.folders_on_disk(), files, &store).map(Source::Shared)
+        } else {
+            Some(Source::PerUser(Arc::new(files.clone()), store))
+        };
+        Self { source }
     }
+
+    /// The workspace of a thread that has no owner; `None` if the backend has no folder on disk.
+    pub fn folder_of(backend: &dyn Backend) -> Option<PathBuf> {
+        let folders = match PerUserBackend::kept_in(backend).first() {
+            Some((_, each)) => each.unowned().folders_on_disk(),
+            None => backend.folders_on_disk(),
+        };
+        folders.first().map(|(_, disk)| disk.root().to_owned())
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Source {
+    Shared(Workspace),
+    PerUser(Arc<Filesystem>, SnapshotStore),
+}
+
+impl Source {
+    async fn workspace_of(self, owner: Option<&str>) -> NodeResult<Workspace> {
+        match self {
+            Self::Shared(workspace) => Ok(workspace),
+            Self::PerUser(files, store) => {
+                let folders = PerUserBackend::kept_folders(&**files.backend(), owner).await?;
+                let lacking =
+                    || NodeError::msg("snapshots need a folder on disk, and this user's backend has none");
+                workspace_in(folders, &files, &store).ok_or_else(lacking)
+            }
+        }
+    }
+}
+
+fn workspace_in(
+    folders: Vec<(VirtualPath, DiskBackend)>,
+    files: &Filesystem,
+    store: &SnapshotStore,
+) -> Option<Workspace> {
+    let mut folders = folders.into_iter();
+    let (mount, disk) = folders.next()?;
+    let hidden = Exclusions::of(&disk).mounted_at(mount.as_str());
+    let hidden = folders.fold(hidden, |all, (mount, disk)| all.with_route(mount.as_str(), &disk));
+    let exclusions = files.read_rules().fold(hidden, |all, (glob, is_denied)| all.rule(glob, is_denied));
+    Some(store.workspace(disk.root(), exclusions))
 }
 
 #[async_trait]
@@ -77,8 +120,8 @@ impl Middleware for Snapshots {
     }
 
     fn setup(&self, setup: &mut Setup) {
-        match self.workspace.clone() {
-            Some(workspace) => setup.on_open(move |opening| start_tracking(workspace.clone(), opening)),
+        match self.source.clone() {
+            Some(source) => setup.on_open(move |opening| start_tracking(source.clone(), opening)),
             None => setup.mistake(
                 "snapshots need a folder on this machine's disk, and the backend has none; use a disk, shell or \
                  bubblewrap backend, or leave snapshots out",
@@ -115,11 +158,12 @@ impl Middleware for Snapshots {
     }
 }
 
-async fn start_tracking(workspace: Workspace, opening: Opening<Channels>) -> NodeResult<()> {
+async fn start_tracking(source: Source, opening: Opening<Channels>) -> NodeResult<()> {
     // A mounted agent's changes are recorded by the agent around it.
     if opening.shared::<Tracker>().is_some() {
         return Ok(());
     }
+    let workspace = source.workspace_of(opening.thread.owner()).await?;
     let (name, unbound) = match check::going_on(&workspace, &opening).await {
         Ok(Some(known)) => known,
         Ok(None) => {

@@ -65,7 +65,7 @@ async fn follow(
             .max_message_size(Some(MAX_INCOMING_BYTES));
         let socket =
             WebSocketStream::from_raw_socket(TokioIo::new(connection), Role::Server, Some(config)).await;
-        relay::relay(socket, &thread, following, &interest, &app.unread).await;
+        relay::relay(socket, &thread, following, &interest, &app.unread, &app.access).await;
         drop(permit);
     });
     Ok(response)

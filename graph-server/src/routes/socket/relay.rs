@@ -17,6 +17,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, O
 use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_util::sync::CancellationToken;
 
+use crate::access::Access;
 use crate::runs::Following;
 use crate::stream::{Activity, Interest, Mailbox, socket_message};
 use crate::unread::{Holder, Unread};
@@ -85,6 +86,7 @@ pub(super) async fn relay(
     following: Following,
     interest: &Interest,
     unread: &Arc<Unread>,
+    access: &Access,
 ) {
     let (mut outgoing, incoming) = socket.split();
     let (writing, cut) = Default::default();
@@ -100,10 +102,18 @@ pub(super) async fn relay(
     tokio::select! {
         biased;
         () = outbox.cut.cancelled() => return,
+        () = access.lapse() => {}
         () = speaking => {}
         () = listen(incoming) => {}
     }
+    if access.has_lapsed() {
+        let _ = timeout(CLOSING, outgoing.send(close(CloseCode::Policy, "sign in again"))).await;
+    }
     let _ = timeout(CLOSING, outgoing.close()).await;
+}
+
+fn close(code: CloseCode, reason: &str) -> Message {
+    Message::Close(Some(CloseFrame { code, reason: reason.into() }))
 }
 
 /// Ends when the client closes, fails or falls silent.
@@ -122,7 +132,6 @@ async fn speak<S: Sink<Message> + Unpin>(
     Following { unfinished, past, mut feed }: Following,
     interest: &Interest,
 ) -> Result<(), S::Error> {
-    let close = |code, reason: &str| Message::Close(Some(CloseFrame { code, reason: reason.into() }));
     let mut is_over = past.is_some() && interest.run.is_some();
     // Each message is made before any wait, so that only its text waits for the client, and that is counted.
     let greeting = socket_message::greeting(thread, &unfinished);

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use deep_harness::Agent;
 use deep_harness::middleware::{Allowance, Budget, Price, SubAgentSpec, UserBudget};
-use deep_models::{ChatModel, Message, ScriptedModel, ToolCall};
+use deep_models::{
+    ChatModel, ChatRequest, Delta, DeltaSink, Message, ModelError, ScriptedModel, ToolCall, async_trait,
+};
 use futures::future::join_all;
 use graph_checkpoint::Memory;
 use graph_core::VirtualClock;
@@ -12,7 +14,7 @@ use graph_server::{ErrorKind, Server};
 use serde_json::json;
 
 use super::{KEY, user, with_users};
-use crate::support::{Served, TestServer, free};
+use crate::support::{Served, TestServer, free, until};
 
 /// No test crosses the end of it.
 const AGES: Duration = Duration::from_secs(1000 * 365 * 86_400);
@@ -84,4 +86,38 @@ async fn a_users_budget_counts_sub_agents_and_holds_on_another_worker() {
     let refused = user(&second, "ada").call("/runs/wait", run.clone()).await;
     assert_eq!(refused["__error__"]["error"], "BUDGET_CALLS");
     assert!(user(&second, "bob").call("/runs/wait", run).await["messages"].is_array());
+}
+
+/// Writes 10,000 tokens, and never ends.
+struct Endless;
+
+#[async_trait]
+impl ChatModel for Endless {
+    async fn complete(&self, _: &ChatRequest) -> Result<Message, ModelError> {
+        std::future::pending().await
+    }
+
+    async fn stream(&self, request: &ChatRequest, sink: &mut dyn DeltaSink) -> Result<Message, ModelError> {
+        sink.send(Delta::Text("more".repeat(10_000))).await;
+        self.complete(request).await
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_is_stopped_midway_is_charged() {
+    let database = Memory::new();
+    let budget = UserBudget::new(database.clone(), Allowance::new().with_tokens(10_000), AGES, Budget::new());
+    let agent = Agent::builder(Endless).middleware(budget.clone()).build().unwrap();
+    let configure =
+        |server: Server| with_users(server).graph("agent", &agent).error_codes(deep_harness::error_code);
+    let server = TestServer::on(database, configure).await;
+    let ada = user(&server, "ada");
+    let input = json!({ "messages": [{ "role": "user", "content": "Go" }] });
+    let run = json!({ "assistant_id": "agent", "input": input, "stream_mode": "messages-tuple" });
+    let mut stream = ada.post("/runs/stream", run.clone()).await;
+    while !stream.event().await.unwrap().data.to_string().contains("moremore") {}
+    ada.send("POST", &format!("{}/cancel", stream.header("content-location")), "").await;
+
+    until(async || budget.spending("ada").await.unwrap().tokens > 10_000).await;
+    assert_eq!(ada.call("/runs/wait", run).await["__error__"]["error"], "BUDGET_TOKENS");
 }

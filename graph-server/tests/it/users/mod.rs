@@ -2,9 +2,12 @@
 
 mod limits;
 mod owners;
+mod removed;
 mod tls;
 mod tokens;
 mod walk;
+
+use std::time::Duration;
 
 use graph_server::{Caller, Denied, Server};
 use tokio::net::TcpStream;
@@ -29,6 +32,12 @@ fn with_users(server: Server) -> Server {
 
 fn user(server: &Client, name: &str) -> Client {
     server.with("authorization", &format!("Bearer {TOKEN}{name}"))
+}
+
+async fn skip(seconds: u64) {
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(seconds)).await;
+    tokio::time::resume();
 }
 
 fn id(path: &str) -> &str {

@@ -2,7 +2,6 @@
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
 use base64::Engine;
@@ -12,6 +11,7 @@ use parking_lot::Mutex;
 use ring::hmac;
 use serde_json::{Value, json};
 
+use super::skip;
 use crate::support::{TestServer, with};
 
 const SECRET: &str = "a secret that is long enough for HS256";
@@ -67,12 +67,6 @@ async fn a_token_must_be_signed_current_and_meant_for_this_server() {
     let bearer = server.with("authorization", &format!("Bearer {}", token(good)));
     assert_eq!(bearer.with("x-api-key", "from the environment").read("/info").await["caller"]["id"], "ada");
     assert_eq!(server.with("x-api-key", "from the environment").get("/info").await.status, 401);
-}
-
-async fn skip(seconds: u64) {
-    tokio::time::pause();
-    tokio::time::advance(Duration::from_secs(seconds)).await;
-    tokio::time::resume();
 }
 
 #[tokio::test]

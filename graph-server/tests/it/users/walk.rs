@@ -4,7 +4,10 @@
 //! refused as well, the request proves nothing and the test fails: give the route a valid body in [`Hers::bodies`].
 
 use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 
+use axum::extract::Path;
+use axum::routing::{get, post};
 use graph_checkpoint::Memory;
 use graph_core::storage::async_trait;
 use graph_core::store::{Search, USERS};
@@ -226,7 +229,8 @@ impl Hers {
             for query in self.queries(route, run) {
                 for body in self.bodies(method, route, run) {
                     let body = if body.is_null() { String::new() } else { body.to_string() };
-                    let (path, is_hers) = (format!("{path}{query}"), names_hers && exists);
+                    let takes_id = route == "/threads" && body.contains(&run.thread);
+                    let (path, is_hers) = (format!("{path}{query}"), (names_hers || takes_id) && exists);
                     if !requests.iter().any(|earlier: &Request| earlier.path == path && earlier.body == body)
                     {
                         requests.push(Request {
@@ -344,6 +348,41 @@ async fn nor_in_a_pool() {
     let database = Memory::new();
     let server = Served::<true>::on(database.clone(), configure).await;
     walk(&server, &database).await;
+}
+
+#[tokio::test]
+async fn the_walk_fails_for_routes_that_skip_the_check() {
+    let database = Memory::new();
+    let server = Served::<false>::on(database.clone(), configure).await;
+    let (hers, archive) = (Hers::make(&server).await, Archive::new(database.clone()));
+    let (reading, listing) = (archive.clone(), archive.clone());
+    let peek = move |Path(id): Path<String>| async move {
+        reading.thread(id).await.map(|it| format!("{it:?}")).unwrap()
+    };
+    let list = move || async move { listing.search().await.map(|all| format!("{all:?}")).unwrap() };
+    let mark = move || async move {
+        for thread in archive.search().await.unwrap() {
+            let labels = json!({ "seen": true }).as_object().unwrap().clone();
+            archive.merge_metadata(&thread.id, labels).await.unwrap();
+        }
+    };
+    let unchecked = axum::Router::new()
+        .route("/threads/{thread_id}/peek", get(peek))
+        .route("/everything", get(list))
+        .route("/mark", post(mark));
+    let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+    let stranger = user(&Client::new(listener.local_addr().unwrap()), "bob");
+    tokio::spawn(axum::serve(listener, unchecked).into_future());
+
+    let before = hers.dump(&server, &database).await;
+    for (method, route, tells) in
+        [("GET", "/threads/{thread_id}/peek", true), ("GET", "/everything", true), ("POST", "/mark", false)]
+    {
+        for request in hers.requests(method, route) {
+            assert_eq!(hers.fault(&stranger, &request).await.is_some(), tells, "{route}");
+        }
+    }
+    assert_ne!(hers.dump(&server, &database).await, before);
 }
 
 /// An administrator gets what a route would give if it skipped the check.
