@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{Next, RETRY, from_now};
 use crate::access::Access;
 use crate::app::App;
-use crate::records::{CATCH_UP_MS, Cron, Hold};
+use crate::records::{Cron, Hold};
 use crate::reply::Reply;
 use crate::routes::cron_request;
 use crate::types::{Firing, time};
@@ -27,6 +27,8 @@ use crate::types::{Firing, time};
 const HOLD: Duration = Duration::from_secs(10);
 /// A cron whose runs take longer than its period waits at this many, and does not fill the server's queue.
 const MAX_UNFINISHED: usize = 10;
+/// A due time waits this long for its user's limit on runs to start again, and is otherwise skipped.
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 /// Keys in the metadata of its runs.
 const CRON_ID: &str = "cron_id";
 const SCHEDULED_AT: &str = "scheduled_at";
@@ -68,13 +70,19 @@ pub(super) async fn start_run(app: &App, id: &str, is_pooled: bool) -> Next {
         let firing = Firing { cron: id.to_owned(), at_ms, guard: Some(Arc::new(guard)) };
         if let Err(refusal) = submit(app, &cron, thread, firing).await {
             // After a failure of the database, the run may be in the queue all the same.
-            let may_pass = refusal.status == StatusCode::TOO_MANY_REQUESTS && now_ms() < at_ms + CATCH_UP_MS;
-            if may_pass || refusal.status.is_server_error() {
+            if refusal.status.is_server_error() {
                 return Err(refusal);
             }
-            cron.pass(at_ms, Some(refusal.detail));
+            let wait = Duration::from_secs(refusal.retry_after);
+            let next_ms = if refusal.status == StatusCode::TOO_MANY_REQUESTS && wait <= LONGEST_WAIT {
+                (cron.last_error, cron.hold) = (Some(refusal.detail), None);
+                from_now(wait.max(RETRY))
+            } else {
+                cron.pass(at_ms, Some(refusal.detail));
+                now_ms()
+            };
             records.save_cron(&cron, unchanged).await?;
-            return Ok(Some(now_ms()));
+            return Ok(Some(next_ms));
         }
     }
     records.mark_started(id, at_ms).await?;

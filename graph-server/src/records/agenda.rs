@@ -5,7 +5,7 @@
 
 use graph_core::Result;
 use graph_core::storage::now_ms;
-use graph_core::store::{Expect, RESERVED, Search};
+use graph_core::store::{Comparison, Expect, RESERVED, Search};
 use serde_json::json;
 use tokio::sync::Notify;
 
@@ -39,6 +39,8 @@ pub(crate) struct Appointment {
     pub at_ms: u64,
     /// The key of its record.
     pub id: String,
+    /// Those of one lane can all be slow together, so they get only a share of the places.
+    pub lane: Option<String>,
     version: u64,
 }
 
@@ -51,12 +53,21 @@ impl Records {
         &self.news[chore as usize]
     }
 
-    /// The earliest appointments.
-    pub(crate) async fn agenda(&self, chore: Chore, limit: usize) -> Result<Vec<Appointment>> {
-        let items = self.store.search(Search::within(&chore.namespace()).limit(limit)).await?;
-        let appointments = items.into_iter().filter_map(|item| {
+    /// The earliest appointments, but for those in the lanes `skipped`.
+    pub(crate) async fn agenda(
+        &self,
+        chore: Chore,
+        skipped: &[String],
+        limit: usize,
+    ) -> Result<Vec<Appointment>> {
+        let mut search = Search::within(&chore.namespace()).limit(limit);
+        for lane in skipped {
+            search = search.filter(&["lane"], Comparison::NotEqual, json!(lane));
+        }
+        let appointments = self.store.search(search).await?.into_iter().filter_map(|item| {
             let (at, id) = item.key.split_once('/')?;
-            Some(Appointment { at_ms: at.parse().ok()?, id: id.to_owned(), version: item.version })
+            let lane = item.value["lane"].as_str().map(str::to_owned);
+            Some(Appointment { at_ms: at.parse().ok()?, id: id.to_owned(), lane, version: item.version })
         });
         Ok(appointments.collect())
     }
@@ -65,15 +76,15 @@ impl Records {
     pub(crate) async fn postpone(&self, chore: Chore, kept: &Appointment, next: Option<u64>) -> Result<()> {
         match next {
             Some(next) if next == kept.at_ms => return Ok(()),
-            Some(next) => self.book(chore, &kept.id, next).await?,
+            Some(next) => self.book(chore, &kept.id, kept.lane.as_deref(), next).await?,
             None => {}
         }
         let (key, unchanged) = (key(kept.at_ms, &kept.id), Expect::Version(kept.version));
         self.store.write(&chore.namespace(), &key, None, unchanged).await.map(drop)
     }
 
-    async fn book(&self, chore: Chore, id: &str, at_ms: u64) -> Result<()> {
-        self.store.put(&chore.namespace(), &key(at_ms, id), json!({})).await
+    async fn book(&self, chore: Chore, id: &str, lane: Option<&str>, at_ms: u64) -> Result<()> {
+        self.store.put(&chore.namespace(), &key(at_ms, id), json!({ "lane": lane })).await
     }
 
     /// Saves a record that is due at `due_ms`, so that no crash leaves it without an appointment.
@@ -81,15 +92,16 @@ impl Records {
         &self,
         chore: Chore,
         id: &str,
+        lane: Option<&str>,
         due_ms: u64,
         save: impl Future<Output = Result<bool>>,
     ) -> Result<bool> {
         // An appointment that came up before its record was there would be dropped as needless.
         let safe_ms = due_ms.max(now_ms() + SAVING_MS);
-        self.book(chore, id, safe_ms).await?;
+        self.book(chore, id, lane, safe_ms).await?;
         let is_saved = save.await?;
         if due_ms < safe_ms {
-            self.book(chore, id, due_ms).await?;
+            self.book(chore, id, lane, due_ms).await?;
         }
         self.news(chore).notify_one();
         Ok(is_saved)

@@ -6,7 +6,7 @@ use graph_core::{Result, ThreadRecord};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Records, unpack};
+use super::{Records, unpack, unpack_all};
 use crate::access::Access;
 use crate::graphs::Served;
 use crate::reply::{Refusal, Reply};
@@ -82,10 +82,21 @@ impl Records {
         self.list_for(access, &ASSISTANTS).await
     }
 
+    /// Without other users', even for an administrator.
+    pub(crate) async fn own_assistants(&self, access: &Access) -> Result<Vec<Assistant>> {
+        unpack_all(self.own_items(access, &ASSISTANTS).await?)
+    }
+
     /// Says whether its id was free.
     pub(crate) async fn add_assistant(&self, access: &Access, new: &Assistant) -> Reply<bool> {
         self.check_room(access, &ASSISTANTS, "assistants").await?;
-        Ok(self.save(&ASSISTANTS, &new.id, new.owner.as_deref(), new, Expect::Absent).await?)
+        let owner = new.owner.as_deref();
+        self.list_entry(&ASSISTANTS, owner, &new.lineage, Some(new.id.as_str())).await?;
+        let was_free = self.save(&ASSISTANTS, &new.id, owner, new, Expect::Absent).await?;
+        if !was_free {
+            self.list_entry(&ASSISTANTS, owner, &new.lineage, None).await?;
+        }
+        Ok(was_free)
     }
 
     pub(crate) async fn edit_assistant(
@@ -156,6 +167,6 @@ impl Records {
                 break;
             }
         }
-        Ok(())
+        self.list_entry(&ASSISTANTS, assistant.owner.as_deref(), &assistant.lineage, None).await
     }
 }

@@ -6,14 +6,11 @@ use graph_core::{Caller, Result, ThreadId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Chore, Records, Schedule};
+use super::{Chore, Records, Schedule, owner_of};
 use crate::access::Access;
 use crate::reply::Reply;
 
 const CRONS: [&str; 2] = [RESERVED, "crons"];
-
-/// After an outage, each due time that is younger than this gets its run. The older ones get one run together.
-pub(crate) const CATCH_UP_MS: u64 = 3_600_000;
 
 /// The ids of a thread's crons.
 fn of_thread(thread: &ThreadId) -> [&str; 3] {
@@ -44,7 +41,7 @@ pub(crate) struct Cron {
     pub next_ms: Option<u64>,
     /// The latest that has.
     pub last_ms: u64,
-    /// Why that one got no run.
+    /// Why that one got no run, or why the next has none yet.
     pub last_error: Option<String>,
     pub hold: Option<Hold>,
 }
@@ -69,10 +66,10 @@ impl Cron {
         self.is_enabled && self.end_ms.is_none_or(|end| ms <= end)
     }
 
-    /// Moves on from the due time `at_ms`.
+    /// Moves on from the due time `at_ms`. Its run stands for the times that have come since, too.
     pub(crate) fn pass(&mut self, at_ms: u64, error: Option<String>) {
         (self.last_ms, self.last_error, self.hold) = (at_ms, error, None);
-        self.next_ms = self.after(now_ms().saturating_sub(CATCH_UP_MS));
+        self.next_ms = self.after(now_ms());
     }
 }
 
@@ -87,6 +84,7 @@ impl Records {
 
     pub(crate) async fn add_cron(&self, access: &Access, cron: &Cron) -> Reply<()> {
         self.check_room(access, &CRONS, "crons").await?;
+        self.list_entry(&CRONS, cron.owner.as_deref(), &cron.id, Some(cron.id.as_str())).await?;
         if let Some((thread, _)) = &cron.thread {
             self.store.put(&of_thread(thread), &cron.id, json!({})).await?;
         }
@@ -97,7 +95,7 @@ impl Records {
     pub(crate) async fn plan_cron(&self, cron: &Cron, expect: Expect) -> Result<bool> {
         let save = self.save_cron(cron, expect);
         match cron.next_ms {
-            Some(next_ms) => self.with_appointment(Chore::Cron, &cron.id, next_ms, save).await,
+            Some(next_ms) => self.with_appointment(Chore::Cron, &cron.id, None, next_ms, save).await,
             None => save.await,
         }
     }
@@ -121,6 +119,7 @@ impl Records {
 
     pub(crate) async fn remove_cron(&self, cron: &Cron) -> Result<()> {
         self.store.delete(&CRONS, &cron.id).await?;
+        self.list_entry(&CRONS, cron.owner.as_deref(), &cron.id, None).await?;
         match &cron.thread {
             Some((thread, _)) => self.store.delete(&of_thread(thread), &cron.id).await,
             None => Ok(()),
@@ -129,7 +128,10 @@ impl Records {
 
     pub(crate) async fn remove_crons_of(&self, thread: &ThreadId) -> Result<()> {
         for item in self.store.search(Search::within(&of_thread(thread))).await? {
-            self.store.delete(&CRONS, &item.key).await?;
+            if let Some(cron) = self.store.get(&CRONS, &item.key).await? {
+                self.store.delete(&CRONS, &item.key).await?;
+                self.list_entry(&CRONS, owner_of(&cron), &item.key, None).await?;
+            }
             self.store.delete(&of_thread(thread), &item.key).await?;
         }
         Ok(())
@@ -141,13 +143,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_last_hours_due_times_are_made_up_one_by_one() {
+    fn the_times_that_were_missed_share_one_run() {
         let mut cron = Cron { schedule: "* * * * *".into(), is_enabled: true, ..Cron::default() };
         let minute = now_ms() / 60_000 * 60_000;
         cron.pass(minute - 600_000, None);
-        assert_eq!(cron.next_ms, Some(minute - 540_000));
-        cron.pass(minute - 24 * CATCH_UP_MS, None);
-        assert!(cron.next_ms > Some(minute - CATCH_UP_MS) && cron.next_ms < Some(now_ms()));
+        assert!(cron.next_ms > Some(minute) && cron.next_ms <= Some(now_ms() + 60_000));
         cron.end_ms = Some(minute);
         cron.pass(minute, None);
         assert_eq!(cron.next_ms, None);

@@ -3,6 +3,7 @@
 use graph_core::storage::now_ms;
 use graph_core::store::{Expect, Item, RESERVED};
 use graph_core::{Result, ThreadId};
+use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -46,7 +47,12 @@ impl Records {
         let (thread, run, due_ms) = (ending.run.thread_id.clone(), ending.run.run_id, now_ms());
         let delivery = Delivery { thread, run, url: url.to_owned(), body: body(ending), attempts: 0, due_ms };
         let save = self.save_delivery(&delivery, Expect::Absent);
-        self.with_appointment(Chore::Delivery, &run.to_string(), due_ms, save).await.map(drop)
+        // Not the receiver where there is a user, who can name any number of those.
+        let origin = || Url::parse(url).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        let lane = ending.run.owner.clone().unwrap_or_else(origin);
+        self.with_appointment(Chore::Delivery, &run.to_string(), Some(lane.as_str()), due_ms, save)
+            .await
+            .map(drop)
     }
 
     pub(crate) async fn delivery(&self, id: &str) -> Result<Option<(Delivery, Item)>> {

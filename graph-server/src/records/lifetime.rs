@@ -57,7 +57,7 @@ impl Records {
 
     pub(crate) async fn set_lifetime(&self, thread: &ThreadRecord, lifetime: &Lifetime) -> Result<()> {
         let save = self.save_lifetime(&thread.id, lifetime, Expect::Anything);
-        self.with_appointment(Chore::Expiry, thread.id.as_str(), lifetime.end_ms(thread), save)
+        self.with_appointment(Chore::Expiry, thread.id.as_str(), None, lifetime.end_ms(thread), save)
             .await
             .map(drop)
     }

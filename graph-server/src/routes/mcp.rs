@@ -24,14 +24,16 @@ use crate::runs::detached;
 use crate::stream::CONVERSATION;
 use crate::types::{End, Ending};
 
-/// Newest first.
-const VERSIONS: [&str; 3] = ["2025-11-25", "2025-06-18", "2025-03-26"];
+/// Newest first. All but the first begin with `initialize`.
+const VERSIONS: [&str; 4] = ["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26"];
 /// Leaves room for a suffix within the 64 characters that models allow.
 const MAX_NAME: usize = 50;
 
 const INVALID_REQUEST: i32 = -32600;
 const UNKNOWN_METHOD: i32 = -32601;
 const INVALID_PARAMS: i32 = -32602;
+const HEADER_MISMATCH: i32 = -32020;
+const UNKNOWN_VERSION: i32 = -32022;
 
 pub(super) fn routes() -> Vec<Route> {
     vec![Route::post("/mcp", answer, "Call assistants as MCP tools").takes::<Value>().gives::<Value>()]
@@ -39,35 +41,66 @@ pub(super) fn routes() -> Vec<Route> {
 
 async fn answer(State(app): State<App>, headers: HeaderMap, Raw(mut message): Raw) -> Reply<Response> {
     let id = message["id"].clone();
-    let refuse = |why: &str| (StatusCode::BAD_REQUEST, error(&id, INVALID_REQUEST, why)).into_response();
+    let refuse = |code: i32, why: &str| (StatusCode::BAD_REQUEST, error(&id, code, why)).into_response();
     if message["jsonrpc"] != "2.0" {
-        return Ok(refuse("send one JSON-RPC 2.0 message"));
+        return Ok(refuse(INVALID_REQUEST, "send one JSON-RPC 2.0 message"));
     }
     let params = message.get_mut("params").map(Value::take).unwrap_or_default();
     // A notification, or the answer to a request.
     let Some(method) = message["method"].as_str().filter(|_| !id.is_null()) else {
         return Ok(StatusCode::ACCEPTED.into_response());
     };
-    let is_spoken =
-        headers.get("mcp-protocol-version").is_none_or(|it| VERSIONS.iter().any(|ours| it == *ours));
-    let result = match method {
-        "initialize" => json!({
-            "protocolVersion": VERSIONS.iter().find(|it| params["protocolVersion"] == **it).unwrap_or(&VERSIONS[0]),
-            "capabilities": { "tools": {} },
-            "serverInfo": { "name": "deepgraph", "version": env!("CARGO_PKG_VERSION") },
-        }),
-        "ping" | "tools/list" | "tools/call" if !is_spoken => {
-            return Ok(refuse(&format!("this server speaks the protocol versions {}", VERSIONS.join(", "))));
+    let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let version = header("mcp-protocol-version").filter(|_| method != "initialize");
+    if version.is_some_and(|version| !VERSIONS.contains(&version)) {
+        let why = format!("this server speaks the protocol versions {}", VERSIONS.join(", "));
+        let data = json!({ "requested": version, "supported": VERSIONS });
+        let error = json!({ "code": UNKNOWN_VERSION, "message": why, "data": data });
+        let body = Json(json!({ "jsonrpc": "2.0", "id": id, "error": error }));
+        return Ok((StatusCode::BAD_REQUEST, body).into_response());
+    }
+    let is_newest = version == Some(VERSIONS[0]);
+    // A gateway may have gone by the headers, so they must say what the body does.
+    if is_newest
+        && (params["_meta"]["io.modelcontextprotocol/protocolVersion"] != VERSIONS[0]
+            || header("mcp-method") != Some(method)
+            || (method == "tools/call" && header("mcp-name") != params["name"].as_str()))
+    {
+        let why = "the headers MCP-Protocol-Version, Mcp-Method and Mcp-Name must repeat what the body has";
+        return Ok(refuse(HEADER_MISMATCH, why));
+    }
+    let (we, can) =
+        (json!({ "name": "deepgraph", "version": env!("CARGO_PKG_VERSION") }), json!({ "tools": {} }));
+    let mut result = match method {
+        "initialize" => {
+            let asked = VERSIONS[1..].iter().find(|it| params["protocolVersion"] == **it);
+            json!({ "protocolVersion": asked.unwrap_or(&VERSIONS[1]), "capabilities": can, "serverInfo": we })
         }
-        "ping" => json!({}),
+        "server/discover" if is_newest => json!({
+            "supportedVersions": VERSIONS,
+            "capabilities": can,
+            "_meta": { "io.modelcontextprotocol/serverInfo": we },
+        }),
+        "ping" if !is_newest => json!({}),
         "tools/list" => list(&app).await?,
-        "tools/call" => return call(app, id.clone(), params).await,
-        _ => return Ok(error(&id, UNKNOWN_METHOD, "this server has only tools")),
+        "tools/call" => return call(app, id.clone(), params, is_newest).await,
+        _ => {
+            let status = if is_newest { StatusCode::NOT_FOUND } else { StatusCode::OK };
+            return Ok((status, error(&id, UNKNOWN_METHOD, "this server has only tools")).into_response());
+        }
     };
-    Ok(Json(success(&id, result)).into_response())
+    if is_newest {
+        // Each user has tools of their own, which can change at any time.
+        (result["ttlMs"], result["cacheScope"]) = (json!(0), json!("private"));
+    }
+    Ok(Json(success(&id, result, is_newest)).into_response())
 }
 
-fn success(id: &Value, result: Value) -> Value {
+/// Some older clients refuse a result that has a field which they do not know.
+fn success(id: &Value, mut result: Value, is_newest: bool) -> Value {
+    if is_newest {
+        result["resultType"] = json!("complete");
+    }
     json!({ "jsonrpc": "2.0", "id": id, "result": result })
 }
 
@@ -78,9 +111,8 @@ fn error(id: &Value, code: i32, why: &str) -> Response {
 /// The caller's assistants, each with its tool's name. Of two with one name, the older keeps it.
 async fn tools(app: &App) -> Reply<Vec<(String, ShownAssistant)>> {
     let (_turn, mut taken) = (app.turn_to_load().await?, HashSet::new());
-    let mut made = app.records.assistants(&app.access).await?;
     // An administrator's model must not read descriptions that users wrote.
-    made.retain(|assistant| assistant.owner.as_deref() == app.access.owner());
+    let mut made = app.records.own_assistants(&app.access).await?;
     made.sort_by_key(|assistant| assistant.created_ms);
     let named = with_graphs(app, made).into_iter().map(|assistant| {
         let plain = |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
@@ -103,7 +135,7 @@ async fn list(app: &App) -> Reply<Value> {
     Ok(json!({ "tools": tools }))
 }
 
-async fn call(app: App, id: Value, mut params: Value) -> Reply<Response> {
+async fn call(app: App, id: Value, mut params: Value, is_newest: bool) -> Reply<Response> {
     let Some((_, assistant)) = tools(&app).await?.into_iter().find(|(name, _)| params["name"] == *name)
     else {
         return Ok(error(&id, INVALID_PARAMS, "there is no tool of that name; list the tools"));
@@ -120,14 +152,14 @@ async fn call(app: App, id: Value, mut params: Value) -> Reply<Response> {
     let (on_drop, run) = match detached(submitting).await {
         Ok(accepted) => accepted,
         // As a result, so that the model which made the call can read why.
-        Err(refusal) => return Ok(Json(success(&id, text(&refusal.detail, true))).into_response()),
+        Err(refusal) => return Ok(Json(success(&id, text(&refusal.detail, true), is_newest)).into_response()),
     };
     let answering = async move {
         let result = match run.ended().await {
             End::Ended(ending) => result(&ending, app.graphs.by_name(&assistant.graph_id)),
             End::Suspended => text("the server is stopping; the run goes on, but its result is lost", true),
         };
-        Some(success(&id, result).to_string().into_bytes())
+        Some(success(&id, result, is_newest).to_string().into_bytes())
     };
     Ok(json_when_ready(answering.boxed(), on_drop))
 }

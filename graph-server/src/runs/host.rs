@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use futures::future::BoxFuture;
 use graph_core::ThreadId;
-use graph_core::storage::async_trait;
+use graph_core::storage::{Claim, async_trait};
 
 use super::follow::Following;
 use super::request::RunRequest;
@@ -43,6 +43,12 @@ pub(super) trait Host: Send + Sync {
 
     /// Holds off this process's acceptances and endings in a thread, where that is needed to edit it.
     async fn pause(&self, thread: &ThreadId) -> Option<Box<dyn Send>>;
+
+    /// While this is held, no process accepts a run in the thread, unless [`unfinished`](Self::unfinished) already
+    /// had it. A single server needs only [`pause`](Self::pause).
+    async fn bar_runs(&self, _thread: &ThreadId) -> Reply<Option<Box<dyn Claim>>> {
+        Ok(None)
+    }
 
     /// Takes no more runs, and lets those under way here reach a checkpoint until the grace is over or `hurry` is.
     async fn drain(&self, hurry: BoxFuture<'_, ()>);

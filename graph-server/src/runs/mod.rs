@@ -25,6 +25,7 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use futures::FutureExt;
 use graph_core::housekeeping::{IfExists, Keep};
+use graph_core::storage::Batch;
 use graph_core::store::Expect;
 use graph_core::{Caller, Store, ThreadId, ThreadRecord};
 use serde_json::{Map, Value};
@@ -342,7 +343,7 @@ impl Runs {
         for run in &unfinished {
             run.ended().await;
         }
-        self.while_idle(thread, self.erase(thread)).await
+        self.while_barred(thread, self.erase(thread)).await
     }
 
     /// Deletes a thread or its history, unless it has a run or has been used since it was `seen`.
@@ -358,7 +359,23 @@ impl Runs {
                 OnExpiry::KeepLatest => Ok(archive.prune(Keep::last(1)).thread(thread).await.map(drop)?),
             }
         };
-        self.while_idle(thread, expire).await
+        match how {
+            OnExpiry::Delete => self.while_barred(thread, expire).await,
+            OnExpiry::KeepLatest => self.while_idle(thread, expire).await,
+        }
+    }
+
+    /// As [`while_idle`](Self::while_idle), but a run that comes meanwhile is refused, since `work` would lose it.
+    async fn while_barred(&self, thread: &ThreadId, work: impl Future<Output = Reply<()>>) -> Reply<()> {
+        let bar = self.host.bar_runs(thread).await?;
+        let done = self.while_idle(thread, work).await;
+        if let Some(bar) = bar {
+            // Dropping it would do that only in the background, and the id may be used again at once.
+            let mut release = Batch::default();
+            release.release = true;
+            let _ = bar.commit(release).await;
+        }
+        done
     }
 
     async fn erase(&self, thread: &ThreadId) -> Reply<()> {

@@ -41,6 +41,12 @@ pub(super) struct Draft {
     new_thread: Option<Map<String, Value>>,
 }
 
+impl Draft {
+    pub(super) fn found_thread(&self) -> bool {
+        self.new_thread.is_none()
+    }
+}
+
 fn access_of(terms: &RunOptions) -> Access {
     Access::of(terms.caller.as_deref().cloned())
 }

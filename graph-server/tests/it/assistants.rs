@@ -121,6 +121,31 @@ async fn an_mcp_call_tells_its_model_what_went_wrong() {
 }
 
 #[tokio::test]
+async fn mcp_without_a_handshake_takes_only_headers_that_agree_with_the_body() {
+    let (_server, ada, _) = with_users().await;
+    let newest = ada.with("mcp-protocol-version", "2026-07-28");
+    let params =
+        json!({ "name": "mirror", "_meta": { "io.modelcontextprotocol/protocolVersion": "2026-07-28" } });
+    let found = mcp(&newest.with("mcp-method", "server/discover"), "server/discover", params.clone()).await;
+    assert_eq!(found["result"]["supportedVersions"][0], "2026-07-28");
+    let listed = mcp(&newest.with("mcp-method", "tools/list"), "tools/list", params.clone()).await;
+    assert_eq!(listed["result"]["cacheScope"], "private");
+    let calling = newest.with("mcp-method", "tools/call").with("mcp-name", "mirror");
+    let called = mcp(&calling, "tools/call", params.clone()).await["result"].take();
+    assert_eq!((&called["resultType"], &called["isError"]), (&json!("complete"), &json!(false)));
+
+    let call = json!({ "jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": params });
+    for (header, code) in
+        [("mcp-name", "-32020"), ("mcp-method", "-32020"), ("mcp-protocol-version", "-32022")]
+    {
+        let refused = calling.with(header, "other").post("/mcp", call.clone()).await;
+        assert!(refused.status == 400 && refused.text().await.contains(code), "{header}");
+    }
+    let greeted = mcp(&ada, "initialize", json!({ "protocolVersion": "2026-07-28" })).await;
+    assert_eq!(greeted["result"]["protocolVersion"], "2025-11-25");
+}
+
+#[tokio::test]
 async fn a_batch_starts_whole_or_not_at_all_and_is_cancelled_only_by_its_owner() {
     let (_server, ada, bob) = with_users().await;
     let thread = ada.thread().await;

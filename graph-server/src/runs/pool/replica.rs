@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures::future::BoxFuture;
-use graph_core::ThreadId;
-use graph_core::storage::async_trait;
+use graph_core::storage::{Claim, async_trait};
+use graph_core::{ErrorKind, ThreadId};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::counter::RunCounter;
 use super::queue::{Entry, PoolQueue};
@@ -31,6 +32,11 @@ use crate::types::{RunId, RunInfo, Stop, Strategy};
 const MAX_LINE: usize = 1000;
 /// Runs have their metadata with them. Once a queue is larger, it takes no more.
 const MAX_LINE_BYTES: usize = 4 << 20;
+
+/// An id that no thread has, which a replica claims while it deletes `thread`. A claim ends with its process.
+fn bar(thread: &ThreadId) -> ThreadId {
+    format!("\u{10ffff}deleting {:x}", xxh3_128(thread.as_str().as_bytes())).into()
+}
 
 pub(in crate::runs) struct Replica {
     pool: Arc<Pool>,
@@ -102,6 +108,13 @@ impl Replica {
         Ok(answer)
     }
 
+    /// A deletion bars runs and then reads the queue, and an acceptance writes the queue and then asks this. So one of
+    /// them sees the other.
+    async fn is_going(&self, thread: &ThreadId) -> graph_core::Result<bool> {
+        let checkpointer = &self.pool.services.checkpointer;
+        Ok(checkpointer.is_claimed(&bar(thread)).await? || checkpointer.thread(thread).await?.is_none())
+    }
+
     /// The change is saved, so what fails here is done by a reconciler.
     async fn follow_up(&self, thread: &ThreadId, queued: Option<RunInfo>, needs_tending: bool) {
         let tending = async { if needs_tending { self.pool.advance(thread).await } else { Ok(()) } };
@@ -144,6 +157,12 @@ impl Host for Replica {
             pool.payloads.remove_job(&thread, &entry.job).await?;
         }
         let (info, needs_tending) = enlisted?;
+        // The run is in the queue, so a failure to look is no reason to tell its client otherwise.
+        if draft.found_thread() && self.is_going(&thread).await.unwrap_or(false) {
+            self.cancel(&thread, info.run_id, Stop::Rollback).await?;
+            let why = format!("thread `{thread}` is being deleted; start the run in another thread");
+            return Err(Refusal::conflict(why));
+        }
         self.follow_up(&thread, Some(info.clone()), needs_tending).await;
 
         let run = self.remote(info.clone());
@@ -194,6 +213,19 @@ impl Host for Replica {
     /// An edit holds the thread's claim, which a run waits for; and a run's claim makes an edit fail.
     async fn pause(&self, _: &ThreadId) -> Option<Box<dyn Send>> {
         None
+    }
+
+    async fn bar_runs(&self, thread: &ThreadId) -> Reply<Option<Box<dyn Claim>>> {
+        // Asked first too, so that a thread which is going to stay refuses no run.
+        if !self.pool.queues.read(thread).await?.runs.is_empty() {
+            return Err(busy(thread));
+        }
+        match self.pool.services.checkpointer.claim(&bar(thread), false).await {
+            Err(error) if error.kind() == ErrorKind::Busy => {
+                Err(Refusal::conflict(format!("thread `{thread}` is being deleted already; try again")))
+            }
+            claim => Ok(Some(claim?)),
+        }
     }
 
     /// The runs go on. The clients that are left come back to another replica.

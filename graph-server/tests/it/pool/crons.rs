@@ -68,11 +68,11 @@ async fn a_replica_that_wakes_after_a_takeover_starts_no_second_run_wherever_it_
         was_due
     };
     let mut cases = Vec::new();
-    for moment in 0..90_usize {
+    for moment in 0..94_usize {
         cases.push(case(moment));
     }
     let was_due = join_all(cases).await;
-    assert_eq!((was_due[0], was_due[89]), (true, false));
+    assert_eq!((was_due[0], was_due[93]), (true, false));
 }
 
 #[tokio::test(start_paused = true)]

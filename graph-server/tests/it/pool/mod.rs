@@ -22,6 +22,7 @@ mod threads;
 mod waking;
 
 mod crons;
+mod expiry;
 mod faults;
 mod fences;
 mod format;

@@ -3,6 +3,7 @@
 mod limits;
 mod owners;
 mod removed;
+mod scheduled;
 mod tls;
 mod tokens;
 mod walk;
