@@ -172,7 +172,7 @@ async fn their_records_are_read_and_nothing_of_them_is_dropped() -> Result<()> {
         let (old, new) = (fs::read_to_string(fixture(name)).unwrap(), exported(&archive, thread).await?);
         let (old, new) = (Vec::from_iter(old.lines()), Vec::from_iter(new.lines()));
         // The last line's checksum covers the first, which names the format.
-        assert_eq!(new[0], r#"{"deepgraph_export":2}"#);
+        assert_eq!(new[0], r#"{"deepgraph_export":4}"#);
         assert_eq!(new[1..new.len() - 1], old[1..old.len() - 1], "{name}");
     }
     Ok(())

@@ -130,7 +130,10 @@ async fn the_export_is_read_whole_and_resumed_without_the_store_that_it_read() -
     }
     let archive = Archive::new(memory.clone());
     archive.import(ExportedThread::read(text.as_bytes())?).await?;
-    assert!(exported(&archive, "changed").await?.lines().eq(text.lines()));
+    let again = exported(&archive, "changed").await?;
+    let (old, new) = (Vec::from_iter(text.lines()), Vec::from_iter(again.lines()));
+    // The last line's checksum covers the first, which names the format.
+    assert_eq!(new[1..new.len() - 1], old[1..old.len() - 1]);
 
     let thread = graph(NOW, &memory)?.thread("changed");
     assert!(

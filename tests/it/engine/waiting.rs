@@ -410,7 +410,6 @@ async fn housekeeping_moves_restores_and_removes_waits_and_signals() -> Result<(
     assert_eq!(bodies, [r#""two""#, "null"]);
     let mut export = Vec::new();
     archive.export("t").await?.write_to(&mut export).await?;
-    assert!(export.starts_with(br#"{"deepgraph_export":3}"#));
     archive.delete("t").await?;
     assert_eq!((archive.inbox("t").await?, archive.next_due().await?), (vec![], None));
 

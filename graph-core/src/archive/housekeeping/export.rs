@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use super::lines::{FORMAT, FORMAT_WITHOUT_WAITS, Heading, Line, Seal, encode};
+use super::lines::{FORMAT, Heading, Line, Seal, encode};
 use super::walk::Walk;
 use crate::limits::MAX_LINE_BYTES;
 use crate::{Archive, Error, ErrorKind, Result, ThreadId};
@@ -49,8 +49,7 @@ impl Export {
     }
 
     async fn make_line(&mut self) -> Result<String> {
-        let deepgraph_export = if self.walk.has_waits { FORMAT } else { FORMAT_WITHOUT_WAITS };
-        let Some(seal) = self.seal else { return encode(&Heading { deepgraph_export }) };
+        let Some(seal) = self.seal else { return encode(&Heading { deepgraph_export: FORMAT }) };
         let part = self.walk.next_sound().await?;
         self.ended = part.is_none();
         let line = encode(&part.map_or(Line::End(seal), Line::from))?;

@@ -9,9 +9,7 @@ use super::walk::Part;
 use crate::storage::{Entry, EntryKind, Signal};
 use crate::{Error, ErrorKind, Namespace, Result, RunRecord, Text, ThreadRecord};
 
-pub(super) const FORMAT: u64 = 3;
-/// For a thread that has never waited and has no signal, which earlier releases can then import.
-pub(super) const FORMAT_WITHOUT_WAITS: u64 = 2;
+pub(super) const FORMAT: u64 = 4;
 
 /// The first line. Later formats may add to it.
 #[derive(Serialize, Deserialize)]

@@ -21,8 +21,6 @@ pub(super) enum Part {
 pub(super) struct Walk {
     archive: Archive,
     pub validator: EntryValidator,
-    /// Whether the thread has waited, or has a signal.
-    pub has_waits: bool,
     ready: VecDeque<Part>,
     logs: VecDeque<(Option<Pages>, Log)>,
     finished: bool,
@@ -32,13 +30,12 @@ impl Walk {
     pub(super) async fn start(archive: &Archive, thread: &ThreadId) -> Result<Self> {
         let (ConsistentView { mut record, runs, logs }, inbox) = view_with_inbox(archive, thread).await?;
         record.kept_key = 0;
-        let has_waits = !inbox.is_empty() || runs.iter().any(|run| run.wake.is_some());
         let mut validator = EntryValidator::new(record.clone());
         runs.iter().for_each(|run| validator.run(run));
         let records = [Part::Thread(record)].into_iter().chain(runs.into_iter().map(Part::Run));
         let ready = records.chain(inbox.into_iter().map(Part::Signal)).collect();
         let logs = logs.into_iter().map(|log| (log.settled().map(Pages::new), log)).collect();
-        Ok(Self { archive: archive.clone(), validator, has_waits, ready, logs, finished: false })
+        Ok(Self { archive: archive.clone(), validator, ready, logs, finished: false })
     }
 
     /// The next part. What is damaged is noted in the validator, and does not stop the walk.

@@ -65,7 +65,7 @@ async fn other_input_is_refused_by_name() -> Result<()> {
     fails(read(""), ErrorKind::Incompatible, &["empty"]);
     fails(read("{\"a\": 1}\n"), ErrorKind::Incompatible, &["not a Deepgraph export"]);
     fails(ExportedThread::read(std::io::repeat(b'x')), ErrorKind::Incompatible, &["not a Deepgraph export"]);
-    fails(read(&text.replacen(":2}", ":4,\"new\":0}", 1)), ErrorKind::Incompatible, &["format 4", "upgrade"]);
+    fails(read(&text.replacen(":4}", ":5,\"new\":0}", 1)), ErrorKind::Incompatible, &["format 5", "upgrade"]);
     fails(read(&text.repeat(2)), ErrorKind::Damaged, &["one thread"]);
     let endless = b"{\"deepgraph_export\":1}\n".chain(std::io::repeat(b'x'));
     fails(ExportedThread::read(endless), ErrorKind::Damaged, &["line 2", "over 256 MiB"]);
