@@ -6,10 +6,14 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { sees, seesNo, startBrowser, visit } from "./support/browser.js";
 import { asking, serve, workspace } from "./support/programs.js";
-import { decide, startTurns } from "./support/turns.js";
+import { decide, startTurns, task } from "./support/turns.js";
 
 const file_path = "/plan.md";
 const env = await startTurns((asked, replies) => {
+  const [, handedOn] = /^Delegate (.*)/.exec(asked) ?? [];
+  if (handedOn) return replies ? "Done." : handedOn.split(" ").map((name) => task(`Create ${name}`));
+  const [, name] = /^Create (.*)/.exec(asked) ?? [];
+  if (name) return replies ? "Created." : [["write_file", { file_path: `/${name}`, content: name }]];
   if (asked === "Write") return replies ? "Written." : [["write_file", { file_path, content: "Plan\n\nMonday\n" }]];
   if (replies === 0) return [["read_file", { file_path }]];
   return replies === 1 ? [["edit_file", { file_path, old_string: "Monday", new_string: "Friday" }]] : "Edited.";
@@ -62,6 +66,28 @@ test("a call that a person edited is not the tool's alone", async () => {
   await visit(browser, `${agents.url}/inspector#thread=${thread}&tab=changes&from=${from}`, (page) =>
     sees(page, ".change-place", /plan\.mdby tool in step \d+, with a call that a person edited/),
   );
+});
+
+test("a sub-agent's file leads to that sub-agent, also if the next step merged it", async () => {
+  const thread = await agents.run("agent", asking("Delegate alone.md"));
+  for (const names of ["left.md right.md", "up.md down.md"])
+    await agents.call(`/threads/${thread}/runs/wait`, { assistant_id: "agent", input: asking(`Delegate ${names}`) });
+  const use = async (/** @type {import("./support/browser.js").Page} */ page) => {
+    for (const [name, credit] of [
+      ["alone.md", "by tool in step \\d+, which ran researcher"],
+      ["right.md", "by researcher, merged in step \\d+"],
+      ["up.md", "by researcher, merged in step \\d+"],
+    ]) {
+      const place = page.locator(".change-place", { hasText: new RegExp(`${name}${credit}$`) });
+      await place.getByRole("link", { name: "researcher" }).click();
+      await sees(page, ".message[data-role=user]", `Create ${name}`);
+      await page.goBack();
+    }
+    await sees(page, "[role=tab]", "Sub-agents5");
+    assert.ok(await page.locator(".tabs").evaluate((bar) => bar.scrollWidth <= bar.clientWidth), "a tab is cut off");
+  };
+  const viewport = { width: 1280, height: 800 };
+  await visit(browser, `${agents.url}/inspector#thread=${thread}&tab=changes&from=1`, use, { viewport });
 });
 
 test("a file on disk that a person and the agent both changed says so", async () => {

@@ -101,7 +101,29 @@ test("the breadcrumb leads back to the step and the tab, also after a reload", a
       await sees(page, "h1", /Alike.*researcher/);
       await goBack();
       await seesNo(page, "h1", "researcher");
-      assert.equal(page.url(), left);
+      await page.waitForURL(left);
     }
+  });
+});
+
+test("a link that is followed just before the page saves its address is not lost", async () => {
+  const thread = await server.run("agent", asking("Alike"));
+  await visit(browser, `${server.url}/inspector#thread=${thread}`, async (page) => {
+    await sees(page, ".call-inner");
+    // All in one task, as on a busy machine, where the timer comes before `hashchange`.
+    await page.evaluate(() => {
+      const [click, later] = [
+        (/** @type {string} */ it) => document.querySelector(it)?.dispatchEvent(new MouseEvent("click")),
+        setTimeout,
+      ];
+      /** @type {(() => void)[]} */
+      const timers = [];
+      Object.assign(window, { setTimeout: (/** @type {() => void} */ timer) => timers.push(timer) });
+      click("#tab-state");
+      Object.assign(window, { setTimeout: later });
+      click(".call-inner");
+      for (const timer of timers) timer();
+    });
+    await sees(page, "h1", "researcher");
   });
 });

@@ -3,8 +3,8 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { setTimeout as hold } from "node:timers/promises";
-import { becomes, openTab, press, sees, startBrowser, visit } from "./support/browser.js";
-import { asking, serve, workspace } from "./support/programs.js";
+import { becomes, openTab, press, sees, seesNo, startBrowser, visit } from "./support/browser.js";
+import { AGENT, asking, serve, workspace } from "./support/programs.js";
 import { decide, startTurns, task } from "./support/turns.js";
 
 /** @typedef {import("./support/browser.js").Page} Page */
@@ -14,9 +14,15 @@ const HOLD = 600;
 const ROUNDING = 60;
 
 let onHang = () => {};
+const nextHang = () =>
+  new Promise((resolve) => {
+    onHang = () => resolve(undefined);
+  });
 const env = await startTurns(async (asked, replies) => {
   if (asked === "Delegate") return replies ? "Done." : [task("Work")];
-  if (asked === "Hang") return new Promise(onHang);
+  if (asked === "Delegate a nap") return [task("Nap")];
+  if (asked === "Nap" && !replies) return [["execute", { command: "sleep 1" }]];
+  if (asked === "Hang" || asked === "Nap") return new Promise(onHang);
   if (replies) return "Worked.";
   await hold(HOLD);
   return asked === "Work" ? [["edit_file", { file_path: "/a", old_string: "a", new_string: "b" }]] : null;
@@ -80,6 +86,32 @@ test("a step that spans runs has all its work, and the wait for a person is apar
   });
 });
 
+test("a wait that is still going on is shown", async () => {
+  const thread = await server.run("agent", asking("Delegate"));
+  await visit(browser, `${server.url}/inspector#thread=${thread}&tab=timings`, async (page) => {
+    await sees(page, ".figures", "waiting since");
+    await decide(server, thread);
+    await seesNo(page, ".figures", "waiting since");
+  });
+});
+
+test("a run that was killed has the work that its sub-agent had saved, and no more", async () => {
+  const [folder, hangs] = [workspace(AGENT.replace(/^backend.*/m, "shell = true")), nextHang()];
+  const settings = { ...env, HOME: workspace(""), PATH: `${process.env.PATH}` };
+  const began = Date.now();
+  const doomed = await serve(folder, ["deepgraph", "serve", "--port", "0", "--config", "agent.toml"], settings);
+  const { thread_id: thread } = await doomed.call("/threads", {});
+  await doomed.call(`/threads/${thread}/runs`, { assistant_id: "agent", input: asking("Delegate a nap") });
+  await hangs;
+  await doomed.kill();
+  const all = Date.now() - began;
+  const viewer = await serve(folder, ["deepgraph", "inspect", "--port", "0"], settings);
+  after(viewer.stop);
+  await visit(browser, `${viewer.url}/inspector#thread=${thread}&tab=timings`, async (page) => {
+    between((await timesOf(page, "tool", /unfinished[\d.]+ (s|min)/)).worked, 1000, all);
+  });
+});
+
 test("a call that fails is in its node's time, once for each try", async () => {
   const thread = await server.run("agent", asking("Fail"));
   await server.call(`/threads/${thread}/runs/wait`, { assistant_id: "agent" });
@@ -90,9 +122,7 @@ test("a call that fails is in its node's time, once for each try", async () => {
 
 test("a call that is under way or cancelled is in its node's time", async () => {
   const { thread_id: thread } = await server.call("/threads", {});
-  const hangs = new Promise((resolve) => {
-    onHang = () => resolve(undefined);
-  });
+  const hangs = nextHang();
   await server.call(`/threads/${thread}/runs`, { assistant_id: "agent", input: asking("Hang") });
   await hangs;
   await hold(HOLD);

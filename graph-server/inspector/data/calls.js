@@ -58,6 +58,17 @@ export class Calls {
     return ran.filter(isCertain).map(({ graph }) => graph);
   }
 
+  /** The graph of the last call with this id before a checkpoint of the branch on show. @type {(call: string, checkpoint: string) => string | undefined} */
+  lastBefore(call, checkpoint) {
+    const depth = pathOf(outerOf(checkpoint)).length;
+    const round = (/** @type {string} */ graph) => numberOf(pathOf(graph)[depth] ?? "");
+    return [...(this.#last?.graphs ?? [])]
+      .flatMap(([key, ran]) => (JSON.parse(key)[1] === call ? ran.map(({ graph }) => graph) : []))
+      .filter((graph) => round(graph) < numberOf(checkpoint))
+      .sort((a, b) => round(a) - round(b))
+      .at(-1);
+  }
+
   /** Catches up with the thread, and gives a value that changes whenever `ranBy` may have. @param {Watch} watch */
   edition(watch) {
     if (watch.past !== this.#past) {

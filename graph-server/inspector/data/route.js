@@ -73,23 +73,33 @@ export function showLatest(thread, graph) {
 export function go(change) {
   const isAway = "thread" in change;
   move(change);
-  if (isAway) history.pushState(null, "", link({}));
+  if (isAway) save("pushState");
   else scheduleSave();
   redraw();
 }
 
 let saving = 0;
+/** The address as the page last wrote or read it. */
+let known = location.hash;
+
+/** @param {"pushState" | "replaceState"} how */
+function save(how) {
+  history[how](null, "", link({}));
+  known = location.hash;
+}
 
 /** Browsers refuse more than a few changes of address a second. */
 function scheduleSave() {
   if (saving) return;
   saving = window.setTimeout(() => {
     saving = 0;
-    history.replaceState(null, "", link({}));
+    // A link or Back changes the address some time before `hashchange` says so.
+    if (location.hash === known) save("replaceState");
   }, 150);
 }
 
 addEventListener("hashchange", () => {
+  known = location.hash;
   move(fromHash());
   redraw();
 });

@@ -1,11 +1,15 @@
 // How long each step worked and waited, from its checkpoints' times and the periods in which its graph was at work.
 
+import { pathOf } from "./ids.js";
 import { query } from "./query.js";
 
 /**
  * The step after the checkpoint `from`. `to` is the checkpoint that it saved, if it has finished.
  * @typedef {{from: Checkpoint, to: Checkpoint | undefined, worked: number, waited: number}} Step
  */
+
+/** How many nested graphs of one step are asked when its run was killed. */
+const MOST_GRAPHS = 30;
 
 /** The time in these periods, and in the gaps between them. @param {{start_ms: number, end_ms: number}[]} periods */
 export function totals(periods) {
@@ -54,6 +58,18 @@ function stepsOf(newestFirst, periods) {
   return steps;
 }
 
+/**
+ * A run that was killed also worked until the last checkpoint of the nested graphs in the step that it had reached.
+ * @type {(watch: import("./watch.js").Watch, period: Period) => number}
+ */
+function lastSignOfWork(watch, { run, end_ms }) {
+  const reached = watch.tree.checkpoints.find((checkpoint) => checkpoint.run !== null && checkpoint.run <= run);
+  const children = new Set(watch.children().filter((child) => reached && watch.tree.opening(child) === reached));
+  const inside = watch.nested.filter((graph) => pathOf(graph).some((outer) => children.has(outer)));
+  const periods = inside.slice(-MOST_GRAPHS).flatMap((graph) => watch.summary(graph)?.periods ?? []);
+  return Math.max(end_ms, ...periods.flatMap((period) => (period.run === run ? period.end_ms : [])));
+}
+
 /** Keeps up with the times of one graph. Only the periods that can have changed are read again. */
 export class Timing {
   /** Oldest first. @type {Period[]} */
@@ -79,9 +95,14 @@ export class Timing {
   }
 
   /** By the checkpoint before each. @param {import("./watch.js").Watch} watch */
-  steps({ thread, graph, newest, past, tree: { checkpoints }, version }) {
+  steps(watch) {
+    const { thread, graph, newest, past, version } = watch;
     if (newest && version) this.#read({ thread, graph }, past, `${version} ${this.#second}`);
-    const { periods } = this;
+    for (const period of this.periods.filter(({ status }) => status === "abandoned")) {
+      const end_ms = lastSignOfWork(watch, period);
+      if (end_ms > period.end_ms) this.periods = this.periods.map((it) => (it === period ? { ...it, end_ms } : it));
+    }
+    const [{ periods }, { checkpoints }] = [this, watch.tree];
     if (this.#known?.checkpoints !== checkpoints || this.#known.periods !== periods) {
       this.#known = { checkpoints, periods, steps: stepsOf(checkpoints, periods) };
     }

@@ -31,7 +31,15 @@ export function timings(watch) {
       if (!runs || !isLoaded) return unready({});
       const [shown, { periods }] = [runs.newest.slice(0, MOST_ROWS), watch.timing];
       const waited = [...steps.values()].reduce((sum, step) => sum + step.waited, 0);
-      const waiting = () => figure("waiting time", waited ? duration(waited) : "none");
+      const last = periods.at(-1);
+      const stillWaits =
+        ["paused", "waiting"].includes(last?.status ?? "") &&
+        last?.run === watch.record?.runs &&
+        steps.has(watch.newest ?? "");
+      const waiting = () => [
+        (waited > 0 || !stillWaits) && figure("waiting time", waited ? duration(waited) : "none"),
+        last && stillWaits && figure("waiting since", moment(last.end_ms)),
+      ];
       // A run's record has its working time only up to its last save, and an imported one has none.
       const ofRuns = watch.graph ? [] : periods;
       const took = (/** @type {Run} */ { number, working_ms = 0 }) =>
@@ -78,6 +86,13 @@ export function timings(watch) {
     });
   }
   return { element, update };
+}
+
+/** The time of day, or for an earlier day the date. @param {number} ms */
+function moment(ms) {
+  const then = new Date(ms);
+  const isToday = then.toDateString() === new Date().toDateString();
+  return then.toLocaleString(undefined, isToday ? { timeStyle: "short" } : { dateStyle: "short" });
 }
 
 /** @type {(label: string, value: string) => HTMLElement} */

@@ -28,6 +28,7 @@ const ASSETS: &[(&str, &str)] = embedded![
     "data/ids.js",
     "data/json.js",
     "data/live.js",
+    "data/merges.js",
     "data/messages.js",
     "data/outbox.js",
     "data/query.js",

@@ -79,7 +79,12 @@ export async function serve(...how) {
     child.kill("SIGTERM");
     return (await ended)[0];
   }
-  return { url, call, run, stop };
+
+  async function kill() {
+    child.kill("SIGKILL");
+    await ended;
+  }
+  return { url, call, run, stop, kill };
 }
 
 /** @type {(content: string) => unknown} */
