@@ -41,6 +41,7 @@ async def a_second_turn_gets_only_its_own_messages(client: Client) -> None:
         async with client.threads.stream(thread_id=thread_id, assistant_id="echo") as thread:
             await thread.run.start(input={"messages": [text]})
             same([await reply.text for reply in [message async for message in thread.messages]], [f"echo: {text}"])
+            same((await thread.output)["messages"][-1]["content"], f"echo: {text}")
 
 
 async def a_failure_and_a_refusal_are_raised(client: Client) -> None:
@@ -66,7 +67,7 @@ async def an_agent_shows_its_calls_and_its_sub_agent_and_is_approved(client: Cli
                 break
         data = [(event["params"]["namespace"], event["params"]["data"]) for event in events]
         calls = [(len(place), it["tool_name"]) for place, it in data if it.get("event") == "tool-started"]
-        same(calls, [(0, "write_todos"), (0, "task"), (2, "write_file"), (0, "write_file"), (0, "write_todos")])
+        same(calls, [(0, "write_todos"), (0, "task"), (1, "write_file"), (0, "write_file"), (0, "write_todos")])
         child = [(place, it["event"]) for place, it in data if it.get("graph_name") == "researcher"]
         same(child, [(["tools:call-3"], "started"), (["tools:call-3"], "completed")])
         while not thread.interrupted:
@@ -76,6 +77,31 @@ async def an_agent_shows_its_calls_and_its_sub_agent_and_is_approved(client: Cli
         (call,) = [call async for call in thread.tool_calls]
         same((call.name, call.input, (await call.output)["content"]), ("publish", {"title": TEXT}, f"Published: {TEXT}"))
         same((await thread.output)["messages"][-1]["content"], f"Finished. Published: {TEXT}")
+
+
+async def a_sub_agent_lists_its_own_calls(client: Client) -> None:
+    async with client.threads.stream(assistant_id="agent") as thread:
+        await thread.run.start(input=INPUT)
+        # The question would end a loop that had begun, wherever that had got to.
+        while not thread.interrupted:
+            await asyncio.sleep(0.01)
+        helpers = []
+        async for kind, item in thread.interleave_projections(["subgraphs", "tool_calls"]):
+            if kind == "subgraphs":
+                helpers.append(item)
+            elif item.name == "write_file":
+                break
+        same([[call.name async for call in helper.tool_calls] for helper in helpers], [["write_file"]])
+
+
+async def a_thread_is_joined(client: Client) -> None:
+    thread_id = (await client.threads.create())["thread_id"]
+    await client.runs.wait(thread_id, "echo", input={"messages": ["hi"]})
+    parts = await client.threads.join_stream(thread_id, last_event_id="-")
+    seen = [await anext(parts) for _ in range(3)]
+    await parts.aclose()
+    same([part.event for part in seen], ["metadata", "values", "metadata"])
+    same(seen[2].data, {"run_id": seen[0].data["run_id"], "status": "run_done"})
 
 
 async def a_subgraph_is_found_and_ends(client: Client) -> None:
@@ -103,6 +129,8 @@ CHECKS = [
     a_second_turn_gets_only_its_own_messages,
     a_failure_and_a_refusal_are_raised,
     an_agent_shows_its_calls_and_its_sub_agent_and_is_approved,
+    a_sub_agent_lists_its_own_calls,
+    a_thread_is_joined,
     a_subgraph_is_found_and_ends,
 ]
 

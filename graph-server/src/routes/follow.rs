@@ -56,7 +56,11 @@ pub(super) fn routes() -> Vec<Route> {
 
 /// Clients put their base URL in front, so it is right wherever the router is mounted.
 pub(super) fn location(thread: &ThreadId, run: RunId, rest: &str) -> String {
-    format!("/threads/{}/runs/{run}{rest}", utf8_percent_encode(thread.as_str(), ESCAPED))
+    format!("{}/runs/{run}{rest}", thread_location(thread))
+}
+
+pub(super) fn thread_location(thread: &ThreadId) -> String {
+    format!("/threads/{}", utf8_percent_encode(thread.as_str(), ESCAPED))
 }
 
 /// Goes with a response, and cancels the run if that is dropped before the run's end.
@@ -229,7 +233,7 @@ async fn rejoin(
     Ok(events(&app, &thread, id, reader.only(modes), on_drop))
 }
 
-async fn missed_ending(app: App, thread: ThreadId, id: RunId) -> Vec<SseEvent> {
+pub(super) async fn missed_ending(app: App, thread: ThreadId, id: RunId) -> Vec<SseEvent> {
     // A run that was rolled back leaves no record, and has no ending.
     let lines = match app.runs.find(&thread, id).await {
         Ok(Found::Past(past)) => last_events(&app, &past, true).await,

@@ -20,6 +20,7 @@ mod store;
 mod system;
 mod table;
 mod thread_events;
+mod thread_stream;
 mod threads;
 mod ttl;
 
@@ -46,16 +47,10 @@ use crate::workspace::Workspace;
 const MAX_PAGE: usize = 1000;
 
 /// Routes of LangGraph's server that this one lacks. A bare 404 would read as an unknown id.
-const UNSUPPORTED: &[(&str, &[&str])] = &[
-    (
-        "listing subgraphs; draw the graph with `xray`",
-        &["/assistants/{assistant_id}/subgraphs", "/assistants/{assistant_id}/subgraphs/{*rest}"],
-    ),
-    (
-        "joining a thread's stream; use `/stream/events`, a run's stream, or the thread's WebSocket",
-        &["/threads/{thread_id}/stream"],
-    ),
-];
+const UNSUPPORTED: &[(&str, &[&str])] = &[(
+    "listing subgraphs; draw the graph with `xray`",
+    &["/assistants/{assistant_id}/subgraphs", "/assistants/{assistant_id}/subgraphs/{*rest}"],
+)];
 
 pub(crate) fn all(app: App, guard: &Arc<Guard>) -> Router {
     let parts = [
@@ -74,6 +69,7 @@ pub(crate) fn all(app: App, guard: &Arc<Guard>) -> Router {
         follow::routes,
         commands::routes,
         thread_events::routes,
+        thread_stream::routes,
         signals::routes,
         store::routes,
         socket::routes,

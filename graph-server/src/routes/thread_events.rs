@@ -22,15 +22,16 @@ use crate::protocol;
 use crate::reply::Reply;
 use crate::runs::{Found, Past, detached, stopping};
 use crate::stream::{Closure, Subscriber, Subscription, Taken, before_run, end_of_run};
-use crate::types::{End, Ending, Mode, RunId};
+use crate::types::{End, Ending, Mode, RunId, RunStatus};
 
 /// Python's client opens a watcher just before or just after it starts a run, and takes the first ending that it gets
-/// for that run's. So a watcher on an idle thread gets the last run only if no new one comes in this time.
-const WAIT_FOR_NEW_RUN: Duration = Duration::from_secs(1);
-/// A watcher does not get a completed run that is older than this, since it cannot have started that run.
+/// for that run's. So a watcher on an idle thread gets the last run only if no watcher has had its result, and no new
+/// run comes in this time.
+const WAIT_FOR_NEW_RUN_MS: u64 = 1000;
+/// A watcher's client cannot have started a run that is older than this.
 const OWN_RUN_MS: u64 = 30_000;
 /// The event id that stands for a stream's start.
-const START: Option<&str> = Some("-1");
+pub(super) const START: Option<&str> = Some("-1");
 
 pub(super) fn routes() -> Vec<Route> {
     let route =
@@ -45,8 +46,16 @@ async fn subscribe(
 ) -> Reply<Response> {
     subscription.check()?;
     let thread = app.thread(&thread).await?;
-    let cursor = Cursor::new(&thread, &app.runs.latest(&thread.id).await?, &subscription);
-    let events = events(app, cursor, Subscriber::new(subscription));
+    let runs = app.runs.latest(&thread.id).await?;
+    let cursor = match subscription.is_watcher() && subscription.since.is_none() {
+        true => Cursor::of_watcher(&app, &thread, &runs).await?,
+        false => Cursor::new(&thread, &runs, subscription.since),
+    };
+    let is_watcher = subscription.is_watcher();
+    Ok(respond(events(app, cursor, Subscriber::new(subscription), is_watcher)))
+}
+
+pub(super) fn respond(events: impl Stream<Item = Reply<Bytes>> + Send + 'static) -> Response {
     let body = stream! {
         let mut events = pin!(events);
         loop {
@@ -60,7 +69,7 @@ async fn subscribe(
         }
     };
     let kind = [(CONTENT_TYPE, EVENT_STREAM), (CACHE_CONTROL, "no-store")];
-    Ok((kind, [("x-accel-buffering", "no")], ResponseBody::from_stream(body)).into_response())
+    (kind, [("x-accel-buffering", "no")], ResponseBody::from_stream(body)).into_response()
 }
 
 /// Ends when it finds that the thread was deleted.
@@ -68,6 +77,7 @@ fn events(
     app: App,
     mut cursor: Cursor,
     mut subscriber: Subscriber,
+    is_watcher: bool,
 ) -> impl Stream<Item = Reply<Bytes>> + Send {
     try_stream! {
         while let Some(run) = cursor.next(&app).await? {
@@ -104,6 +114,10 @@ fn events(
                 yield text;
             }
             let ending = outcome.ending(&app, subscriber.needs_state(&progress)).await?;
+            // First, so that the client's next watcher finds it.
+            if is_watcher && !ending.is_paused && ending.run.status != RunStatus::Interrupted {
+                app.runs.note_watched(&ending.run.thread_id, ending.run.run_id).await;
+            }
             subscriber.end(progress, &ending);
             drop(ending);
             for text in subscriber.take() {
@@ -114,7 +128,7 @@ fn events(
 }
 
 /// How a client will learn of a run's ending.
-enum Outcome {
+pub(super) enum Outcome {
     Coming(oneshot::Receiver<Ending>),
     Stored(Box<Past>),
 }
@@ -122,7 +136,7 @@ enum Outcome {
 impl Outcome {
     /// A client that has stopped reading must not keep a finished run's events and state in memory. So a task waits for
     /// the run, and passes on its ending without those.
-    fn of(run: Found) -> Self {
+    pub(super) fn of(run: Found) -> Self {
         let run = match run {
             Found::Active(run) => run,
             Found::Past(past) => return Self::Stored(past),
@@ -139,6 +153,13 @@ impl Outcome {
             }
         });
         Self::Coming(receiver)
+    }
+
+    pub(super) async fn wait(self) -> Reply<()> {
+        match self {
+            Self::Coming(receiver) => receiver.await.map(drop).map_err(|_| stopping()),
+            Self::Stored(_) => Ok(()),
+        }
     }
 
     async fn ending(self, app: &App, needs_state: bool) -> Reply<Ending> {
@@ -160,7 +181,7 @@ impl Outcome {
 }
 
 /// Which of a thread's runs a client gets next.
-struct Cursor {
+pub(super) struct Cursor {
     thread: ThreadId,
     /// Tells the thread from a later one with its id.
     created_ms: u64,
@@ -171,14 +192,16 @@ struct Cursor {
 }
 
 impl Cursor {
-    fn new(thread: &ThreadRecord, runs: &[Found], subscription: &Subscription) -> Self {
-        let mut cursor =
-            Self { thread: thread.id.clone(), created_ms: thread.created_ms, from: None, fallback: None };
-        let Some(newest) = runs.last() else { return cursor };
+    pub(super) fn at(thread: &ThreadRecord, from: Option<RunId>) -> Self {
+        Self { thread: thread.id.clone(), created_ms: thread.created_ms, from, fallback: None }
+    }
+
+    fn new(thread: &ThreadRecord, runs: &[Found], since: Option<u64>) -> Self {
+        let Some(newest) = runs.last() else { return Self::at(thread, None) };
         let unfinished = runs.iter().find(|run| matches!(run, Found::Active(_)));
         let current = unfinished.unwrap_or(newest).id();
         // Without `since`, the current run and those that were still going on when it was created.
-        let is_owed = |run: &&Found| match (run, subscription.since) {
+        let is_owed = |run: &&Found| match (run, since) {
             (Found::Active(_), _) => true,
             (Found::Past(past), Some(since)) => end_of_run(&past.run.info) > since,
             (Found::Past(past), None) => {
@@ -186,20 +209,32 @@ impl Cursor {
             }
         };
         // A command's reply names the start of its run.
-        let started = runs.iter().find(|run| subscription.since == Some(before_run(run.id())));
-        let mut first = started.or_else(|| runs.iter().find(is_owed)).map(Found::id);
-        if subscription.is_watcher() && subscription.since.is_none() && unfinished.is_none() {
-            let is_stale =
-                thread.status == Status::Done && now_ms().saturating_sub(current.time_ms()) > OWN_RUN_MS;
-            cursor.fallback =
-                first.take().filter(|_| !is_stale).map(|run| (Instant::now() + WAIT_FOR_NEW_RUN, run));
+        let started = runs.iter().find(|run| since == Some(before_run(run.id())));
+        let first = started.or_else(|| runs.iter().find(is_owed)).map(Found::id);
+        Self::at(thread, Some(first.unwrap_or_else(|| successor(newest.id()))))
+    }
+
+    async fn of_watcher(app: &App, thread: &ThreadRecord, runs: &[Found]) -> Reply<Self> {
+        let unfinished = runs.iter().find(|run| matches!(run, Found::Active(_)));
+        let last = match unfinished.or(runs.last()) {
+            Some(Found::Past(past)) => &past.run.info,
+            other => return Ok(Self::at(thread, other.map(Found::id))),
+        };
+        let mut cursor = Self::at(thread, Some(successor(last.run_id)));
+        let age_ms = now_ms().saturating_sub(last.run_id.time_ms());
+        let may_be_own = last.kwargs.has(Mode::ThreadEvents) && age_ms <= OWN_RUN_MS;
+        if (may_be_own || thread.status != Status::Done)
+            && !app.runs.was_watched(&thread.id, last.run_id).await?
+        {
+            // A run's own watcher comes a moment after it, and so hardly waits.
+            let wait_ms = if may_be_own { age_ms.min(WAIT_FOR_NEW_RUN_MS) } else { WAIT_FOR_NEW_RUN_MS };
+            cursor.fallback = Some((Instant::now() + Duration::from_millis(wait_ms), last.run_id));
         }
-        cursor.from = Some(first.unwrap_or_else(|| successor(newest.id())));
-        cursor
+        Ok(cursor)
     }
 
     /// Waits for the next run; `None` once the thread is gone.
-    async fn next(&mut self, app: &App) -> Reply<Option<Found>> {
+    pub(super) async fn next(&mut self, app: &App) -> Reply<Option<Found>> {
         loop {
             let changed = app.runs.next_change(&self.thread).await?;
             let next =
@@ -226,6 +261,6 @@ impl Cursor {
     }
 }
 
-fn successor(run: RunId) -> RunId {
+pub(super) fn successor(run: RunId) -> RunId {
     run.after(run)
 }

@@ -77,11 +77,20 @@ pub(super) struct Address {
     pub node: Option<String>,
     /// The name of a custom event.
     pub name: Option<String>,
+    /// Whether the namespace's last segment is no graph, and only puts a sub-agent's call a level further down.
+    pub is_lowered: bool,
 }
 
 impl Address {
     pub(super) fn new(method: &str, namespace: &[String]) -> Self {
-        Self { seq: 0, method: method.to_owned(), namespace: namespace.to_vec(), node: None, name: None }
+        Self {
+            seq: 0,
+            method: method.to_owned(),
+            namespace: namespace.to_vec(),
+            node: None,
+            name: None,
+            is_lowered: false,
+        }
     }
 
     fn weight(&self) -> usize {

@@ -1,11 +1,13 @@
 //! Commands and a thread's event stream, alone and in a pool.
 
+use std::time::Duration;
+
 use graph_checkpoint::Memory;
 use graph_core::event::Token;
 use graph_core::{Graph, Node, START, State, StateGraph};
 use serde_json::{Value, json};
 
-use super::support::{Client, Response, TestServer, free, gated, named, with};
+use super::support::{Client, Event, Response, TestServer, free, gated, named, with};
 
 const THREAD: &str = "/threads/0198a1b2-0000-7000-8000-000000000001";
 
@@ -136,6 +138,91 @@ async fn a_client_gets_the_last_state_of_a_run_whose_events_are_lost_or_were_nev
     server.start(THREAD, free("plain", 1)).await;
     let events = one_run(&mut stream).await;
     assert_eq!((events.len(), picked(&events, "values", "/tag")), (3, json!(["plain"])));
+}
+
+#[tokio::test]
+async fn a_result_goes_to_a_late_watcher_but_not_to_the_next_runs() {
+    let server = TestServer::new().await;
+    let run = command(&server, "run.start", free("fail", 1)).await["result"]["run_id"].take();
+    server.join(&format!("{THREAD}/runs/{}", run.as_str().unwrap())).await;
+    let watcher = json!({ "channels": ["lifecycle", "input"] });
+    let events = one_run(&mut subscribe(&server, watcher.clone()).await).await;
+    assert_eq!(picked(&events, "lifecycle", "/event"), json!(["running", "failed"]));
+
+    let mut stream = subscribe(&server, watcher).await;
+    // Longer than a replay is ever held back.
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+    start(&server, free("a", 1)).await;
+    assert_eq!(picked(&one_run(&mut stream).await, "lifecycle", "/event"), json!(["running", "completed"]));
+}
+
+#[tokio::test]
+async fn a_reply_that_a_restart_cuts_off_is_ended_before_the_new_one() {
+    if TestServer::IS_POOLED {
+        return;
+    }
+    let saying = |hangs: bool| {
+        let graph = StateGraph::<Note>::new().node("say", move |_, context| async move {
+            context.emit_token_of(&"reply".into(), Token::Text("ha".into())).await;
+            if hangs {
+                std::future::pending::<()>().await;
+            }
+            Ok(Note::update().text("ha"))
+        });
+        graph.edge(START, "say").compile().unwrap()
+    };
+    let (database, channels) = (Memory::new(), json!({ "channels": ["messages", "lifecycle"] }));
+    let server = TestServer::on(database.clone(), |server| server.graph("say", saying(true))).await;
+    start(&server, json!({ "assistant_id": "say", "input": {} })).await;
+    let mut stream = subscribe(&server, json!({ "channels": ["messages"] })).await;
+    assert_eq!(stream.event().await.unwrap().data["params"]["data"]["event"], "message-start");
+    server.stop().await;
+
+    let server = TestServer::on(database, |server| server.graph("say", saying(false))).await;
+    let said = picked(&one_run(&mut subscribe(&server, channels).await).await, "messages", "/event");
+    let mut said = said.as_array().unwrap().clone();
+    said.dedup();
+    assert_eq!(json!(said[..3]), json!(["content-block-finish", "error", "message-start"]));
+}
+
+/// The events of `GET /threads/{id}/stream` up to the next end of a run.
+async fn until_done(stream: &mut Response) -> Vec<Event> {
+    let mut events: Vec<Event> = Vec::new();
+    while events.last().is_none_or(|last| last.data["status"] != "run_done") {
+        events.push(stream.event().await.unwrap());
+    }
+    events
+}
+
+#[tokio::test]
+async fn a_threads_runs_are_joined_one_after_another_and_again_after_any_event() {
+    let server = TestServer::new().await;
+    let thread = server.thread().await;
+    server.join(&server.start(&thread, free("old", 1)).await).await;
+    let path = format!("{thread}/stream");
+    let mut all = server.get(&path).await;
+    let mut few = server.get(&format!("{path}?stream_mode=lifecycle")).await;
+    let resumable = json!({ "stream_mode": "custom", "stream_resumable": true });
+    let run = server.start(&thread, with(free("a", 2), resumable)).await;
+    let first = until_done(&mut all).await;
+    let names: Vec<_> = first.iter().map(|event| event.name.as_str()).collect();
+    assert_eq!(names, ["metadata", "custom", "custom", "metadata"]);
+    assert!(run.ends_with(first[0].data["run_id"].as_str().unwrap()));
+    assert_eq!(until_done(&mut few).await, [first[0].clone(), first[3].clone()]);
+
+    server.start(&thread, free("b", 1)).await;
+    let last_tag =
+        |events: &[Event]| named(events, "values").as_array().unwrap().last().unwrap()["tag"].clone();
+    assert_eq!(last_tag(&until_done(&mut all).await), "b");
+    for (index, event) in first.iter().enumerate() {
+        let mut again = server.with("last-event-id", event.id.as_ref().unwrap()).get(&path).await;
+        if index < 3 {
+            assert_eq!(until_done(&mut again).await, first[index + 1..]);
+        }
+        assert_eq!(last_tag(&until_done(&mut again).await), "b");
+    }
+    assert_eq!(last_tag(&until_done(&mut server.with("last-event-id", "-").get(&path).await).await), "old");
+    assert_eq!(server.get(&format!("{path}?stream_mode=state_update")).await.status, 422);
 }
 
 #[tokio::test]

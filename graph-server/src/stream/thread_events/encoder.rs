@@ -59,6 +59,7 @@ impl ThreadEncoder {
 
     /// Makes clients drop the half of a message that an earlier attempt left them.
     pub(in crate::stream) fn begin_again(&mut self, graph: &str) {
+        self.messages.begin_again();
         self.out.send("lifecycle", &[], &json!({ "event": "running", "graph_name": graph }));
     }
 
@@ -119,7 +120,7 @@ impl ThreadEncoder {
                 self.end_task(names, &place, task, error.map_or(Outcome::Completed, Outcome::Failed));
             }
             (EventKind::Custom(task, _), Some(value)) => match Call::of(value) {
-                Some(call) => self.call(names, &event.source, place, task, &call),
+                Some(call) => self.call(names, &event.source, &place, task, &call),
                 None => self.custom(&place, task, value),
             },
             _ => {}
@@ -184,17 +185,12 @@ impl ThreadEncoder {
         }
     }
 
-    fn call(
-        &mut self,
-        names: &Names,
-        graph: &Namespace,
-        mut place: Vec<String>,
-        task: &TaskInfo,
-        call: &Call<'_>,
-    ) {
+    fn call(&mut self, names: &Names, graph: &Namespace, place: &[String], task: &TaskInfo, call: &Call<'_>) {
         // JavaScript counts a call among the thread's own unless it is two levels down.
-        if place.len() == 1 && names.call_of(graph).is_some() {
-            place.push(format!("{}:{}", wire_name(task), call.id));
+        let is_lowered = place.len() == 1 && names.call_of(graph).is_some();
+        let mut address = Address { is_lowered, ..Address::new("tools", place) };
+        if is_lowered {
+            address.namespace.push(format!("{}:{}", wire_name(task), call.id));
         }
         let key = (task.id.clone(), call.id.to_owned());
         match call.stage {
@@ -203,7 +199,8 @@ impl ThreadEncoder {
             Stage::Finished | Stage::Failed => {
                 // A call that is refused has no start, without which clients would not show it.
                 if !self.calls.remove(&key) {
-                    self.out.send("tools", &place, &call.at(Stage::Started).as_thread_event());
+                    self.out
+                        .send_text(address.clone(), call.at(Stage::Started).as_thread_event().to_string());
                 }
                 let error = (call.stage == Stage::Failed).then(|| call.error());
                 if task.wire_name.is_some() {
@@ -215,7 +212,7 @@ impl ThreadEncoder {
                 }
             }
         }
-        self.out.send("tools", &place, &call.as_thread_event());
+        self.out.send_text(address, call.as_thread_event().to_string());
     }
 
     fn custom(&mut self, place: &[String], task: &TaskInfo, value: &Value) {

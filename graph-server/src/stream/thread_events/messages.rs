@@ -9,12 +9,17 @@ use serde_json::{Value, json};
 use super::outlet::Outlet;
 use crate::stream::frame::Address;
 
+/// Nothing tells how many blocks a message had when its process died. Few have more than these.
+const CUT_OFF_BLOCKS: usize = 8;
+
 #[derive(Default)]
 pub(super) struct Messages {
     /// The ids that have gone out. A subgraph's writes come again from its parent's node.
     begun: HashSet<String>,
     /// Each task's unfinished messages, oldest first.
     open: HashMap<TaskId, Vec<Open>>,
+    /// Only after an earlier attempt: the namespaces in which what that left open has been ended.
+    cleared: Option<HashSet<Vec<String>>>,
 }
 
 struct Open {
@@ -41,6 +46,21 @@ enum Kind {
 }
 
 impl Messages {
+    pub(super) fn begin_again(&mut self) {
+        self.cleared = Some(HashSet::new());
+    }
+
+    /// Empties and ends the message that an earlier attempt may have left open here. Its id is lost, but clients take
+    /// an event without one for their open message's, and ignore it if they have none.
+    fn clear_cut_off(&mut self, out: &mut Outlet, place: &[String], task: &TaskInfo) {
+        if self.cleared.as_mut().is_some_and(|cleared| cleared.insert(place.to_vec())) {
+            let error = json!({ "event": "error", "message": "a restart cut the message off" });
+            for data in (0..CUT_OFF_BLOCKS).map(emptied).chain([error]) {
+                out.send_text(address(place, task), data.to_string());
+            }
+        }
+    }
+
     pub(super) fn piece(
         &mut self,
         out: &mut Outlet,
@@ -49,6 +69,7 @@ impl Messages {
         id: &str,
         token: &Token,
     ) {
+        self.clear_cut_off(out, place, task);
         let open = self.open.entry(task.id.clone()).or_default();
         match open.iter_mut().find(|message| message.id == id) {
             Some(message) => message.add(out, token),
@@ -71,6 +92,7 @@ impl Messages {
         if let Some(streamed) = streamed {
             streamed.finish(out, &message["usage_metadata"]);
         } else if self.begun.insert(id.to_owned()) {
+            self.clear_cut_off(out, place, task);
             let mut whole = Open::start(out, place, task, id);
             tokens(message).iter().for_each(|token| whole.add(out, token));
             whole.finish(out, &message["usage_metadata"]);
@@ -87,8 +109,7 @@ impl Messages {
         {
             // Some releases of the React hook keep a message that has failed in the chat.
             for index in 0..void.blocks.len() {
-                let empty = json!({ "type": "text", "text": "" });
-                void.send(out, json!({ "event": "content-block-finish", "index": index, "content": empty }));
+                void.send(out, emptied(index));
             }
             void.fail(out, why);
         }
@@ -112,7 +133,7 @@ impl Messages {
 
 impl Open {
     fn start(out: &mut Outlet, place: &[String], task: &TaskInfo, id: &str) -> Self {
-        let address = Address { node: Some(task.node.to_string()), ..Address::new("messages", place) };
+        let address = address(place, task);
         let message = Self { id: id.to_owned(), address, blocks: Vec::new(), is_of_last_call: true };
         let metadata = json!({ "langgraph_node": task.node, "langgraph_step": task.step });
         message.send(out, json!({ "event": "message-start", "role": "ai", "metadata": metadata }));
@@ -197,6 +218,14 @@ impl Block {
             }
         }
     }
+}
+
+fn address(place: &[String], task: &TaskInfo) -> Address {
+    Address { node: Some(task.node.to_string()), ..Address::new("messages", place) }
+}
+
+fn emptied(index: usize) -> Value {
+    json!({ "event": "content-block-finish", "index": index, "content": { "type": "text", "text": "" } })
 }
 
 /// A reply that was not streamed, as the pieces that it would have had.

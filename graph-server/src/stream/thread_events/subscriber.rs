@@ -1,5 +1,7 @@
 //! What one client gets of a thread's events.
 
+use std::borrow::Cow;
+
 use axum::body::Bytes;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -52,6 +54,12 @@ impl Subscription {
     /// Whether it is only for how runs start and end.
     pub(crate) fn is_watcher(&self) -> bool {
         self.channels.iter().all(|channel| matches!(channel.as_str(), "lifecycle" | "input"))
+    }
+
+    /// Python's `subgraphs` asks like this, and takes only the calls in a graph's own namespace for that graph's. The
+    /// React hook always gives a depth.
+    fn follows_graphs(&self) -> bool {
+        self.depth.is_none() && self.channels.iter().any(|channel| channel == "tasks")
     }
 
     fn wants(&self, address: &Address) -> bool {
@@ -116,8 +124,12 @@ impl Subscriber {
         self.start_at(progress, address.seq.saturating_sub(1));
         progress.has_state |= frame.is_state;
         progress.has_end |= address.method == END;
-        if self.subscription.wants(address) {
-            self.write(progress.run, &address.seq.to_string(), address, frame.text);
+        let mut address = Cow::Borrowed(&**address);
+        if address.is_lowered && self.subscription.follows_graphs() {
+            address.to_mut().namespace.pop();
+        }
+        if self.subscription.wants(&address) {
+            self.write(progress.run, &address.seq.to_string(), &address, frame.text);
         }
     }
 
