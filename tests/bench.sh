@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds this project and both peers, measures every target in docs/performance.md, and fails if one is missed.
-# Arguments go to compare.py. It needs Python 3, GNU time, ripgrep, what services.sh needs, and an idle machine.
+# Arguments go to compare.py. It needs Python 3, Node, GNU time, ripgrep, what services.sh needs, and an idle machine.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -24,6 +24,14 @@ done
   langgraph-checkpoint-sqlite orjson
 cargo build --release --manifest-path tests/bench/rust-peer/Cargo.toml --target-dir "$target/rust-peer"
 cargo build --release --workspace --bin deepgraph --bin graph-bench --bin conformance-server
+# The release whose server a crowd is compared with. It is built once.
+baseline=$target/baseline-14a1c65
+if [[ ! -x $baseline/target/release/conformance-server ]]; then
+  mkdir -p "$baseline"
+  git archive 14a1c65 | tar -x -C "$baseline"
+  cargo build --release --locked --manifest-path "$baseline/Cargo.toml" --target-dir "$baseline/target" \
+    --workspace --bin conformance-server
+fi
 
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
@@ -37,6 +45,8 @@ missed=0
 "$target/peer/bin/python" -B tests/measure/long_chat.py "$target/release" || missed=1
 "$target/peer/bin/python" -B tests/measure/chart.py "$target/release/graph-bench" docs/long-chat.svg || missed=1
 "$target/peer-store/bin/python" -B tests/peers/search_speed.py "$target/release/graph-bench" || missed=1
+tests/remote/run.sh node tests/server/speed.js "$target/release" \
+  --baseline "$baseline/target/release/conformance-server" || missed=1
 # Last, since this build has other features. The row has no target for time, so it is not optimised.
 cargo build -p tests --features services --bin graph-bench --bin conformance-server
 tests/services.sh "$target/debug/graph-bench" pool-waking 10000 waking || missed=1

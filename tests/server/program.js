@@ -15,10 +15,10 @@ import { createInterface } from "node:readline";
  * Without `limits`, the soft limit on open files starts as low as on macOS, since the server should raise it itself.
  * @param {string[]} flags
  * @param {string} limits Commands of the shell that starts it.
+ * @param {string} [program]
  * @returns {Promise<Server>}
  */
-export async function startServer(flags, limits = "ulimit -Sn 256") {
-  const program = process.env.CONFORMANCE_SERVER;
+export async function startServer(flags, limits = "ulimit -Sn 256", program = process.env.CONFORMANCE_SERVER) {
   if (!program) throw new Error("set CONFORMANCE_SERVER to the program's path");
   const child = spawn("sh", ["-c", `${limits} && exec "$@"`, "sh", program, "0", ...flags], {
     stdio: ["ignore", "pipe", "inherit"],

@@ -218,6 +218,15 @@ impl Checkpointer for Postgres {
             .await
     }
 
+    async fn runs_from(&self, thread: &ThreadId, first: u64) -> Result<Vec<RunRecord>> {
+        let first = crate::stored::bigint(first);
+        self.0
+            .read(rows::RUNS_FROM, params![bytes(thread.as_str()), first], |row| {
+                rows::run(&self.0.cipher, row, thread.as_str())
+            })
+            .await
+    }
+
     async fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {
         self.0
             .read(rows::NAMESPACES, params![bytes(thread.as_str())], |row| Ok(rows::text(row, 0)?.into()))

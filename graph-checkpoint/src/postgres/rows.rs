@@ -34,6 +34,8 @@ pub(super) const THREADS: &str = threads!(
     "WHERE substr(id, 1, 512) >= substr($1::bytea, 1, 512) AND id >= $1 ORDER BY substr(id, 1, 512), id LIMIT $2"
 );
 pub(super) const RUNS: &str = "SELECT checksum, record FROM runs WHERE thread = slot_of($1) ORDER BY number";
+pub(super) const RUNS_FROM: &str =
+    "SELECT checksum, record FROM runs WHERE thread = slot_of($1) AND number >= $2 ORDER BY number";
 // `lane + 0`, lest the planner walk through all lanes to save itself the sort.
 pub(super) const NAMESPACES: &str =
     "SELECT namespace FROM lanes WHERE thread = slot_of($1) ORDER BY lane + 0";

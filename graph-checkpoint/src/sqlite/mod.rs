@@ -160,6 +160,11 @@ impl Checkpointer for Sqlite {
         self.0.read(move |reader| reader.runs(&thread)).await
     }
 
+    async fn runs_from(&self, thread: &ThreadId, first: u64) -> Result<Vec<RunRecord>> {
+        let thread = thread.clone();
+        self.0.read(move |reader| reader.runs_from(&thread, first)).await
+    }
+
     async fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {
         let thread = thread.clone();
         self.0.read(move |reader| reader.namespaces(&thread)).await

@@ -112,6 +112,12 @@ impl Reader {
         self.rows(sql::RUNS, [thread.as_str()], usize::MAX, |row| record(&self.database, row))
     }
 
+    pub(super) fn runs_from(&self, thread: &ThreadId, first: u64) -> Result<Vec<RunRecord>, Fault> {
+        self.rows(sql::RUNS_FROM, (thread.as_str(), stored::bigint(first)), usize::MAX, |row| {
+            record(&self.database, row)
+        })
+    }
+
     pub(super) fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>, Fault> {
         self.rows(sql::NAMESPACES, [thread.as_str()], usize::MAX, |row| Ok(row.get::<_, String>(0)?.into()))
     }

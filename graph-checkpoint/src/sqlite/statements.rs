@@ -10,6 +10,8 @@ pub(super) const THREAD: &str = "SELECT id, checksum, record FROM threads WHERE 
 pub(super) const THREADS: &str =
     "SELECT id, checksum, record FROM threads WHERE id >= ?1 AND id IS NOT ?2 ORDER BY id";
 pub(super) const RUNS: &str = "SELECT thread, checksum, record FROM runs WHERE thread = ?1 ORDER BY number";
+pub(super) const RUNS_FROM: &str =
+    "SELECT thread, checksum, record FROM runs WHERE thread = ?1 AND number >= ?2 ORDER BY number";
 pub(super) const NAMESPACES: &str = "SELECT namespace FROM lanes WHERE thread = ?1 ORDER BY lane";
 pub(super) const SHAPE: &str = "SELECT body FROM shapes WHERE digest = ?1";
 pub(super) const ENTRIES: &str = "SELECT key, checkpoint, parent, checksum, body

@@ -1,11 +1,11 @@
 //! Thread records, run records and shapes.
 
 use graph_core::storage::{Entry, EntryKind, Metadata, Shape};
-use graph_core::{RunRecord, RunStart, Status, ThreadRecord};
+use graph_core::{ErrorKind, RunRecord, RunStart, Status, ThreadRecord};
 use serde_json::json;
 
 use super::support::{
-    Subject, Verdict, appending, batch, everything, notes, recording, run_record, same, thread,
+    Subject, Verdict, appending, batch, everything, fails, notes, recording, run_record, same, thread,
 };
 
 checks![
@@ -13,6 +13,8 @@ checks![
     a_thread_record_is_kept_until_replaced,
     threads_are_listed_in_pages,
     runs_are_kept_by_number,
+    runs_are_read_from_a_number_on,
+    a_thread_is_created_once_and_not_under_a_writer,
     shapes_are_shared_and_kept_once,
     metadata_is_merged_while_the_thread_is_held_and_outlasts_the_holders_record,
     concurrent_merges_all_land,
@@ -30,6 +32,26 @@ async fn an_unknown_thread_has_nothing(subject: Subject) -> Verdict {
     same("namespaces", subject.namespaces(&thread()).await?, [])?;
     same("entries", subject.entries(&thread(), everything()).await?, [])?;
     same("claimed", subject.is_claimed(&thread()).await?, false)
+}
+
+async fn runs_are_read_from_a_number_on(subject: Subject) -> Verdict {
+    let runs = [1, 2, 4].map(run_record);
+    subject.create(&thread()).await?.commit(batch(|batch| batch.runs.extend(runs.clone()))).await?;
+    for (first, skipped) in [(0, 0), (2, 1), (3, 2), (u64::MAX, 3)] {
+        same("runs", subject.runs_from(&thread(), first).await?, &runs[skipped..])?;
+    }
+    Ok(())
+}
+
+async fn a_thread_is_created_once_and_not_under_a_writer(subject: Subject) -> Verdict {
+    let [first, second] = ["first", "second"].map(|graph| ThreadRecord::new(thread(), graph));
+    let claim = subject.claim(&thread(), false).await?;
+    fails("creating a thread whose id is held", (*subject).create(&first).await, ErrorKind::Busy)?;
+    drop(claim);
+    same("created", (*subject).create(&first).await?, true)?;
+    let _claim = subject.claim(&thread(), false).await?;
+    same("created again", (*subject).create(&second).await?, false)?;
+    same("record", subject.thread(&thread()).await?, Some(first))
 }
 
 async fn a_thread_record_is_kept_until_replaced(subject: Subject) -> Verdict {

@@ -61,8 +61,18 @@ impl Archive {
         thread: impl Into<ThreadId>,
         graph: &Namespace,
     ) -> Result<Vec<WorkPeriod>> {
+        self.work_periods_from(thread, graph, 0).await
+    }
+
+    /// As [`work_periods`](Self::work_periods), from the run with the number `first` on.
+    pub async fn work_periods_from(
+        &self,
+        thread: impl Into<ThreadId>,
+        graph: &Namespace,
+        first: u64,
+    ) -> Result<Vec<WorkPeriod>> {
         let thread = &thread.into();
-        let mut periods: Vec<_> = self.runs(thread).await?.iter().map(WorkPeriod::of).collect();
+        let mut periods: Vec<_> = self.runs_from(thread, first).await?.iter().map(WorkPeriod::of).collect();
         let (mut outer, mut enclosing) = (Namespace::root(), Vec::new());
         for level in graph.levels() {
             let Course { mut stops, last_run, end_ms } = self.course(thread, &outer, level.round).await?;

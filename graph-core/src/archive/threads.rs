@@ -100,9 +100,14 @@ impl Archive {
 
     /// A thread's runs, oldest first.
     pub async fn runs(&self, thread: impl Into<ThreadId>) -> Result<Vec<RunRecord>> {
+        self.runs_from(thread, 0).await
+    }
+
+    /// As [`runs`](Self::runs), from the one with the number `first` on.
+    pub async fn runs_from(&self, thread: impl Into<ThreadId>, first: u64) -> Result<Vec<RunRecord>> {
         let thread = &thread.into();
         let running = self.thread(thread).await?.filter(|record| record.status == Status::Running);
-        let mut runs = self.0.runs(thread).await?;
+        let mut runs = if first == 0 { self.0.runs(thread) } else { self.0.runs_from(thread, first) }.await?;
         for run in runs.iter_mut().filter(|run| run.status == Status::Running) {
             if running.as_ref().is_none_or(|record| run.number < record.runs) {
                 run.status = Status::Abandoned;

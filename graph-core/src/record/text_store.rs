@@ -213,6 +213,10 @@ impl Checkpointer for TextStore {
         self.0.runs(thread).await
     }
 
+    async fn runs_from(&self, thread: &ThreadId, first: u64) -> Result<Vec<RunRecord>> {
+        self.0.runs_from(thread, first).await
+    }
+
     async fn shape(&self, digest: &str) -> Result<Option<Shape>> {
         self.0.shape(digest).await
     }

@@ -65,6 +65,11 @@ pub trait Checkpointer: Send + Sync + 'static {
     /// The thread's runs, by number. An unknown thread has none.
     async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>>;
 
+    /// Those with the number `first` or a higher one. The default reads them all.
+    async fn runs_from(&self, thread: &ThreadId, first: u64) -> Result<Vec<RunRecord>> {
+        Ok(self.runs(thread).await?.into_iter().filter(|run| run.number >= first).collect())
+    }
+
     /// The thread's namespaces that hold an entry, in the order of their first entries.
     async fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>>;
 
@@ -206,6 +211,10 @@ impl<C: Checkpointer + ?Sized> Checkpointer for Arc<C> {
 
     async fn runs(&self, thread: &ThreadId) -> Result<Vec<RunRecord>> {
         (**self).runs(thread).await
+    }
+
+    async fn runs_from(&self, thread: &ThreadId, first: u64) -> Result<Vec<RunRecord>> {
+        (**self).runs_from(thread, first).await
     }
 
     async fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {

@@ -81,6 +81,10 @@ impl Checkpointer for UserThreads {
         if self.has(thread).await? { self.all.runs(thread).await } else { Ok(Vec::new()) }
     }
 
+    async fn runs_from(&self, thread: &ThreadId, first: u64) -> Result<Vec<RunRecord>> {
+        if self.has(thread).await? { self.all.runs_from(thread, first).await } else { Ok(Vec::new()) }
+    }
+
     async fn namespaces(&self, thread: &ThreadId) -> Result<Vec<Namespace>> {
         if self.has(thread).await? { self.all.namespaces(thread).await } else { Ok(Vec::new()) }
     }

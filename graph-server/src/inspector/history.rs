@@ -55,9 +55,7 @@ pub(super) async fn periods(
     Params(place): Params<Place>,
     Params(since): Params<Since>,
 ) -> Reply<Json<Vec<WorkPeriod>>> {
-    let mut periods = source.archive.work_periods(&place.thread, &place.graph).await?;
-    periods.retain(|period| period.run >= since.run);
-    Ok(Json(periods))
+    Ok(Json(source.archive.work_periods_from(&place.thread, &place.graph, since.run).await?))
 }
 
 pub(super) fn no_checkpoint(Place { thread, graph }: &Place) -> Refusal {

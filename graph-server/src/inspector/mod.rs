@@ -10,6 +10,7 @@ mod nested;
 mod tails;
 mod threads;
 mod titles;
+mod totals;
 mod values;
 
 use std::sync::Arc;
@@ -27,6 +28,7 @@ use serde::Deserialize;
 pub(crate) use self::assets::pages;
 use self::tails::Tails;
 use self::titles::Titles;
+use self::totals::Totals;
 use crate::access::{Access, AsCaller, View, Whole};
 use crate::graphs::Graphs;
 use crate::records::Records;
@@ -69,6 +71,7 @@ pub(crate) fn data(
             messages,
             titles: Arc::default(),
             tails: Arc::default(),
+            totals: Arc::default(),
         }))
 }
 
@@ -104,6 +107,7 @@ struct Source {
     messages: Arc<MessageSearch>,
     titles: Arc<Titles>,
     tails: Arc<Tails>,
+    totals: Arc<Totals>,
 }
 
 /// A thread's own graph, or one nested in it.

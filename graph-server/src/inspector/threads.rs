@@ -13,7 +13,6 @@ use crate::reply::{Refusal, Reply};
 use crate::runs::STEER;
 
 const MOST_THREADS: usize = 200;
-const MOST_RUNS: usize = 200;
 const EXCERPT: usize = 200;
 
 #[derive(Deserialize)]
@@ -109,9 +108,9 @@ fn excerpt(body: &str, length: usize) -> String {
 }
 
 pub(super) async fn runs(State(source): State<Source>, Params(place): Params<Place>) -> Reply<Json<Value>> {
-    let runs = source.archive.runs(&place.thread).await?;
-    let Spent { usage, working_time, .. } = Spent::by(&runs);
+    let runs = source.totals.read(&source.archive, &place.thread).await?;
+    let Spent { usage, working_time, .. } = runs.spent;
     let working_ms = u64::try_from(working_time.as_millis()).unwrap_or(u64::MAX);
-    let newest: Vec<_> = runs.iter().rev().take(MOST_RUNS).collect();
-    Ok(Json(json!({ "total": runs.len(), "usage": usage, "working_ms": working_ms, "newest": newest })))
+    let newest: Vec<_> = runs.listed.iter().rev().collect();
+    Ok(Json(json!({ "total": runs.count, "usage": usage, "working_ms": working_ms, "newest": newest })))
 }

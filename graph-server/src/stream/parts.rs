@@ -133,3 +133,23 @@ fn grown(channel: &LazyChannel<'_>, start: Option<Start>) -> Result<Option<(Star
     rest.push(b']');
     Ok((mark.is_some() && rest.len() <= start.1.len() / 8).then_some((start, rest)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stream::{Feed, SseEvent};
+    use crate::unread::Holder;
+
+    #[test]
+    fn a_shared_text_counts_once_for_a_reader_and_each_time_for_a_pool() {
+        const MIB: usize = 1 << 20;
+        let (feed, (tapped, tap)) = (Feed::new(false, 8 * MIB), Feed::tapped(None, 8 * MIB));
+        let (reader, state) = (feed.join(None), Parts { shared: MIB, ..Parts::from(vec![b' '; MIB]) });
+        for _ in 0..3 {
+            let event = SseEvent::of_text(None, "values", state.clone());
+            feed.send(&event);
+            tapped.send(&event);
+        }
+        assert_eq!([reader.mailbox().held().0 / MIB, tap.held().0 / MIB], [1, 3]);
+    }
+}

@@ -10,6 +10,7 @@ mod description;
 mod format;
 mod guards;
 mod inspector;
+mod long_threads;
 mod overload;
 mod pool;
 mod queue;

@@ -43,6 +43,7 @@ mod store_reads;
 mod stored_cache;
 mod subgraphs;
 pub(crate) mod support;
+mod tails;
 mod upgrades;
 mod waiting;
 mod wire;

@@ -48,3 +48,31 @@ async fn a_damaged_vector_is_reported() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn writes_that_wait_together_share_transactions_and_keep_their_own_outcomes() -> Result<()> {
+    const WRITES: u64 = 96;
+    let (_folder, path) = scratch();
+    let sqlite = Sqlite::open(&path).await?;
+    let logged_pages = || std::fs::metadata(path.with_extension("db-wal")).unwrap().len() / 4096;
+    let (other, before) = (rusqlite::Connection::open(&path).unwrap(), logged_pages());
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let mut writes = Vec::new();
+    for number in 0..WRITES {
+        let sqlite = &sqlite;
+        let mut write = Box::pin(async move {
+            sqlite.compare_and_put(&["n"], &(number / 2).to_string(), None, json!(number)).await
+        });
+        assert!(
+            write.as_mut().poll(&mut std::task::Context::from_waker(std::task::Waker::noop())).is_pending()
+        );
+        writes.push(write);
+    }
+    other.execute_batch("ROLLBACK").unwrap();
+    for (number, write) in writes.into_iter().enumerate() {
+        assert_eq!(write.await?, number % 2 == 0);
+    }
+    // Alone, each that lands would write three pages.
+    assert!(logged_pages() - before < WRITES / 2, "{} pages", logged_pages() - before);
+    Ok(())
+}
