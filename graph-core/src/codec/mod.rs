@@ -169,6 +169,11 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &RawValue) -> Result<T> {
     serde_json::from_str(json.get()).map_err(misfit::<T>)
 }
 
+/// What a value that has been saved loads as.
+pub(crate) fn reloaded<T: Serialize + DeserializeOwned>(value: &T) -> Result<T> {
+    decode(&encode_one_way_within(value, Bounds::CHANNEL)?)
+}
+
 /// For an optional field, whose `null` is a value too.
 pub(crate) fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
     Json::deserialize(deserializer).map(Some)

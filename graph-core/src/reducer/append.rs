@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use serde_json::{Value, json};
 
 use super::form::{each_item, from_json, to_json};
-use super::{OpLog, Reducer, Traits};
+use super::{OpLog, Reducer, TouchedParts, Traits};
 use crate::codec::{ListCodec, Op};
 use crate::{Data, List, ListMark, NodeResult};
 
@@ -48,6 +48,10 @@ impl<T: Data> Reducer for Append<T> {
 
     fn json_schema() -> Option<Value> {
         Some(json!({ "type": "array" }))
+    }
+
+    fn reload(list: &mut List<T>, touched: &TouchedParts) -> NodeResult<()> {
+        Ok(touched.reload_list(list)?)
     }
 
     fn reduce_logged(list: &mut List<T>, items: Vec<T>, log: &mut OpLog) -> NodeResult<()> {

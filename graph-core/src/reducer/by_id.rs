@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::form::{each_item, from_json, marked, to_json};
-use super::{NextId, OpLog, Reducer, Traits};
+use super::{NextId, OpLog, Reducer, TouchedParts, Traits};
 use crate::codec::{ListCodec, Op};
 use crate::{Data, List, ListMark, NodeError, NodeResult, Text};
 
@@ -183,6 +183,10 @@ impl<T: Data + Identified<Marker>, Marker: 'static> Reducer for ById<T, Marker> 
 
     fn json_schema() -> Option<Value> {
         Some(json!({ "type": "array", "items": T::json_schema().unwrap_or(json!({})) }))
+    }
+
+    fn reload(list: &mut List<T>, touched: &TouchedParts) -> NodeResult<()> {
+        Ok(touched.reload_list(list)?)
     }
 
     fn reduce_logged(list: &mut List<T>, edits: ListEdits<T>, log: &mut OpLog) -> NodeResult<()> {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::form::{from_json, marked, to_json};
-use super::{OpLog, Reducer, Traits};
+use super::{OpLog, Reducer, TouchedParts, Traits};
 use crate::codec::Op;
 use crate::{Data, Map, NodeError, NodeResult, Text};
 
@@ -97,6 +97,10 @@ impl<V: Data> Reducer for Merge<V> {
 
     fn json_schema() -> Option<Value> {
         Some(json!({ "type": "object" }))
+    }
+
+    fn reload(map: &mut Map<V>, touched: &TouchedParts) -> NodeResult<()> {
+        Ok(touched.reload_map(map)?)
     }
 
     fn reduce_logged(map: &mut Map<V>, edits: MapEdits<V>, log: &mut OpLog) -> NodeResult<()> {

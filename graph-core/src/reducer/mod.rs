@@ -20,6 +20,7 @@ mod merge;
 pub(crate) mod remember;
 mod replace;
 mod sum;
+mod touched;
 mod traits;
 
 use serde_json::Value;
@@ -33,8 +34,9 @@ pub use self::merge::{MapEdit, MapEdits, Merge};
 pub use self::remember::{Recollection, Remember, Remembered};
 pub use self::replace::{Ephemeral, KeepLast, Last};
 pub use self::sum::{Number, Sum};
+pub(crate) use self::touched::TouchedParts;
 pub(crate) use self::traits::{NextId, Traits};
-use crate::{Data, ListMark, NodeResult};
+use crate::{Data, ListMark, NodeResult, codec};
 
 /// A rule for folding writes into a channel's value. A step's writes arrive in task order.
 ///
@@ -122,6 +124,12 @@ pub trait Reducer: 'static {
     fn reduce_logged(value: &mut Self::Value, write: Self::Write, log: &mut OpLog) -> NodeResult<()> {
         log.replaced();
         Self::reduce(value, write)
+    }
+
+    #[doc(hidden)]
+    fn reload(value: &mut Self::Value, _: &TouchedParts) -> NodeResult<()> {
+        *value = codec::reloaded(&*value)?;
+        Ok(())
     }
 
     #[doc(hidden)]

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{OpLog, Reducer, Traits};
+use super::{OpLog, Reducer, TouchedParts, Traits};
 use crate::codec::{LATE_KEY, Op, VERSION_KEY, canonical};
 use crate::ids::unescape;
 use crate::{Map, NodeError, NodeResult, Result, Text};
@@ -92,6 +92,11 @@ impl Reducer for Remember {
 
     fn write_from_json(_: Value) -> NodeResult<Recollection> {
         Err(NodeError::msg(r#"only its nested graph adds to it; to empty it, give {"__overwrite__": {}}"#))
+    }
+
+    // It holds only JSON.
+    fn reload(_: &mut Remembered, _: &TouchedParts) -> NodeResult<()> {
+        Ok(())
     }
 
     fn reduce_logged(memory: &mut Remembered, write: Recollection, log: &mut OpLog) -> NodeResult<()> {

@@ -21,6 +21,7 @@ pub(super) fn state_to_keep(driver: &Driver) -> Option<Box<Kept>> {
     size.measured = size.measured.max(LIGHT);
     let mut state = driver.live.state.clone();
     plan.schema.reset_unsaved(&mut state, &*plan.initial).ok()?;
+    writer.touched.reload(&plan.schema, &mut state).ok()?;
     Some(Box::new(Kept {
         key: ThreadRecord::new_salt() | 1,
         head: writer.head?,

@@ -48,13 +48,15 @@ pub(crate) fn restore(instance: Arc<GraphInstance>, mut loaded: Loaded, keep_tas
     rebuilt.values.retain(|name, _| !plan.schema.has_dropped(name));
     let mut channels = plan.schema.channels.iter();
     let state_size = rebuilt.values.values().map(|value| value.size()).sum();
+    let needs_snapshot = version != migrations.version()
+        || stored != rebuilt.values.len()
+        || channels.any(|spec| spec.options.saved != rebuilt.values.contains_key(&*spec.name));
+    let may_be_kept = instance.namespace.is_root() && !needs_snapshot;
     let writer = CheckpointWriter {
         weight: rebuilt.weight,
         state_size,
-        size: Some(StateSize { measured: state_size, written: 0 }),
-        needs_snapshot: version != migrations.version()
-            || stored != rebuilt.values.len()
-            || channels.any(|spec| spec.options.saved != rebuilt.values.contains_key(&*spec.name)),
+        size: may_be_kept.then_some(StateSize { measured: state_size, written: 0 }),
+        needs_snapshot,
         shape_is_stored: rebuilt.shape.as_ref() == Some(&plan.shape.digest),
         ..CheckpointWriter::default()
     };

@@ -7,7 +7,7 @@ use super::schedule::Schedule;
 use super::stamping::stamp;
 use crate::clock::now_ms;
 use crate::record::{Checkpoint, Delta, Header, Recalled, StateSize, TaskRecord, weight_of};
-use crate::state::{ChangeLog, Writes};
+use crate::state::{ChangeLog, Touched, Writes};
 use crate::storage::Batch;
 use crate::{CheckpointId, CheckpointInfo, CheckpointSource, ParentCall, Result, Text};
 
@@ -27,8 +27,9 @@ pub(super) struct CheckpointWriter {
     pub weight: usize,
     /// The bytes of the state when it was last measured.
     pub state_size: usize,
-    /// Only of a graph that was restored, which alone may be kept after the run.
+    /// These two are only of a root graph whose values were all loaded, which alone may be kept after the run.
     pub size: Option<StateSize>,
+    pub touched: Touched,
     /// The stored values lack a channel, so changes alone would not rebuild the state.
     pub needs_snapshot: bool,
     pub shape_is_stored: bool,
@@ -120,7 +121,10 @@ pub(crate) fn add_checkpoint(
     let entry = Checkpoint { header: &header, delta: &delta, journal: &journal }.to_entry(seq, parent)?;
 
     writer.weight = if is_snapshot { 0 } else { writer.weight + weight_of(&entry, &delta) };
-    writer.size.iter_mut().for_each(|size| size.written += entry.body.len());
+    if let Some(size) = &mut writer.size {
+        size.written += entry.body.len();
+        writer.touched.note(&delta.changes);
+    }
     (writer.head, writer.depth, writer.needs_snapshot, writer.shape_is_stored) =
         (Some(seq), header.depth, false, true);
     driver.round = seq;

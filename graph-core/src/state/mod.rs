@@ -9,6 +9,7 @@ mod open;
 mod ops;
 mod schema;
 mod stamps;
+mod touched;
 mod update;
 mod writes;
 
@@ -24,6 +25,7 @@ pub(crate) use self::migration::Migrations;
 pub use self::open::Channels;
 pub use self::schema::Schema;
 pub use self::stamps::Stamps;
+pub(crate) use self::touched::Touched;
 pub use self::update::Update;
 pub(crate) use self::writes::{Write, Writes};
 use crate::{Error, Result};

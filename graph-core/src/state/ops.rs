@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use crate::codec;
 use crate::codec::{Bounds, Equal, Json, StoredValue};
 use crate::erased::{Erased, cast, cast_mut};
-use crate::reducer::{NextId, OpLog, Traits};
+use crate::reducer::{NextId, OpLog, TouchedParts, Traits};
 use crate::{Reducer, Result};
 
 pub(crate) trait ChannelOps: Send + Sync {
@@ -26,6 +26,7 @@ pub(crate) trait ChannelOps: Send + Sync {
     fn ids<'a>(&self, slot: &'a dyn Any) -> Vec<&'a str>;
     fn get(&self, slot: &dyn Any) -> Result<Erased>;
     fn set(&self, slot: &mut dyn Any, value: Erased) -> Result<()>;
+    fn reload(&self, slot: &mut dyn Any, touched: &TouchedParts) -> Result<()>;
 
     fn least_size(&self, slot: &dyn Any) -> Result<usize>;
     fn encode_value(&self, slot: &dyn Any, bounds: Bounds, equal: Equal) -> Result<Json>;
@@ -93,6 +94,10 @@ impl<R: Reducer> ChannelOps for Ops<R> {
     fn set(&self, slot: &mut dyn Any, value: Erased) -> Result<()> {
         *cast_mut::<R::Value>(slot)? = value.take()?;
         Ok(())
+    }
+
+    fn reload(&self, slot: &mut dyn Any, touched: &TouchedParts) -> Result<()> {
+        Ok(R::reload(cast_mut(slot)?, touched)?)
     }
 
     fn least_size(&self, slot: &dyn Any) -> Result<usize> {

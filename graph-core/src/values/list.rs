@@ -171,6 +171,15 @@ impl<T: Clone> List<T> {
         self.start_line();
     }
 
+    /// Replaces the items from `first` on with copies that have their ids. Marks still hold.
+    pub(crate) fn renew_from<E>(&mut self, first: usize, copy: fn(&T) -> Result<T, E>) -> Result<(), E> {
+        for place in first..self.len() {
+            let item = copy(&self.items[place])?;
+            self.items.set(place, item);
+        }
+        Ok(())
+    }
+
     fn start_line(&mut self) {
         if let Some(index) = &mut self.index {
             index.line = Line::new(self.items.len(), Vec::new());

@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use graph_core::housekeeping::{ExportedThread, Keep};
-use graph_core::reducer::{Append, Sum};
+use graph_core::reducer::{Append, ById, Identified, Last, ListEdits, Merge, Sum};
+use serde::{Deserialize, Serialize};
 
 use super::support::*;
 
@@ -116,5 +117,58 @@ async fn a_branch_and_another_database_do_not_use_it() -> Result<()> {
         elsewhere.run(say(text)).await?;
     }
     assert_eq!(log(&thread.run(say("z")).await?.state), "acz");
+    Ok(())
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Ticket {
+    id: Option<String>,
+    #[serde(skip)]
+    is_new: bool,
+}
+
+impl Identified for Ticket {
+    fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    fn set_id(&mut self, id: String) {
+        self.id = Some(id);
+    }
+}
+
+#[tokio::test]
+async fn a_skipped_field_does_not_outlive_its_run_or_that_runs_replay() -> Result<()> {
+    const ONE: Channel<Last<Ticket>> = Channel::new("one");
+    const LIST: Channel<Append<Ticket>> = Channel::new("list");
+    const BY_ID: Channel<ById<Ticket>> = Channel::new("by_id");
+    const MAP: Channel<Merge<Ticket>> = Channel::new("map");
+    const FOUND: Channel<Sum<usize>> = Channel::new("found");
+    let node = Node::new("n", |state: Arc<Channels>, _: Context| async move {
+        let lists = state.get(&LIST)?.iter().chain(state.get(&BY_ID)?);
+        let all = lists.chain(state.get(&MAP)?.values()).chain([state.get(&ONE)?]);
+        let found = all.filter(|ticket| ticket.is_new).count();
+        let new = |id: &str| Ticket { id: Some(id.to_owned()), is_new: true };
+        let (run, warm) = (state.get(&LOG)?.len(), *state.get(&WARM)?);
+        mark(&format!("warm {warm} found {found}"));
+        let update = Update::new().write(&WARM, 1_u32).write(&FOUND, found).write(&ONE, new("a"));
+        let update = update.write(&LIST, vec![new("a")]).write(&MAP, [(run.to_string().as_str(), new("a"))]);
+        let edits = ListEdits::new();
+        Ok(match run {
+            1 | 2 => update.write(&BY_ID, edits.put(new("a")).put(new("b")).put(new("c"))),
+            3 => update.write(&BY_ID, edits.put(new("b")).remove("a")),
+            4 => update.write(&BY_ID, edits.put(new("d"))),
+            _ => update
+                .write(&BY_ID, edits.clear().put(new("e")))
+                .overwrite(&MAP, Map::from([("f", new("f"))])),
+        })
+    });
+    let graph = only(node).channel(&LOG).channel(&WARM).channel(&FOUND).channel(&ONE).channel(&LIST);
+    let thread = graph.channel(&BY_ID).channel(&MAP).compile()?.with_checkpointer(Memory::new()).thread("t");
+    for text in [&"x".repeat(20_000), "2", "3", "4", "5", "6"] {
+        assert!(thread.run(say(text)).await?.state.get(&ONE)?.is_new);
+    }
+    assert_eq!(ran(), [0, 0, 1, 2, 3, 4].map(|warm| format!("warm {warm} found 0")));
+    thread.replay().assert_same().await;
     Ok(())
 }

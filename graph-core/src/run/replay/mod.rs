@@ -174,9 +174,13 @@ fn go_on_as(driver: &mut Driver, mut restored: Driver, fresh: &StateRef) -> Resu
     begin_run(driver, fresh)
 }
 
-/// Each run starts with the unsaved channels as they were when the graph was opened.
+/// Each run starts with the unsaved channels as they were when the graph was opened, and the others as they load.
 fn begin_run(driver: &mut Driver, fresh: &StateRef) -> Result<()> {
-    driver.instance.plan.schema.reset_unsaved(&mut driver.live.state, &**fresh)
+    let schema = &driver.instance.plan.schema;
+    if let Some(writer) = &mut driver.writer {
+        std::mem::take(&mut writer.touched).reload(schema, &mut driver.live.state)?;
+    }
+    schema.reset_unsaved(&mut driver.live.state, &**fresh)
 }
 
 pub(crate) fn into_output(driver: Driver) -> Result<StateRef> {

@@ -76,6 +76,8 @@ pub(super) async fn replay_finished(
     let mut writer = driver.writer.replace(Box::default()).unwrap_or_default();
     let changed =
         writer.changes.take(&plan.schema, &*driver.live.state).map_err(|error| fails(&position, &error))?;
+    writer.touched.note(&changed);
+    driver.writer.get_or_insert_default().touched = writer.touched;
     compare::changes(&position, &nodes, changes, &changed)?;
     compare::routes(&position, next, &stored_tasks(driver).map_err(|error| fails(&position, &error))?)?;
     driver.step += 1;
