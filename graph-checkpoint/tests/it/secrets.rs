@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use graph_checkpoint::EncryptionKey;
+use graph_core::housekeeping::Keep;
 use graph_core::storage::{Batch, Shape, Signal};
 use graph_core::store::Search;
 use graph_core::{Archive, Context, NodeResult, Result, START, State, StateGraph, Thread};
@@ -37,6 +38,13 @@ fn prompt() -> Shape {
     Shape::new(r#""secret prompt""#)
 }
 
+/// Long, and stored as an edit of the version before it.
+fn draft(version: u8) -> String {
+    let lines =
+        (0..4000_u16).map(|line| format!("secret picture {}\n", line + u16::from(line < u16::from(version))));
+    lines.collect()
+}
+
 /// The first vector's number for `tea`, which is 1/√1.25.
 pub(crate) const TEA: f32 = 0.894_427_2;
 
@@ -63,6 +71,10 @@ pub(crate) async fn fill(database: &impl Database) -> Result<()> {
     let noise = (0..5000_u64).map(|number| format!("{:x}", number.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32));
     let picture = format!("secret picture{}", noise.collect::<String>());
     thread(database, "plain-id").run(Letter::update().text("secret input").picture(picture)).await?;
+    for version in 0..7 {
+        thread(database, "edited").run(Letter::update().text("a").picture(draft(version))).await?;
+    }
+    Archive::new(database.clone()).prune(Keep::last(6)).thread("edited").await?;
     assert!(thread(database, "failed").run(Letter::update()).await.is_err());
     store.put(&["plain-label"], "plain-key", json!("secret new item: tea")).await?;
     database.merge_metadata(&id, [("note".into(), json!("secret label"))].into()).await?;
@@ -79,6 +91,7 @@ pub(crate) async fn assert_whole(database: &impl Database) -> Result<()> {
     assert_eq!(Archive::new(database.clone()).check().await?.damage, []);
     let state = thread(database, "plain-id").state().await?.state;
     assert!(state.text == "secret input" && state.picture.starts_with("secret picture"));
+    assert!(thread(database, "edited").state().await?.state.picture == draft(6));
     assert_eq!(database.thread(&id).await?.unwrap().metadata["note"], "secret label");
     assert!(database.runs(&"failed".into()).await?[0].error.as_ref().unwrap().contains("secret error"));
     assert_eq!(database.shape(&prompt().digest).await?, Some(prompt()));

@@ -306,7 +306,11 @@ impl<'a> Reader<'a> {
     /// The entry with these of its long texts, and the others left empty.
     async fn with_texts(self, namespace: &Namespace, entry: &Entry, needed: Vec<Reference>) -> Result<Entry> {
         let names: HashSet<_> = needed.iter().map(|(_, name)| name.clone()).collect();
-        let found = read_versions(self.store, self.thread, names).await?;
+        let mut found = read_versions(self.store, self.thread, names.clone()).await?;
+        if found.len() < names.len() {
+            // Between two reads, housekeeping may have stored an edit anew and removed the text that it rested on.
+            found = read_versions(self.store, self.thread, names).await?;
+        }
         if let Some(known) = self.texts {
             known.get_or_init(KnownTexts::default).learn(found.values());
         }

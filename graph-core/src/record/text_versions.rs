@@ -39,6 +39,15 @@ pub(super) enum Stored {
     Edit(Arc<Edit>),
 }
 
+impl Stored {
+    fn of(entry: Entry) -> Option<Self> {
+        match entry.body.strip_prefix(EDIT.0) {
+            Some(rest) => serde_json::from_str(rest.strip_suffix(EDIT.1)?).ok().map(Arc::new).map(Self::Edit),
+            None => texts::into_text(entry).map(Arc::new).map(Self::Whole),
+        }
+    }
+}
+
 /// A text, and how it is stored.
 pub(super) struct Version {
     name: Namespace,
@@ -57,6 +66,8 @@ pub(crate) struct KnownTexts(Arc<Mutex<Known>>);
 #[derive(Default)]
 struct Known {
     names: HashSet<Namespace>,
+    /// Those of batches that are not known to have landed.
+    sent: HashSet<Namespace>,
     /// Oldest first.
     recent: VecDeque<Arc<Version>>,
 }
@@ -105,12 +116,17 @@ impl KnownTexts {
 }
 
 impl NewTexts {
-    /// An edit rests only on texts that were known before it, so no text can come to rest on itself.
+    /// An edit rests only on texts that were read or sent before it. A text that is sent again replaces itself when
+    /// others may rest on it already, so it is then whole. Thus no text can come to rest on itself.
     pub(super) fn add(&mut self, name: &Namespace, text: &str) -> Result<()> {
-        if self.known.0.lock().names.contains(name) || !self.names.insert(name.clone()) {
-            return Ok(());
-        }
-        let mut likely: Vec<_> = self.recent.iter().rev().collect();
+        let is_first = {
+            let known = &mut *self.known.0.lock();
+            if known.names.contains(name) || !self.names.insert(name.clone()) {
+                return Ok(());
+            }
+            known.sent.insert(name.clone())
+        };
+        let mut likely: Vec<_> = self.recent.iter().rev().filter(|_| is_first).collect();
         likely.sort_by_cached_key(|old| {
             (Reverse(shared_ends(&old.text, text)), old.text.len().abs_diff(text.len()))
         });
@@ -133,6 +149,7 @@ impl NewTexts {
     pub(super) fn landed(self) {
         let known = &mut *self.known.0.lock();
         if !self.names.is_empty() {
+            known.sent.retain(|name| !self.names.contains(name));
             known.names.extend(self.names);
             known.recent = self.recent;
         }
@@ -189,12 +206,7 @@ pub(super) async fn read_stored(
         Err(error) if error.kind() == ErrorKind::Damaged => return Ok(None),
         found => found?.pop().filter(Entry::is_intact),
     };
-    Ok(entry.and_then(|entry| match entry.body.strip_prefix(EDIT.0) {
-        Some(rest) => {
-            serde_json::from_str(rest.strip_suffix(EDIT.1)?).ok().map(|edit| Stored::Edit(Arc::new(edit)))
-        }
-        None => texts::into_text(entry).map(|text| Stored::Whole(Arc::new(text))),
-    }))
+    Ok(entry.and_then(Stored::of))
 }
 
 /// Those of these texts that can be read.
@@ -228,5 +240,38 @@ fn bytes(versions: &VecDeque<Arc<Version>>) -> usize {
 fn trim(recent: &mut VecDeque<Arc<Version>>) {
     while recent.len() > 1 && bytes(recent) > RECENT_BYTES {
         recent.pop_front();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn commits_that_overlap_lose_no_text() {
+        let known = KnownTexts::default();
+        let texts = ["x", "y"].map(|end| {
+            let (text, mut name) = ("a".repeat(texts::LONG) + end, None);
+            texts::split(&texts::text_entry(&text), |found, _| name = Some(found.clone()));
+            (name.unwrap(), text)
+        });
+        let send = |places: &[usize]| {
+            let mut batch = known.begin_batch();
+            places.iter().for_each(|&place| batch.add(&texts[place].0, &texts[place].1).unwrap());
+            batch
+        };
+        let mut stored = HashMap::new();
+        let mut land = |mut batch: NewTexts| {
+            stored.extend(batch.entries.drain(..).map(|(name, entry)| (name, Stored::of(entry).unwrap())));
+            batch.landed();
+        };
+        let (first, second) = (send(&[0]), send(&[1, 0]));
+        land(first);
+        let third = send(&[1]);
+        land(second);
+        land(third);
+        for (name, text) in &texts {
+            assert!(Version::of(name, &stored).is_some_and(|version| *version.text == *text));
+        }
     }
 }
