@@ -61,10 +61,22 @@ def bench(programs: Path, scratch: Path, workload: str, n: int) -> tuple[float, 
     return result["seconds"], result["check"], int(done.stderr.split()[-1]) / 1024
 
 
-def crowd(programs: Path, scratch: Path) -> Figure:
-    seconds, files, peak = bench(programs, scratch, "swarm", 10_000)
-    require(files == 50_000, f"the agents wrote {files} files")
-    return Figure("crowd: peak MiB of 10,000 agents", peak, f"swarm 10000: {seconds:.1f} s", most=1024)
+def turn(programs: Path, scratch: Path, workload: str, n: int, turns: int) -> tuple[float, float]:
+    """The microseconds for each of a workload's turns, and its peak MiB, on a new database."""
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        seconds, files, peak = bench(programs, Path(folder), workload, n)
+    require(files == turns, f"the agents wrote {files} files")
+    return seconds / turns * 1e6, peak
+
+
+def crowd(programs: Path, scratch: Path) -> list[Figure]:
+    alone = min(turn(programs, scratch, "agent", 1000, 1000)[0] for _ in range(5))
+    together, peak = turn(programs, scratch, "swarm", 10_000, 50_000)
+    turns = f"a turn of 10,000 agents: {together:.0f} microseconds; of one: {alone:.0f}"
+    return [
+        Figure("crowd: a turn's time / a lone agent's", together / alone, turns, most=0.8),
+        Figure("crowd: peak MiB of 10,000 agents", peak, "each takes 5 turns", most=400),
+    ]
 
 
 def startup(programs: Path, scratch: Path) -> Figure:

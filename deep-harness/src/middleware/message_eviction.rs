@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use deep_models::{Conversation, Message, MessageSource, Role, Totals, estimate_tokens};
 use graph_core::reducer::KeepLast;
 use graph_core::{Channel, ChannelSpec, Context, NodeResult, Update};
+use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
@@ -111,7 +112,10 @@ impl Middleware for MessageEviction {
         if self.max_tokens == 0 {
             setup.mistake("message eviction would move every message; give a limit above 0");
         }
-        setup.attach(Placeholders::of_shortening(|text, _| text.matches(GAP).map(str::to_owned).collect()));
+        let gap = Finder::new(GAP);
+        setup.attach(Placeholders::of_shortening(move |text, _| {
+            gap.find_iter(text.as_bytes()).map(|_| GAP.to_owned()).collect()
+        }));
     }
 
     async fn wrap_model_call(

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use super::{Attachment, Block, Message, inline};
 use crate::digest::Digest;
-use crate::estimate_tokens;
+use crate::text::{estimate_json_tokens, estimate_tokens};
 
 /// What a chat template spends on framing one message or call.
 const FRAME_TOKENS: usize = 4;
@@ -66,9 +66,7 @@ impl Message {
                 Block::Reasoning(reasoning) => estimate_tokens(reasoning.text()),
             });
             let calls = self.tool_calls().iter().map(|call| {
-                FRAME_TOKENS
-                    + estimate_tokens(call.name())
-                    + estimate_tokens(&call.sendable_arguments().to_string())
+                FRAME_TOKENS + estimate_tokens(call.name()) + estimate_json_tokens(call.sendable_arguments())
             });
             FRAME_TOKENS + blocks.chain(calls).sum::<usize>()
         })

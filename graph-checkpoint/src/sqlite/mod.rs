@@ -31,6 +31,7 @@ mod writer;
 use std::cell::Cell;
 use std::fmt;
 use std::path::Path;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use graph_core::storage::{
@@ -224,10 +225,14 @@ struct SqliteClaim {
     ticket: Ticket,
 }
 
-#[async_trait]
 impl Claim for SqliteClaim {
-    async fn commit(&self, batch: Batch) -> Result<()> {
-        self.workers.write(&self.ticket, Change::Commit(Box::new(batch))).await.map(drop)
+    // Without `async_trait`, whose future would keep room for the batch as well.
+    fn commit<'a: 'f, 'f>(&'a self, batch: Batch) -> Pin<Box<dyn Future<Output = Result<()>> + Send + 'f>>
+    where
+        Self: 'f,
+    {
+        let change = Change::Commit(Box::new(batch));
+        Box::pin(async move { self.workers.write(&self.ticket, change).await.map(drop) })
     }
 }
 

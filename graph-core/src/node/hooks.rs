@@ -121,7 +121,7 @@ async fn run_stages(
         // A stage that swallowed its pause must not let later ones act as if it had its answer.
         context.task.ensure_result_counts()?;
         let last = result.skip_rest || result.to_parent || position + 1 == stages.len();
-        if !last {
+        if !last && !result.writes.0.is_empty() {
             state = context.task.preview(state, &mut result.writes)?;
         }
         total.absorb(result);

@@ -99,6 +99,9 @@ impl<'a> Packer<'a> {
         at: usize,
     ) -> Option<(usize, usize, usize, usize)> {
         if self.anchors.is_empty() {
+            if let Some(run) = (at == 0).then(|| self.common_tail(text)).flatten() {
+                return Some(run);
+            }
             self.index();
         }
         let (source, offset) = self.anchors[self.place(anchor)?];
@@ -108,6 +111,15 @@ impl<'a> Packer<'a> {
         let start = text.ceil_char_boundary(at - backwards.take_while(|(a, b)| a == b).count());
         let end = text.floor_char_boundary(at + common_start(&theirs[offset..], &ours[at..]));
         Some((source, offset + start - at, start, end - start))
+    }
+
+    /// The same for a text that the first source ends with, but for its first few bytes. That takes no index, and is
+    /// usual: a result is written as it is, or with an id in front.
+    fn common_tail(&self, text: &str) -> Option<(usize, usize, usize, usize)> {
+        let source = self.sources.first()?;
+        let start = text.ceil_char_boundary(text.len() - common_end(source.as_bytes(), text.as_bytes()));
+        let length = text.len() - start;
+        (start < ANCHOR && length >= ANCHOR).then(|| (0, source.len() - length, start, length))
     }
 
     fn index(&mut self) {
@@ -152,6 +164,13 @@ pub(super) fn common_start(a: &[u8], b: &[u8]) -> usize {
     let blocks = a.as_chunks::<32>().0.iter().zip(b.as_chunks::<32>().0);
     let whole = 32 * blocks.take_while(|(a, b)| a == b).count();
     whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
+}
+
+pub(super) fn common_end(a: &[u8], b: &[u8]) -> usize {
+    let blocks = a.rchunks_exact(64).zip(b.rchunks_exact(64));
+    let whole = 64 * blocks.take_while(|(a, b)| a == b).count();
+    let rest = a[..a.len() - whole].iter().rev().zip(b[..b.len() - whole].iter().rev());
+    whole + rest.take_while(|(a, b)| a == b).count()
 }
 
 #[cfg(test)]

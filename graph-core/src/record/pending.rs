@@ -34,7 +34,7 @@ pub(super) struct PendingRecords {
     pub usage_changed: bool,
     pub wake_changed: bool,
     /// What waits for the end of the run, when saving only at exit; or in the background, for the commit before it.
-    pub deferred: Option<Batch>,
+    pub deferred: Option<Box<Batch>>,
     pub has_deferred: bool,
     pub is_in_background: bool,
     /// Kept until its outcome is known, even if a timeout drops the task that began it: all later entries rest on it.
@@ -45,7 +45,7 @@ pub(super) struct PendingRecords {
     pub documents: HashSet<Text>,
     pub unsent: Vec<Shape>,
     /// What waits for the first commit, while the run may yet be refused.
-    pub held: Option<Batch>,
+    pub held: Option<Box<Batch>>,
     /// After a lost commit, later ones would refer to entries that are not there.
     pub lost: Option<(ErrorKind, String)>,
 }

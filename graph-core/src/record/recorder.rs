@@ -117,12 +117,12 @@ impl Recorder {
     }
 
     pub(crate) fn save_only_at_exit(&self) {
-        self.pending.lock().deferred = Some(Batch::default());
+        self.pending.lock().deferred = Some(Box::default());
     }
 
     pub(crate) fn save_in_background(&self) {
         let pending = &mut *self.pending.lock();
-        (pending.deferred, pending.is_in_background) = (Some(Batch::default()), true);
+        (pending.deferred, pending.is_in_background) = (Some(Box::default()), true);
     }
 
     pub(crate) fn name_run(&self, id: Option<String>) {
@@ -193,7 +193,7 @@ impl Recorder {
 
     /// Leaves a run's opening batch for its first commit.
     pub(crate) fn hold(&self, batch: Batch) {
-        self.pending.lock().held = Some(batch);
+        self.pending.lock().held = Some(Box::new(batch));
     }
 
     pub(crate) fn is_holding(&self) -> bool {
@@ -217,9 +217,10 @@ impl Recorder {
         digests
     }
 
-    pub(crate) async fn commit(&self, mut batch: Batch) -> Result<()> {
-        if !self.defer(&mut batch) {
-            return self.commit_now(batch).await;
+    /// Empties the batch. It is borrowed, since each future that it passed through would keep room for it.
+    pub(crate) async fn commit(&self, batch: &mut Batch) -> Result<()> {
+        if !self.defer(batch) {
+            return self.send(batch).await;
         }
         if self.pending.lock().is_in_background {
             Box::pin(self.send_deferred()).await?;
@@ -252,15 +253,19 @@ impl Recorder {
 
     /// Commits even when saving only at exit. Once it returns, reads see all that was recorded before it.
     pub(crate) async fn commit_now(&self, mut batch: Batch) -> Result<()> {
+        self.send(&mut batch).await
+    }
+
+    async fn send(&self, batch: &mut Batch) -> Result<()> {
         let (sending, metadata) = loop {
             let earlier = {
                 let pending = &mut *self.pending.lock();
                 match &pending.flush {
                     Some(flush) => flush.clone(),
                     None => {
-                        self.complete(pending, &mut batch)?;
+                        self.complete(pending, batch)?;
                         let metadata = batch.thread.as_ref().map(|record| record.metadata.clone());
-                        break (pending.send(&mut batch)?, metadata);
+                        break (pending.send(batch)?, metadata);
                     }
                 }
             };
@@ -268,7 +273,8 @@ impl Recorder {
         };
         match sending {
             Sending::Direct(claim) => {
-                claim.commit(batch).await.inspect_err(|error| self.pending.lock().lose(error))?
+                let saving = claim.commit(std::mem::take(batch));
+                saving.await.inspect_err(|error| self.pending.lock().lose(error))?
             }
             Sending::Flush(flush) => self.await_flush(flush).await?,
         }
@@ -290,9 +296,9 @@ impl Recorder {
 
     /// As [`commit`](Self::commit), but in the background it waits only for the commit before it. Its own failure
     /// is that of the next.
-    pub(crate) async fn start_commit(&self, mut batch: Batch) -> Result<()> {
+    pub(crate) async fn start_commit(&self, batch: &mut Batch) -> Result<()> {
         let is_in_background = self.pending.lock().is_in_background;
-        if is_in_background && self.defer(&mut batch) {
+        if is_in_background && self.defer(batch) {
             return self.send_deferred().await;
         }
         self.commit(batch).await
@@ -355,7 +361,7 @@ impl Recorder {
             }
         }
         batch.release = true;
-        self.commit_now(batch).await
+        self.send(&mut batch).await
     }
 
     /// A commit that failed or was dropped may have landed all the same, so this looks.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::pack::common_start;
+use super::pack::{common_end, common_start};
 use crate::limits::MAX_LINE_BYTES;
 
 /// A run that both texts have is found by the `WINDOW` bytes at a punctuation mark or an escape.
@@ -140,13 +140,6 @@ pub(super) fn shared_ends(a: &str, b: &str) -> usize {
 fn windows(text: &[u8], start: usize) -> impl Iterator<Item = (usize, &[u8; WINDOW])> {
     let marks = memchr::memchr3_iter(b'\\', b',', b'.', &text[start..]);
     marks.filter_map(move |at| Some((start + at, text[start + at..].first_chunk()?)))
-}
-
-fn common_end(a: &[u8], b: &[u8]) -> usize {
-    let blocks = a.rchunks_exact(64).zip(b.rchunks_exact(64));
-    let whole = 64 * blocks.take_while(|(a, b)| a == b).count();
-    let rest = a[..a.len() - whole].iter().rev().zip(b[..b.len() - whole].iter().rev());
-    whole + rest.take_while(|(a, b)| a == b).count()
 }
 
 #[cfg(test)]

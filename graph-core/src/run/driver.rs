@@ -153,9 +153,9 @@ impl Driver {
         let saved = add_checkpoint(self, source, &mut batch)?;
         let background = self.instance.session.background_recorder();
         if let Some(recorder) = background.filter(|_| source == CheckpointSource::Loop) {
-            Box::pin(recorder.start_commit(batch)).await?;
+            Box::pin(recorder.start_commit(&mut batch)).await?;
         } else if let Some(recorder) = &self.instance.session.recorder {
-            recorder.commit(batch).await?;
+            recorder.commit(&mut batch).await?;
         }
         Ok(saved)
     }

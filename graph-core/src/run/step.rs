@@ -45,7 +45,7 @@ impl Driver {
         }
         if let Some(report) = report {
             instance.open_step.lock().finish_alone(journal);
-            Box::pin(self.commit(Some(*report), wrote)).await?;
+            Box::pin(self.commit(Some(report), wrote)).await?;
         } else {
             (self.step, self.round) = (self.step + 1, self.round + 1);
         }
@@ -108,7 +108,7 @@ impl Driver {
     }
 
     /// Saves a finished step, then tells of it.
-    pub(super) async fn commit(&mut self, lone: Option<Report>, wrote: bool) -> Result<()> {
+    pub(super) async fn commit(&mut self, lone: Option<Box<Report>>, wrote: bool) -> Result<()> {
         let saved = match (self.save(CheckpointSource::Loop).await, &self.schedule.ran[..]) {
             (Err(error), &[node]) if error.kind() == ErrorKind::Encode => {
                 if let Some(report) = lone {
@@ -118,8 +118,8 @@ impl Driver {
             }
             (saved, _) => saved?,
         };
-        if let Some(report) = lone {
-            report.deliver().await?;
+        if let Some(mut report) = lone {
+            report.tell().await;
         }
         self.announce(saved, wrote).await;
         Ok(())

@@ -237,19 +237,24 @@ impl Report {
     }
 
     /// Saves first, so that a reader never sees a result which a crash could take back.
-    pub(super) async fn deliver(self) -> Result<()> {
-        let Self { task, note, end, written } = self;
-        if let Some(note) = note {
-            note_wait(&task.instance.session, &note);
-            task.instance.note(task.round, [note]).await?;
+    pub(super) async fn deliver(mut self) -> Result<()> {
+        if let Some(note) = self.note.take() {
+            note_wait(&self.task.instance.session, &note);
+            self.task.instance.note(self.task.round, [note]).await?;
         }
+        self.tell().await;
+        Ok(())
+    }
+
+    /// Only sends the events.
+    pub(super) async fn tell(&mut self) {
+        let Self { task, end, written, .. } = self;
         if task.node != START_NODE {
-            if let Some(writes) = written {
+            if let Some(writes) = written.take() {
                 let written = Written { writes, schema: task.instance.plan.schema.clone() };
                 task.instance.emit(Modes::UPDATES, || EventKind::Update(task.info(), written)).await;
             }
-            task.instance.emit(Modes::TASKS, || EventKind::TaskEnded(task.info(), end)).await;
+            task.instance.emit(Modes::TASKS, || EventKind::TaskEnded(task.info(), end.clone())).await;
         }
-        Ok(())
     }
 }

@@ -3,14 +3,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{RunRecord, RunStart};
+use crate::{RunRecord, RunStart, Text};
 
 /// What a run has spent, as named counters such as `input_tokens`.
 ///
 /// It lives outside the state, and nested graphs add to the ledger of the outermost run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Usage(BTreeMap<String, u64>);
+pub struct Usage(BTreeMap<Text, u64>);
 
 impl Usage {
     /// A counter's value; 0 if nothing was added to it.
@@ -22,7 +22,7 @@ impl Usage {
     pub fn add(&mut self, counter: &str, amount: u64) {
         match self.0.get_mut(counter) {
             Some(total) => *total = total.saturating_add(amount),
-            None => drop(self.0.insert(counter.to_owned(), amount)),
+            None => drop(self.0.insert(counter.into(), amount)),
         }
     }
 

@@ -275,6 +275,6 @@ impl GraphInstance {
             let note = Note { round, run, event };
             self.open_step.lock().note(&self.namespace, self.take_seq(), note, &mut batch)?;
         }
-        recorder.commit(batch).await
+        recorder.commit(&mut batch).await
     }
 }

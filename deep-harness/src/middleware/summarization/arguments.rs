@@ -6,6 +6,7 @@ use std::sync::Arc;
 use deep_models::{Message, ToolCall};
 use graph_core::reducer::KeepLast;
 use graph_core::{Channel, Channels, Text};
+use memchr::memmem::Finder;
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -88,10 +89,13 @@ impl ArgumentTruncation {
     /// message.
     pub(super) fn placeholders(&self, result_note: &str) -> Placeholders {
         let (arguments, note) = (self.clone(), format!("[{result_note}"));
+        let notes = [note, super::MESSAGE_NOTE.to_owned()].into_iter();
+        let notes: Vec<_> = (notes.filter(|note| note.len() >= DISTINCTIVE_BYTES))
+            .map(|note| (Finder::new(&note).into_owned(), note))
+            .collect();
         Placeholders::of_shortening(move |text, context| {
-            let note = (note.len() >= DISTINCTIVE_BYTES && text.contains(&note)).then(|| note.clone());
-            let cut = text.contains(super::MESSAGE_NOTE).then(|| super::MESSAGE_NOTE.to_owned());
-            note.into_iter().chain(cut).chain(arguments.copied_in(text, context.state())).collect()
+            let found = notes.iter().filter(|(finder, _)| finder.find(text.as_bytes()).is_some());
+            found.map(|(_, note)| note.clone()).chain(arguments.copied_in(text, context.state())).collect()
         })
     }
 

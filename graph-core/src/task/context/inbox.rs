@@ -171,7 +171,7 @@ impl Inbox<'_> {
                 instance.open_step.lock().note(&instance.namespace, instance.take_seq(), note, &mut batch)?;
             }
         }
-        self.recorder.commit(batch).await
+        self.recorder.commit(&mut batch).await
     }
 
     /// Its value, once the `admit` hooks have seen it.

@@ -23,7 +23,7 @@ impl Context {
     pub async fn save_usage(&self) -> Result<()> {
         let Some(recorder) = &self.task.instance.session.recorder else { return Ok(()) };
         self.update_usage(|_| ());
-        recorder.commit(Batch::default()).await
+        recorder.commit(&mut Batch::default()).await
     }
 
     /// What the whole run has spent so far.
