@@ -56,6 +56,14 @@ describe("the JavaScript client", { concurrency: true, timeout: 120_000 }, () =>
     }
   });
 
+  it("joins a thread's runs", async () => {
+    const threadId = await newThread();
+    await runs.wait(threadId, "echo", saying("hi"));
+    const stream = threads.joinStream(threadId, { streamMode: "lifecycle", lastEventId: "-" });
+    const parts = await collect(stream, (part) => part.data.status === "run_done");
+    assert.deepEqual([parts.length, parts[1].data.run_id], [2, parts[0].data.run_id]);
+  });
+
   it("finds assistants, with their graphs and schemas", async () => {
     const [approve, ...others] = await assistants.search({ graphId: "approve" });
     assert.deepEqual([approve.graph_id, others], ["approve", []]);

@@ -86,10 +86,10 @@ async def a_sub_agent_lists_its_own_calls(client: Client) -> None:
         while not thread.interrupted:
             await asyncio.sleep(0.01)
         helpers = []
-        async for kind, item in thread.interleave_projections(["subgraphs", "tool_calls"]):
+        async for kind, item in thread.interleave_projections(["subgraphs", "updates"]):
             if kind == "subgraphs":
                 helpers.append(item)
-            elif item.name == "write_file":
+            elif helpers and helpers[0].status == "completed":
                 break
         same([[call.name async for call in helper.tool_calls] for helper in helpers], [["write_file"]])
 
