@@ -108,6 +108,9 @@ fn print(report: &Report) -> Result<()> {
         };
         terminal::note(format_args!("warning: {named}{more}: {}", visible(message)));
     }
+    for note in &report.notes {
+        terminal::note(format_args!("note: {}", visible(note)));
+    }
     let (threads, items) = (counted(report.threads, "thread"), counted(report.items, "item"));
     let mut lines =
         vec![format!("Imported {threads} with {}, and {items}.", counted(report.checkpoints, "checkpoint"))];

@@ -129,6 +129,7 @@ async fn setup_on(
     }
     let outside = settings.resolve_tools(recording.as_ref().map(Recording::tools)).await?;
     settings.adapt_to_thread(flags, place).await;
+    let guard = settings.has_default_files(flags).then_some(imported::refuse_deepagents);
     settings.host.recording = recording;
     let Settings { mut config, host, .. } = settings;
     if let Some(root) = &flags.root {
@@ -158,7 +159,8 @@ async fn setup_on(
     let store = limits.map(|limits| file().map(|file| SnapshotStore::new(file).limits(limits)));
     let agent = agent
         .set(store.transpose()?, DeepAgentBuilder::snapshots)
-        .set(user_budget, DeepAgentBuilder::middleware);
+        .set(user_budget, DeepAgentBuilder::middleware)
+        .set(guard, DeepAgentBuilder::on_open);
     let invalid = |error| Failure::usage(format!("{}: {error}", host.settings[0].display()));
     let agent = agent.tools(outside.tools()).build().map_err(invalid)?;
     for warning in agent.warnings().iter().filter(|_| host.recording.is_none()) {

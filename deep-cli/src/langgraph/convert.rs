@@ -15,7 +15,7 @@ use super::report::{Remarks, unusable};
 use super::values::{Content, Form, Held, Part, Values, raw};
 
 /// Goes before the names of an agent's other channels. Agents pass over the channels that have it.
-const SET_ASIDE: &str = "langgraph.";
+pub(super) const SET_ASIDE: &str = "langgraph.";
 
 /// How one graph's channels are converted.
 pub(super) struct Converter<'a> {

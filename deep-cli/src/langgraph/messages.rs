@@ -33,19 +33,24 @@ fn mend(fields: &mut Value, remarks: &mut Remarks) {
     if !fields["artifact"].is_null() {
         remarks.add("the `artifact` of a tool's message was left out");
     }
+    let is_filled = |list: &Value| list.as_array().is_some_and(|items| !items.is_empty());
+    let has_calls = is_filled(&fields["tool_calls"]);
     // Providers repeat the calls there, or leave fields empty.
     let is_lost = |(key, value): (&String, &Value)| {
-        !value.is_null() && !["tool_calls", "function_call"].contains(&key.as_str()) && !key.starts_with("__")
+        let is_repeated = key == "tool_calls" || (key == "function_call" && has_calls);
+        !(value.is_null() || is_repeated || key.starts_with("__"))
     };
     if fields["additional_kwargs"].as_object().is_some_and(|extra| extra.iter().any(is_lost)) {
         remarks.add("the `additional_kwargs` of a message were left out");
     }
-    let has_calls = fields["tool_calls"].as_array().is_some_and(|calls| !calls.is_empty());
     let Some(blocks) = fields.get_mut("content").and_then(Value::as_array_mut) else { return };
     let repeats_call = |block: &Value| {
         has_calls && matches!(block["type"].as_str(), Some("tool_use" | "tool_call" | "function_call"))
     };
     blocks.retain(|block| !repeats_call(block));
+    if blocks.iter().any(|block| is_filled(&block["annotations"]) || is_filled(&block["citations"])) {
+        remarks.add("the citations of a text were left out");
+    }
     for block in blocks.iter_mut().filter(|block| !block["text"].is_string() || block["type"] != "text") {
         if Message::from_langchain(&json!({ "role": "user", "content": [&*block] })).is_err() {
             remarks.add(format!("a block of the type {} became a text with its JSON", block["type"]));

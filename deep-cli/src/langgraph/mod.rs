@@ -121,8 +121,17 @@ impl Import {
         }
         self.source.begin().await?;
         self.total = self.source.size().await?;
+        let others = self.source.other_tables().await?;
+        if !others.is_empty() {
+            self.report.notes.insert(format!("these tables are not read: {}", others.join(", ")));
+        }
         self.threads(&threads).await?;
         self.items(&items).await?;
+        if self.report.items + self.report.unchanged_items > 0 {
+            let note = "items have the time of the import as their creation and last change, and their lifetimes \
+                        start again";
+            self.report.notes.insert(note.to_owned());
+        }
         Ok(self.report)
     }
 
@@ -166,6 +175,9 @@ impl Import {
                 Beginning::Write(writer) => writer,
                 Beginning::Unchanged => {
                     self.report.unchanged_threads += 1;
+                    if let Some(record) = archive.thread(id).await? {
+                        self.report.describe(&record);
+                    }
                     return Ok(());
                 }
                 Beginning::InUse => {
@@ -182,15 +194,12 @@ impl Import {
             let read =
                 ThreadImport::run(&mut self.source, &mut writer, &self.options, &mut on_checkpoint).await;
             match (self.source.is_steady().await?, read) {
-                (true, Ok(remarks)) => {
+                (true, Ok(())) => {
                     let record = writer.finish().await?;
                     self.report.threads += 1;
                     self.report.checkpoints += summary.checkpoints;
                     self.report.owned_threads += u64::from(record.owner().is_some());
-                    remarks
-                        .0
-                        .into_iter()
-                        .for_each(|remark| self.report.remark(Subject::Thread(id.clone()), remark));
+                    self.report.describe(&record);
                     return Ok(());
                 }
                 (true, Err(error)) if error.kind() == ErrorKind::Storage => return Err(error),

@@ -5,6 +5,10 @@ use std::collections::BTreeSet;
 /// The key in an imported thread's metadata that says what made it: `deepagents`, `langchain` or `langgraph`.
 pub const IMPORTED_FROM: &str = "imported_from";
 
+/// The key in a thread's metadata for its warnings. A later import repeats them, since this one may be killed before
+/// it reports.
+pub(super) const WARNINGS: &str = "import_warnings";
+
 /// The name of the program's agent, to which an agent's thread belongs unless another graph is named.
 pub(super) const AGENT_GRAPH: &str = "deepgraph";
 

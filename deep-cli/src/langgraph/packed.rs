@@ -30,9 +30,9 @@ impl Encoded {
     pub(super) fn new(Blob { encoding, bytes }: Blob) -> Result<Self> {
         match encoding.as_str() {
             "msgpack" => Ok(Self(bytes)),
-            "null" => Self::of(&Packed::Nil),
-            "bytes" | "bytearray" => Self::of(&Packed::Binary(&bytes)),
-            "json" => Self::of(&from_json(&serde_json::from_slice(&bytes).map_err(damaged)?)),
+            "null" => Self::of(&rmpv::Value::Nil),
+            "bytes" | "bytearray" => Self::of(&rmpv::Value::Binary(bytes.to_vec())),
+            "json" => Self::of(&from_json(&serde_json::from_slice(&bytes).map_err(damaged)?)?),
             "pickle" => Err(unusable(
                 "it has pickled data, and reading that would run its code; have LangGraph save it again without \
                  `pickle_fallback`",
@@ -46,10 +46,8 @@ impl Encoded {
         }
     }
 
-    fn of(value: &Packed<'_>) -> Result<Self> {
-        let mut bytes = Vec::new();
-        rmpv::encode::write_value_ref(&mut bytes, value).map_err(damaged)?;
-        Ok(Self(Arc::new(bytes)))
+    fn of(value: &rmpv::Value) -> Result<Self> {
+        pack(value).map(|bytes| Self(Arc::new(bytes)))
     }
 
     /// Python's objects stay encoded, so this costs little for a list of messages.
@@ -63,19 +61,50 @@ fn parse(mut bytes: &[u8]) -> Result<Packed<'_>> {
     rmpv::decode::read_value_ref_with_max_depth(&mut bytes, 2 * MAX_DEPTH + 20).map_err(damaged)
 }
 
-fn from_json(json: &Value) -> Packed<'_> {
-    match json {
-        Value::Null => Packed::Nil,
-        Value::Bool(truth) => Packed::Boolean(*truth),
-        Value::Number(number) => (number.as_i64().map(Packed::from))
-            .or_else(|| number.as_u64().map(Packed::from))
-            .unwrap_or_else(|| Packed::F64(number.as_f64().unwrap_or_default())),
+fn pack(value: &rmpv::Value) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    rmpv::encode::write_value(&mut bytes, value).map_err(damaged)?;
+    Ok(bytes)
+}
+
+fn from_json(json: &Value) -> Result<rmpv::Value> {
+    Ok(match json {
+        Value::Null => rmpv::Value::Nil,
+        Value::Bool(truth) => rmpv::Value::Boolean(*truth),
+        Value::Number(number) => (number.as_i64().map(rmpv::Value::from))
+            .or_else(|| number.as_u64().map(rmpv::Value::from))
+            .unwrap_or_else(|| rmpv::Value::F64(number.as_f64().unwrap_or_default())),
         Value::String(text) => text.as_str().into(),
-        Value::Array(items) => Packed::Array(items.iter().map(from_json).collect()),
-        Value::Object(fields) => {
-            Packed::Map(fields.iter().map(|(key, field)| (key.as_str().into(), from_json(field))).collect())
-        }
-    }
+        Value::Array(items) => rmpv::Value::Array(items.iter().map(from_json).collect::<Result<_>>()?),
+        // As JavaScript's `undefined` is stored.
+        Value::Object(_) if json["lc"] == 2 && json["type"] == "undefined" => rmpv::Value::Nil,
+        Value::Object(fields) => match constructed(json) {
+            Some((module, class, data)) => {
+                let parts: Vec<rmpv::Value> = vec![module.into(), class.into(), from_json(data)?];
+                rmpv::Value::Ext(2, pack(&rmpv::Value::Array(parts))?)
+            }
+            None => {
+                let mut all = Vec::new();
+                for (key, field) in fields {
+                    all.push((rmpv::Value::from(key.as_str()), from_json(field)?));
+                }
+                rmpv::Value::Map(all)
+            }
+        },
+    })
+}
+
+/// The module, class and data of an object in the older JSON form. A message stays in that form.
+fn constructed(json: &Value) -> Option<(String, &str, &Value)> {
+    let path = json["id"].as_array().filter(|_| json["lc"].is_number() && json["type"] == "constructor")?;
+    let path: Vec<&str> = path.iter().map(Value::as_str).collect::<Option<_>>()?;
+    let (class, module) = path.split_last().filter(|_| !path.contains(&"messages"))?;
+    let data = match json["args"].as_array().map(Vec::as_slice) {
+        Some([only]) => only,
+        Some([_, ..]) => &json["args"],
+        _ => &json["kwargs"],
+    };
+    Some((module.join("."), *class, data))
 }
 
 pub(super) fn text<'a>(value: &'a Packed<'_>) -> Option<&'a str> {
@@ -257,6 +286,11 @@ fn usual_form(module: &str, class: &str, data: &Value) -> Option<Value> {
             let hex = data.as_str()?;
             let parts = [hex.get(..8)?, hex.get(8..12)?, hex.get(12..16)?, hex.get(16..20)?, hex.get(20..)?];
             json!(parts.join("-"))
+        }
+        ("builtins", "bytes" | "bytearray") => {
+            let hex = data.as_str()?;
+            let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
+            json!(STANDARD.encode(bytes.collect::<Option<Vec<u8>>>()?))
         }
         _ if module.starts_with("pathlib") => {
             let parts: Vec<&str> = data.as_array()?.iter().map(Value::as_str).collect::<Option<_>>()?;

@@ -2,8 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use graph_core::{Error, ErrorKind, ThreadId};
+use graph_core::{Error, ErrorKind, ThreadId, ThreadRecord};
 use serde::Serialize;
+
+use super::options::{IMPORTED_FROM, WARNINGS};
+
+const OF_THREADS: &str = "of a message's `response_metadata`, only the model and the finish reason are kept";
+const OF_AGENTS: &str = "LangGraph does not store an agent's approval rules; give the agent here its `interrupt_on`, \
+                         or later calls run without asking";
+const OF_DEEPAGENTS: &str = "deepagents keeps files in the state; `serve` needs `backend.type = \"state\"` in \
+                             agent.toml for its threads, and the files' times are left out";
 
 /// What an [`Import`](super::Import) did.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -25,6 +33,8 @@ pub struct Report {
     pub unchanged_items: u64,
     /// What it left out, changed or had to guess.
     pub problems: Vec<Problem>,
+    /// What does not come over for any thread or item of a kind, and so is said once.
+    pub notes: BTreeSet<String>,
 }
 
 /// Something that did not come over as it was.
@@ -57,6 +67,20 @@ impl Report {
         self.problems.iter().all(|problem| !problem.is_left_out)
     }
 
+    /// Adds what is to be said of a thread that this import or an earlier one has written.
+    pub(super) fn describe(&mut self, thread: &ThreadRecord) {
+        let warnings = thread.metadata.get(WARNINGS).and_then(|all| all.as_array());
+        for warning in warnings.into_iter().flatten().filter_map(|warning| warning.as_str()) {
+            self.remark(Subject::Thread(thread.id.clone()), warning);
+        }
+        let notes: &[&str] = match thread.metadata.get(IMPORTED_FROM).and_then(|maker| maker.as_str()) {
+            Some("deepagents") => &[OF_THREADS, OF_AGENTS, OF_DEEPAGENTS],
+            Some("langchain") => &[OF_THREADS, OF_AGENTS],
+            _ => &[OF_THREADS],
+        };
+        self.notes.extend(notes.iter().map(|note| (*note).to_owned()));
+    }
+
     pub(super) fn left_out(&mut self, subject: Subject, why: impl Into<String>) {
         self.problems.push(Problem { subject, message: why.into(), is_left_out: true });
     }
@@ -75,9 +99,9 @@ impl Remarks {
     const MOST: usize = 50;
 
     pub(super) fn add(&mut self, remark: impl Into<String>) {
-        if self.0.len() < Self::MOST {
-            self.0.insert(remark.into());
-        }
+        let remark: String = remark.into();
+        let fits = self.0.len() < Self::MOST || self.0.contains(&remark);
+        self.0.insert(if fits { remark } else { "it has more warnings than are listed".to_owned() });
     }
 }
 

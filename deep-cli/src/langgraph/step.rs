@@ -1,6 +1,6 @@
 //! One of LangGraph's checkpoints, with the step after it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
@@ -9,11 +9,12 @@ use graph_core::housekeeping::foreign::{self, Edit, Write};
 use graph_core::{CheckpointSource, Result, START, Text, WaitingJoin};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use sha1::{Digest, Sha1};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::convert::Converter;
 use super::packed::{Encoded, Packed, entries, field, items, object, snapshot, text, to_json};
-use super::report::damaged;
+use super::report::{Remarks, damaged};
 use super::values::{Values, raw};
 
 const SENDS: &str = "__pregel_tasks";
@@ -22,8 +23,13 @@ const PUSH: &str = "__pregel_push";
 /// The task of what a caller adds when it resumes.
 const NO_TASK: &str = "00000000-0000-0000-0000-000000000000";
 
+const OLD: &str = "an old LangGraph saved it, which did not store where plain edges lead; if it had failed or \
+                   stopped at a breakpoint, send it new input";
+
 pub(super) struct Step {
     pub id: String,
+    /// LangGraph's number for the checkpoint's form.
+    format: u64,
     pub metadata: Value,
     pub source: CheckpointSource,
     pub number: i64,
@@ -38,7 +44,7 @@ pub(super) struct Step {
     /// Before format 4 of its checkpoints, LangGraph reads a step's sends from the writes of the step before.
     sends: Vec<Encoded>,
     /// Why a resume from here may not do what LangGraph's would.
-    pub doubt: Option<&'static str>,
+    pub doubts: BTreeSet<&'static str>,
 }
 
 #[derive(Clone, Default)]
@@ -113,17 +119,19 @@ impl Step {
         let mut channels: HashMap<&str, &Packed<'_>> = entries(inline).collect();
         channels.extend(row.apart.iter().map(|(name, _)| name.as_str()).zip(&apart));
         let format = field(&body, "v").and_then(Packed::as_u64).unwrap_or(1);
-        if format < 3 {
-            // Each node had a channel, to which it wrote its name.
-            channels.retain(|name, value| text(value) != Some(*name));
-        }
-
         let source = match row.metadata["source"].as_str() {
             Some("input") => CheckpointSource::Input,
             Some("update") => CheckpointSource::Update,
             Some("fork") => CheckpointSource::Fork,
             _ => CheckpointSource::Loop,
         };
+        if format < 3 {
+            // Each node had a channel, to which it wrote its name. So did an edit in a node's name.
+            let (nodes, is_edit) =
+                (row.nodes()?, matches!(source, CheckpointSource::Update | CheckpointSource::Fork));
+            let is_node = |name: &str| is_edit || nodes.iter().any(|node| node == name);
+            channels.retain(|name, value| text(value) != Some(*name) || !is_node(name));
+        }
         let ran = parent.map_or_else(Vec::new, |parent| match source {
             CheckpointSource::Loop => {
                 let finished = parent.tasks.iter().filter(|task| task.is_finished);
@@ -133,6 +141,7 @@ impl Step {
         });
         let mut step = Self {
             id: row.id.clone(),
+            format,
             source,
             number: row.metadata["step"].as_i64().filter(|step| step.unsigned_abs() < 1 << 40).unwrap_or(0),
             time_ms: field(&body, "ts").and_then(text).and_then(time_ms).unwrap_or(0),
@@ -144,8 +153,7 @@ impl Step {
             tasks: Vec::new(),
             writes: Vec::new(),
             sends: Vec::new(),
-            doubt: (format < 3)
-                .then_some("an old LangGraph saved it, which did not store all that runs next"),
+            doubts: (format < 3).then_some(OLD).into_iter().collect(),
         };
 
         let all_joins = field(&body, "channel_versions").into_iter().flat_map(entries).map(|(name, _)| name);
@@ -158,15 +166,21 @@ impl Step {
             let id = step.task_id(namespace, &node, PULL, &triggers.concat());
             step.tasks.push(Task { node, id, ..Task::default() });
         }
-        let pulled = step.tasks.len();
+        let mut pulled = step.tasks.len();
         let earlier = parent.filter(|_| format < 4 && source == CheckpointSource::Loop);
         let earlier: Vec<_> =
             earlier.iter().flat_map(|parent| &parent.sends).map(Encoded::read).collect::<Result<_>>()?;
-        let sends = channels.get(SENDS).map_or(&earlier[..], |sends| items(sends));
+        // Where the checkpoint lists them, that is their order. Writes without paths do not tell it.
+        let listed = field(&body, "pending_sends")
+            .filter(|sends| matches!(sends, Packed::Array(all) if !all.is_empty()));
+        let sends = channels.get(SENDS).copied().or(listed).map_or(&earlier[..], |sends| items(sends));
         for (place, send) in sends.iter().enumerate() {
             let mut task = sent(send, converter)?;
             task.id = step.task_id(namespace, &task.node, PUSH, &place.to_string());
             step.tasks.push(task);
+        }
+        if format < 3 && step.tasks.iter().all(|task| task.node != START) {
+            pulled = step.find_old_tasks(&row.writes, pulled)?;
         }
         step.add_writes(&row.writes, pulled, converter)?;
 
@@ -198,10 +212,25 @@ impl Step {
             held: Vec::new(),
             writes: self.writes.clone(),
             sends: Vec::new(),
+            doubts: BTreeSet::new(),
             tasks,
             values,
             ..*self
         }
+    }
+
+    /// An agent's values once the writes of the finished tasks are applied.
+    pub(super) fn settled(&self, converter: &mut Converter<'_>) -> Result<Values> {
+        let mut values = self.values.clone();
+        for (_, channel, write) in self.writes.iter().filter(|(task, ..)| task.is_some()) {
+            if ["messages", "files"].contains(&channel.as_str()) || values.deltas.contains(channel) {
+                converter.apply(channel, &write.read()?, &mut values)?;
+            } else {
+                let held = converter.value(channel, &write.read()?, &values)?;
+                values.held.insert(channel.clone(), Arc::new(held));
+            }
+        }
+        Ok(values)
     }
 
     /// A task's writes to the state.
@@ -302,13 +331,54 @@ impl Step {
         let checkpoint = u128::from_str_radix(&self.id.replace('-', ""), 16).unwrap_or(0).to_be_bytes();
         let bar = if namespace.is_empty() { "" } else { "|" };
         let rest = format!("{namespace}{bar}{node}{}{node}{kind}{detail}", self.number + 1);
-        let hex = format!("{:032x}", xxh3_128(&[&checkpoint[..], rest.as_bytes()].concat()));
+        let name = [&checkpoint[..], rest.as_bytes()].concat();
+        let hash = match self.format {
+            ..2 => {
+                Sha1::digest(name).iter().take(16).fold(0_u128, |sum, byte| (sum << 8) | u128::from(*byte))
+            }
+            _ => xxh3_128(&name),
+        };
+        let hex = format!("{hash:032x}");
         [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+    }
+
+    /// Before format 3, a checkpoint does not name the nodes that plain edges lead to. But such a task's own writes
+    /// do, if it has finished or asked. This adds them to the `pulled` tasks, and gives the new number of those.
+    fn find_old_tasks(&mut self, rows: &[WriteRow], mut pulled: usize) -> Result<usize> {
+        let known: HashSet<String> = self.tasks.iter().map(|task| task.id.clone()).collect();
+        for row in rows.iter().filter(|row| row.task != NO_TASK && !known.contains(&row.task)) {
+            let encoded = Encoded::new(row.value.clone())?;
+            let value = encoded.read()?;
+            let node = match items(&value) {
+                [question, ..] if row.channel == "__interrupt__" => {
+                    let (question, end) =
+                        (to_json(question, &mut Remarks::default())?, format!(":{}", row.task));
+                    let mut levels = question["ns"].as_array().into_iter().flatten();
+                    levels.find_map(|level| level.as_str()?.strip_suffix(end.as_str()).map(Text::from))
+                }
+                _ => text(&value)
+                    .filter(|name| *name == row.channel && !self.values.held.contains_key(*name))
+                    .map(Text::from),
+            };
+            let Some(node) = node else { continue };
+            match self.tasks.iter().position(|task| task.node == node) {
+                Some(place) if place < pulled => self.tasks[place].id.clone_from(&row.task),
+                // It is one of the sends, but which is not known.
+                Some(_) => {}
+                None => {
+                    let place = self.tasks[..pulled].partition_point(|task| task.node < node);
+                    self.tasks.insert(place, Task { node, id: row.task.clone(), ..Task::default() });
+                    pulled += 1;
+                }
+            }
+        }
+        Ok(pulled)
     }
 
     /// The first `pulled` tasks were reached by edges, and the rest were sent.
     fn add_writes(&mut self, rows: &[WriteRow], pulled: usize, converter: &mut Converter<'_>) -> Result<()> {
         let by_id: HashMap<String, usize> = self.tasks.iter().map(|task| task.id.clone()).zip(0..).collect();
+        let mut stray_questions = Vec::new();
         for WriteRow { task: id, path, channel, value, .. } in rows {
             let by_path = || match path.strip_prefix('~')?.split(", ").collect::<Vec<_>>()[..] {
                 [PULL, node] => self.tasks[..pulled].iter().position(|task| task.node == node),
@@ -317,7 +387,9 @@ impl Step {
             };
             let place = by_id.get(id).copied().or_else(by_path).filter(|place| *place < self.tasks.len());
             let encoded = Encoded::new(value.clone())?;
-            let is_state = converter.is_state(channel);
+            let is_own_name =
+                self.format < 3 && place.is_some_and(|place| self.tasks[place].node == channel.as_str());
+            let is_state = converter.is_state(channel) && !is_own_name;
             if is_state {
                 self.writes.push((place.map(|place| place as u32), channel.clone(), encoded.clone()));
             } else if channel == SENDS {
@@ -325,9 +397,16 @@ impl Step {
             }
             let Some(task) = place.and_then(|place| self.tasks.get_mut(place)) else {
                 if channel == "__interrupt__" {
-                    self.doubt = Some("a question that no node of the graph has asked was left out");
-                } else if is_state && id == NO_TASK {
-                    self.doubt = Some("an update that came with the last resume was left out");
+                    for question in items(&encoded.read()?) {
+                        stray_questions.push(to_json(question, converter.remarks)?);
+                    }
+                } else if id == NO_TASK && channel != "__resume__" {
+                    self.doubts.insert("an update or a `goto` that came with the last resume was left out");
+                } else if id != NO_TASK && ["__return__", "__resume__"].contains(&channel.as_str()) {
+                    self.doubts.insert(
+                        "the result or the answers of a `@task` in its unfinished step were left out, so a resume \
+                         does that work again",
+                    );
                 }
                 continue;
             };
@@ -349,10 +428,14 @@ impl Step {
                 _ => {
                     task.is_finished = true;
                     task.targets.extend(target(channel).map(Text::from));
-                    task.routes
-                        .extend(channel.strip_prefix("branch:to:").map(|node| (Text::from(node), None)));
+                    let routed = target(channel).filter(|_| channel.starts_with("branch:"));
+                    task.routes.extend(routed.map(|node| (Text::from(node), None)));
                 }
             }
+        }
+        // A node repeats the question of a `@task` that it has called.
+        if !stray_questions.iter().all(|asked| self.tasks.iter().any(|task| task.questions.contains(asked))) {
+            self.doubts.insert("a question that no node of the graph has asked was left out");
         }
         Ok(())
     }
@@ -360,7 +443,8 @@ impl Step {
 
 /// The node that a channel triggers, if it is one that does.
 fn target(channel: &str) -> Option<&str> {
-    let (kind, rest) = channel.split_once(':')?;
+    // An old branch's `then` does not name its node.
+    let (kind, rest) = channel.split_once(':').filter(|_| !channel.ends_with("::then"))?;
     ["branch", "join", "start"].contains(&kind).then(|| rest.rsplit(':').next())?
 }
 
@@ -394,9 +478,10 @@ fn values(
 /// The task for a `Send`.
 fn sent(send: &Packed<'_>, converter: &mut Converter<'_>) -> Result<Task> {
     let arguments = object(send)?;
-    let (node, input) = match arguments.as_ref().map(|send| items(&send.data)) {
-        Some([node, input, ..]) => (Some(node), Some(input)),
-        _ => (field(send, "node"), field(send, "args")),
+    let send = arguments.as_ref().map_or(send, |send| &send.data);
+    let (node, input) = match items(send) {
+        [node, input, ..] => (Some(node), Some(input)),
+        _ => (field(send, "node"), field(send, "args").or(field(send, "arg"))),
     };
     let (node, input) =
         node.and_then(text).zip(input).ok_or_else(|| damaged("a send lacks its node or its input"))?;

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::agent::{self, Maker};
 use super::convert::Converter;
-use super::options::{AGENT_GRAPH, IMPORTED_FROM, Options};
+use super::options::{AGENT_GRAPH, IMPORTED_FROM, Options, WARNINGS};
 use super::packed::key_text;
 use super::report::{Remarks, damaged};
 use super::step::{Row, Step, Task};
@@ -86,7 +86,7 @@ impl<'a> ThreadImport<'a> {
         writer: &'a mut ThreadWriter,
         options: &'a Options,
         on_checkpoint: &'a mut (dyn FnMut() + Send),
-    ) -> Result<Remarks> {
+    ) -> Result<()> {
         let thread = writer.record.id.to_string();
         let (remarks, nested, branch_points, metadata) = Default::default();
         let mut this = Self {
@@ -113,7 +113,8 @@ impl<'a> ThreadImport<'a> {
         this.writer.record.graph = name;
         this.call(root, log, maker, Standing { is_live: true, is_subgraph: false }).await?;
         if !this.nested.is_empty() {
-            this.remarks.add("a nested graph was left out, since the step that ran it was not saved");
+            this.remarks
+                .add("a nested graph was left out, since the task that ran it was not saved or starts anew");
         }
 
         let Self { writer, mut remarks, mut metadata, owner, .. } = this;
@@ -124,8 +125,12 @@ impl<'a> ThreadImport<'a> {
             (None, Some(key)) => remarks.add(format!("it has no `{key}` in its metadata, and so no owner")),
             (None, None) => {}
         }
+        metadata.remove(WARNINGS);
+        if !remarks.0.is_empty() {
+            metadata.insert(WARNINGS.to_owned(), remarks.0.into_iter().collect());
+        }
         writer.record.metadata = metadata;
-        Ok(remarks)
+        Ok(())
     }
 
     /// Notes the calls of nested graphs and the branch points, and gives the root graph's call.
@@ -226,11 +231,15 @@ impl<'a> ThreadImport<'a> {
                 (self.on_checkpoint)();
 
                 let is_live = is_last && standing.is_live;
-                if let Some(doubt) = step.doubt.filter(|_| is_live) {
-                    self.remarks.add(doubt);
-                }
+                step.doubts.iter().filter(|_| is_live).for_each(|doubt| self.remarks.add(*doubt));
                 let resumed = match is_live && maker.is_agent() {
-                    true => agent::resume_point(&step, &mut self.remarks)?,
+                    true => {
+                        agent::name_unused_channels(&step.values, &mut self.remarks);
+                        let calls = self.nested.get(&step.id).into_iter().flatten();
+                        let delegating: Vec<usize> =
+                            calls.filter_map(|call| caller(&call.namespace, &step.tasks)).collect();
+                        agent::resume_point(&step, &delegating, &mut self.converter(maker))?
+                    }
                     false => None,
                 };
                 let mut asked = match resumed {
@@ -453,13 +462,16 @@ impl Asked {
         };
         let own: Vec<&Value> =
             task.questions.iter().filter(|asked| !self.ids.contains(&id_of(asked))).collect();
+        // An unfinished task keeps its answers even if it now waits for a nested graph.
+        for (number, answer) in
+            task.answers.iter().enumerate().filter(|_| !(own.is_empty() && task.is_finished))
+        {
+            self.answers.push((question(number, &Value::Null)?.id, answer.clone()));
+        }
         if own.is_empty() {
             return Ok(());
         }
         self.ids.extend(own.iter().map(|asked| id_of(asked)));
-        for (number, answer) in task.answers.iter().enumerate() {
-            self.answers.push((question(number, &Value::Null)?.id, answer.clone()));
-        }
         match task.answers.len().checked_sub(1) {
             Some(last) if task.is_finished => self.answered.push(question(last, own[0])?),
             // It may have failed before or after that question. If that is still open, the resume asks it again.

@@ -167,9 +167,14 @@ impl Values {
 
     /// The model's newest message.
     pub(super) fn last_reply(&self) -> Option<Message> {
+        self.last_turn()?.next()
+    }
+
+    /// The model's newest message, and those after it.
+    pub(super) fn last_turn(&self) -> Option<impl Iterator<Item = Message>> {
         let Content::List(parts) = &self.held.get("messages")?.content else { return None };
-        let part = parts.iter().rfind(|part| matches!(part.message, Some((_, true))))?;
-        serde_json::from_str(part.json.get()).ok()
+        let place = parts.iter().rposition(|part| matches!(part.message, Some((_, true))))?;
+        Some(parts[place..].iter().map_while(|part| serde_json::from_str(part.json.get()).ok()))
     }
 }
 

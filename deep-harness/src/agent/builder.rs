@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use deep_models::ChatModel;
 use deep_models::structured::Structured;
-use graph_core::{ChannelSpec, Checkpointer, Migration, NestedGraph, Store};
+use graph_core::{ChannelSpec, Channels, Checkpointer, Migration, NestedGraph, NodeResult, Opening, Store};
 use serde::de::DeserializeOwned;
 
 use super::Agent;
@@ -17,6 +17,8 @@ use crate::text::listed;
 use crate::{ApprovalRule, BuildError, MESSAGES, Middleware, Tool};
 
 const MAX_OPENAI_TOOLS: usize = 128;
+
+type AddHook = Arc<dyn Fn(&mut Setup) + Send + Sync>;
 
 /// Sets up an [`Agent`].
 #[derive(Clone)]
@@ -37,6 +39,7 @@ pub struct AgentBuilder {
     response: Option<Arc<dyn Middleware>>,
     channels: Vec<ChannelSpec>,
     migrations: Vec<Migration>,
+    open_hooks: Vec<AddHook>,
     may_run: Vec<NestedGraph>,
     rules: Vec<ApprovalRule>,
     fatal_codes: Vec<String>,
@@ -62,6 +65,7 @@ impl AgentBuilder {
             response: None,
             channels: Vec::new(),
             migrations: Vec::new(),
+            open_hooks: Vec::new(),
             may_run: Vec::new(),
             rules: Vec::new(),
             fatal_codes: Vec::new(),
@@ -168,6 +172,18 @@ impl AgentBuilder {
         self
     }
 
+    /// As [`Setup::on_open`], without a middleware.
+    pub fn on_open<Fut>(
+        mut self,
+        hook: impl Fn(Opening<Channels>) -> Fut + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        Fut: Future<Output = NodeResult<()>> + Send + 'static,
+    {
+        self.open_hooks.push(Arc::new(move |setup: &mut Setup| setup.on_open(hook.clone())));
+        self
+    }
+
     /// Makes calls wait for a person's approval: all calls of a tool by name, or as an [`ApprovalRule`] says.
     pub fn interrupt_on(mut self, rule: impl Into<ApprovalRule>) -> Self {
         self.rules.push(rule.into());
@@ -221,6 +237,7 @@ impl AgentBuilder {
         }
         let (mut tools, layout) = self.gather_tools(&mut mistakes);
         let mut setup = self.set_up_middleware(&mut tools);
+        self.open_hooks.iter().for_each(|add| add(&mut setup));
         let sources = self.sources(layout, &tools, &setup);
         let warnings = Vec::from_iter(self.too_many_tools(tools.len()));
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use deep_models::ChatModel;
 use deep_models::structured::Structured;
-use graph_core::{ChannelSpec, Checkpointer, Migration, NestedGraph, Store};
+use graph_core::{ChannelSpec, Channels, Checkpointer, Migration, NestedGraph, NodeResult, Opening, Store};
 use serde::de::DeserializeOwned;
 
 use self::profile::Profiles;
@@ -176,6 +176,14 @@ impl DeepAgentBuilder {
     pub fn migration(mut self, migration: Migration) -> Self {
         self.migrations.push(migration);
         self
+    }
+
+    /// As [`AgentBuilder::on_open`], for the main agent.
+    pub fn on_open<Fut>(self, hook: impl Fn(Opening<Channels>) -> Fut + Clone + Send + Sync + 'static) -> Self
+    where
+        Fut: Future<Output = NodeResult<()>> + Send + 'static,
+    {
+        Self { main: self.main.on_open(hook), ..self }
     }
 
     /// Where its files are. The default is the [`StateBackend`]. The file tools' settings stay as they are.

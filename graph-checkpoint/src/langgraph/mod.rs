@@ -208,6 +208,22 @@ impl Database {
         Ok(size)
     }
 
+    /// The names of the first few tables that are not read.
+    pub async fn other_tables(&mut self) -> Result<Vec<String>> {
+        let all = match self.is_file() {
+            true => "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
+            false => {
+                "SELECT CAST(table_name AS TEXT) AS name FROM information_schema.tables \
+                 WHERE table_schema = current_schema()"
+            }
+        };
+        let sql = format!(
+            "SELECT name FROM ({all}) t WHERE name NOT IN {TABLES} AND name NOT LIKE '%migrations' \
+             ORDER BY 1 LIMIT 50"
+        );
+        Ok(self.query(&sql, &[]).await?.iter_mut().map(Cells::text).collect())
+    }
+
     /// The next few ids of threads; none at the end.
     pub async fn threads(&mut self, after: Option<&str>) -> Result<Vec<String>> {
         if !self.has_threads() {

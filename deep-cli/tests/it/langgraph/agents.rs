@@ -4,6 +4,7 @@ use deep_models::Message;
 use serde_json::{Value, json};
 
 use super::sample;
+use crate::serve::{Serving, asking};
 use crate::support::*;
 
 const APPROVE: &str = r#"[{"type": "approve"}]"#;
@@ -71,6 +72,39 @@ fn a_sub_agent_that_waits_for_approval_goes_on() {
     );
     assert_eq!(files(&user, "delegated"), json!({ "/inner.txt": "in", "/outer.txt": "out" }));
     assert_in_order(&user.sent().join("|"), &["outer", "/outer.txt", "Inner done."]);
+}
+
+#[test]
+fn no_call_runs_that_a_person_has_not_let_through() {
+    let (user, printed) = imported("stops.db", 0, vec![say("Done."); 2]);
+    assert_in_order(&printed.stderr, &["warning: ", "note: ", "interrupt_on"]);
+    // An import that was killed has not reported, so the next one says it all.
+    assert_eq!(user.exits(0, &["import", "--langgraph", "old.db"]).stderr, printed.stderr);
+    for named in ["summary is not used", "`@task`", "call by call", "wait for approval"] {
+        assert!(printed.stderr.contains(named), "{named}: {}", printed.stderr);
+    }
+
+    user.exits(0, &["resume", "--thread", "edited"]);
+    assert_eq!(files(&user, "edited"), json!({ "/edited": "e" }));
+    user.exits(3, &["resume", "--thread", "unreviewed"]);
+
+    let asked = user.exits(3, &["resume", "--thread", "per-call"]).json();
+    assert_eq!(column(&asked["action_requests"], "/args/file_path"), json!(["/a", "/b"]));
+    assert_eq!(asked["review_configs"][0]["allowed_decisions"], json!(["approve", "reject"]));
+    let decisions = r#"[{"type": "reject"}, {"type": "approve"}]"#;
+    user.exits(0, &["resume", "--thread", "per-call", "--decisions", decisions]);
+    assert_eq!(files(&user, "per-call"), json!({ "/b": "text", "/free": "text" }));
+    assert_in_order(&user.sent().join("|"), &["Updated file /free"]);
+}
+
+#[test]
+fn a_server_does_not_take_the_paths_of_a_thread_for_real_files_unasked() {
+    let (user, _) = imported("stops.db", 0, [say("Done.")]);
+    let ask =
+        || Serving::start(&user, &[]).send("POST /threads/unreviewed/runs/wait", &asking("hi")).1.to_string();
+    assert_in_order(&ask(), &["deepagents", "backend.type"]);
+    user.write("agent.toml", r#"backend.type = "state""#);
+    assert_in_order(&ask(), &["Done."]);
 }
 
 #[test]

@@ -81,6 +81,35 @@ async fn a_subgraph_gets_its_answer_and_keeps_its_writes() {
     assert_eq!(outcome.state.log, ["a", "x", "yes", "b"]);
 }
 
+#[tokio::test]
+async fn the_threads_of_older_versions_go_on() {
+    let (memory, report) = Source::new("old.db").into_memory().await;
+    assert!(report.is_complete(), "{report:?}");
+    let archive = graph_core::Archive::new(memory.clone());
+    for version in ["0.2.16", "0.2.60"] {
+        let state = archive.state(format!("{version} sends")).await.unwrap();
+        let value = json!({ "day": "2024-01-02", "set": [1], "bytes": "aGk=" });
+        assert_eq!(json!(state.state.values), json!({ "topic": "topic", "value": value }), "{version}");
+        assert_eq!(json!(state.next), json!(["work", "work"]), "{version}");
+    }
+    let graph =
+        StateGraph::new().node("a", done).subgraph("child", &inner()).edge(START, "a").edge(START, "child");
+    let thread = graph.compile().unwrap().with_checkpointer(memory).thread("0.2.60 asks");
+    assert_eq!(thread.answer("yes").await.unwrap().state.log, ["a", "x", "yes"]);
+}
+
+#[tokio::test]
+async fn a_node_keeps_its_answer_while_its_nested_graph_asks() {
+    let (memory, _) = Source::new("stops.db").into_memory().await;
+    let outer = |_: Arc<Log>, context: Context| async move {
+        let first: String = context.interrupt("first?")?;
+        Ok(log(first))
+    };
+    let graph = StateGraph::new().node("outer", outer).edge(START, "outer").compile().unwrap();
+    let thread = graph.with_checkpointer(memory).thread("nested");
+    assert_eq!(thread.answer("two").await.unwrap().state.log, ["one"]);
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 struct Job {
     name: String,

@@ -29,7 +29,7 @@ pub(crate) fn fixture(path: &str) -> Vec<u8> {
 
 fn sample(name: &str) -> Vec<u8> {
     match name {
-        "more.db" => fixture("fixtures/langgraph/more.db.gz"),
+        "more.db" | "old.db" | "stops.db" => fixture(&format!("fixtures/langgraph/{name}.gz")),
         _ => fixture(&format!("conformance/import/{name}")),
     }
 }

@@ -49,6 +49,12 @@ async fn assert_history(
     ours.reverse();
     let added = ours.pop_if(|last| last.next.iter().any(|node| ["review", "tool"].contains(&node.as_str())));
     assert_eq!(ours.len(), theirs.len(), "{thread} {namespace}");
+    if let (Some(added), Some(last)) = (&added, ours.last()) {
+        assert_eq!(added.parent.as_ref(), Some(&last.id), "{thread}");
+        let mut values = archive.state_at(thread, &added.id).await.unwrap().state.values;
+        assert!(values.remove("dispatch").is_some(), "{thread}");
+        assert_eq!(values, archive.state_at(thread, &last.id).await.unwrap().state.values, "{thread}");
+    }
     for (info, their) in ours.iter().zip(theirs) {
         let place = format!("{thread} {}", info.id);
         let parent =

@@ -1,12 +1,14 @@
 //! Taking over a turn that another harness has begun.
 
+use std::collections::BTreeMap;
+
 use deep_models::Message;
 use serde_json::{Value, json};
 
 use super::graph::{BEGIN, REVIEW};
 use super::review::{Batch, Cleared, DISPATCH, Dispatch, Held, QUESTION_SCOPE};
 use super::tool_task::TOOL_NODE;
-use crate::{ApprovalRequest, call_digest};
+use crate::{ApprovalRequest, EditedAction, call_digest};
 
 /// What a checkpoint must hold, besides the conversation, for an agent to go on in the middle of a turn. It is for
 /// code that [imports threads](graph_core::housekeeping::foreign).
@@ -35,15 +37,23 @@ impl ResumePoint {
         Self::new(&dispatch, vec![(REVIEW, None)], format!("{QUESTION_SCOPE}calls:"))
     }
 
-    /// The calls of `reply` are under way. Each task has the ids of its calls, and says whether they have begun, in
-    /// which case no approval rule stops them. `None` if the reply lacks one of the calls.
-    pub fn in_tools(reply: &Message, tasks: &[(Vec<&str>, bool)]) -> Option<Self> {
+    /// The calls of `reply` are under way. Each task has the ids of its calls, and says whether they are approved, in
+    /// which case no rule stops them. `edits` has, by their ids, what a person has put in the place of some calls.
+    /// `None` if the reply lacks one of the calls.
+    pub fn in_tools(
+        reply: &Message,
+        tasks: &[(Vec<&str>, bool)],
+        edits: &BTreeMap<String, EditedAction>,
+    ) -> Option<Self> {
         let mut batches: Vec<Batch> = Vec::new();
-        for (ids, has_begun) in tasks {
+        for (ids, is_approved) in tasks {
             let cleared = ids.iter().map(|id| {
                 let (place, call) =
                     reply.tool_calls().iter().enumerate().find(|(_, call)| call.id() == *id)?;
-                Some(Cleared { call: place, edited: None, approved: has_begun.then(|| call_digest(call)) })
+                let next = Cleared { call: place, edited: edits.get(*id).cloned(), approved: None };
+                let approved =
+                    (*is_approved || next.edited.is_some()).then(|| call_digest(&next.resolve(call)));
+                Some(Cleared { approved, ..next })
             });
             batches.push(cleared.collect::<Option<_>>()?);
         }
