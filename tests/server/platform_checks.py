@@ -1,6 +1,7 @@
 """Checks assistants, crons, webhooks, batches and expiry with the Python SDK. Usage: platform_checks.py URL
 
-The server must have the key in CHECK_API_KEY, and sign webhooks with the secret in CHECK_WEBHOOK_SECRET.
+The server must have the key in CHECK_API_KEY, and sign webhooks with the secret in CHECK_WEBHOOK_SECRET. On Linux it
+must also have CERTIFICATE as its SSL_CERT_FILE.
 """
 
 import base64
@@ -9,12 +10,14 @@ import hmac
 import json
 import os
 import queue
+import ssl
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from typing import Any
 
 from langgraph_sdk import get_sync_client
@@ -23,6 +26,7 @@ from runner import run_checks
 # The client's declared types are looser than the JSON that is inspected here.
 Client = Any
 INPUT = {"messages": [{"role": "user", "content": "hi"}]}
+CERTIFICATE = Path(__file__).parents[2] / "graph-server/tests/fixtures/localhost.pem"
 
 
 def same(actual: object, expected: object) -> None:
@@ -49,9 +53,15 @@ def receiver() -> Iterator[tuple[str, Callable[[], Any]]]:
         return json.loads(body)
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        scheme = "http"
+        # Other systems' verifiers do not read SSL_CERT_FILE.
+        if sys.platform == "linux":
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(CERTIFICATE)
+            scheme, server.socket = "https", tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/", receive
+            yield f"{scheme}://127.0.0.1:{server.server_port}/", receive
         finally:
             server.shutdown()
 

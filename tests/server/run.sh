@@ -43,7 +43,8 @@ stop
 
 export CHECK_API_KEY=key-of-the-checks
 export CHECK_WEBHOOK_SECRET=secret-of-the-checks
-start --extra --key "$CHECK_API_KEY" --webhooks "$CHECK_WEBHOOK_SECRET"
+SSL_CERT_FILE=$PWD/graph-server/tests/fixtures/localhost.pem \
+  start --extra --key "$CHECK_API_KEY" --webhooks "$CHECK_WEBHOOK_SECRET"
 "$python" tests/server/beyond.py "$url"
 "$python" tests/server/platform_checks.py "$url"
 "$python" tests/server/async_subagents.py "$url"
