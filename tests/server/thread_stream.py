@@ -44,6 +44,22 @@ async def a_second_turn_gets_only_its_own_messages(client: Client) -> None:
             same((await thread.output)["messages"][-1]["content"], f"echo: {text}")
 
 
+async def a_result_that_another_client_has_had_still_comes(client: Client) -> None:
+    async with client.threads.stream(assistant_id="echo") as thread:
+        # A new thread's watcher opens only once its command has returned.
+        send = thread._send_command
+
+        async def send_and_let_another_watch(method: str, params: object) -> object:
+            reply = await send(method, params)
+            async with client.threads.stream(thread_id=thread.thread_id, assistant_id="echo") as other:
+                await other._wait_for_run_done()
+            return reply
+
+        thread._send_command = send_and_let_another_watch
+        await thread.run.start(input={"messages": ["hi"]})
+        same((await thread.output)["messages"][-1]["content"], "echo: hi")
+
+
 async def a_failure_and_a_refusal_are_raised(client: Client) -> None:
     for given, reason in (({"messages": ["fail"]}, "asked to fail"), ({"mesages": []}, "mesages")):
         async with client.threads.stream(assistant_id="echo") as thread:
@@ -127,6 +143,7 @@ def blocking(check: Callable[[Client], Awaitable[None]]) -> Callable[[None], Non
 CHECKS = [
     tokens_add_up_to_the_output,
     a_second_turn_gets_only_its_own_messages,
+    a_result_that_another_client_has_had_still_comes,
     a_failure_and_a_refusal_are_raised,
     an_agent_shows_its_calls_and_its_sub_agent_and_is_approved,
     a_sub_agent_lists_its_own_calls,

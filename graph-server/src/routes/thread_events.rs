@@ -6,13 +6,14 @@ use std::time::Duration;
 use async_stream::{stream, try_stream};
 use axum::body::{Body as ResponseBody, Bytes};
 use axum::extract::State;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::http::HeaderMap;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, USER_AGENT};
 use axum::response::{IntoResponse, Response};
 use futures::{Stream, StreamExt};
 use graph_core::storage::now_ms;
-use graph_core::{Status, ThreadId, ThreadRecord};
+use graph_core::{ThreadId, ThreadRecord};
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{sleep, timeout};
 
 use super::Route;
 use super::follow::{EVENT_STREAM, HEARTBEAT};
@@ -22,14 +23,10 @@ use crate::protocol;
 use crate::reply::Reply;
 use crate::runs::{Found, Past, detached, stopping};
 use crate::stream::{Closure, Subscriber, Subscription, Taken, before_run, end_of_run};
-use crate::types::{End, Ending, Mode, RunId, RunStatus};
+use crate::types::{End, Ending, Failure, Mode, RunId, RunStatus};
 
-/// Python's client opens a watcher just before or just after it starts a run, and takes the first ending that it gets
-/// for that run's. So a watcher on an idle thread gets the last run only if no watcher has had its result, and no new
-/// run comes in this time.
-const WAIT_FOR_NEW_RUN_MS: u64 = 1000;
-/// A watcher's client cannot have started a run that is older than this.
-const OWN_RUN_MS: u64 = 30_000;
+/// How far apart a Python client's watcher and its command are taken to arrive.
+const COMMAND_GAP_MS: u64 = 1000;
 /// The event id that stands for a stream's start.
 pub(super) const START: Option<&str> = Some("-1");
 
@@ -42,17 +39,27 @@ pub(super) fn routes() -> Vec<Route> {
 async fn subscribe(
     State(app): State<App>,
     Ids(thread): Ids<ThreadId>,
+    headers: HeaderMap,
     Body(subscription): Body<Subscription>,
 ) -> Reply<Response> {
     subscription.check()?;
     let thread = app.thread(&thread).await?;
     let runs = app.runs.latest(&thread.id).await?;
-    let cursor = match subscription.is_watcher() && subscription.since.is_none() {
-        true => Cursor::of_watcher(&app, &thread, &runs).await?,
-        false => Cursor::new(&thread, &runs, subscription.since),
-    };
-    let is_watcher = subscription.is_watcher();
-    Ok(respond(events(app, cursor, Subscriber::new(subscription), is_watcher)))
+    let is_python = headers.get(USER_AGENT).is_some_and(|it| it.as_bytes().starts_with(b"langgraph-sdk-py/"));
+    let mut cursor = Cursor::new(&thread, &runs, subscription.since);
+    let is_new_watcher = is_python && subscription.is_watcher() && subscription.since.is_none();
+    Ok(respond(try_stream! {
+        // In the body, since the client gives up on headers that are late.
+        if is_new_watcher {
+            cursor = Cursor::of_watcher(&app, &thread, runs).await?;
+        } else {
+            drop(runs);
+        }
+        drop(thread);
+        for await text in events(app, cursor, Subscriber::new(subscription), is_python) {
+            yield text?;
+        }
+    }))
 }
 
 pub(super) fn respond(events: impl Stream<Item = Reply<Bytes>> + Send + 'static) -> Response {
@@ -77,7 +84,7 @@ fn events(
     app: App,
     mut cursor: Cursor,
     mut subscriber: Subscriber,
-    is_watcher: bool,
+    is_python: bool,
 ) -> impl Stream<Item = Reply<Bytes>> + Send {
     try_stream! {
         while let Some(run) = cursor.next(&app).await? {
@@ -113,10 +120,10 @@ fn events(
             for text in subscriber.take() {
                 yield text;
             }
-            let ending = outcome.ending(&app, subscriber.needs_state(&progress)).await?;
-            // First, so that the client's next watcher finds it.
-            if is_watcher && !ending.is_paused && ending.run.status != RunStatus::Interrupted {
-                app.runs.note_watched(&ending.run.thread_id, ending.run.run_id).await;
+            let mut ending = outcome.ending(&app, subscriber.needs_state(&progress)).await?;
+            // Python's client waits on after `interrupted`, for an answer that a cancelled run will never get.
+            if is_python && ending.run.status == RunStatus::Interrupted && !ending.is_rolled_back {
+                ending.run.error = Some(Failure::new("CANCELLED", "the run was cancelled"));
             }
             subscriber.end(progress, &ending);
             drop(ending);
@@ -149,7 +156,8 @@ impl Outcome {
             };
             if let End::Ended(ending) = end {
                 let (is_paused, interrupts) = (ending.is_paused, ending.interrupts.clone());
-                let _ = sender.send(Ending { is_paused, interrupts, ..Ending::from(ending.finished()) });
+                let (is_rolled_back, rest) = (ending.is_rolled_back, Ending::from(ending.finished()));
+                let _ = sender.send(Ending { is_paused, is_rolled_back, interrupts, ..rest });
             }
         });
         Self::Coming(receiver)
@@ -166,7 +174,9 @@ impl Outcome {
         let past = match self {
             Self::Stored(past) => *past,
             Self::Coming(receiver) => match receiver.await.map_err(|_| stopping())? {
-                ending if needs_state => Past { run: ending.finished(), result: None },
+                ending if needs_state && !ending.is_rolled_back => {
+                    Past { run: ending.finished(), result: None }
+                }
                 ending => return Ok(ending),
             },
         };
@@ -187,13 +197,11 @@ pub(super) struct Cursor {
     created_ms: u64,
     /// The least id that the run can have.
     from: Option<RunId>,
-    /// Where to go back to, if no run has come by then.
-    fallback: Option<(Instant, RunId)>,
 }
 
 impl Cursor {
     pub(super) fn at(thread: &ThreadRecord, from: Option<RunId>) -> Self {
-        Self { thread: thread.id.clone(), created_ms: thread.created_ms, from, fallback: None }
+        Self { thread: thread.id.clone(), created_ms: thread.created_ms, from }
     }
 
     fn new(thread: &ThreadRecord, runs: &[Found], since: Option<u64>) -> Self {
@@ -214,23 +222,24 @@ impl Cursor {
         Self::at(thread, Some(first.unwrap_or_else(|| successor(newest.id()))))
     }
 
-    async fn of_watcher(app: &App, thread: &ThreadRecord, runs: &[Found]) -> Reply<Self> {
-        let unfinished = runs.iter().find(|run| matches!(run, Found::Active(_)));
-        let last = match unfinished.or(runs.last()) {
-            Some(Found::Past(past)) => &past.run.info,
-            other => return Ok(Self::at(thread, other.map(Found::id))),
-        };
-        let mut cursor = Self::at(thread, Some(successor(last.run_id)));
-        let age_ms = now_ms().saturating_sub(last.run_id.time_ms());
-        let may_be_own = last.kwargs.has(Mode::ThreadEvents) && age_ms <= OWN_RUN_MS;
-        if (may_be_own || thread.status != Status::Done)
-            && !app.runs.was_watched(&thread.id, last.run_id).await?
-        {
-            // A run's own watcher comes a moment after it, and so hardly waits.
-            let wait_ms = if may_be_own { age_ms.min(WAIT_FOR_NEW_RUN_MS) } else { WAIT_FOR_NEW_RUN_MS };
-            cursor.fallback = Some((Instant::now() + Duration::from_millis(wait_ms), last.run_id));
+    /// Python's client opens a watcher as it sends its command, and takes the first result there for its own run's.
+    /// The watcher names no run, and either request can arrive first. So this gives the command time to come, and then
+    /// starts at the newest run. It never goes past that one, whose result the client may be waiting for.
+    async fn of_watcher(app: &App, thread: &ThreadRecord, runs: Vec<Found>) -> Reply<Self> {
+        let mut later = Self::at(thread, runs.last().map(|run| successor(run.id())));
+        let Some(newest) = newest_for_watcher(runs) else { return Ok(later) };
+        let id = newest.id();
+        // A run that has only just begun is very likely the client's, so its result is not held back.
+        let is_fresh =
+            matches!(newest, Found::Active(_)) && now_ms().saturating_sub(id.time_ms()) < COMMAND_GAP_MS;
+        let outcome = Outcome::of(newest);
+        tokio::select! {
+            next = later.next(app) => drop(next?),
+            ended = outcome.wait(), if is_fresh => ended?,
+            () = sleep(Duration::from_millis(COMMAND_GAP_MS)) => {}
         }
-        Ok(cursor)
+        let newest = newest_for_watcher(app.runs.latest(&thread.id).await?);
+        Ok(Self::at(thread, Some(newest.map_or(id, |run| run.id()))))
     }
 
     /// Waits for the next run; `None` once the thread is gone.
@@ -244,20 +253,24 @@ impl Cursor {
                 return Ok(None);
             }
             if let Some(run) = next {
-                (self.from, self.fallback) = (Some(successor(run.id())), None);
+                self.from = Some(successor(run.id()));
                 return Ok(Some(run));
             }
-            let is_serving = match self.fallback {
-                None => changed.await,
-                Some((deadline, earlier)) => timeout_at(deadline, changed).await.unwrap_or_else(|_| {
-                    (self.from, self.fallback) = (Some(earlier), None);
-                    true
-                }),
-            };
-            if !is_serving {
+            if !changed.await {
                 return Err(stopping());
             }
         }
+    }
+}
+
+/// The last unfinished run that a command may have started; or else the current run, or the last.
+fn newest_for_watcher(mut runs: Vec<Found>) -> Option<Found> {
+    let has_events =
+        |run: &Found| matches!(run, Found::Active(run) if run.info().kwargs.has(Mode::ThreadEvents));
+    let current = runs.iter().position(|run| matches!(run, Found::Active(_)));
+    match runs.iter().rposition(has_events).or(current) {
+        Some(index) => Some(runs.swap_remove(index)),
+        None => runs.pop(),
     }
 }
 

@@ -17,7 +17,7 @@ use super::thread_events::{Cursor, Outcome, START, respond, successor};
 use crate::app::App;
 use crate::extract::{Ids, Pairs};
 use crate::reply::Reply;
-use crate::runs::{Found, stopping};
+use crate::runs::{Found, Joined, stopping};
 use crate::stream::Reader;
 use crate::types::RunId;
 
@@ -48,6 +48,7 @@ async fn join(
     let modes = query.all::<ThreadMode>("stream_mode")?;
     let has_events = modes.is_empty() || modes.contains(&ThreadMode::RunModes);
     let thread = app.thread(&thread).await?;
+    let joined = has_events.then(|| app.runs.keep_events(&thread.id));
     let last_id = headers.get("last-event-id").and_then(|id| id.to_str().ok()).filter(|id| !id.is_empty());
     let seen: Option<(RunId, String)> = last_id
         .and_then(|id| id.split_once('/'))
@@ -65,7 +66,7 @@ async fn join(
     let mode = if has_events { "run_modes" } else { "lifecycle" };
     let again = [(LOCATION, format!("{}/stream?stream_mode={mode}", thread_location(&thread.id)))];
     let cursor = Cursor::at(&thread, from);
-    Ok((again, respond(events(app, thread.id.clone(), cursor, seen, has_events))).into_response())
+    Ok((again, respond(events(app, thread.id.clone(), cursor, seen, joined))).into_response())
 }
 
 fn events(
@@ -73,14 +74,14 @@ fn events(
     thread: ThreadId,
     mut cursor: Cursor,
     mut seen: Option<(RunId, String)>,
-    has_events: bool,
+    joined: Option<Joined>,
 ) -> impl Stream<Item = Reply<Bytes>> + Send {
     try_stream! {
         while let Some(run) = cursor.next(&app).await? {
             let id = run.id();
             let after = seen.take().filter(|(run, _)| *run == id).map(|(_, event)| event);
             let reader = match &run {
-                _ if !has_events => None,
+                _ if joined.is_none() => None,
                 Found::Active(run) => Some(run.join(after.as_deref().or(START)).await?),
                 Found::Past(past) => {
                     let kept = app.runs.replay(past, after.as_deref().or(START)).await?;

@@ -38,18 +38,6 @@ impl Runs {
         self.host.next_change(thread).await
     }
 
-    /// Whether a watcher has had the result of this run, or of a later one.
-    pub(crate) async fn was_watched(&self, thread: &ThreadId, run: RunId) -> Reply<bool> {
-        Ok(self.services.run_store.watched(thread).await? >= Some(run))
-    }
-
-    /// A failure to save it must not keep the result from the watcher.
-    pub(crate) async fn note_watched(&self, thread: &ThreadId, run: RunId) {
-        if let Err(error) = self.services.run_store.set_watched(thread, run).await {
-            tracing::warn!(%run, %error, "that a client has had a run's result could not be saved");
-        }
-    }
-
     /// How a finished run ended.
     pub(crate) async fn recall(&self, past: Past) -> Reply<Ending> {
         let ending = self.services.recall(past.run).await?;

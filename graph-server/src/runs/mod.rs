@@ -7,6 +7,7 @@ mod dispatch;
 mod execute;
 mod follow;
 mod host;
+mod joined;
 mod latest;
 mod lifecycle;
 mod pool;
@@ -34,6 +35,8 @@ pub(crate) use self::follow::Following;
 use self::follow::OwnRuns;
 use self::host::Host;
 pub(crate) use self::host::{Accepted, Active, Past};
+pub(crate) use self::joined::Joined;
+use self::joined::JoinedThreads;
 pub(crate) use self::pool::Links;
 use self::pool::Replica;
 pub(crate) use self::request::RunRequest;
@@ -66,6 +69,7 @@ pub(crate) struct Runs {
     confirmer: Option<Confirmer>,
     services: Arc<Services>,
     host: Arc<dyn Host>,
+    joined: Arc<JoinedThreads>,
 }
 
 pub(crate) enum Found {
@@ -98,7 +102,8 @@ impl Runs {
         let rate =
             settings.user_runs.map(|rate| Arc::new(RateLimit::of_runs(services.run_store.0.clone(), rate)));
         let confirmer = settings.confirmer.clone();
-        let runs = Arc::new(Self { access: Access::default(), rate, confirmer, services, host });
+        let (access, joined) = Default::default();
+        let runs = Arc::new(Self { access, rate, confirmer, services, host, joined });
         Waker::spawn(&runs, &settings);
         Ok(runs)
     }
@@ -156,6 +161,7 @@ impl Runs {
         if let Some(caller) = self.access.caller() {
             request.terms.caller = Some(Box::new(caller.clone()));
         }
+        request.stream.stream_resumable |= self.joined.has(&request.thread);
         let Some((rate, user)) = self.rate.as_ref().zip(self.access.owner()) else {
             return detached(self.host.clone().accept(request)).await;
         };

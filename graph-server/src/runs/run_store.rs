@@ -16,8 +16,6 @@ const QUEUE: [&str; 2] = [RESERVED, "queue"];
 /// By thread, the options of its last run. They can hold secrets, so they are there only while the server has a run to
 /// start with them.
 pub(super) const CARRIED: [&str; 2] = [RESERVED, "carried"];
-/// By thread, the newest run whose result a watcher of its events has had.
-const WATCHED: [&str; 2] = [RESERVED, "watched"];
 
 pub(super) fn history(thread: &ThreadId) -> [&str; 3] {
     [RESERVED, "runs", thread.as_str()]
@@ -82,18 +80,6 @@ impl RunStore {
         self.0.search(search).await?.into_iter().map(|item| decode(item.value)).collect()
     }
 
-    pub(super) async fn watched(&self, thread: &ThreadId) -> Result<Option<RunId>> {
-        let item = self.0.get(&WATCHED, thread.as_str()).await?;
-        item.map(|item| decode(item.value["run"].clone())).transpose()
-    }
-
-    pub(super) async fn set_watched(&self, thread: &ThreadId, run: RunId) -> Result<()> {
-        if self.watched(thread).await? >= Some(run) {
-            return Ok(());
-        }
-        self.0.put(&WATCHED, thread.as_str(), json!({ "run": run })).await
-    }
-
     pub(super) async fn forget(&self, thread: &ThreadId, id: RunId) -> Result<()> {
         self.0.delete(&history(thread), &id.descending()).await
     }
@@ -106,9 +92,6 @@ impl RunStore {
         )?;
         if carried.is_some() {
             self.0.delete(&CARRIED, thread.as_str()).await?;
-        }
-        if !items.is_empty() && self.watched(thread).await?.is_some() {
-            self.0.delete(&WATCHED, thread.as_str()).await?;
         }
         let deletions = items.iter().map(|item| self.0.delete(&namespace, &item.key));
         futures::future::try_join_all(deletions).await.map(drop)

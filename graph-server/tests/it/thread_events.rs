@@ -1,7 +1,5 @@
 //! Commands and a thread's event stream, alone and in a pool.
 
-use std::time::Duration;
-
 use graph_checkpoint::Memory;
 use graph_core::event::Token;
 use graph_core::{Graph, Node, START, State, StateGraph};
@@ -140,20 +138,80 @@ async fn a_client_gets_the_last_state_of_a_run_whose_events_are_lost_or_were_nev
     assert_eq!((events.len(), picked(&events, "values", "/tag")), (3, json!(["plain"])));
 }
 
-#[tokio::test]
-async fn a_result_goes_to_a_late_watcher_but_not_to_the_next_runs() {
-    let server = TestServer::new().await;
-    let run = command(&server, "run.start", free("fail", 1)).await["result"]["run_id"].take();
-    server.join(&format!("{THREAD}/runs/{}", run.as_str().unwrap())).await;
-    let watcher = json!({ "channels": ["lifecycle", "input"] });
-    let events = one_run(&mut subscribe(&server, watcher.clone()).await).await;
-    assert_eq!(picked(&events, "lifecycle", "/event"), json!(["running", "failed"]));
+/// The stream from which Python's client takes its run's result.
+async fn watch(server: &Client) -> Response {
+    let python = server.with("user-agent", "langgraph-sdk-py/0.4.17");
+    subscribe(&python, json!({ "channels": ["lifecycle", "input"] })).await
+}
 
-    let mut stream = subscribe(&server, watcher).await;
-    // Longer than a replay is ever held back.
-    tokio::time::sleep(Duration::from_millis(1100)).await;
-    start(&server, free("a", 1)).await;
-    assert_eq!(picked(&one_run(&mut stream).await, "lifecycle", "/event"), json!(["running", "completed"]));
+async fn result(watcher: &mut Response) -> Value {
+    one_run(watcher).await.pop().unwrap()["params"]["data"]["event"].take()
+}
+
+/// Gives the run's path.
+async fn started(server: &Client, params: Value) -> String {
+    let reply = command(server, "run.start", params).await;
+    format!("{THREAD}/runs/{}", reply["result"]["run_id"].as_str().unwrap())
+}
+
+/// Stops the server's timers meanwhile. A paused clock does not skip ahead while a blocking task runs.
+async fn in_no_time<T>(work: impl Future<Output = T>) -> T {
+    let (_working, done) = std::sync::mpsc::channel::<()>();
+    tokio::task::spawn_blocking(move || done.recv());
+    tokio::time::pause();
+    let output = work.await;
+    tokio::time::resume();
+    output
+}
+
+#[tokio::test]
+async fn a_late_watcher_gets_the_result_that_another_has_had() {
+    let server = TestServer::new().await;
+    start(&server, gated("a", 1)).await;
+    let mut other = watch(&server).await;
+    server.allow(1);
+    assert_eq!(result(&mut other).await, "completed");
+    assert_eq!(result(&mut watch(&server).await).await, "completed");
+}
+
+#[tokio::test]
+async fn a_watcher_that_is_ahead_of_its_command_skips_a_result_that_nobody_took() {
+    let server = TestServer::new().await;
+    server.join(&started(&server, free("fail", 1)).await).await;
+    let mut watcher = in_no_time(async {
+        let watcher = watch(&server).await;
+        start(&server, free("a", 1)).await;
+        watcher
+    })
+    .await;
+    assert_eq!(result(&mut watcher).await, "completed");
+}
+
+#[tokio::test]
+async fn a_watcher_skips_the_run_that_its_own_is_queued_behind() {
+    let server = TestServer::new().await;
+    start(&server, gated("a", 1)).await;
+    let mut early = in_no_time(async {
+        let early = watch(&server).await;
+        start(&server, free("fail", 1)).await;
+        early
+    })
+    .await;
+    let mut late = watch(&server).await;
+    server.allow(1);
+    assert_eq!([result(&mut early).await, result(&mut late).await], ["failed", "failed"]);
+}
+
+#[tokio::test]
+async fn a_cancelled_run_fails_only_for_python() {
+    let server = TestServer::new().await;
+    let run = server.start_one_step(&server.thread().await, gated("a", 2)).await;
+    let path = format!("{}/stream/events", run.split_once("/runs/").unwrap().0);
+    server.call(&format!("{run}/cancel?wait=1"), Value::Null).await;
+    for (agent, ending) in [("langgraph-sdk-py/0.4.17", "failed"), ("node", "interrupted")] {
+        let channels = json!({ "channels": ["messages", "lifecycle"] });
+        assert_eq!(result(&mut server.with("user-agent", agent).post(&path, channels).await).await, ending);
+    }
 }
 
 #[tokio::test]
@@ -223,6 +281,20 @@ async fn a_threads_runs_are_joined_one_after_another_and_again_after_any_event()
     }
     assert_eq!(last_tag(&until_done(&mut server.with("last-event-id", "-").get(&path).await).await), "old");
     assert_eq!(server.get(&format!("{path}?stream_mode=state_update")).await.status, 422);
+}
+
+#[tokio::test]
+async fn a_joined_thread_gives_all_events_of_a_run_that_did_not_ask_to_be_resumable() {
+    let server = TestServer::new().await;
+    let thread = server.thread().await;
+    let mut stream = server.get(&format!("{thread}/stream")).await;
+    let plain = with(free("a", 2), json!({ "stream_mode": "custom" }));
+    server.join(&server.start(&thread, plain).await).await;
+    // This client comes to the run only after its end.
+    let mut late = server.with("last-event-id", "-").get(&format!("{thread}/stream")).await;
+    for stream in [&mut stream, &mut late] {
+        assert_eq!(named(&until_done(stream).await, "custom"), json!(["a2", "a1"]));
+    }
 }
 
 #[tokio::test]
