@@ -45,6 +45,8 @@ interface Channel {
   kind: string | null;
   value: unknown;
   start: number;
+  /** The bytes of each long text that a private map has left out. The route `entry` gives them. */
+  omitted: Record<string, number> | null;
 }
 
 interface Question {

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use deep_harness::middleware::Summarization;
+use deep_harness::middleware::{PRIVATE_FILES, Summarization};
 use deep_harness::{Agent, MESSAGES};
 use deepgraph_tests::Fallible;
 use deepgraph_tests::long_chat::{chatter, editor, file_after, file_in, first_order, prompt};
 use graph_checkpoint::Memory;
+use graph_core::Archive;
 
 use crate::engine::support::{Metered, entries};
 
@@ -52,5 +53,29 @@ async fn edits_of_a_large_file_store_what_they_change() -> Fallible<()> {
         assert!(read.load(Ordering::Relaxed) < 450 * KB, "{read:?} bytes with {at_once} at once {how}");
         thread.replay().assert_same().await;
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_chats_tail_has_only_the_sizes_of_its_summarised_parts() -> Fallible<()> {
+    let memory = Memory::new();
+    let (thread, archive) =
+        (chatter().checkpointer(memory.clone()).build()?.thread("t"), Archive::new(memory));
+    let mut tail = None;
+    for number in 0..20 {
+        thread.run(prompt(number)).await?;
+        tail = Some(archive.state_tail("t", None, 2, tail.as_ref()).await?);
+    }
+    let (tail, state) = (tail.ok_or("no tail")?, thread.state().await?.state);
+    let files = state.get(&PRIVATE_FILES)?;
+    assert!(files.len() > 1);
+    for (path, file) in files.iter() {
+        assert_eq!(tail.omitted[PRIVATE_FILES.name()][path.as_str()], file.as_bytes().len());
+    }
+    assert_eq!(
+        tail.snapshot.state.values,
+        archive.state_tail("t", None, 2, None).await?.snapshot.state.values
+    );
+    assert!(serde_json::to_string(&tail.snapshot.state)?.len() < 20 * KB);
     Ok(())
 }

@@ -14,6 +14,8 @@ use crate::{CheckpointId, CheckpointInfo, Namespace, Result, Text, ThreadId};
 
 /// A tail that is more entries behind than this is read anew.
 const MOST_BEHIND: u64 = 200;
+/// A private map's texts are left out from this many bytes on.
+const LONG_TEXT: usize = 2048;
 
 /// A state whose lists have only their last items. See [`Archive::state_tail`].
 #[derive(Clone, Debug)]
@@ -23,6 +25,9 @@ pub struct StateTail {
     pub snapshot: Snapshot<StoredValues>,
     /// How many items were cut from the start of each list.
     pub starts: BTreeMap<Text, usize>,
+    /// By channel and key, the bytes of each long text in a private map, which has null in its place. An agent keeps
+    /// the summarised parts of its conversation there.
+    pub omitted: BTreeMap<Text, BTreeMap<String, usize>>,
     /// The shape of the graph that saved it.
     pub outline: Option<Outline>,
     shape: Option<Text>,
@@ -38,9 +43,11 @@ struct Origin {
     items: usize,
 }
 
+#[derive(Default)]
 struct Cut {
     values: BTreeMap<Text, Value>,
     starts: BTreeMap<Text, usize>,
+    omitted: BTreeMap<Text, BTreeMap<String, usize>>,
 }
 
 impl Archive {
@@ -63,7 +70,7 @@ impl Archive {
             }
         }
         let mut loaded = load(self.reader(thread), at).await?;
-        let mut cut = Cut { values: BTreeMap::new(), starts: BTreeMap::new() };
+        let mut cut = Cut::default();
         for (name, mut value) in std::mem::take(&mut loaded.rebuilt.values) {
             if let Some(list) = value.list() {
                 cut.starts.insert(name.clone(), list.drain(..list.len().saturating_sub(items)).count());
@@ -88,10 +95,19 @@ impl Archive {
         self.snapshot(&loaded).await
     }
 
-    async fn tail(&self, loaded: Loaded, Cut { values, starts }: Cut, origin: Origin) -> Result<StateTail> {
+    async fn tail(&self, loaded: Loaded, mut cut: Cut, origin: Origin) -> Result<StateTail> {
         let (mut snapshot, outline) = (self.snapshot(&loaded).await?, self.outline_of(&loaded).await?);
-        snapshot.state.values = values;
-        Ok(StateTail { snapshot, starts, outline, shape: loaded.rebuilt.shape, origin })
+        let channels = outline.iter().flat_map(|outline| &outline.channels);
+        channels.filter(|it| !it.input && !it.output).for_each(|private| cut.omit_long_texts(&private.name));
+        snapshot.state.values = cut.values;
+        Ok(StateTail {
+            snapshot,
+            starts: cut.starts,
+            omitted: cut.omitted,
+            outline,
+            shape: loaded.rebuilt.shape,
+            origin,
+        })
     }
 
     /// The values at `loaded`, which also gets its shape; `None` if changes alone do not lead there from `earlier`.
@@ -114,11 +130,16 @@ impl Archive {
                 wanted = parent;
             }
         }
-        if !is_reached || deltas.iter().any(|delta| delta.values.is_some()) {
+        // With a new shape, other channels may be private.
+        if !is_reached || deltas.iter().any(|delta| delta.values.is_some() || delta.shape.is_some()) {
             return Ok(None);
         }
-        let mut cut = Cut { values: earlier.snapshot.state.values.clone(), starts: earlier.starts.clone() };
-        loaded.rebuilt.shape = deltas.iter().find_map(|delta| delta.shape.clone()).or(earlier.shape.clone());
+        let mut cut = Cut {
+            values: earlier.snapshot.state.values.clone(),
+            starts: earlier.starts.clone(),
+            omitted: earlier.omitted.clone(),
+        };
+        loaded.rebuilt.shape.clone_from(&earlier.shape);
         let mut changes = deltas.into_iter().rev().flat_map(|delta| delta.changes);
         Ok(changes.try_for_each(|change| cut.apply(change, earlier.origin.items)).map(|()| cut))
     }
@@ -132,9 +153,24 @@ async fn load(reader: Reader<'_>, at: Option<&CheckpointId>) -> Result<Loaded> {
 }
 
 impl Cut {
+    fn omit_long_texts(&mut self, channel: &Text) {
+        for (key, value) in self.values.get_mut(channel).and_then(Value::as_object_mut).into_iter().flatten()
+        {
+            if let Some(bytes) = value.as_str().map(str::len).filter(|bytes| *bytes >= LONG_TEXT) {
+                self.omitted.entry(channel.clone()).or_default().insert(key.clone(), bytes);
+                *value = Value::Null;
+            }
+        }
+    }
+
     /// `None` if the change does not fit, or brings an item into the tail that was cut.
     fn apply(&mut self, Change { channel, op, .. }: Change, items: usize) -> Option<()> {
         let (value, mut start) = (self.values.get_mut(&channel)?, self.starts.remove(&channel).unwrap_or(0));
+        match (&op, self.omitted.get_mut(&channel)) {
+            (Op::Put(key, _) | Op::Remove(key), Some(omitted)) => _ = omitted.remove(key.as_str()),
+            (_, Some(omitted)) => omitted.clear(),
+            (_, None) => {}
+        }
         match op {
             Op::Set(json) => (*value, start) = (decode(&json).ok()?, 0),
             Op::Append(added) => {

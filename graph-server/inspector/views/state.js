@@ -1,13 +1,14 @@
 // Every channel at the step on show.
 
+import { read, reasonOf } from "../data/http.js";
 import { nodeLabel } from "../data/ids.js";
 import { isObject } from "../data/json.js";
 import { FILES } from "../data/messages.js";
 import { link } from "../data/route.js";
 import { h, region } from "../ui/dom.js";
-import { plural, time } from "../ui/format.js";
+import { plural, size, time } from "../ui/format.js";
 import { jsonTree, preview } from "../ui/json-tree.js";
-import { fold, unready } from "../ui/parts.js";
+import { fold, longText, unready } from "../ui/parts.js";
 import { Pages } from "./pages.js";
 
 const MOST_PENDING = 100;
@@ -35,6 +36,26 @@ export function state(watch) {
     return { pages, page: pages.read(snapshot, channel) };
   }
 
+  /**
+   * A long text of a private map, which is read when it is opened.
+   * @type {(snapshot: Snapshot, channel: string, key: string, bytes: number) => HTMLElement}
+   */
+  function omittedText({ checkpoint }, channel, key, bytes) {
+    const path = JSON.stringify([channel, key]);
+    const content = () => {
+      const holder = h("div", {}, "Loading…");
+      read("entry", { thread: watch.thread, at: checkpoint.id, channel, key }).then(
+        ({ value }) => holder.replaceChildren(longText(`${value}`, "json")),
+        (error) => holder.replaceChildren(reasonOf(error)),
+      );
+      return holder;
+    };
+    return fold("card", [h("code", "card-title", key), h("span", "hint", size(bytes))], content, {
+      isOpen: opened.has(path),
+      onToggle: () => opened.delete(path) || opened.add(path),
+    });
+  }
+
   /** @type {(snapshot: Snapshot, channel: Channel) => HTMLElement} */
   function channelCard(snapshot, channel) {
     const { name, kind, value } = channel;
@@ -49,6 +70,14 @@ export function state(watch) {
     return card(name, hint, () => {
       if (kind === FILES && isObject(value)) {
         return h("a", { href: link({ tab: "files" }) }, plural(Object.keys(value).length, "file"));
+      }
+      if (isObject(value) && channel.omitted) {
+        const { omitted } = channel;
+        const short = Object.entries(value).filter(([key]) => !Object.hasOwn(omitted, key));
+        return [
+          short.length > 0 && jsonTree(Object.fromEntries(short), { opened, path: name }),
+          ...Object.entries(omitted).map(([key, bytes]) => omittedText(snapshot, name, key, bytes)),
+        ];
       }
       if (!Array.isArray(value)) return jsonTree(value, { opened, path: name });
       return [pages.bar(page, "Items"), jsonTree(page.items, { start: page.start, opened, path: name })];

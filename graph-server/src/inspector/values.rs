@@ -22,21 +22,29 @@ pub(super) struct At {
     at: Option<CheckpointId>,
 }
 
-/// A checkpoint as it was saved or, without `at`, the graph's newest with its pending questions.
+/// A checkpoint as it was saved or, without `at`, the graph's newest with its pending questions. A list has only its
+/// last page, and a file only its size.
 pub(super) async fn state(
     State(source): State<Source>,
     Params(place): Params<Place>,
     Params(At { at }): Params<At>,
 ) -> Reply<Json<Value>> {
-    let StateTail { snapshot, starts, .. } = match at {
+    let StateTail { snapshot, starts, omitted, .. } = match at {
         None if !place.graph.is_root() => nested_head(&source, &place).await?,
         at => Arc::unwrap_or_clone(source.tails.read(&source.archive, &place.thread, at.as_ref()).await?),
     };
     let StoredValues { values, kinds, pending, .. } = snapshot.state;
-    let channels: Vec<_> = values
-        .into_iter()
-        .map(|(name, value)| abridged(&name, kinds.get(&name), value, starts.get(&name)))
-        .collect();
+    let channel = |(name, mut value): (Text, Value)| {
+        let kind = kinds.get(&name);
+        if let Some(files) = value.as_object_mut().filter(|_| kind.is_some_and(|kind| kind.as_str() == FILES))
+        {
+            let long = |path: &String| omitted.get(&name)?.get(path).copied();
+            files.iter_mut().for_each(|(path, file)| *file = long(path).unwrap_or_else(|| size(file)).into());
+        }
+        let start = starts.get(&name).unwrap_or(&0);
+        json!({ "name": name, "kind": kind, "value": value, "start": start, "omitted": omitted.get(&name) })
+    };
+    let channels: Vec<_> = values.into_iter().map(channel).collect();
     Ok(Json(json!({
         "checkpoint": snapshot.checkpoint,
         "channels": channels,
@@ -82,14 +90,6 @@ pub(super) async fn fork(
     let forked = served.graph.thread(&thread);
     let input = forked.input_at(&at).await?;
     Ok(Json(json!({ "is_editable": forked.knows(at.namespace()), "input": input })))
-}
-
-/// A file keeps only its size. A list has only its last page, from `start`.
-fn abridged(name: &Text, kind: Option<&Text>, mut value: Value, start: Option<&usize>) -> Value {
-    if let Some(files) = value.as_object_mut().filter(|_| kind.is_some_and(|kind| kind.as_str() == FILES)) {
-        files.values_mut().for_each(|file| *file = size(file).into());
-    }
-    json!({ "name": name, "kind": kind, "value": value, "start": start.unwrap_or(&0) })
 }
 
 fn size(file: &Value) -> usize {

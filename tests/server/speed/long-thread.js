@@ -15,7 +15,7 @@ const [SHORT, LONG] = [100, 1000];
 const MB = 1e6;
 const THREAD = "01900000-0000-7000-8000-000000000001";
 /** With its tool call and its answer, a prompt adds a little over 3 KB to the state. */
-const PROMPT = { role: "user", content: "This line of the prompt has nothing new to say.\n".repeat(23) };
+const PROMPT = { role: "user", content: "This line of the prompt has nothing new to say.\n".repeat(26) };
 const TURN = { assistant_id: "chatter", input: { messages: [PROMPT] } };
 
 /**
