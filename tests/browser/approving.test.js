@@ -91,7 +91,9 @@ test("a rewrite is a diff against the file, and its edit is plain text that outl
     await press(page, "Edit");
     const [field, mine] = [page.getByLabel("content"), lines(120).replace("line 7", "seven \\n")];
     assert.equal(await field.inputValue(), proposed);
+    await sees(page, ".argument .changed", "\\u202e");
     await field.fill(mine);
+    await seesNo(page, ".argument .changed", "\\u202e");
     await sees(page, ".question ins", "seven");
     await page.goto(`${server.url}/inspector#thread=${(await server.call("/threads", {})).thread_id}`);
     await seesNo(page, ".question");
@@ -119,6 +121,44 @@ test("each edit is shown on the file as the one before leaves it, and decisions 
     await page.goto(`${server.url}/inspector#thread=${thread}`);
     await sees(page, ".request[data-state=made]", "Too soon");
     await sees(page, ".request[data-state=open]", "is not in the file, so this edit would fail");
+  });
+});
+
+test("a file that has changed since its diff was drawn is shown again before anything is approved", () => {
+  const file = join(folder, "pay.txt");
+  writeFileSync(file, "Pay Ada\n");
+  const args = { file_path: "/pay.txt", old_string: "Pay", new_string: "Fire", replace_all: true };
+  return afterCalls([[["edit_file", args]]], async (page) => {
+    await sees(page, ".question ins", "Fire Ada");
+    writeFileSync(file, "Pay Ada\nPay Bo\n");
+    await press(page, "Approve");
+    await sees(page, ".question .problem", "/pay.txt changed");
+    await sees(page, ".question ins", "Fire Bo");
+    assert.equal(readFileSync(file, "utf8"), "Pay Ada\nPay Bo\n");
+    await press(page, "Approve");
+    await finish(page);
+    assert.equal(readFileSync(file, "utf8"), "Fire Ada\nFire Bo\n");
+  });
+});
+
+test("a diff has the line endings that the tool would write, however a path is spelt", () => {
+  const files = { "lf.txt": "a\nb\n", "crlf.txt": "a\r\nb\r\n", "whole.txt": "a\r\nb\r\n" };
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
+  const calls = [
+    edit("/lf.txt", "a\r\nb", "c"),
+    edit("/./lf.txt", "c", "d"),
+    edit("/crlf.txt", "a\r", "a"),
+    write("/whole.txt", "a\r\nb\n"),
+  ];
+  return afterCalls([calls], async (page) => {
+    await sees(page, ".request-title", "/whole.txt");
+    await seesNo(page, ".question .changed");
+    const expected = ["1−a", "2−b", "1+c", "1−c", "1+d", "1−a\\u000d", "1+a", "2−b\\u000d", "2+b"];
+    assert.deepEqual(await changedLines(page), expected);
+    await press(page, "Approve all that are undecided");
+    await finish(page);
+    const written = Object.keys(files).map((name) => readFileSync(join(folder, name), "utf8"));
+    assert.deepEqual(written, ["d\n", "a\nb\r\n", "a\r\nb\n"]);
   });
 });
 

@@ -80,6 +80,7 @@ test("a reply loads nothing, and makes no element or link of its own choosing", 
       "[b](JaVa&#83;cript:1)",
       "<javascript:1>",
       "[c](data:text/html,x)",
+      "[no address](https://a&lt;b/)",
       "[d](/threads)",
       "[e](#thread=other)",
       "![f](//pictures.invalid/f.png)",
@@ -117,11 +118,18 @@ test("a long reply keeps what it has drawn, and what is selected, as it grows", 
     await becomes(page, "done");
   }));
 
-test("text that would take too long to render is shown as it was written", () =>
-  replying(async (page, reply) => {
-    const table = `${"|a".repeat(200)}|\n${"|-".repeat(200)}|\n${"x\n".repeat(200)}`;
-    reply.end(`${table}\n${"> ".repeat(200)}deep\n\n${"*".repeat(20_000)}long${"*".repeat(20_000)}`);
-    await sees(page, SAVED, "|a|a|");
-    await sees(page, SAVED, "> > deep");
-    await sees(page, SAVED, "**long**");
-  }));
+const COSTLY = {
+  "a table of short rows": `${"|a".repeat(100)}|\n${"|-".repeat(100)}|\n${"x\n".repeat(100)}`,
+  "deep quotes": `${"> ".repeat(200)}deep`,
+  "quotes that end one by one": Array.from({ length: 40 }, (_, at) => `${">".repeat(40 - at)} a\n`).join(""),
+  "many references to a long address": `[a]: https://a.invalid/${"x".repeat(9000)}\n\n${"[a] ".repeat(2000)}`,
+  "a long paragraph": `${"*".repeat(20_000)}long${"*".repeat(20_000)}`,
+  "very many lines": `- a\n${"b\n".repeat(20_000)}`,
+};
+for (const [name, text] of Object.entries(COSTLY)) {
+  test(`text that would take too long to render is shown as it was written: ${name}`, () =>
+    replying(async (page, reply) => {
+      reply.end(text);
+      await sees(page, SAVED, text.slice(0, 30));
+    }));
+}

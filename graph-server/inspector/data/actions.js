@@ -77,9 +77,14 @@ async function onceReachable(ask) {
   }
 }
 
-/** A file that a call in `graph` asks to change. @type {(watch: Watch, graph: string, path: string) => Promise<Routes["pending-file"]>} */
-export const readPendingFile = ({ thread }, graph, path) =>
-  onceReachable(() => read("pending-file", { thread, graph, path })).catch((error) => ({ problem: reasonOf(error) }));
+/**
+ * A file that a call in `graph` asks to change. A patient reading waits out an outage, and never throws.
+ * @type {(watch: Watch, graph: string, path: string, isPatient: boolean) => Promise<Routes["pending-file"]>}
+ */
+export function readPendingFile({ thread }, graph, path, isPatient) {
+  const ask = () => read("pending-file", { thread, graph, path });
+  return isPatient ? onceReachable(ask).catch((error) => ({ problem: reasonOf(error) })) : ask();
+}
 
 /** Takes the unread messages out of the thread's inbox, and gives their texts. @param {Watch} watch */
 export async function withdraw(watch) {

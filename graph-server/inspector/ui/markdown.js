@@ -8,7 +8,9 @@ import { brief } from "./format.js";
 /** @typedef {import("./dom.js").Leaf} Leaf */
 
 /** Past these limits text is shown as it was written, since the work can grow faster than its length. */
-const [MOST_DEPTH, LONGEST_PARAGRAPH, MOST_CELLS] = [24, 10_000, 20_000];
+const [MOST_DEPTH, MOST_LINES, MOST_CELLS, LONGEST_PARAGRAPH, LONGEST_HEADING] = [24, 10_000, 20_000, 10_000, 300];
+/** How many times over a text may be read, as its parts nest. Some nesting doubles the work with each line. */
+const MOST_READINGS = 12;
 
 /** A browser decodes the rest only as part of HTML. @type {Map<string, string>} */
 const ENTITIES = new Map(
@@ -26,8 +28,16 @@ class PlainTokenizer extends Tokenizer {
   /** Short rows are filled up, so a little text can ask for millions of cells. @param {string} source */
   table(source) {
     const ruler = /^.*\n([-:| \t]+)\n/.exec(source)?.[1];
-    const rows = ruler ? (source.split("\n\n", 1)[0] ?? "").split("\n").length : 0;
-    return rows * (ruler ?? "").split("|").length > MOST_CELLS ? undefined : super.table(source);
+    if (!ruler) return super.table(source);
+    const [block = ""] = source.split("\n\n", 1);
+    const cells = block.trimEnd().split("\n").length * (ruler.match(/-+/g)?.length ?? 0);
+    return cells > Math.min(MOST_CELLS, block.length) ? undefined : super.table(source);
+  }
+
+  /** In a list, every line would look through all the rest for an underline. @param {string} source */
+  lheading(source) {
+    const start = source.slice(0, LONGEST_HEADING);
+    return super.lheading(start === source ? source : start.slice(0, start.lastIndexOf("\n") + 1));
   }
 
   html() {
@@ -42,31 +52,57 @@ class PlainTokenizer extends Tokenizer {
 }
 
 class BoundedLexer extends Lexer {
+  /** How many more characters it may read. */
+  #allowance = 0;
+
+  /** @param {number} characters */
+  #spend(characters) {
+    this.#allowance -= characters;
+    if (this.#allowance < 0) throw new RangeError("The text takes too long to read.");
+  }
+
+  /** @param {string} source */
+  lex(source) {
+    this.#allowance = MOST_READINGS * source.length + LONGEST_PARAGRAPH;
+    return super.lex(source);
+  }
+
+  /** @type {Lexer["blockTokens"]} */
+  blockTokens(source, ...rest) {
+    this.#spend(source.length);
+    return super.blockTokens(source, ...rest);
+  }
+
   /** @type {Lexer["inlineTokens"]} */
   inlineTokens(source, tokens = []) {
-    if (source.length <= LONGEST_PARAGRAPH) return super.inlineTokens(source, tokens);
-    tokens.push({ type: "plain", raw: source });
+    if (source.length > LONGEST_PARAGRAPH) tokens.push({ type: "plain", raw: source });
+    else super.inlineTokens(source, tokens);
+    // Each short reference can stand for a long address.
+    this.#spend(tokens.reduce((sum, { href = "" }) => sum + href.length, source.length));
     return tokens;
   }
 }
 
 /** @type {(text: string) => Token[]} */
 function blocksOf(text) {
+  const asWritten = [{ type: "paragraph", raw: text, tokens: [{ type: "plain", raw: text }] }];
+  if (text.split(/\r\n?|\n/, MOST_LINES + 1).length > MOST_LINES) return asWritten;
   try {
     return new BoundedLexer({ gfm: true, breaks: true, tokenizer: new PlainTokenizer() }).lex(text);
   } catch {
-    // It was nested too deeply for the stack.
-    return [{ type: "paragraph", raw: text, tokens: [{ type: "plain", raw: text }] }];
+    // It was too much for the allowance, or for the stack.
+    return asWritten;
   }
 }
 
 /** Whether an address is a picture's own data, so that showing it makes no request. @param {string} url */
 export const isInlinePicture = (url) => /^data:image\/(png|jpeg|gif|webp);base64,/.test(url);
 
-/** Only whole addresses of sites and mail become links. @type {(address: string, label: Leaf[]) => Leaf} */
-function linkTo(address, label) {
+/** Only whole addresses of sites and mail become links. @type {(written: string, label: Leaf[]) => Leaf} */
+function linkTo(written, label) {
+  const address = decoded(written);
   if (!/^(https?:\/\/|mailto:)/i.test(address) || !URL.canParse(address)) return undefined;
-  const { href } = new URL(decoded(address));
+  const { href } = new URL(address);
   return h("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, label);
 }
 

@@ -1,12 +1,13 @@
 // An approval request: each call whole, and the decisions on them.
 
-import { effectOf, fileOf } from "../data/file-call.js";
+import { effectOf, fileKey, fileOf } from "../data/file-call.js";
 import { isObject, listOf, textOf } from "../data/json.js";
 import { decisive, watchingButtons } from "../ui/decisive.js";
 import { fill, h, region } from "../ui/dom.js";
 import { visible } from "../ui/format.js";
 import { badge, button, editor } from "../ui/parts.js";
 import { argumentFields, editedArguments, isAsJson, switchEditor } from "./arguments.js";
+import { pathText } from "./file-changes.js";
 import { requestParts } from "./request.js";
 
 /** @typedef {import("../data/answers.js").Part} Part */
@@ -43,7 +44,7 @@ function argumentsNow(call, part) {
  * @param {Fields[]} calls
  * @param {Fields[]} configs
  * @param {import("./question.js").Form | undefined} form
- * @param {(path: string) => Promise<Known>} readFile
+ * @param {(path: string, isPatient: boolean) => Promise<Known>} readFile
  */
 export function approval(calls, configs, form, readFile) {
   const rows = calls.map((call, index) => {
@@ -66,27 +67,52 @@ export function approval(calls, configs, form, readFile) {
 
   for (const path of new Set(calls.flatMap(({ name, args }) => fileOf(name, args) ?? []))) {
     files.set(path, { problem: "it is being read" });
-    readFile(path).then((file) => {
+    readFile(path, true).then((file) => {
       files.set(path, file);
       watchingButtons(drawCalls);
     });
   }
 
+  /** It throws if a call would run on a file that is no longer as its diff has it. @param {Fields[]} decisions */
+  async function checkFiles(decisions) {
+    const running = rows.filter((_, index) => ["approve", "edit"].includes(`${decisions[index]?.type}`));
+    const paths = new Set(running.flatMap(({ call }) => fileOf(call.name, call.args) ?? []));
+    const changed = [];
+    for (const path of paths) {
+      const shown = files.get(path)?.text;
+      if (shown === undefined) continue;
+      const file = await readFile(path, false);
+      files.set(path, file);
+      if (file.text !== shown) changed.push(pathText(path));
+    }
+    if (changed.length === 0) return;
+    watchingButtons(drawCalls);
+    throw new Error(`Nothing was sent: ${changed.join(", ")} changed since it was shown. Check the new diff first.`);
+  }
+
+  /** @type {(answer: () => {decisions: Fields[]} | undefined) => void} */
+  const submit = (answer) =>
+    form?.send(async () => {
+      const given = answer();
+      if (given) await checkFiles(given.decisions);
+      return given;
+    });
+
   /** Each call is shown on its file as the calls before it would leave that. */
   function drawCalls() {
-    const now = new Map(files);
+    const now = new Map([...files].map(([path, file]) => [fileKey(path), file]));
     for (const { call, part, title, fillBody } of rows) {
       const args = argumentsNow(call, part);
       const path = fileOf(call.name, args);
-      const file = now.get(path ?? "") ?? { problem: "the model's call was for another file" };
+      const file = now.get(fileKey(path ?? "")) ?? { problem: "the model's call was for another file" };
       fillBody([JSON.stringify(args), file.text, file.problem], () => {
         const parts = requestParts(call.name, args ?? {}, file);
         fill(title, parts.title);
         return parts.body;
       });
       if (path === undefined || !isObject(args) || ["reject", "respond"].includes(part.kind ?? "")) continue;
-      const { after, isWhole } = effectOf(call.name, args, file);
-      if (isWhole) now.set(path, { text: after });
+      const { result } = effectOf(call.name, args, file);
+      if (result !== undefined) now.set(fileKey(path), { text: result });
     }
   }
 
@@ -107,7 +133,7 @@ export function approval(calls, configs, form, readFile) {
     const isWhole = rows.every(({ part }) => part.isMade);
     drawFooter([canApprove, isWhole, open > 0], () => [
       canApprove && decisive("Approve all that are undecided", approveRest),
-      isWhole && decisive("Send the decisions", () => form.send(answer), "primary"),
+      isWhole && decisive("Send the decisions", () => submit(answer), "primary"),
       open > 0 && h("span", "hint", "Nothing is sent while a form is open."),
     ]);
   }
@@ -131,7 +157,7 @@ export function approval(calls, configs, form, readFile) {
 
   /** @type {(row: Row, kind: string) => void} */
   const decide = (row, kind) =>
-    form?.send(() => {
+    submit(() => {
       const decision = decisionOn(row.call, row.part, kind);
       if (rows.length === 1) return { decisions: [decision] };
       set([row], kind, true);
@@ -139,7 +165,7 @@ export function approval(calls, configs, form, readFile) {
     });
 
   const approveRest = () =>
-    form?.send(() => {
+    submit(() => {
       const untouched = rows.filter(({ part }) => !part.kind);
       set(untouched, "approve", true);
       return answer();

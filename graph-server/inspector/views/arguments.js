@@ -1,8 +1,8 @@
 // Editing a call's arguments: a field for each, or all of them as JSON.
 
 import { isObject, pretty } from "../data/json.js";
-import { h } from "../ui/dom.js";
-import { visible } from "../ui/format.js";
+import { fill, h } from "../ui/dom.js";
+import { brief, visible } from "../ui/format.js";
 import { editor, jsonOf } from "../ui/parts.js";
 import { argumentsOf } from "./request.js";
 
@@ -63,10 +63,23 @@ export function argumentFields(call, part, onType) {
     const isText = endingOf(value) !== undefined;
     const input = field(visible(name), keyOf(name), isText ? `${value}` : visible(pretty(value)));
     if (!input.value.includes("\n")) input.rows = 1;
+    // A field draws such characters as nothing, or lets them reorder its text.
+    const warning = h("p", "changed");
+    const warn = () => {
+      const hidden = [...new Set(input.value)].filter((character) => visible(character) !== character);
+      warning.hidden = hidden.length === 0;
+      fill(
+        warning,
+        `This has invisible characters, which "Edit as JSON" shows: ${brief(visible(hidden.join(" ")), 70)}`,
+      );
+    };
+    input.addEventListener("input", warn);
+    warn();
     return h(
       "div",
       "argument",
       h("span", "json json-key", visible(name), !isText && h("span", "hint", " JSON")),
+      warning,
       input,
     );
   });

@@ -29,7 +29,7 @@ export function questionView(watch, asked, answers) {
   /** @type {Form["send"]} */
   const send = (answer, onRefusal) =>
     attempt(errors, async () => {
-      const given = answer();
+      const given = await answer();
       if (given === undefined) return;
       await run(watch, { command: { resume: { [id]: given } } }).catch((error) => {
         // It may have arrived, and its text must not then be offered as unused.
@@ -54,7 +54,7 @@ export function questionView(watch, asked, answers) {
         h("code", {}, brief(visible(JSON.stringify(asked.default)), 200)),
       ),
     calls.length
-      ? approval(calls, configs, form, (path) => readPendingFile(watch, source, path))
+      ? approval(calls, configs, form, (path, isPatient) => readPendingFile(watch, source, path, isPatient))
       : [wording(asked), form && (schema ? fieldsForm(schema, form) : answerForm(form))],
     errors,
   ];

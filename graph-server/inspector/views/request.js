@@ -23,7 +23,7 @@ export const argumentsOf = (args) =>
 export function requestParts(name, args, file) {
   const path = fileOf(name, args);
   const effect = path !== undefined && isObject(args) ? effectOf(name, args, file) : undefined;
-  const diff = effect && textDiff(effect.before, effect.after, effect.isWhole);
+  const diff = effect && textDiff(effect.before, effect.after, effect.result !== undefined);
   const shown = effect ? ["file_path", ...effect.shows] : [];
   const rows = argumentsOf(args)
     .filter(([key]) => !shown.includes(key))
