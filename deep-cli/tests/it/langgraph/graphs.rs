@@ -103,11 +103,13 @@ async fn a_node_keeps_its_answer_while_its_nested_graph_asks() {
     let (memory, _) = Source::new("stops.db").into_memory().await;
     let outer = |_: Arc<Log>, context: Context| async move {
         let first: String = context.interrupt("first?")?;
-        Ok(log(first))
+        let inner = StateGraph::new().node("ask", ask).edge(START, "ask").compile().unwrap();
+        let end: Log = context.run_as("outer", &inner, Log::update()).await?;
+        Ok(log(format!("{first} {}", json!(end.log))))
     };
     let graph = StateGraph::new().node("outer", outer).edge(START, "outer").compile().unwrap();
     let thread = graph.with_checkpointer(memory).thread("nested");
-    assert_eq!(thread.answer("two").await.unwrap().state.log, ["one"]);
+    assert_eq!(thread.answer("two").await.unwrap().state.log, [r#"one ["two"]"#]);
 }
 
 #[derive(Clone, Serialize, Deserialize)]
