@@ -5,7 +5,7 @@ use crate::{Data, List, Map, Result, Text};
 
 /// The parts of a channel's value that have been written since it was loaded. Only those can differ from what a load
 /// gives, as by a field that serde skips.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct TouchedParts {
     is_whole: bool,
     /// No more than this many of a list's last items are new.

@@ -87,9 +87,8 @@ impl ModelRetry {
             let Some(pause) = self.wait_after(attempt, &error) else { return Err(error) };
             attempt += 1;
             if context.is_streaming(Modes::CUSTOM) {
-                context
-                    .emit(ModelEvent::Retrying { model: model.to_owned(), attempt, wait_ms: millis(pause) })
-                    .await;
+                let event = ModelEvent::Retrying { model: model.to_owned(), attempt, wait_ms: millis(pause) };
+                Box::pin(context.emit(event)).await;
             }
             Box::pin(wait(context, pause)).await;
         }

@@ -94,7 +94,8 @@ impl<'a> Compaction<'a> {
         let shortened = arguments.advance(&mut self.draft, done);
         if let Some(last) = shortened.last() {
             self.write(Update::new().write(&TRUNCATED, last.id().map(Text::from)));
-            self.context.emit(SummarizationEvent::ArgumentsTruncated { messages: shortened.len() }).await;
+            let event = SummarizationEvent::ArgumentsTruncated { messages: shortened.len() };
+            Box::pin(self.context.emit(event)).await;
         }
         Ok(())
     }

@@ -21,9 +21,6 @@ use crate::{rules, stored};
 
 /// A writer comes back only to the last pages of the threads that are taking steps, and the system caches the rest.
 const CACHED_PAGES: i32 = 64;
-/// A group of commits changes more pages than that, and they stay in memory up to this many. If one is written early
-/// and changes again, the commit must read all that it has written for new checksums.
-const CHANGED_PAGES: i32 = 1000;
 const PAGE_BYTES: usize = 4096;
 
 /// Names one claim of this checkpointer. No epoch is used twice.
@@ -78,7 +75,6 @@ impl Writer {
     pub(super) fn new(database: Database, options: &SqliteBuilder) -> Result<Self, Fault> {
         database.use_wal(options.survive_power_loss)?;
         database.pragma_update(None, "cache_size", CACHED_PAGES)?;
-        database.pragma_update(None, "cache_spill", CHANGED_PAGES)?;
         execute(&database, sql::BEGIN, [])?;
         schema::upgrade(&database)?;
         let took_key = options.checks_key && keys::check_or_set(&database)?;
