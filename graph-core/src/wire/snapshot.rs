@@ -117,7 +117,7 @@ impl<'a> Snapshots<'a> {
     /// `past` is how the step after an older checkpoint went, with its changes if it finished.
     async fn describe(
         &self,
-        loaded: Loaded,
+        mut loaded: Loaded,
         past: Option<(Progress, Option<Vec<Change>>)>,
     ) -> Result<JsonSnapshot> {
         let (checkpoint, plan) = (loaded.info(), self.root.nested(&loaded.id.namespace));
@@ -164,8 +164,11 @@ impl<'a> Snapshots<'a> {
 
         let (values, lazy) = match plan {
             Some(plan) => {
-                let state = LazyState::new(read_state(plan.clone(), loaded)?, plan.schema.clone());
                 let is_lazy = self.lazy == Some(&checkpoint.id.namespace);
+                if is_lazy {
+                    drop_private(plan, &mut loaded);
+                }
+                let state = LazyState::new(read_state(plan.clone(), loaded)?, plan.schema.clone());
                 if is_lazy { (Value::Null, Some(state)) } else { (state.to_json()?, None) }
             }
             None => (view.values(&loaded.rebuilt.values)?, None),
@@ -196,5 +199,16 @@ impl<'a> Snapshots<'a> {
             .take_while(|(by, _)| by.as_ref() == Some(task))
             .map(|(_, inner)| inner.clone())
             .collect())
+    }
+}
+
+/// Private channels can be as large as the rest, so they are decoded only if a migration or a reducer may need them.
+fn drop_private(plan: &Plan, loaded: &mut Loaded) {
+    let has_results = loaded.progress.tasks.values().any(|task| task.result.is_some());
+    if !has_results && loaded.header.version == plan.schema.migrations.version() {
+        loaded
+            .rebuilt
+            .values
+            .retain(|name, _| plan.schema.find(name).is_none_or(|(_, spec)| !spec.is_private()));
     }
 }
