@@ -151,3 +151,18 @@ async fn in_memory() -> Result<()> {
     assert_eq!(search.find(&"word ".repeat(51), Vec::new()).await.unwrap_err().kind(), ErrorKind::Refused);
     Ok(())
 }
+
+#[tokio::test]
+async fn escapes_are_read_in_json_text_and_nowhere_else() -> Result<()> {
+    let memory = Memory::new();
+    for (id, result) in
+        [("a", r#"{"say": "\"one\"\nwalrus", "in": ["Z\u00fcrich"]}"#), ("b", r#"[1] "C:\new""#)]
+    {
+        thread(&memory, id)?.run(message("tool", result)).await?;
+    }
+    let searcher = Searcher::on(&memory);
+    for (text, ids) in [("say walrus zurich", "a"), ("nwalrus", ""), ("new", "b")] {
+        assert_eq!(searcher.ids(text).await, ids, "{text}");
+    }
+    Ok(())
+}

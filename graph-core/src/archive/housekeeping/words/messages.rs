@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -92,10 +93,24 @@ fn message(json: &RawValue) -> Option<Said> {
 /// Adds the strings and numbers in a value, each on a line of its own.
 pub(super) fn add_texts(value: &Value, text: &mut String) {
     match value {
-        Value::String(more) => text.extend(["\n", more.as_str()]),
+        Value::String(more) => add_unescaped(more, text),
         Value::Number(number) => text.extend(["\n", number.to_string().as_str()]),
         Value::Array(items) => items.iter().for_each(|item| add_texts(item, text)),
         Value::Object(fields) => fields.values().for_each(|field| add_texts(field, text)),
         Value::Null | Value::Bool(_) => {}
     }
+}
+
+/// A tool's result is often JSON text, in which the `n` of `\n` would join the next word. Other text stays as it is.
+fn add_unescaped(mut rest: &str, text: &mut String) {
+    text.push('\n');
+    if rest.contains('\\') && serde_json::from_str::<IgnoredAny>(rest).is_ok() {
+        while let Some(quote) = rest.find('"') {
+            let mut strings = serde_json::Deserializer::from_str(&rest[quote..]).into_iter::<String>();
+            let Some(Ok(string)) = strings.next() else { break };
+            text.extend([&rest[..=quote], string.as_str(), "\""]);
+            rest = &rest[quote + strings.byte_offset()..];
+        }
+    }
+    text.push_str(rest);
 }
