@@ -10,6 +10,7 @@ mod consent;
 mod database;
 mod encryption;
 mod env_file;
+mod format_5;
 mod guards;
 mod handover;
 mod housekeeping;

@@ -123,9 +123,7 @@ async fn work(job: Job, _: Arc<Log>, context: Context) -> NodeResult<LogUpdate> 
     Ok(log(context.interrupt::<String>(&job.name)?).seen([(job.name, 1_u32)]).total(2_u32))
 }
 
-#[tokio::test]
-async fn sends_joins_and_deferred_nodes_go_on() {
-    let (memory, _) = Source::new("more.db").into_memory().await;
+pub(crate) async fn assert_fan_goes_on(database: &(impl graph_core::Checkpointer + Clone)) {
     let graph = StateGraph::new()
         .node("a", done)
         .worker(&WORK, work)
@@ -135,10 +133,16 @@ async fn sends_joins_and_deferred_nodes_go_on() {
     let graph = graph.add_node(Node::new("last", name).defer()).edge(START, "a").edge(START, "last");
     let graph =
         graph.branch("a", ["work"], |_| WORK.send(Job { name: "new".into() })).join(["a", "work"], "joined");
-    let graph = graph.compile().unwrap().with_checkpointer(memory.clone());
+    let graph = graph.compile().unwrap().with_checkpointer(database.clone());
     let end = graph.thread("fan").answer("yes").await.unwrap().state;
     assert_eq!(end.log, ["a", "b", "x", "yes", "joined", "last"]);
     assert_eq!((json!(end.seen), end.total), (json!({ "s": 1, "x": 1, "y": 1 }), 5));
+}
+
+#[tokio::test]
+async fn sends_joins_and_deferred_nodes_go_on() {
+    let (memory, _) = Source::new("more.db").into_memory().await;
+    assert_fan_goes_on(&memory).await;
 
     const MIDDLE: Target<LogUpdate> = Target::new("middle");
     let middle = StateGraph::<Log>::new().subgraph("leaf", &inner()).edge(START, "leaf").compile().unwrap();

@@ -14,6 +14,7 @@ use deepgraph::langgraph::{Database, Import, Report};
 use graph_checkpoint::Memory;
 use tempfile::TempDir;
 
+pub(crate) use self::graphs::assert_fan_goes_on;
 pub(crate) use self::states::{assert_states, expected};
 
 /// A file under `tests/`, unpacked if it is compressed.

@@ -1,31 +1,16 @@
 //! An import from LangGraph's tables in Postgres, into ours.
 
-use std::io::Write;
-use std::path::Path;
-use std::process::{Command, Stdio};
-
 use graph_checkpoint::Postgres;
-use graph_core::{Archive, Store, ThreadId};
+use graph_core::{Archive, Store};
 
-use super::service;
+use super::{empty_database, psql};
 use crate::langgraph::{assert_states, expected, fixture};
 use crate::support::*;
-
-fn psql(url: &str, script: &[u8]) {
-    let mut psql = Command::new(Path::new(&service("POSTGRES_BIN")).join("psql"));
-    let psql = psql.args(["-Xq", "-v", "ON_ERROR_STOP=1", url]).stdin(Stdio::piped()).stdout(Stdio::null());
-    let mut psql = psql.spawn().unwrap();
-    psql.stdin.take().unwrap().write_all(script).unwrap();
-    assert!(psql.wait().unwrap().success());
-}
 
 #[tokio::test]
 #[ignore = "needs Postgres"]
 async fn langgraphs_tables_give_the_states_that_it_reads() {
-    let (server, name) =
-        (service("POSTGRES"), format!("old_{}", ThreadId::generate().as_str().replace('-', "")));
-    let url = format!("{}/{name}", server.rsplit_once('/').unwrap().0);
-    psql(&server, format!("CREATE DATABASE {name}").as_bytes());
+    let url = empty_database();
     psql(&url, &fixture("fixtures/langgraph/postgres.sql.gz"));
 
     let user = User::new([say("Deleted.")]);
