@@ -4,16 +4,22 @@ import { on } from "node:events";
 import { createServer } from "node:http";
 import { listen } from "./model.js";
 
-export async function startPlayedModel() {
+export async function startPlayedModel(patience = 60_000) {
   const server = createServer();
-  const requests = on(server, "request");
+  let requests = on(server, "request");
   const env = { OPENAI_BASE_URL: await listen(server), OPENAI_API_KEY: "none", MODEL_NAME: "played" };
   let calls = 0;
 
-  /** Waits for the next request. */
+  /** Waits for the next request, and fails if none comes within `patience` milliseconds. */
   async function asked() {
+    const late = new Error(`the model got no request in ${patience} ms`);
+    // This ends the wait, which would otherwise take the request that a later test waits for.
+    const timer = setTimeout(() => {
+      server.emit("error", late);
+      requests = on(server, "request");
+    }, patience);
     /** @type {[import("node:http").IncomingMessage, import("node:http").ServerResponse]} */
-    const [request, response] = (await requests.next()).value;
+    const [request, response] = (await requests.next().finally(() => clearTimeout(timer))).value;
     request.resume();
     /** @type {(delta: unknown, finish_reason?: string) => void} */
     const send = (delta, finish_reason) => {
