@@ -20,7 +20,10 @@ await visit(
   `${server.url}/inspector#thread=${thread}`,
   async (page) => {
     await Promise.all([".question", ".call-inner", ".composer"].map((part) => sees(page, part)));
-    await page.screenshot({ path: process.argv[2] });
+    // This waits until the button is enabled, and clicks nothing.
+    await page.getByRole("button", { name: "Approve", exact: true }).click({ trial: true });
+    await page.mouse.move(0, 0);
+    await page.screenshot({ path: process.argv[2], animations: "disabled" });
   },
   { viewport: { width: 1400, height: 860 } },
 );

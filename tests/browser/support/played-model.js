@@ -4,14 +4,14 @@ import { on } from "node:events";
 import { createServer } from "node:http";
 import { listen } from "./model.js";
 
-export async function startPlayedModel(patience = 60_000) {
+export async function startPlayedModel() {
   const server = createServer();
   let requests = on(server, "request");
   const env = { OPENAI_BASE_URL: await listen(server), OPENAI_API_KEY: "none", MODEL_NAME: "played" };
   let calls = 0;
 
   /** Waits for the next request, and fails if none comes within `patience` milliseconds. */
-  async function asked() {
+  async function asked(patience = 60_000) {
     const late = new Error(`the model got no request in ${patience} ms`);
     // This ends the wait, which would otherwise take the request that a later test waits for.
     const timer = setTimeout(() => {
