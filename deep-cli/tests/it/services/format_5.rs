@@ -23,6 +23,8 @@ async fn write_the_dump() {
     write(&Program::on(&url), &postgres).await;
     postgres.close().await.unwrap();
     let mut pg_dump = Command::new(Path::new(&service("POSTGRES_BIN")).join("pg_dump"));
+    // The killed server's claim would count as live for the first seconds after Postgres starts.
+    pg_dump.arg("--exclude-table-data=deepgraph.claims");
     pg_dump.args(["--inserts", "--no-owner", "--schema=deepgraph", &url]);
     let dump = Printed::of(pg_dump.output().unwrap(), 0).stdout;
     // Without comments, and without the commands that only some versions of psql know.
