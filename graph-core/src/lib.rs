@@ -46,6 +46,8 @@
 
 #![warn(missing_debug_implementations)]
 
+#[doc(hidden)]
+pub mod address;
 #[cfg(feature = "json-schema")]
 mod answer_schema;
 mod archive;

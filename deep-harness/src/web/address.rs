@@ -1,9 +1,9 @@
 //! Keeps fetches on the public internet. Anyone can get a URL into search results, or redirect one.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 
 use deep_models::__http::literal_address;
+use graph_core::address::is_public;
 use reqwest::Url;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
@@ -44,40 +44,6 @@ impl Resolve for Guard {
     }
 }
 
-fn is_public(address: IpAddr) -> bool {
-    match address {
-        IpAddr::V4(address) => is_public_v4(address),
-        IpAddr::V6(address) => is_public_v6(address),
-    }
-}
-
-fn is_public_v4(address: Ipv4Addr) -> bool {
-    // This network, carrier-grade NAT, protocol assignments, benchmarking, and multicast and above.
-    let is_special = matches!(
-        address.octets(),
-        [0, ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..] | [224..=255, ..]
-    );
-    !(is_special
-        || address.is_private()
-        || address.is_loopback()
-        || address.is_link_local()
-        || address.is_documentation())
-}
-
-fn is_public_v6(address: Ipv6Addr) -> bool {
-    match address.segments() {
-        // IPv4-mapped, NAT64 and 6to4 addresses lead to the IPv4 address inside them.
-        [0, 0, 0, 0, 0, 0xffff, high, low]
-        | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
-        | [0x2002, high, low, ..] => {
-            is_public_v4(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)))
-        }
-        // Protocol assignments, Teredo among them, and documentation.
-        [0x2001, 0..=0x1ff | 0xdb8, ..] | [0x3fff, 0..=0xfff, ..] => false,
-        [first, ..] => matches!(first, 0x2000..=0x3fff),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -94,7 +60,7 @@ mod tests {
                      169.254.0.1 172.16.0.0 172.31.255.255 192.0.0.8 192.0.2.1 192.168.1.1 198.18.0.1 224.0.0.1 \
                      255.255.255.255 user@10.0.0.1:81 [::] [::1] [::127.0.0.1] [::ffff:127.0.0.1] [::ffff:a9fe:1] \
                      [64:ff9b::10.0.0.1] [64:ff9b:1::1] [2002:c0a8:101::] [2001::1] [2001:db8::1] [fc00::1] [fd00::1] \
-                     [fe80::1] [fec0::1] [ff02::1]";
+                     [fe80::1] [fec0::1] [ff02::1] 168.63.129.16";
         for host in hosts.split(' ') {
             assert!(!admits(&[], host), "{host}");
         }
