@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use super::convert::{Converter, SET_ASIDE};
 use super::report::Remarks;
-use super::step::{Row, Step, Task};
+use super::row::Row;
+use super::step::{Step, Task};
 use super::values::{Content, Form, Held, Part, Values, raw};
 
 /// Where LangChain keeps what a person has put in the place of a call. The reply still has the call as it was made.

@@ -14,12 +14,15 @@
 //! ```
 
 mod agent;
+mod asked;
+mod calls;
 mod convert;
 mod items;
 mod messages;
 mod options;
 mod packed;
 mod report;
+mod row;
 mod step;
 mod thread;
 mod values;

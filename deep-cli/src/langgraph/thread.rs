@@ -7,17 +7,18 @@ use std::sync::Arc;
 use graph_checkpoint::langgraph::{Database, LinkRow};
 use graph_core::housekeeping::foreign::{GraphLog, NewCheckpoint, ThreadWriter};
 use graph_core::storage::Metadata;
-use graph_core::{
-    CheckpointId, CheckpointSource, END, Interrupt, InterruptId, ParentCall, Result, Text, ThreadRecord,
-};
+use graph_core::{CheckpointId, CheckpointSource, END, ParentCall, Result, Text, ThreadRecord};
 use serde_json::Value;
 
 use super::agent::{self, Maker};
+use super::asked::{Asked, id_of};
+use super::calls::{Call, caller, enclosing, last_level};
 use super::convert::Converter;
 use super::options::{AGENT_GRAPH, IMPORTED_FROM, Options, WARNINGS};
 use super::packed::key_text;
 use super::report::{Remarks, damaged};
-use super::step::{Row, Step, Task};
+use super::row::Row;
+use super::step::Step;
 
 /// So many checkpoints are kept for the branches that start at them. Any other is read again.
 const MOST_KEPT: usize = 4;
@@ -27,16 +28,6 @@ const NOT_OF_THREAD: [&str; 7] =
     ["source", "step", "parents", "writes", "run_id", "run_attempt", "thread_id"];
 const NOT_OF_THREAD_STARTS: [&str; 7] =
     ["counters_", "delta_", "checkpoint_", "ls_", "lc_", "langgraph_", "deepgraph_"];
-
-/// The checkpoints of one call of a graph. They are consecutive in their namespace.
-#[derive(Default)]
-struct Call {
-    namespace: String,
-    /// The id before its first, or nothing.
-    after: String,
-    first: String,
-    last: String,
-}
 
 /// A checkpoint that has children other than the next checkpoint of its call.
 #[derive(Default)]
@@ -53,16 +44,6 @@ struct Standing {
     is_live: bool,
     /// Whether its writes go to the enclosing graph.
     is_subgraph: bool,
-}
-
-/// The questions of a step or a call, at any depth.
-#[derive(Default)]
-struct Asked {
-    pending: Vec<Interrupt>,
-    answered: Vec<Interrupt>,
-    answers: Vec<(InterruptId, Value)>,
-    /// LangGraph's ids for them, since it repeats each in the enclosing tasks.
-    ids: HashSet<String>,
 }
 
 pub(super) struct ThreadImport<'a> {
@@ -439,81 +420,6 @@ impl<'a> ThreadImport<'a> {
     }
 }
 
-impl Asked {
-    fn add(&mut self, more: Self) {
-        self.pending.extend(more.pending);
-        self.answered.extend(more.answered);
-        self.answers.extend(more.answers);
-        self.ids.extend(more.ids);
-    }
-
-    /// Adds a task's own questions to those of its nested graphs. LangGraph keeps all its answers, but only the last
-    /// question.
-    fn add_own(&mut self, task: &Task, (at, index): (&CheckpointId, u32), scope: &str) -> Result<()> {
-        let question = |number: usize, asked: &Value| {
-            let schema = asked.get("response_schema").filter(|schema| schema.is_object());
-            GraphLog::question(
-                at,
-                (index, task.node.as_str()),
-                &format!("{scope}{number}"),
-                &asked["value"],
-                schema,
-            )
-        };
-        let own: Vec<&Value> =
-            task.questions.iter().filter(|asked| !self.ids.contains(&id_of(asked))).collect();
-        // An unfinished task keeps its answers even if it now waits for a nested graph.
-        for (number, answer) in
-            task.answers.iter().enumerate().filter(|_| !(own.is_empty() && task.is_finished))
-        {
-            self.answers.push((question(number, &Value::Null)?.id, answer.clone()));
-        }
-        if own.is_empty() {
-            return Ok(());
-        }
-        self.ids.extend(own.iter().map(|asked| id_of(asked)));
-        match task.answers.len().checked_sub(1) {
-            Some(last) if task.is_finished => self.answered.push(question(last, own[0])?),
-            // It may have failed before or after that question. If that is still open, the resume asks it again.
-            Some(_) if task.error.is_some() => {}
-            _ => {
-                for (number, asked) in (task.answers.len()..).zip(own) {
-                    self.pending.push(question(number, asked)?);
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Older versions of LangGraph name a question by its task's namespace.
-fn id_of(question: &Value) -> String {
-    question.get("id").unwrap_or(&question["ns"]).to_string()
-}
-
 fn vanished() -> graph_core::Error {
     damaged("a checkpoint that is listed is missing")
-}
-
-/// The id of the checkpoint whose step ran this one's graph.
-fn enclosing(link: &LinkRow) -> String {
-    let metadata: Value = serde_json::from_slice(&link.metadata).unwrap_or_default();
-    let outer =
-        metadata["parents"].as_object().into_iter().flatten().filter(|(outer, _)| **outer != link.namespace);
-    let innermost = outer.max_by_key(|(outer, _)| outer.len());
-    innermost.and_then(|(_, id)| id.as_str()).unwrap_or_default().to_owned()
-}
-
-/// The node and the task that ran a graph. A subgraph that keeps its state names no task, and a task's later graphs
-/// add a number.
-fn last_level(namespace: &str) -> (&str, Option<&str>) {
-    let level = namespace.rsplit('|').find(|level| level.parse::<u64>().is_err()).unwrap_or(namespace);
-    level.split_once(':').map_or((level, None), |(node, task)| (node, Some(task)))
-}
-
-fn caller(namespace: &str, tasks: &[Task]) -> Option<usize> {
-    let (node, id) = last_level(namespace);
-    let mut of_node = tasks.iter().enumerate().filter(|(_, task)| task.node == node).map(|(place, _)| place);
-    let only = of_node.next().filter(|_| id.is_none() || of_node.next().is_none());
-    tasks.iter().position(|task| Some(task.id.as_str()) == id).or(only)
 }
