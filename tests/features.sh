@@ -46,7 +46,7 @@ print(*(name for name in package["features"] if name != "default"))' "$1"
 
 # The libraries together, so that their dependencies are compiled once. `deepgraph` turns some of their features on.
 cargo clippy --quiet "${libraries[@]/#/--package=}" --no-default-features -- -D warnings
-cargo clippy --quiet --package=deepgraph --no-default-features -- -D warnings
+cargo clippy --quiet --package=deepgraph --package=requirements --no-default-features -- -D warnings
 [[ ${1:-} == --each ]] || exit 0
 
 for crate in "${libraries[@]}" deepgraph; do

@@ -1,7 +1,7 @@
 //! A deep agent reviews a file of requirements, with a plain typed graph mounted as its sub-agent. Then the run
 //! is forked from before its approval, to save the report under another name without analysing anything again.
 //!
-//! `cargo run --example requirements [-- FILE]`
+//! `cargo run -p requirements [--features models] [-- FILE]`
 
 mod analysis;
 mod approval;
@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
 use common::{printable, say};
 use deep_models::ChatModel;
@@ -82,15 +82,33 @@ async fn review(Options { file, out, approval }: Options) -> Result<()> {
 
 /// The planner's model and the analysis graph's.
 fn models(document: &Document) -> Result<(Arc<dyn ChatModel>, Model)> {
-    if !deep_models::Model::is_configured() {
+    let Some(model) = configured_model()? else {
         say("No model is configured, so this runs offline: rules analyse, and a stand-in plans.");
         say("To use a model, set MODEL_NAME to PROVIDER:NAME, and that provider's key.");
         return Ok((Arc::new(StandIn::new(document)), Model(None)));
-    }
-    let model: Arc<dyn ChatModel> =
-        Arc::new(deep_models::Model::from_env().context("cannot set up the model")?);
+    };
     say(format!("Using the model {}.", model.name()));
     Ok((model.clone(), Model(Some(model))))
+}
+
+#[cfg(feature = "models")]
+fn configured_model() -> Result<Option<Arc<dyn ChatModel>>> {
+    use anyhow::Context;
+
+    if !deep_models::Model::is_configured() {
+        return Ok(None);
+    }
+    Ok(Some(Arc::new(deep_models::Model::from_env().context("cannot set up the model")?)))
+}
+
+#[cfg(not(feature = "models"))]
+fn configured_model() -> Result<Option<Arc<dyn ChatModel>>> {
+    let is_set = |name: &&str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    let Some(name) = ["MODEL_NAME", "OPENAI_BASE_URL"].into_iter().find(is_set) else { return Ok(None) };
+    anyhow::bail!(
+        "{name} is set, but this build has no real models; run `cargo run -p requirements --features models`, or \
+         unset it to work offline"
+    )
 }
 
 fn describe(document: &Document) {

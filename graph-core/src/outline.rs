@@ -3,8 +3,8 @@
 //! Get one from [`Graph::outline`](crate::Graph::outline) or, without the graph's code, from
 //! [`Archive::outline`](crate::Archive::outline).
 
-use petgraph::graphmap::DiGraphMap;
-use petgraph::visit::{Dfs, Walker};
+use std::collections::{HashMap, HashSet};
+
 use serde::{Deserialize, Serialize};
 
 use crate::{START, Text};
@@ -93,8 +93,15 @@ impl Outline {
     }
 
     pub(crate) fn unreachable(&self) -> Vec<&str> {
-        let graph: DiGraphMap<&str, ()> = self.edges.iter().map(|edge| (&*edge.from, &*edge.to)).collect();
-        let reached: std::collections::HashSet<_> = Dfs::new(&graph, START).iter(&graph).collect();
+        let mut targets = HashMap::<&str, Vec<&str>>::new();
+        for edge in &self.edges {
+            targets.entry(&edge.from).or_default().push(&edge.to);
+        }
+        let (mut reached, mut next) = (HashSet::new(), vec![START]);
+        while let Some(name) = next.pop() {
+            reached.insert(name);
+            next.extend(targets.remove(name).unwrap_or_default());
+        }
         self.nodes.iter().map(|node| node.name.as_str()).filter(|name| !reached.contains(name)).collect()
     }
 }

@@ -92,7 +92,7 @@ cd "$root"
 echo "-- the archives of cargo package"
 # The build below is what verifies them.
 cargo package --manifest-path "$repository/Cargo.toml" --target-dir "$root/packaged" --no-verify \
-  --workspace --exclude examples --exclude tests
+  --workspace --exclude examples --exclude common --exclude requirements --exclude tests --exclude graph-bench
 mkdir -p unpacked/crates
 cd unpacked
 cp "$checkout/Cargo.lock" .

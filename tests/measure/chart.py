@@ -71,7 +71,7 @@ def draw(lines: list[Line], prompts: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=f"{__doc__} This Python needs deepagents.")
-    parser.add_argument("graph_bench", type=Path)
+    parser.add_argument("graph_measure", type=Path)
     parser.add_argument("svg", type=Path, help="the file to write")
     parser.add_argument("--prompts", type=int, default=1000)
     parser.add_argument("--seconds", type=float, default=60, help="the peer's line ends after this time")
@@ -79,7 +79,7 @@ def main() -> None:
     peer, work = Path(__file__).resolve().parent.parent / "peers/long_chat.py", [str(options.prompts), "chat.db"]
     lines = [
         measure("LangGraph with deepagents", "#b45309", [sys.executable, str(peer), *work, str(options.seconds)]),
-        measure("Deepgraph", "#1d4ed8", [str(options.graph_bench.resolve()), "prompts", *work]),
+        measure("Deepgraph", "#1d4ed8", [str(options.graph_measure.resolve()), "prompts", *work]),
     ]
     options.svg.write_text(draw(lines, options.prompts))
     for line in lines:

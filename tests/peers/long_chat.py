@@ -1,4 +1,4 @@
-"""graph-bench's workload `prompts` on deepagents: long_chat.py PROMPTS DB_FILE SECONDS.
+"""graph-measure's workload `prompts` on deepagents: long_chat.py PROMPTS DB_FILE SECONDS.
 
 It prints the seconds of each prompt, and stops early once it has taken SECONDS in all.
 """

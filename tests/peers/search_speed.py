@@ -23,7 +23,7 @@ TARGET = 3
 
 
 def embed(texts: list[str]) -> list[tuple[int, ...]]:
-    """The numbers of a text, as in graph-bench's search.rs: a chain of hashes, read as 16-bit integers."""
+    """The numbers of a text, as in graph-measure's search.rs: a chain of hashes, read as 16-bit integers."""
     vectors = []
     for text in texts:
         blocks = [sha256(text.encode()).digest()]

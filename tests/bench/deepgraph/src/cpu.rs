@@ -1,8 +1,7 @@
 //! Two nodes that compute, one after the other or in one step.
 
-use graph_core::{Node, START, State, StateGraph};
-
-use crate::{Measured, timed};
+use deepgraph::graph::{Node, START, State, StateGraph};
+use graph_bench::{Measured, timed};
 
 #[derive(Clone, Default, State)]
 struct Total {

@@ -4,10 +4,9 @@ use std::time::Instant;
 
 use deep_harness::MESSAGES;
 use deepgraph_tests::long_chat::{chatter, editor, file_after, file_in, first_order, prompt};
+use graph_bench::{Fallible, Measured, RECURSION_LIMIT, timed};
 use graph_checkpoint::Sqlite;
 use serde_json::json;
-
-use crate::{Fallible, Measured, RECURSION_LIMIT, timed};
 
 /// One thread of `n` prompts. It also prints the seconds of each.
 pub(crate) async fn prompts(n: u64, db: &str) -> Fallible<()> {

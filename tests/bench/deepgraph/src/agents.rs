@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use deep_harness::backend::FILES;
-use deep_harness::{Agent, DeepAgentBuilder};
-use deep_models::{Message, ScriptedModel, ToolCall};
-use graph_checkpoint::Sqlite;
+use deepgraph::checkpoint::Sqlite;
+use deepgraph::harness::backend::FILES;
+use deepgraph::harness::{Agent, DeepAgentBuilder};
+use deepgraph::models::{Message, ScriptedModel, ToolCall};
+use graph_bench::{Fallible, Measured, RECURSION_LIMIT, text, timed};
 use serde_json::json;
-
-use crate::{Fallible, Measured, RECURSION_LIMIT, text, timed};
 
 /// An agent whose model writes one file on each of `turns` turns, and then answers.
 fn writer(turns: u64, latency: Duration, sqlite: &Sqlite) -> DeepAgentBuilder {

@@ -1,11 +1,10 @@
 //! The workloads on plain graphs.
 
-use deep_harness::Messages;
-use deep_models::Message;
-use graph_checkpoint::Sqlite;
-use graph_core::{END, Graph, List, NodeError, Result, START, State, StateGraph, Target};
-
-use crate::{Measured, RECURSION_LIMIT, text, timed};
+use deepgraph::checkpoint::Sqlite;
+use deepgraph::graph::{END, Graph, List, NodeError, Result, START, State, StateGraph, Target};
+use deepgraph::harness::Messages;
+use deepgraph::models::Message;
+use graph_bench::{Measured, RECURSION_LIMIT, text, timed};
 
 #[derive(Clone, Default, State)]
 struct Counter {

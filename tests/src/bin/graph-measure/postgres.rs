@@ -4,11 +4,10 @@ use std::time::Instant;
 
 use deepgraph_tests::Fallible;
 use futures::future::try_join_all;
+use graph_bench::{RECURSION_LIMIT, text};
 use graph_checkpoint::Postgres;
 use graph_core::{Archive, END, START, State, StateGraph, ThreadId};
 use serde_json::json;
-
-use crate::{RECURSION_LIMIT, text};
 
 const THREADS: [u64; 3] = [1, 16, 256];
 

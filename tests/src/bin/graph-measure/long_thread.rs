@@ -3,10 +3,9 @@
 use std::time::{Duration, Instant};
 
 use deepgraph_tests::Fallible;
+use graph_bench::{RECURSION_LIMIT, text};
 use graph_checkpoint::Sqlite;
 use graph_core::{CheckpointId, END, START, State, StateGraph, Thread};
-
-use crate::{RECURSION_LIMIT, text};
 
 const SHORT: u64 = 1_000;
 const HIGHEST_RATIO: f64 = 3.0;
