@@ -131,7 +131,7 @@ pub(crate) fn run_child(
             );
             return Err(Error::new(ErrorKind::RecursionLimit, why));
         }
-        let mut work = Work::nested(task, namespace.split().map_or("", |(_, level)| level.label));
+        let mut work = Work::nested(&context.task, namespace.split().map_or("", |(_, level)| level.label));
         let recall = input.recall.clone();
         let mut driver = Box::pin(open(context, namespace, child, input)).await.inspect_err(|error| {
             // What was saved of it does not fit, and a task that went on would drop that.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::context::TaskRef;
 use super::running::{Task, TaskPosition};
 use super::{DifferenceKind, counted};
 use crate::record::{Mismatch, Tally};
@@ -82,7 +83,7 @@ impl Context {
         let recorded_journal = replayer.recorded_journal(task)?;
         let Task { round, step, index, node, resumed, .. } = *task;
         let position = TaskPosition { round, step, index, node, resumed, snapshot: &recorded_journal.state };
-        let twin = Arc::new(Task::new(task.instance.clone(), position));
+        let twin = TaskRef::from(Arc::new(Task::new(task.instance.clone(), position)));
         twin.log().recheck = Some(stand_in);
         let mut context = self.clone();
         context.task = twin.clone();

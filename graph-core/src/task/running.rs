@@ -10,7 +10,7 @@ use std::thread::{self, ThreadId};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::context::{Asleep, Reads};
+use super::context::{Asleep, Reads, TaskRef};
 use super::plan::PlanNode;
 use super::session::GraphInstance;
 use crate::command::RawCommand;
@@ -219,6 +219,18 @@ impl Drop for Counting<'_> {
     }
 }
 
+impl TaskRef {
+    /// Awaits `work`, and adds to `tally` what occurs in it but not what occurs beside it.
+    pub(crate) async fn tallied<T>(&self, tally: &mut Tally, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|waking| {
+            let _counting = Counting::start(self, tally);
+            work.as_mut().poll(waking)
+        })
+        .await
+    }
+}
+
 impl Task {
     pub(crate) fn new(instance: Arc<GraphInstance>, position: TaskPosition<'_>) -> Self {
         let TaskPosition { round, step, index, node, resumed, snapshot } = position;
@@ -281,16 +293,6 @@ impl Task {
     pub(crate) fn restore(&self, journal: Vec<JournalEntry>) {
         let done = journal.into_iter().filter(|entry| entry.ending.is_done());
         self.log().kept.extend(done.map(|entry| (entry.key.clone(), entry)));
-    }
-
-    /// Awaits `work`, and adds to `tally` what occurs in it but not what occurs beside it.
-    pub(crate) async fn tallied<T>(&self, tally: &mut Tally, work: impl Future<Output = T>) -> T {
-        let mut work = pin!(work);
-        poll_fn(|waking| {
-            let _counting = Counting::start(self, tally);
-            work.as_mut().poll(waking)
-        })
-        .await
     }
 
     fn peek(&self, test: impl FnOnce(&TaskLog) -> bool) -> bool {

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture};
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, mpsc};
 use tokio::time::Instant;
@@ -253,28 +255,34 @@ impl GraphInstance {
         self.emit_about(None, mode, kind)
     }
 
-    pub(crate) async fn emit_about(
+    pub(crate) fn emit_about(
         &self,
         item: Option<&Text>,
         mode: Modes,
         kind: impl FnOnce() -> EventKind,
-    ) {
-        if let Some(events) = self.session.settings.events.as_ref().filter(|_| self.session.wants(mode)) {
-            // A reader that has gone wants no more events, which is no reason to fail.
-            let _ = events
-                .send(Event { source: self.namespace.clone(), kind: kind(), item: item.cloned() })
-                .await;
-        }
+    ) -> impl Future<Output = ()> {
+        let events = self.session.settings.events.as_ref().filter(|_| self.session.wants(mode));
+        let sending = events.map(|events| {
+            events.send(Event { source: self.namespace.clone(), kind: kind(), item: item.cloned() })
+        });
+        // A reader that has gone wants no more events, which is no reason to fail.
+        OptionFuture::from(sending).map(drop)
     }
 
     /// Saves progress in the step that `round` opened, if the run is being saved.
-    pub(crate) async fn note(&self, round: u64, events: impl IntoIterator<Item = NoteEvent>) -> Result<()> {
-        let Some(recorder) = &self.session.recorder else { return Ok(()) };
-        let (run, mut batch) = (recorder.run_number(), Batch::default());
-        for event in events {
-            let note = Note { round, run, event };
-            self.open_step.lock().note(&self.namespace, self.take_seq(), note, &mut batch)?;
-        }
-        recorder.commit(&mut batch).await
+    pub(crate) fn note<'a>(
+        &'a self,
+        round: u64,
+        events: impl IntoIterator<Item = NoteEvent> + Send + 'a,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let Some(recorder) = &self.session.recorder else { return Ok(()) };
+            let (run, mut batch) = (recorder.run_number(), Batch::default());
+            for event in events {
+                let note = Note { round, run, event };
+                self.open_step.lock().note(&self.namespace, self.take_seq(), note, &mut batch)?;
+            }
+            recorder.commit(&mut batch).await
+        })
     }
 }

@@ -4,11 +4,13 @@ use std::fmt;
 use std::pin::pin;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::{Context, Effect, Work};
+use crate::codec::Json;
 use crate::ids::escape;
 use crate::record::{Ending, JournalEntry, NoteEvent};
 use crate::simulation::{SimulatedWork, WorkSite, run_at};
@@ -152,56 +154,31 @@ impl Context {
         T: Serialize + DeserializeOwned,
         Fut: Future<Output = NodeResult<T>>,
     {
-        let (task, session, request) = (&self.task, &self.task.instance.session, request?);
         let blame = |error: Error| error.during(format_args!("journal entry `{name}`"));
         let counted = format!("{}{}", self.prefix(), escape(&name));
-        let mut work = Work::next(task, &counted, request, traits);
-        if let Some(replayer) = &session.settings.replayer {
-            if replayer.is_trying_resume() {
-                // As in a real resume, so that work which was done for another request is refused.
-                let known = self.recall(&work.key, &work.request, saved, is_exact).map_err(blame)?;
-                if let Some(result) = known.map(|known| known.result) {
-                    return Ok(codec::load(&result).map_err(blame)?);
-                }
-                return Err(Box::pin(replayer.end_of_record(task)).await.into());
-            }
-            let recorded = Box::pin(replayer.result_of(task, &work)).await;
-            let recorded = recorded.inspect_err(|_| work.retract())?;
-            return Ok(codec::load(&recorded).map_err(blame)?);
+        let mut work = Work::next(&self.task, &counted, request?, traits);
+        if let Some(recorded) = self.replayed(&work, saved, is_exact, &blame) {
+            return Ok(codec::load(&recorded.await?).map_err(blame)?);
         }
         if let Some(known) = self.recall(&work.key, &work.request, saved, is_exact).map_err(blame)? {
             return Ok(codec::load(&known.result).map_err(blame)?);
         }
-
-        if let Some(recorder) = session.background_recorder().filter(|_| saved != Saved::ForReplay) {
-            // The key names a step, which a crash must not take back once the work has begun.
-            Box::pin(recorder.catch_up()).await?;
+        if let Some(catching_up) = self.catch_up(saved) {
+            catching_up.await?;
         }
-        self.note_progress();
-        let identity = format!("{:x} {} {}", session.nonce, task.id(), work.key);
-        let key = IdempotencyKey(xxh3_128_with_seed(identity.as_bytes(), task.instance.all_keys()));
-        {
-            let mut log = task.log();
-            log.ensure_awake(self.prefix())?;
-            work.inner = log.failed_tries.remove(&work.key).unwrap_or_default();
-        }
-        work.start();
+        let key = self.begin(&mut work)?;
         let simulated = self.simulated(&work, &name, key).filter(|_| saved != Saved::ForReplay);
         let result = {
             let running = pin!(async { run(key).await });
-            task.tallied(&mut work.inner, run_at(simulated.as_deref().map(SimulatedWork::at), running)).await
+            let running = run_at(simulated.as_deref().map(SimulatedWork::at), running);
+            self.task.tallied(&mut work.inner, running).await
         };
-        self.note_progress();
-        work.end(result.as_ref().err().map(|error| &**error));
-        let value = result.inspect_err(|_| {
-            work.retract();
-            task.log().failed_tries.insert(work.key.clone(), std::mem::take(&mut work.inner));
-        })?;
+        self.end(&mut work, result.as_ref().err().map(|error| &**error));
         let value = match simulated {
-            Some(simulated) => simulated.result(value),
-            None => value,
+            Some(simulated) => simulated.result(result?),
+            None => result?,
         };
-        if saved != Saved::AtOnce && session.recorder.is_none() {
+        if saved != Saved::AtOnce && self.task.instance.session.recorder.is_none() {
             return Ok(value);
         }
         let entry = match codec::encode(&value) {
@@ -209,13 +186,66 @@ impl Context {
             Err(_) if saved == Saved::ForReplay => return Ok(value),
             encoded => work.entry(Ending::Done, encoded.map_err(blame)?),
         };
-        task.log().used.push(entry.key.clone());
+        self.task.log().used.push(entry.key.clone());
         if saved == Saved::AtOnce {
             self.save_at_once(vec![entry]).await?;
         } else {
-            task.log().recorded.push(entry);
+            self.task.log().recorded.push(entry);
         }
         Ok(value)
+    }
+
+    // The next four are apart from `journalled` so that they are compiled once, and not for each kind of work.
+
+    /// In a replay, the work's result.
+    fn replayed<'a>(
+        &'a self,
+        work: &'a Work<'_>,
+        saved: Saved,
+        is_exact: bool,
+        blame: &'a (dyn Fn(Error) -> Error + Sync),
+    ) -> Option<BoxFuture<'a, Result<Json>>> {
+        let replayer = self.task.instance.session.settings.replayer.as_ref()?;
+        Some(Box::pin(async move {
+            if !replayer.is_trying_resume() {
+                return replayer.result_of(&self.task, work).await.inspect_err(|_| work.retract());
+            }
+            // As in a real resume, so that work which was done for another request is refused.
+            if let Some(known) = self.recall(&work.key, &work.request, saved, is_exact).map_err(blame)? {
+                return Ok(known.result);
+            }
+            Err(replayer.end_of_record(&self.task).await)
+        }))
+    }
+
+    /// The work's key names a step, which a crash must not take back once the work has begun.
+    fn catch_up(&self, saved: Saved) -> Option<BoxFuture<'_, Result<()>>> {
+        let recorder =
+            self.task.instance.session.background_recorder().filter(|_| saved != Saved::ForReplay)?;
+        Some(Box::pin(recorder.catch_up()))
+    }
+
+    fn begin(&self, work: &mut Work<'_>) -> Result<IdempotencyKey> {
+        self.note_progress();
+        let task = &*self.task;
+        let identity = format!("{:x} {} {}", task.instance.session.nonce, task.id(), work.key);
+        let key = IdempotencyKey(xxh3_128_with_seed(identity.as_bytes(), task.instance.all_keys()));
+        {
+            let mut log = task.log();
+            log.ensure_awake(self.prefix())?;
+            work.inner = log.failed_tries.remove(&work.key).unwrap_or_default();
+        }
+        work.start();
+        Ok(key)
+    }
+
+    fn end(&self, work: &mut Work<'_>, error: Option<&Error>) {
+        self.note_progress();
+        work.end(error);
+        if error.is_some() {
+            work.retract();
+            self.task.log().failed_tries.insert(work.key.clone(), std::mem::take(&mut work.inner));
+        }
     }
 
     /// Makes the entries outlive this attempt, in one commit.

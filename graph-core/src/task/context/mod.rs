@@ -12,6 +12,7 @@ mod journal;
 mod json;
 mod steps;
 mod store;
+mod task_ref;
 #[cfg(feature = "json-schema")]
 mod typed_interrupt;
 mod updates;
@@ -31,6 +32,7 @@ pub use self::effect::Effect;
 pub(crate) use self::failure::KeepCause;
 pub use self::journal::IdempotencyKey;
 pub(crate) use self::store::Reads;
+pub(crate) use self::task_ref::TaskRef;
 pub use self::updates::SavedUpdate;
 pub(crate) use self::work::Work;
 use super::pulse::Pulse;
@@ -43,7 +45,7 @@ use crate::{Caller, Error, ErrorKind, Namespace, ParentCall, Result, TaskId, Tex
 /// caller provided. It is cheap to clone.
 #[derive(Clone)]
 pub struct Context {
-    pub(crate) task: Arc<Task>,
+    pub(crate) task: TaskRef,
     scope: Option<Arc<Scope>>,
 }
 
@@ -59,7 +61,7 @@ struct Scope {
 
 impl Context {
     pub(crate) fn new(task: Arc<Task>) -> Self {
-        Self { task, scope: None }
+        Self { task: task.into(), scope: None }
     }
 
     /// The name of the running node.

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
+
 use super::Context;
 use crate::storage::Batch;
 use crate::{EarlierRuns, Result, Usage};
@@ -21,9 +23,9 @@ impl Context {
 
     /// Saves the ledger and the working time now, so that a crash cannot lose them.
     pub async fn save_usage(&self) -> Result<()> {
-        let Some(recorder) = &self.task.instance.session.recorder else { return Ok(()) };
+        let Some(recorder) = self.task.instance.session.recorder.as_deref() else { return Ok(()) };
         self.update_usage(|_| ());
-        recorder.commit(&mut Batch::default()).await
+        async move { recorder.commit(&mut Batch::default()).await }.boxed().await
     }
 
     /// What the whole run has spent so far.
@@ -38,11 +40,16 @@ impl Context {
 
     /// What the thread's other runs spent. It is read once a run, when first asked for.
     pub async fn earlier_runs(&self) -> Result<&EarlierRuns> {
-        let session = &self.task.instance.session;
-        let read = async || match &session.recorder {
-            Some(recorder) => recorder.earlier_runs().await,
-            None => Ok(EarlierRuns::default()),
+        if let Some(known) = self.task.instance.session.earlier.get() {
+            return Ok(known);
+        }
+        let session = &*self.task.instance.session;
+        let read = move || async move {
+            match &session.recorder {
+                Some(recorder) => recorder.earlier_runs().await,
+                None => Ok(EarlierRuns::default()),
+            }
         };
-        session.earlier.get_or_try_init(read).await
+        session.earlier.get_or_try_init(read).boxed().await
     }
 }

@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::Task;
+use super::TaskRef;
 use super::effect::Traits;
 use crate::codec::Json;
 use crate::record::{Ending, JournalEntry, Tally};
@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind, Result};
 /// A try that does not succeed leaves an entry too, even if it is dropped: the task may go on, and a replay must
 /// then go the same way.
 pub(crate) struct Work<'a> {
-    task: &'a Task,
+    task: &'a TaskRef,
     pub key: String,
     pub request: Option<String>,
     pub traits: Traits<'a>,
@@ -21,12 +21,17 @@ pub(crate) struct Work<'a> {
 }
 
 impl<'a> Work<'a> {
-    fn new(task: &'a Task, key: String, request: Option<String>, traits: Traits<'a>) -> Self {
+    fn new(task: &'a TaskRef, key: String, request: Option<String>, traits: Traits<'a>) -> Self {
         Self { task, key, request, traits, inner: Tally::new(), started: None }
     }
 
     /// The next occurrence of `counted`, which is a scope and a name.
-    pub(super) fn next(task: &'a Task, counted: &str, request: Option<String>, traits: Traits<'a>) -> Self {
+    pub(super) fn next(
+        task: &'a TaskRef,
+        counted: &str,
+        request: Option<String>,
+        traits: Traits<'a>,
+    ) -> Self {
         let occurrence = task.log().occurrence(counted);
         Self::new(task, format!("{counted}:{occurrence}"), request, traits)
     }
@@ -49,7 +54,7 @@ impl<'a> Work<'a> {
     }
 
     /// The run of the nested graph with this label.
-    pub(crate) fn nested(task: &'a Task, label: &str) -> Self {
+    pub(crate) fn nested(task: &'a TaskRef, label: &str) -> Self {
         Self::new(task, format!("/{label}"), None, Traits::default())
     }
 
