@@ -17,7 +17,7 @@ pub(crate) fn parse_age(text: &str) -> std::result::Result<Duration, String> {
     }
 }
 
-/// Where the work and its record are.
+// Where the work and its record are.
 #[derive(Clone, Default, clap::Args)]
 pub(crate) struct Place {
     /// The folder that the agent works in
@@ -44,7 +44,7 @@ pub(crate) struct ItemSettings {
     pub expiry: Expiry,
 }
 
-/// A thread that exists.
+// A thread that exists.
 #[derive(clap::Args)]
 pub(crate) struct Target {
     #[command(flatten)]
@@ -54,7 +54,7 @@ pub(crate) struct Target {
     pub thread: Option<String>,
 }
 
-/// What the commands that run the agent share.
+// What the commands that run the agent share.
 #[derive(Clone, clap::Args)]
 pub(crate) struct AgentFlags {
     /// The agent's settings [default: agent.toml in the workspace, if there is one]

@@ -14,6 +14,18 @@ fn every_command_and_flag_is_still_there() {
     insta::assert_snapshot!("surface", described.join("\n\n"));
 }
 
+/// A command's flags are built only when it is chosen, and a doc comment on their struct would then replace its own.
+#[test]
+fn a_commands_help_starts_with_its_line_in_the_list() {
+    let abouts = |program: &Command| -> Vec<_> {
+        let commands = program.get_subcommands().filter(|command| command.get_name() != "help");
+        commands.map(|command| (command.get_about().cloned(), command.get_long_about().cloned())).collect()
+    };
+    let (listed, mut built) = (Args::command(), Args::command());
+    built.build();
+    assert_eq!(abouts(&built), abouts(&listed));
+}
+
 fn command(command: &Command) -> String {
     let arguments = command.get_arguments().filter(|argument| argument.get_id() != "help");
     let mut lines: Vec<_> = arguments.map(|each| format!("\n  {}", argument(command, each))).collect();

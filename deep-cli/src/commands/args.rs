@@ -41,7 +41,9 @@ const EPILOGUE: &str =
 Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 paused or waiting,
 4 a replay differs, 130 cancelled.";
 
+// Building only the chosen command's flags makes the program start sooner.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Talk with the agent
     Chat(ChatFlags),

@@ -32,7 +32,7 @@ pub(crate) struct ThreadsFlags {
     json: bool,
 }
 
-/// Conditions on threads. A thread must meet all that are given.
+// Conditions on threads. A thread must meet all that are given.
 #[derive(clap::Args, Default, PartialEq)]
 pub(super) struct Filters {
     /// Only threads with one of these statuses

@@ -48,7 +48,7 @@ impl SqliteBuilder {
 
     /// Makes each commit wait for the disk (`synchronous=FULL`), which is much slower.
     ///
-    /// Without it, a power cut can lose the newest commits, but does not damage the file.
+    /// Without it, a power cut can lose the newest commits, but does not damage a database that has been created.
     pub fn survive_power_loss(self, survive_power_loss: bool) -> Self {
         Self { survive_power_loss, ..self }
     }

@@ -125,7 +125,11 @@ impl Database {
     }
 
     /// Switches to write-ahead logging, in which readers and the writer do not wait for each other.
-    pub(super) fn use_wal(&self, survive_power_loss: bool) -> Result<(), Fault> {
+    pub(super) fn use_wal(&self) -> Result<(), Fault> {
+        if self.is_empty_file() {
+            // There is nothing to roll back to, and a journal would wait for the disk three times.
+            let _ = self.query_row("PRAGMA journal_mode = OFF", [], |_| Ok(()));
+        }
         let mut waits = 0;
         // When two processes switch at once, SQLite fails one of them without calling its busy handler.
         let mode: String = loop {
@@ -136,9 +140,15 @@ impl Database {
                 mode => break mode?,
             }
         };
-        if mode != "wal" {
-            return Err(Fault::NoWal);
-        }
+        if mode == "wal" { Ok(()) } else { Err(Fault::NoWal) }
+    }
+
+    fn is_empty_file(&self) -> bool {
+        fs::metadata(&self.path).is_ok_and(|file| file.len() == 0)
+    }
+
+    /// Sets when this connection waits for the disk, and how long it lets the log stay.
+    pub(super) fn set_durability(&self, survive_power_loss: bool) -> Result<(), Fault> {
         self.pragma_update(None, "synchronous", if survive_power_loss { "FULL" } else { "NORMAL" })?;
         // On macOS a plain `fsync` stops at the drive's cache, and a power cut during a move could then damage the file.
         let full_sync = if survive_power_loss { "fullfsync" } else { "checkpoint_fullfsync" };

@@ -33,7 +33,7 @@ const PATIENT_TRIES: u32 = 3000;
 const FOLLOW_UP: Duration = Duration::from_millis(40);
 
 pub(super) struct LogMover {
-    database: Arc<Mutex<Database>>,
+    mover: Arc<Mutex<Mover>>,
     file: PathBuf,
     /// About how many were written since the last move began.
     pages: usize,
@@ -45,15 +45,29 @@ pub(super) struct LogMover {
     thread: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
+struct Mover {
+    database: Database,
+    survive_power_loss: bool,
+}
+
+impl Mover {
+    /// Its connection is set up here, since that reads the schema, which a short run has no need of.
+    fn ready(&self) -> Result<&Database, Fault> {
+        self.database.set_durability(self.survive_power_loss).map(|()| &self.database)
+    }
+}
+
 impl LogMover {
     /// Takes the work over from `writer`, whose log must exist.
     pub(super) fn new(writer: &Database, survive_power_loss: bool) -> Result<Self, Fault> {
         let mut database = writer.another()?;
-        database.use_wal(survive_power_loss)?;
+        // Opens the log now, while its path is sure to name this database's.
+        database.query_row("PRAGMA user_version", [], |_| Ok(()))?;
         database.wait_with(|waits| waits < TRY_MILLIS && wait_for_lock(waits))?;
         writer.pragma_update(None, "wal_autocheckpoint", MOST_PAGES)?;
-        let (file, database) = (beside(writer.path(), "-wal"), Arc::new(Mutex::new(database)));
-        Ok(Self { database, file, pages: 0, unmeasured: 0, allowed: MOST_BYTES, thread: None })
+        let mover = Arc::new(Mutex::new(Mover { database, survive_power_loss }));
+        let file = beside(writer.path(), "-wal");
+        Ok(Self { mover, file, pages: 0, unmeasured: 0, allowed: MOST_BYTES, thread: None })
     }
 
     /// Notes that about this many pages were committed.
@@ -69,9 +83,9 @@ impl LogMover {
         }
         if self.thread.is_none() {
             // With no room in the channel a busy mover takes no request, so the writer gets its turn between moves.
-            let (database, (ask, asked)) = (self.database.clone(), bounded(0));
+            let (mover, (ask, asked)) = (self.mover.clone(), bounded(0));
             let spawned =
-                thread::Builder::new().name("sqlite-log".into()).spawn(move || serve(&database, &asked));
+                thread::Builder::new().name("sqlite-log".into()).spawn(move || serve(&mover, &asked));
             self.thread = spawned.ok().map(|thread| (ask, thread));
         }
         if self.thread.as_ref().is_none_or(|(ask, _)| ask.try_send(()).is_ok()) {
@@ -101,7 +115,8 @@ impl LogMover {
 
     /// Tries to empty the log, until that works or another process has brought it down to `enough` bytes.
     fn shorten(&self, enough: u64, mut tries: u32) -> Result<(), Fault> {
-        let (database, mut waits) = (self.database.lock(), 0);
+        let (mover, mut waits) = (self.mover.lock(), 0);
+        let database = mover.ready()?;
         while tries > 0 {
             let outcome = database.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| {
                 Ok((row.get::<_, bool>(0)?, row.get::<_, i64>(1)?))
@@ -132,9 +147,13 @@ impl Drop for LogMover {
     }
 }
 
-fn serve(database: &Mutex<Database>, asked: &Receiver<()>) {
+fn serve(mover: &Mutex<Mover>, asked: &Receiver<()>) {
     // A move that fails loses nothing: the log keeps it all.
-    let move_log = || drop(database.lock().query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(())));
+    let move_log = || {
+        if let Ok(database) = mover.lock().ready() {
+            let _ = database.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+        }
+    };
     while asked.recv().is_ok() {
         loop {
             move_log();

@@ -148,10 +148,12 @@ pub(super) fn format(connection: &Connection) -> Result<i32, Fault> {
 /// Brings a blank or older database up to [`FORMAT`], inside the caller's write transaction.
 pub(super) fn upgrade(connection: &Connection) -> Result<(), Fault> {
     let found = format(connection)?;
-    for (format, migration) in (1..).zip(MIGRATIONS).filter(|(format, _)| *format > found) {
+    for (_, migration) in (1..).zip(MIGRATIONS).filter(|(format, _)| *format > found) {
         connection.execute_batch(migration)?;
+    }
+    if found < FORMAT {
         connection.pragma_update(None, "application_id", APPLICATION_ID)?;
-        connection.pragma_update(None, "user_version", format)?;
+        connection.pragma_update(None, "user_version", FORMAT)?;
     }
     Ok(())
 }

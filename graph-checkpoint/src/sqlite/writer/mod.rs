@@ -73,7 +73,8 @@ pub(super) struct Writer {
 impl Writer {
     /// Sets the database up or upgrades it, and clears away what dead writers have left.
     pub(super) fn new(database: Database, options: &SqliteBuilder) -> Result<Self, Fault> {
-        database.use_wal(options.survive_power_loss)?;
+        database.use_wal()?;
+        database.set_durability(options.survive_power_loss)?;
         database.pragma_update(None, "cache_size", CACHED_PAGES)?;
         execute(&database, sql::BEGIN, [])?;
         schema::upgrade(&database)?;
