@@ -42,11 +42,14 @@ fn state_impl(input: &DeriveInput, update: &Ident, fields: &[Field<'_>]) -> Toke
     let specs = fields.iter().map(|field| {
         let (key, ty, parts) = (field.key(), field.ty, &field.parts);
         let spec = quote_spanned!(ty.span()=> ::graph_core::derive_support::field::<#ty, _>(&Self::#key));
+        let types = std::iter::once(quote!(#ty)).chain(parts.iter().cloned());
+        let compare: Vec<_> = types.map(|ty| quote!(::graph_core::derive_support::Compare::<#ty>)).collect();
         quote! {
-            ::graph_core::derive_support::compared(#spec, |__written, __loaded| {
-                ::graph_core::derive_support::Compare::<#ty>::equal(__written, __loaded)
-                    #(&& ::graph_core::derive_support::Compare::<#parts>::equal(__written, __loaded))*
-            })
+            ::graph_core::derive_support::compared(
+                #spec,
+                |__a, __b| #(#compare::equal(__a, __b))&&*,
+                |__written, __loaded| #(#compare::equal_or(__written, __loaded, #compare::look_alike))&&*,
+            )
         }
     });
     let idents: Vec<_> = fields.iter().map(|field| field.ident).collect();

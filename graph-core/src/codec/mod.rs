@@ -6,6 +6,7 @@ mod cursor;
 mod dropped;
 mod parts;
 mod value;
+mod variants;
 
 use std::any::Any;
 use std::borrow::Cow;
@@ -20,6 +21,7 @@ pub(crate) use self::change::{Change, Op, StoredWrite, is_zero};
 pub(crate) use self::cursor::Cursor;
 pub(crate) use self::parts::{LATE_KEY, VERSION_KEY, join_parts};
 pub(crate) use self::value::{Item, ListCodec, StoredValue};
+pub(crate) use self::variants::has_other_variants;
 use crate::limits::{MAX_CHANNEL_DEPTH, MAX_VALUE_DEPTH, MAX_WRITE_BYTES};
 use crate::{Error, ErrorKind, Result};
 
@@ -81,7 +83,8 @@ fn encode_if<T: Serialize + DeserializeOwned>(
     }
     Err(refusal::<T>(
         "it would load as a different value; look for an untagged enum whose variants overlap, a field that \
-         is written and not read, or a `#[serde(skip)]` field that `==` compares",
+         is written and not read, or a `#[serde(skip)]` field that `==` compares or, in a type without `==`, \
+         that holds another variant than its default",
     ))
 }
 

@@ -141,6 +141,7 @@ impl<R: Reducer> Channel<R> {
             schema: self.schema,
             first_value: None,
             equal: UNCOMPARED,
+            survives: UNCOMPARED,
         }
     }
 }
@@ -167,8 +168,10 @@ pub struct ChannelSpec {
     pub(crate) wire: &'static dyn WireOps,
     pub(crate) schema: Option<fn() -> Value>,
     pub(crate) first_value: Option<fn() -> Erased>,
-    /// For its values, its writes and its items.
+    /// The `==` of its values, its writes and its items.
     pub(crate) equal: Equal,
+    /// Compares one of those with what it loads as: by `==`, or else by the variants that `Debug` shows.
+    pub(crate) survives: Equal,
 }
 
 impl<R: Reducer<Value: Default>> Channel<R> {

@@ -1,6 +1,6 @@
 //! Untagged variants that JSON cannot tell apart.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use graph_core::reducer::{Identified, ListEdits};
 use serde::{Deserialize, Serialize};
@@ -135,4 +135,42 @@ async fn a_skipped_field_that_counts_for_equality_is_not_lost() {
     let thread = thread_in(&Memory::new(), graph);
     thread.run(Cart::update().order(Order { discount: 0 })).await.unwrap();
     fails(thread.run(Cart::update().order(Order { discount: 5 })).await, ErrorKind::Encode, &["skip"]);
+}
+
+#[tokio::test]
+async fn a_type_without_equality_is_judged_by_its_debug_form() {
+    #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+    struct Account {
+        postings: HashMap<u8, Vec<Posting>>,
+        #[serde(skip)]
+        _shown: Option<Posting>,
+    }
+    #[derive(Clone, Default, State)]
+    struct Bank {
+        account: Option<Account>,
+        #[reducer(append)]
+        closed: List<Account>,
+    }
+    let account = |last: Posting, shown| {
+        let mut postings: HashMap<_, _> = (0..20).map(|day| (day, vec![Posting::Name("(".into())])).collect();
+        postings.insert(20, vec![Posting::Credit { cents: 1 }, last]);
+        Account { postings, _shown: shown }
+    };
+    let run = async |account: Account| {
+        let writes = [Bank::update().account(Some(account.clone())), Bank::update().closed([account])];
+        let graph = || StateGraph::<Bank>::new().node("look", |_, _| async { Ok(()) }).edge(START, "look");
+        let mut outcomes = Vec::new();
+        for write in writes {
+            outcomes.push(thread_in(&Memory::new(), graph()).run(write).await.map(drop));
+        }
+        outcomes
+    };
+    for posting in [Posting::Debit { cents: 5 }, Posting::Id("7".into())] {
+        for outcome in run(account(posting, None)).await {
+            fails(outcome, ErrorKind::Encode, &["channel `", "untagged"]);
+        }
+    }
+    for shown in [None, Some(Posting::Debit { cents: 5 })] {
+        run(account(Posting::Credit { cents: 5 }, shown)).await.into_iter().for_each(Result::unwrap);
+    }
 }

@@ -245,3 +245,32 @@ fn no_crash_changes_what_is_remembered() {
     };
     CrashTest::new(twice, Desk::update().question("a+b")).assert_passes();
 }
+
+#[tokio::test]
+async fn a_value_without_equality_that_changes_within_its_variant_is_remembered() {
+    #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+    enum Stage {
+        Draft(Text),
+        Review(Text),
+    }
+    impl Default for Stage {
+        fn default() -> Self {
+            Self::Draft("none".into())
+        }
+    }
+    #[derive(Clone, Debug, Default, State)]
+    struct Editor {
+        #[channel(no_output)]
+        question: Text,
+        answer: Text,
+        stage: Stage,
+    }
+    let edit = |editor: Arc<Editor>, _| async move {
+        let (Stage::Draft(last) | Stage::Review(last)) = &editor.stage;
+        Ok(Editor::update().answer(last.clone()).stage(Stage::Review(editor.question.clone())))
+    };
+    let thread = thread_in(&Memory::new(), desk_with(&only(Node::new("n", edit)).compile().unwrap()));
+    for (question, last) in [("v1", "none"), ("v2", "v1"), ("v3", "v2")] {
+        assert_eq!(&*thread.run(Desk::update().question(question)).await.unwrap().state.answer, last);
+    }
+}
