@@ -197,6 +197,11 @@ impl Archive {
         Reader::new(&*self.0, thread)
     }
 
+    /// Whether the state that was kept with this key is still the stored one.
+    pub(crate) async fn has_kept_key(&self, thread: &ThreadId, key: u64) -> Result<bool> {
+        Ok(self.0.thread(thread).await?.is_some_and(|record| record.kept_key == key))
+    }
+
     pub(crate) async fn check_writer(&self, record: &mut ThreadRecord) -> Result<()> {
         if record.status == Status::Running && !self.0.is_claimed(&record.id).await? {
             // The run may have ended between the two reads.

@@ -1,5 +1,6 @@
 //! A channel's value while it is being rebuilt.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
@@ -10,7 +11,7 @@ use super::Json;
 use super::change::Op;
 use super::cursor::Cursor;
 use crate::codec;
-use crate::erased::Erased;
+use crate::erased::{Erased, cast};
 use crate::{Data, Error, ErrorKind, List, Result, Text};
 
 pub(crate) enum StoredValue {
@@ -30,6 +31,7 @@ pub(crate) enum Item {
 pub(crate) struct ListCodec {
     decode: fn(&mut Cursor<'_>) -> Option<Erased>,
     pub(crate) collect: fn(Vec<Item>) -> Result<Erased>,
+    pub(crate) without_last: fn(&dyn Any, usize) -> Result<Erased>,
 }
 
 impl ListCodec {
@@ -50,6 +52,7 @@ impl ListCodec {
                 });
                 typed.collect::<Result<List<T>>>().map(Erased::new)
             },
+            without_last: |list, count| Ok(Erased::new(cast::<List<T>>(list)?.without_last(count))),
         }
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
+use serde::de::IgnoredAny;
+
 use super::format::{Delta, Recalled, damaged, parse};
 use super::texts::{LONG, Reference, long_bytes, references};
 use crate::codec::{Change, Cursor, Item, Op, StoredValue, StoredWrite, join_parts};
@@ -18,6 +20,8 @@ pub(super) struct Lineage<'a> {
     id: &'a CheckpointId,
     /// With the graph's channels at hand, list items are decoded at once instead of being copied.
     schema: Option<&'a Schema>,
+    /// The channels to leave out.
+    skipped: &'a [Text],
     /// Newest first.
     changes: Vec<(Text, Edit)>,
     /// What those edits append, from the last item back. One list, since most entries append a single item.
@@ -74,10 +78,11 @@ pub(crate) fn weight_of(entry: &Entry, delta: &Delta) -> usize {
 }
 
 impl<'a> Lineage<'a> {
-    pub(super) fn new(id: &'a CheckpointId, schema: Option<&'a Schema>) -> Self {
+    pub(super) fn new(id: &'a CheckpointId, schema: Option<&'a Schema>, skipped: &'a [Text]) -> Self {
         Self {
             id,
             schema,
+            skipped,
             changes: Vec::new(),
             appended: Vec::new(),
             outbox: Vec::new(),
@@ -197,6 +202,10 @@ impl<'a> Lineage<'a> {
         change.skip(r#","channel":"#)?;
         let name: &str = change.value()?;
         change.skip(r#","op":{"append":"#)?;
+        if self.skipped.iter().any(|skipped| skipped == name) {
+            change.value::<IgnoredAny>()?;
+            return change.skip("}}").map(|()| change);
+        }
         let codec = self.schema.and_then(|schema| schema.find(name)?.1.traits.list);
         let first_item = self.appended.len();
         change.list(|cursor| Item::read(cursor, codec).map(|item| self.appended.push(item)))?;
@@ -229,6 +238,7 @@ impl<'a> Lineage<'a> {
             self.rebuilt.values.extend(values.into_iter().filter(|(name, _)| channels.contains(name)));
         }
         self.rebuilt.values.extend(enclosing.into_iter().filter(|(name, _)| self.inherits.contains(name)));
+        self.rebuilt.values.retain(|name, _| !self.skipped.contains(name));
         let (mut changes, mut appended) =
             (self.changes.into_iter().rev().peekable(), self.appended.into_iter().rev());
         while let Some((channel, edit)) = changes.next() {
@@ -243,6 +253,9 @@ impl<'a> Lineage<'a> {
                     Op::Append(appended.by_ref().take(count).collect())
                 }
             };
+            if self.skipped.contains(&channel) {
+                continue;
+            }
             let misfit = || damaged(self.id, format_args!("a change does not fit channel `{channel}`"));
             self.rebuilt.values.get_mut(&channel).and_then(|value| value.apply(op)).ok_or_else(misfit)?;
         }

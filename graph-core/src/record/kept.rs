@@ -62,6 +62,11 @@ impl KeptStates {
         (kept.key == key).then_some(kept)
     }
 
+    /// The key, the checkpoint's number and the state of a thread's. It is the stored one only while the record has that key.
+    pub(crate) fn peek(&self, thread: &ThreadId) -> Option<(u64, u64, StateRef)> {
+        self.0.lock().by_thread.peek(thread).map(|(kept, _)| (kept.key, kept.head, kept.state.clone()))
+    }
+
     pub(crate) fn put(&self, thread: &ThreadId, kept: Box<Kept>) {
         let bytes = kept.size.measured + kept.size.written + kept.texts.as_ref().map_or(0, KnownTexts::bytes);
         if bytes > MAX_BYTES {

@@ -9,7 +9,7 @@ use futures::stream::FuturesOrdered;
 use serde::de::DeserializeOwned;
 
 use super::fold::{Lineage, Rebuilt};
-use super::format::{CheckpointSource, Header, damaged, parse};
+use super::format::{CheckpointSource, Delta, Header, damaged, parse};
 use super::journal::StepRecord;
 use super::kept::Kept;
 use super::progress::Progress;
@@ -19,7 +19,9 @@ use super::texts::{self, Reference};
 use crate::codec::Change;
 use crate::state::Schema;
 use crate::storage::{Entry, EntryKind, Scan};
-use crate::{CheckpointId, CheckpointInfo, Checkpointer, Error, ErrorKind, Namespace, Result, ThreadId};
+use crate::{
+    CheckpointId, CheckpointInfo, Checkpointer, Error, ErrorKind, Namespace, Result, Text, ThreadId,
+};
 
 /// Entries are read this many at a time: enough to pay for the trip, and few enough to stay in the cache.
 const PAGE: usize = 100;
@@ -52,11 +54,12 @@ pub(crate) struct Reader<'a> {
     schema: Option<&'a Schema>,
     texts: Option<&'a OnceLock<KnownTexts>>,
     wants_values: bool,
+    skipped: &'a [Text],
 }
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(store: &'a dyn Checkpointer, thread: &'a ThreadId) -> Self {
-        Self { store, thread, schema: None, texts: None, wants_values: true }
+        Self { store, thread, schema: None, texts: None, wants_values: true, skipped: &[] }
     }
 
     /// For the thread's writer, which can then store a new text as an edit of one that it has read.
@@ -67,6 +70,11 @@ impl<'a> Reader<'a> {
     /// Leaves the values of what it loads empty, and so reads no earlier checkpoint.
     pub(crate) fn without_values(self) -> Self {
         Self { wants_values: false, ..self }
+    }
+
+    /// Leaves these channels out of what it loads.
+    pub(crate) fn skipping(self, skipped: &'a [Text]) -> Self {
+        Self { skipped, ..self }
     }
 
     /// Loads more quickly for a graph with these channels, but only that graph can use what it loads.
@@ -156,6 +164,30 @@ impl<'a> Reader<'a> {
             (first, size) = (first + size, (size * 4).min(PAGE as u64));
         }
         Ok((progress, None))
+    }
+
+    /// The changes that lead from a checkpoint of the root graph to a later one, with their long texts left empty. `None`
+    /// if it is no ancestor of that, or if a snapshot lies between them, which may hold more than its changes.
+    pub(crate) async fn changes_between(self, first: u64, last: u64) -> Result<Option<Vec<Change>>> {
+        let (root, mut wanted, mut changes) = (Namespace::root(), last, Vec::new());
+        if first == last {
+            return Ok(Some(changes));
+        }
+        let scan = Scan::new(&root).range(first + 1..=last).checkpoints().without_texts();
+        for mut entry in self.store.entries(self.thread, scan).await? {
+            if entry.seq != wanted {
+                continue;
+            }
+            verify(&root, &entry)?;
+            if entry.lacks_texts() {
+                entry = self.with_texts(&root, &entry, Vec::new()).await?;
+            }
+            let delta: Delta = parse(&CheckpointId::new(&root, entry.seq), &entry)?;
+            let Some(parent) = parent_of(&entry).filter(|_| delta.values.is_none()) else { break };
+            changes.extend(delta.changes);
+            wanted = parent;
+        }
+        Ok((wanted == first).then_some(changes))
     }
 
     /// The newest checkpoint, without its values.
@@ -254,7 +286,7 @@ impl<'a> Reader<'a> {
         'a: 'b,
     {
         let broken = || damaged(id, "a checkpoint before it is missing");
-        let (mut lineage, mut wanted) = (Lineage::new(id, self.schema), parent_of(&newest));
+        let (mut lineage, mut wanted) = (Lineage::new(id, self.schema, self.skipped), parent_of(&newest));
         lineage.add_older(&newest)?;
         while !lineage.is_whole {
             // In a straight line they have the numbers just below. Notes and other branches in between make for

@@ -180,6 +180,11 @@ impl<T: Clone> List<T> {
         Ok(())
     }
 
+    /// A copy that shares its items, and lacks the last `count`.
+    pub(crate) fn without_last(&self, count: usize) -> Self {
+        Self { items: self.items.take(self.len().saturating_sub(count)), index: None }
+    }
+
     fn start_line(&mut self) {
         if let Some(index) = &mut self.index {
             index.line = Line::new(self.items.len(), Vec::new());

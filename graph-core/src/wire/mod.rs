@@ -34,6 +34,7 @@
 //!
 //! A channel can have a [`WireForm`] of its own. Private channels can be neither read nor written.
 
+mod from_kept;
 mod lazy;
 mod prepared;
 mod schemas;

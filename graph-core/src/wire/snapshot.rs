@@ -8,10 +8,12 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::LazyState;
+use super::from_kept::{self, Shared};
 use super::view::View;
 use crate::codec::Change;
 use crate::record::{Loaded, Progress, Reader, waits_in};
 use crate::run::read_state;
+use crate::state::make_mut;
 use crate::task::Plan;
 use crate::{
     Archive, CheckpointId, CheckpointInfo, Interrupt, Namespace, Result, TaskId, Text, ThreadId, Wait,
@@ -92,9 +94,10 @@ impl<'a> Snapshots<'a> {
     }
 
     pub(super) fn newest<'b>(&'b self, namespace: &'b Namespace) -> BoxFuture<'b, Result<JsonSnapshot>> {
-        Box::pin(
-            async move { self.describe(self.reader(namespace).require_head(namespace).await?.0, None).await },
-        )
+        Box::pin(async move {
+            let (loaded, shared) = self.load(namespace, None).await?;
+            self.describe(loaded, shared, None).await
+        })
     }
 
     pub(super) async fn at(&self, id: &CheckpointId, seems_newest: bool) -> Result<JsonSnapshot> {
@@ -105,8 +108,25 @@ impl<'a> Snapshots<'a> {
                 return Ok(newest);
             }
         }
-        let reader = self.reader(&id.namespace);
-        self.describe(reader.at(id).await?, Some(reader.step(&id.namespace, id.seq).await?)).await
+        let (loaded, shared) = self.load(&id.namespace, Some(id)).await?;
+        self.describe(loaded, shared, Some(self.reader(&id.namespace).step(&id.namespace, id.seq).await?))
+            .await
+    }
+
+    /// A graph's checkpoint, or its newest.
+    async fn load(&self, namespace: &Namespace, at: Option<&CheckpointId>) -> Result<(Loaded, Shared)> {
+        // An error is left for the usual load to find.
+        if namespace.is_root()
+            && self.lazy == Some(namespace)
+            && let Ok(Some(found)) = from_kept::read(self.archive, self.thread, self.root, at).await
+        {
+            return Ok(found);
+        }
+        let loaded = match at {
+            Some(id) => self.reader(namespace).at(id).await?,
+            None => self.reader(namespace).require_head(namespace).await?.0,
+        };
+        Ok((loaded, Shared::new()))
     }
 
     fn reader(&self, namespace: &Namespace) -> Reader<'a> {
@@ -118,6 +138,7 @@ impl<'a> Snapshots<'a> {
     async fn describe(
         &self,
         mut loaded: Loaded,
+        shared: Shared,
         past: Option<(Progress, Option<Vec<Change>>)>,
     ) -> Result<JsonSnapshot> {
         let (checkpoint, plan) = (loaded.info(), self.root.nested(&loaded.id.namespace));
@@ -168,7 +189,11 @@ impl<'a> Snapshots<'a> {
                 if is_lazy {
                     drop_private(plan, &mut loaded);
                 }
-                let state = LazyState::new(read_state(plan.clone(), loaded)?, plan.schema.clone());
+                let mut state = read_state(plan.clone(), loaded)?;
+                for (index, value) in shared {
+                    plan.schema.channels[index].ops.set(make_mut(&mut state)?.channel_mut(index)?, value)?;
+                }
+                let state = LazyState::new(state, plan.schema.clone());
                 if is_lazy { (Value::Null, Some(state)) } else { (state.to_json()?, None) }
             }
             None => (view.values(&loaded.rebuilt.values)?, None),

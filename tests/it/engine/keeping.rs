@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use graph_core::housekeeping::{ExportedThread, Keep};
 use graph_core::reducer::{Append, ById, Identified, Last, ListEdits, Merge, Sum};
+use graph_core::wire::JsonGraph;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::support::*;
 
@@ -49,6 +51,13 @@ fn log(state: &Channels) -> String {
     state.get(&LOG).unwrap().iter().skip(1).map(Text::as_str).collect()
 }
 
+/// All the states of the thread, newest first, as a server reads them.
+async fn shown(graph: &Graph<Channels>, limit: usize) -> Result<Vec<Value>> {
+    let thread = JsonGraph::from(graph.clone()).thread("t").lazily();
+    let history = thread.history(&Namespace::root(), None, limit).await?;
+    history.iter().map(|state| Ok(json!([state, state.lazy.as_ref().unwrap().to_json()?]))).collect()
+}
+
 #[tokio::test]
 async fn input_and_answers_go_on_from_it_and_read_only_the_end() -> Result<()> {
     let read = Arc::new(AtomicUsize::new(0));
@@ -77,8 +86,9 @@ async fn it_is_never_used_after_another_writer() -> Result<()> {
         ("import", "abz"),
     ] {
         let memory = Memory::new();
-        let (thread, archive) = (warm(&graph(memory.clone())).await?, Archive::new(memory.clone()));
-        let other = graph(memory).thread("t");
+        let (own, archive) = (graph(memory.clone()), Archive::new(memory.clone()));
+        let thread = warm(&own).await?;
+        let other = graph(memory.clone()).thread("t");
         match writer {
             "process" => drop(other.run(say("p")).await?),
             "update" => drop(thread.update(say("u")).await?),
@@ -99,6 +109,7 @@ async fn it_is_never_used_after_another_writer() -> Result<()> {
             }
         }
         ran();
+        assert!(shown(&own, 100).await? == shown(&graph(memory), 100).await?, "{writer}");
         assert_eq!(log(&thread.run(say("z")).await?.state), expected, "{writer}");
         assert!(ran()[0].starts_with("warm 0 "), "{writer}");
     }
@@ -170,5 +181,62 @@ async fn a_skipped_field_does_not_outlive_its_run_or_that_runs_replay() -> Resul
     }
     assert_eq!(ran(), [0, 0, 1, 2, 3, 4].map(|warm| format!("warm {warm} found 0")));
     thread.replay().assert_same().await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn recent_states_are_read_from_it_without_the_rest_of_the_thread() -> Result<()> {
+    let (memory, read) = (Memory::new(), Arc::new(AtomicUsize::new(0)));
+    let own = graph(Metered(memory.clone(), read.clone()));
+    warm(&own).await?;
+    read.store(0, Ordering::Relaxed);
+    let states = shown(&own, 6).await?;
+    assert!(read.load(Ordering::Relaxed) < 20_000, "{read:?}");
+    assert!(states == shown(&graph(memory), 6).await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn states_that_are_read_from_it_equal_loaded_ones_whatever_has_changed_since() -> Result<()> {
+    const BY_ID: Channel<ById<Card>> = Channel::new("by_id");
+    const MAP: Channel<Merge<Text>> = Channel::new("map");
+    const HIDDEN: Channel<Append<Text>> = Channel::new("hidden").private();
+    let write = |state: Arc<Channels>, context: Context| async move {
+        let said = state.get(&LOG)?.last().cloned().unwrap_or_default();
+        let (update, edits) = (Update::new().write(&HIDDEN, [said.clone()]), ListEdits::new());
+        let card =
+            |id: Option<&str>| Card { id: id.map(str::to_owned), text: format!("{:?}", context.task_id()) };
+        Ok(match said.as_str() {
+            "add" => update.write(&BY_ID, edits.put(card(None)).put(card(None))),
+            "put" => update.write(&BY_ID, edits.put(card(Some("a")))),
+            "clear" => update.write(&BY_ID, edits.clear()),
+            "map" => update.write(&MAP, [("key", Text::from(format!("{:40000}", context.step())))]),
+            "cut" => update.overwrite(&LOG, state.get(&LOG)?.iter().take(2).cloned().collect::<List<_>>()),
+            _ => update,
+        })
+    };
+    let ask = |state: Arc<Channels>, context: Context| async move {
+        if state.get(&LOG)?.last().is_some_and(|said| *said == "ask") {
+            context.interrupt::<bool>("Go on?")?;
+        }
+        Ok(())
+    };
+    let memory = Memory::new();
+    let build = || {
+        let graph = StateGraph::new().channel(&LOG).channel(&BY_ID).channel(&MAP).channel(&HIDDEN);
+        let graph = graph.node("write", write).node("ask", ask).edge(START, "write").edge(START, "ask");
+        graph.compile().unwrap().with_checkpointer(memory.clone())
+    };
+    let (own, mut random) = (build(), fastrand::Rng::with_seed(7));
+    let thread = own.thread("t");
+    thread.run(say(&"x".repeat(20_000))).await?;
+    for turn in 0..40 {
+        let input = say(random.choice(["add", "add", "put", "clear", "map", "cut", "ask", "none"]).unwrap());
+        match turn % 10 {
+            9 => thread.run_from(&thread.history().await?[3].id, input).await?,
+            _ => thread.run(input).await?,
+        };
+        assert!(shown(&own, 12).await? == shown(&build(), 12).await?, "turn {turn}");
+    }
     Ok(())
 }
