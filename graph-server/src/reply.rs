@@ -1,15 +1,24 @@
 //! How a request is refused.
 
 use axum::Json;
+use axum::body::Bytes;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use graph_core::ErrorKind;
 use serde_json::json;
 
+use crate::types::TextBuffer;
+
 pub(crate) type Reply<T> = Result<T, Refusal>;
 
 /// A response of JSON that is text already.
-pub(crate) struct JsonText(pub Vec<u8>);
+pub(crate) struct JsonText(pub Bytes);
+
+impl From<TextBuffer> for JsonText {
+    fn from(text: TextBuffer) -> Self {
+        Self(text.into())
+    }
+}
 
 impl IntoResponse for JsonText {
     fn into_response(self) -> Response {

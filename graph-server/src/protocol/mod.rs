@@ -19,7 +19,7 @@ pub(crate) use self::select::{check_fields, select, select_with_state};
 pub(crate) use self::state::{ThreadState, checkpoint_metadata};
 pub(crate) use self::thread::{Thread, ThreadStatus};
 use crate::reply::{Refusal, Reply};
-use crate::types::{Ending, Failure, StateJson, time};
+use crate::types::{Ending, Failure, StateJson, TextBuffer, time};
 use crate::weight;
 
 pub(crate) const INTERRUPT: &str = "__interrupt__";
@@ -93,12 +93,8 @@ pub(crate) fn waits(waits: &[Wait]) -> Vec<Awaited> {
 }
 
 /// What a wait gives for a run that succeeded.
-pub(crate) fn result(
-    state: &StateJson,
-    asked: &[Interrupt],
-    awaited: &[Wait],
-) -> graph_core::Result<Vec<u8>> {
-    let (mut more, mut text) = (Map::new(), Vec::new());
+pub(crate) fn result(state: &StateJson, asked: &[Interrupt], awaited: &[Wait]) -> graph_core::Result<Bytes> {
+    let (mut more, mut text) = (Map::new(), TextBuffer::default());
     if !awaited.is_empty() {
         more.insert(WAITS.into(), json!(waits(awaited)));
     }
@@ -106,17 +102,16 @@ pub(crate) fn result(
         more.insert(INTERRUPT.into(), json!(questions(asked)));
     }
     state.write(&mut text, &|_| true, &more)?;
-    text.shrink_to_fit();
-    Ok(text)
+    Ok(text.into())
 }
 
 /// What a wait gives for a run that failed.
-pub(crate) fn failed(failure: &Failure) -> Vec<u8> {
+pub(crate) fn failed(failure: &Failure) -> Bytes {
     json!({ "__error__": failure }).to_string().into()
 }
 
 /// What a wait gives; `None` for a cancelled run, which has no result of its own.
-pub(crate) fn result_of(ending: &Ending) -> Option<Vec<u8>> {
+pub(crate) fn result_of(ending: &Ending) -> Option<Bytes> {
     let succeeded = || {
         let result = result(ending.state()?, &ending.interrupts, &ending.waits);
         Some(result.unwrap_or_else(|error| failed(&(&error).into())))
@@ -134,7 +129,7 @@ pub(crate) async fn break_connection() -> io::Error {
 impl Ending {
     /// What a join gives once its thread is gone.
     pub(crate) fn result(&self) -> Bytes {
-        result_of(self).unwrap_or_else(|| b"{}".to_vec()).into()
+        result_of(self).unwrap_or_else(|| "{}".into())
     }
 
     /// Worked out only for a run that has followers, and once for them all.

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::reply::{Refusal, Reply};
+use crate::types::TextBuffer;
 use crate::types::state_json::{StateJson, write_fields, write_json, write_name};
 use crate::weight;
 
@@ -22,8 +23,8 @@ pub(crate) fn select_with_state(
     object: impl Serialize,
     state: Option<&StateJson>,
     fields: &[String],
-) -> Reply<Vec<u8>> {
-    let (chosen, mut text) = (select(object, fields)?, Vec::new());
+) -> Reply<TextBuffer> {
+    let (chosen, mut text) = (select(object, fields)?, TextBuffer::default());
     let Some((state, chosen)) = state.zip(chosen.as_object().filter(|it| it.contains_key("values"))) else {
         write_json(&mut text, &chosen);
         return Ok(text);
@@ -32,12 +33,11 @@ pub(crate) fn select_with_state(
         fields.is_empty()
             || fields.iter().any(|it| it == "values" || it.strip_prefix("values.") == Some(channel))
     };
-    text.push(b'{');
+    text.add(b"{");
     write_fields(&mut text, chosen.iter().filter(|(name, _)| *name != "values"));
     write_name(&mut text, "values");
     state.write(&mut text, &is_wanted, &Map::new())?;
-    text.push(b'}');
-    text.shrink_to_fit();
+    text.add(b"}");
     Ok(text)
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Checkpoint, Question, questions, select_with_state};
 use crate::reply::Reply;
-use crate::types::{StateJson, time};
+use crate::types::{StateJson, TextBuffer, time};
 
 /// A graph's state at a checkpoint, and what runs next.
 #[derive(Default, Serialize, JsonSchema)]
@@ -45,7 +45,11 @@ impl ThreadState {
     }
 
     /// A snapshot as JSON text, with only these fields if any is named.
-    pub(crate) fn text(thread: &ThreadId, mut snapshot: JsonSnapshot, fields: &[String]) -> Reply<Vec<u8>> {
+    pub(crate) fn text(
+        thread: &ThreadId,
+        mut snapshot: JsonSnapshot,
+        fields: &[String],
+    ) -> Reply<TextBuffer> {
         let state = StateJson::take(&mut snapshot);
         select_with_state(Self::new(thread, snapshot), Some(&state), fields)
     }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::{Awaited, Question, questions, select_with_state, waits};
 use crate::reply::Reply;
-use crate::types::{Failure, StateJson, time};
+use crate::types::{Failure, StateJson, TextBuffer, time};
 
 /// `interrupted` means that something is left to run, after a pause, a wait or a cancellation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -92,7 +92,7 @@ impl Thread {
     }
 
     /// As JSON text, with only these fields if any is named.
-    pub(crate) fn text(&self, fields: &[String]) -> Reply<Vec<u8>> {
+    pub(crate) fn text(&self, fields: &[String]) -> Reply<TextBuffer> {
         select_with_state(self, self.state.as_ref(), fields)
     }
 }

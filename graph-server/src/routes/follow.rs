@@ -118,13 +118,13 @@ pub(super) fn result_when_ended(app: App, run: Arc<dyn Active>, on_drop: CancelO
 /// Sends white space until there is a value, and breaks the connection if there is none. One future serves all
 /// heartbeats, since reading a result can take longer than the time between two.
 pub(super) fn json_when_ready(
-    mut waiting: BoxFuture<'static, Option<Vec<u8>>>,
+    mut waiting: BoxFuture<'static, Option<Bytes>>,
     on_drop: CancelOnDrop,
 ) -> Response {
     let body = stream! {
         let result = loop {
             match tokio::time::timeout(HEARTBEAT, &mut waiting).await {
-                Ok(result) => break result.map(Bytes::from),
+                Ok(result) => break result,
                 Err(_) => yield Ok(Bytes::from_static(b"\n")),
             }
         };
@@ -137,7 +137,7 @@ pub(super) fn json_when_ready(
 }
 
 /// `None` if the server stops first, or has no room for it.
-async fn final_result(app: App, run: Arc<dyn Active>) -> Option<Vec<u8>> {
+async fn final_result(app: App, run: Arc<dyn Active>) -> Option<Bytes> {
     let End::Ended(ending) = run.ended().await else { return None };
     // Each client that waits makes its own text of the result.
     app.unread.room().await.ok()?;
@@ -148,7 +148,7 @@ async fn final_result(app: App, run: Arc<dyn Active>) -> Option<Vec<u8>> {
 }
 
 /// The output at a checkpoint, or at the newest.
-async fn stored_result(app: &App, thread: &ThreadId, at: Option<&CheckpointId>) -> Reply<Vec<u8>> {
+async fn stored_result(app: &App, thread: &ThreadId, at: Option<&CheckpointId>) -> Reply<Bytes> {
     let _turn = app.turn_to_load().await?;
     let Some(record) = app.archive.thread(thread).await? else { return Ok(EMPTY.into()) };
     let Some((served, newest)) = app.graphs.of_thread(&record).zip(newest_state(app, &record).await?) else {
@@ -164,7 +164,7 @@ async fn stored_result(app: &App, thread: &ThreadId, at: Option<&CheckpointId>) 
     Ok(protocol::result(&served.output(&mut state), &state.interrupts, &state.waits)?)
 }
 
-async fn past_result(app: &App, past: &Past) -> Reply<Vec<u8>> {
+async fn past_result(app: &App, past: &Past) -> Reply<Bytes> {
     match &past.run.info.error {
         Some(failure) => Ok(protocol::failed(failure)),
         None => stored_result(app, &past.run.info.thread_id, past.run.checkpoint.as_ref()).await,
@@ -176,7 +176,7 @@ fn failure(refusal: &Refusal) -> Failure {
     Failure::new(code, &refusal.detail)
 }
 
-fn refused(refusal: &Refusal) -> Vec<u8> {
+fn refused(refusal: &Refusal) -> Bytes {
     protocol::failed(&failure(refusal))
 }
 
@@ -249,7 +249,7 @@ async fn last_events(app: &App, past: &Past, wants_replay: bool) -> Reply<Vec<Ss
     let mut lines = Vec::from_iter(run.error.as_ref().map(SseEvent::error));
     if wants_replay && run.status == RunStatus::Success {
         let result = match &past.result {
-            Some(kept) => kept.to_vec(),
+            Some(kept) => kept.clone(),
             None => past_result(app, past).await?,
         };
         let fields: HashMap<String, &RawValue> = serde_json::from_slice(&result).unwrap_or_default();

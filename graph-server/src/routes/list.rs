@@ -5,7 +5,7 @@ use std::mem::replace;
 use std::pin::pin;
 
 use async_stream::try_stream;
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures::stream::BoxStream;
@@ -13,6 +13,7 @@ use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 
 use crate::app::App;
 use crate::reply::Reply;
+use crate::types::TextBuffer;
 
 /// A failure within this much of a list still gets its status. A later one breaks the connection.
 const HEAD_BYTES: usize = 1 << 20;
@@ -24,40 +25,29 @@ pub(super) const BATCH_WEIGHT: usize = 16 << 20;
 pub(super) async fn json_list(
     app: App,
     (open, close): (&str, &'static str),
-    batches: impl Stream<Item = Reply<Vec<Vec<u8>>>> + Send + 'static,
+    batches: impl Stream<Item = Reply<Vec<TextBuffer>>> + Send + 'static,
 ) -> Reply<Response> {
-    let mut texts: BoxStream<Reply<Vec<u8>>> = Box::pin(try_stream! {
+    let mut texts: BoxStream<Reply<TextBuffer>> = Box::pin(try_stream! {
         let (mut batches, mut separator) = (pin!(batches), "");
         loop {
             let turn = app.turn_to_load().await?;
             let Some(batch) = batches.try_next().await? else { break };
-            let text = batch.into_iter().fold(Vec::new(), |mut text, item| {
-                text.extend_from_slice(replace(&mut separator, ",").as_bytes());
-                joined(text, item)
+            let text = batch.into_iter().fold(TextBuffer::default(), |mut text, item| {
+                text.add(replace(&mut separator, ",").as_bytes());
+                text.followed_by(item)
             });
             drop(turn);
             yield text;
         }
     });
-    let (mut head, kind) = (Vec::from(open), [(CONTENT_TYPE, "application/json")]);
+    let (mut head, kind) = (TextBuffer::from(open), [(CONTENT_TYPE, "application/json")]);
     while head.len() < HEAD_BYTES {
         let Some(text) = texts.try_next().await? else {
-            return Ok((kind, joined(head, close.into())).into_response());
+            return Ok((kind, Bytes::from(head.followed_by(close.into()))).into_response());
         };
-        head = joined(head, text);
+        head = head.followed_by(text);
     }
-    let once = |text: Vec<u8>| stream::once(future::ok(text));
+    let once = |text: TextBuffer| stream::once(future::ok(text));
     let rest = texts.map_err(|refusal| io::Error::other(refusal.detail));
     Ok((kind, Body::from_stream(once(head).chain(rest).chain(once(close.into())))).into_response())
-}
-
-/// In the buffer of the longer, so that a large state is not in memory twice.
-fn joined(mut first: Vec<u8>, mut second: Vec<u8>) -> Vec<u8> {
-    if first.len() >= second.len() {
-        first.append(&mut second);
-        return first;
-    }
-    second.reserve_exact(first.len());
-    second.splice(..0, first);
-    second
 }

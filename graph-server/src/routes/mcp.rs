@@ -159,7 +159,7 @@ async fn call(app: App, id: Value, mut params: Value, is_newest: bool) -> Reply<
             End::Ended(ending) => result(&ending, app.graphs.by_name(&assistant.graph_id)),
             End::Suspended => text("the server is stopping; the run goes on, but its result is lost", true),
         };
-        Some(success(&id, result, is_newest).to_string().into_bytes())
+        Some(success(&id, result, is_newest).to_string().into())
     };
     Ok(json_when_ready(answering.boxed(), on_drop))
 }

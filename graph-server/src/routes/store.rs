@@ -17,6 +17,7 @@ use super::{Route, page_size, refuse_any};
 use crate::app::App;
 use crate::extract::{Body, Pairs};
 use crate::reply::{Refusal, Reply};
+use crate::types::TextBuffer;
 use crate::types::time;
 use crate::weight;
 
@@ -198,7 +199,7 @@ async fn search(State(app): State<App>, Body(query): Body<ItemQuery>) -> Reply<R
             let has_more = found.iter().map(|item| weight::of_value(&item.value)).sum::<usize>() >= BATCH_WEIGHT;
             left = if has_more { left.saturating_sub(found.len()) } else { 0 };
             offset = offset.saturating_add(found.len());
-            yield found.into_iter().map(|item| json!(item).to_string().into_bytes()).collect();
+            yield found.into_iter().map(|item| TextBuffer::Heap(json!(item).to_string().into())).collect();
         }
     };
     json_list(app, (r#"{"items":["#, "]}"), batches).await

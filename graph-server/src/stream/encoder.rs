@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use graph_core::event::{Event, EventKind, Modes, TaskInfo};
+use graph_core::event::{Event, EventKind, Modes, TaskInfo, Values};
 use graph_core::{Namespace, Result, ThreadId};
 use serde_json::{Value, json};
 
@@ -22,8 +22,6 @@ pub(crate) struct EventEncoder {
     script: Script,
     messages: Option<Messages>,
     steps: Option<Steps>,
-    /// For the root graph.
-    states: StateWriter,
     thread_events: Option<Box<ThreadEncoder>>,
 }
 
@@ -37,6 +35,8 @@ pub(super) struct Script {
     /// Whether anyone would get an event now. If not, none is built.
     pub is_heard: bool,
     pub names: Names,
+    /// For the root graph.
+    states: StateWriter,
     lines: Vec<SseEvent>,
 }
 
@@ -55,7 +55,13 @@ impl Script {
         self.add_text(mode, name, source, data.to_string().into());
     }
 
-    fn add_text(&mut self, mode: Mode, name: &str, source: &Namespace, data: Parts) {
+    /// Send what it gives, since a later text may count on sharing it.
+    pub(super) fn state_text(&mut self, source: &Namespace, values: &Values) -> Result<Parts> {
+        let writer = if source.is_root() { &mut self.states } else { &mut StateWriter::default() };
+        writer.write(&values.clone().into())
+    }
+
+    pub(super) fn add_text(&mut self, mode: Mode, name: &str, source: &Namespace, data: Parts) {
         let name =
             if source.is_root() { name.to_owned() } else { format!("{name}|{}", self.names.path(source)) };
         self.lines.push(SseEvent::of_text(Some(mode), name, data));
@@ -71,7 +77,6 @@ impl EventEncoder {
             feed,
             messages: has_any(&[Mode::Messages, Mode::MessagesTuple]).then(Messages::default),
             steps: has_any(&[Mode::Tasks, Mode::Checkpoints, Mode::Debug]).then(Steps::default),
-            states: StateWriter::default(),
             script: Script {
                 options: run.kwargs.clone(),
                 run: run.run_id,
@@ -80,6 +85,7 @@ impl EventEncoder {
                 graph: graph.to_owned(),
                 is_heard: false,
                 names: Names::default(),
+                states: StateWriter::default(),
                 lines: Vec::new(),
             },
         }
@@ -122,8 +128,7 @@ impl EventEncoder {
         }
         let state = match &event.kind {
             EventKind::Values(values) if script.wants(Mode::Values) || self.thread_events.is_some() => {
-                let writer = if source.is_root() { &mut self.states } else { &mut StateWriter::default() };
-                Some(writer.write(&values.clone().into()))
+                Some(script.state_text(source, values))
             }
             _ => None,
         };

@@ -7,6 +7,7 @@ use graph_core::wire::{LazyChannel, LazyState};
 use graph_core::{ListMark, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::types::TextBuffer;
 use crate::types::state_json::{write_channel, write_json, write_name};
 
 /// A shorter text is copied, and not shared.
@@ -51,14 +52,15 @@ impl Parts {
     }
 }
 
-/// Without spare capacity, which no weight would count.
-fn exact(text: Vec<u8>) -> Bytes {
-    text.into_boxed_slice().into()
+impl From<Bytes> for Parts {
+    fn from(last: Bytes) -> Self {
+        Self { last, ..Self::default() }
+    }
 }
 
 impl From<Vec<u8>> for Parts {
     fn from(text: Vec<u8>) -> Self {
-        Self { last: exact(text), ..Self::default() }
+        Bytes::from(TextBuffer::Heap(text)).into()
     }
 }
 
@@ -91,7 +93,7 @@ impl StateWriter {
     pub(super) fn write(&mut self, state: &LazyState) -> Result<Parts> {
         // If this fails they are forgotten, since no event would have the new ones.
         let (mut earlier, mut starts) = (std::mem::take(&mut self.starts), HashMap::new());
-        let (mut parts, mut text) = (Parts::default(), vec![b'{']);
+        let (mut parts, mut text) = (Parts::default(), TextBuffer::from("{"));
         for channel in state.channels() {
             write_name(&mut text, channel.name());
             let (start, rest) = match grown(&channel, earlier.remove(channel.name()))? {
@@ -100,22 +102,22 @@ impl StateWriter {
                     (start, rest)
                 }
                 None => {
-                    let mut value = Vec::new();
+                    let mut value = TextBuffer::default();
                     let Some(mark) = write_channel(&mut value, &channel)?.filter(|_| value.len() >= LONG)
                     else {
-                        text.append(&mut value);
+                        text = text.followed_by(value);
                         continue;
                     };
-                    value.pop();
-                    ((mark, exact(value)), vec![b']'])
+                    value.remove_last();
+                    ((mark, value.into()), "]".into())
                 }
             };
-            parts.front.extend([exact(std::mem::replace(&mut text, rest)), start.1.clone()]);
+            parts.front.extend([std::mem::replace(&mut text, rest).into(), start.1.clone()]);
             starts.insert(channel.name().to_owned(), start);
         }
-        text.push(b'}');
+        text.add(b"}");
         self.starts = starts;
-        Ok(Parts { last: exact(text), ..parts })
+        Ok(Parts { last: text.into(), ..parts })
     }
 }
 
@@ -123,14 +125,14 @@ impl StateWriter {
 type Start = (ListMark, Bytes);
 
 /// The start of a list with the rest of its text; `None` if it has changed otherwise, or the rest is no longer small.
-fn grown(channel: &LazyChannel<'_>, start: Option<Start>) -> Result<Option<(Start, Vec<u8>)>> {
+fn grown(channel: &LazyChannel<'_>, start: Option<Start>) -> Result<Option<(Start, TextBuffer)>> {
     let Some(start) = start else { return Ok(None) };
-    let mut rest = Vec::new();
+    let mut rest = TextBuffer::default();
     let mark = channel.for_each_item(Some(&start.0), &mut |item| {
-        rest.push(b',');
+        rest.add(b",");
         write_json(&mut rest, &item);
     })?;
-    rest.push(b']');
+    rest.add(b"]");
     Ok((mark.is_some() && rest.len() <= start.1.len() / 8).then_some((start, rest)))
 }
 

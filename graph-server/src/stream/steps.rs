@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::encoder::Script;
 use super::names::wire_name;
+use super::parts::Parts;
 use crate::protocol::{self, Checkpoint};
 use crate::types::{Ending, Mode, now};
 
@@ -32,10 +33,9 @@ impl Steps {
         match &event.kind {
             EventKind::Checkpoint(saved) => drop(self.checkpoints.insert(source.clone(), saved.clone())),
             EventKind::Update(task, written) => drop(self.results.insert(task.id.clone(), written.clone())),
-            EventKind::TaskStarted(task) => report(script, source, Kind::Task, task.step, || {
-                Ok(
-                    json!({ "id": task.id, "name": wire_name(task), "input": self.state(source)?, "triggers": [] }),
-                )
+            EventKind::TaskStarted(task) => report(script, source, Kind::Task, task.step, |script| {
+                let fields = json!({ "id": task.id, "name": wire_name(task), "triggers": [] });
+                Ok(with_field(&fields, "input", &self.state(script, source)?))
             })?,
             EventKind::TaskEnded(task, end) => {
                 self.close_graphs_of(script, &task.id)?;
@@ -75,21 +75,29 @@ impl Steps {
         let thread = script.thread.clone();
         let config = |id| json!({ "configurable": Checkpoint::of(&thread, id) });
         let task = |(index, node)| json!({ "id": format!("{}.{index}", saved.id), "name": node, "interrupts": [], "state": null });
-        report(script, source, Kind::Checkpoint, saved.step, || {
-            Ok(json!({
+        report(script, source, Kind::Checkpoint, saved.step, |script| {
+            let fields = json!({
                 "config": config(&saved.id),
                 "parent_config": saved.parent.as_ref().map(config),
-                "values": self.state(source)?,
                 "metadata": protocol::checkpoint_metadata(&saved),
                 "next": saved.next,
                 "tasks": saved.next.iter().enumerate().map(task).collect::<Value>(),
-            }))
+            });
+            Ok(with_field(&fields, "values", &self.state(script, source)?))
         })
     }
 
-    fn state(&self, graph: &Namespace) -> Result<Value> {
-        self.states.get(graph).map_or_else(|| Ok(json!({})), Values::to_json)
+    fn state(&self, script: &mut Script, graph: &Namespace) -> Result<Parts> {
+        let empty = || Ok("{}".to_owned().into());
+        self.states.get(graph).map_or_else(empty, |values| script.state_text(graph, values))
     }
+}
+
+/// An object that has fields already, with one more whose value is text.
+fn with_field(object: &Value, name: &str, value: &Parts) -> Parts {
+    let mut head = object.to_string();
+    head.pop();
+    value.between(format!(r#"{head},"{name}":"#), "}".into())
 }
 
 /// The questions of a task, at any depth. A question's id starts with that of each task that it is in.
@@ -115,12 +123,13 @@ fn task_ended(
     result: Option<Written>,
     asked: &[Interrupt],
 ) -> Result<()> {
-    report(script, source, Kind::TaskResult, task.step, || {
-        let result = result.map_or_else(|| Ok(json!({})), |written| written.to_json())?;
+    report(script, source, Kind::TaskResult, task.step, |_| {
+        let result = result.as_ref().map_or_else(|| Ok(json!({})), Written::to_json)?;
         let asked = protocol::questions(asked);
-        Ok(
-            json!({ "id": task.id, "name": wire_name(task), "error": error, "result": result, "interrupts": asked }),
-        )
+        let name = wire_name(task);
+        let fields =
+            json!({ "id": task.id, "name": name, "error": error, "result": result, "interrupts": asked });
+        Ok(fields.to_string().into())
     })
 }
 
@@ -130,23 +139,21 @@ fn report(
     source: &Namespace,
     kind: Kind,
     step: i64,
-    payload: impl FnOnce() -> Result<Value>,
+    payload: impl Fn(&mut Script) -> Result<Parts>,
 ) -> Result<()> {
     let (mode, name, debug_type) = match kind {
         Kind::Task => (Mode::Tasks, "tasks", "task"),
         Kind::TaskResult => (Mode::Tasks, "tasks", "task_result"),
         Kind::Checkpoint => (Mode::Checkpoints, "checkpoints", "checkpoint"),
     };
-    if !script.wants(mode) && !script.wants(Mode::Debug) {
-        return Ok(());
-    }
-    let payload = payload()?;
     if script.wants(Mode::Debug) {
-        let data = json!({ "step": step, "timestamp": now(), "type": debug_type, "payload": payload });
-        script.add(Mode::Debug, "debug", source, data);
+        let fields = json!({ "step": step, "timestamp": now(), "type": debug_type });
+        let data = with_field(&fields, "payload", &payload(script)?);
+        script.add_text(Mode::Debug, "debug", source, data);
     }
     if script.wants(mode) {
-        script.add(mode, name, source, payload);
+        let data = payload(script)?;
+        script.add_text(mode, name, source, data);
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ mod ending;
 mod record;
 pub(crate) mod state_json;
 mod stream_options;
+mod text_buffer;
 mod time;
 
 pub(crate) use self::afterwards::{Afterwards, Firing};
@@ -14,4 +15,5 @@ pub(crate) use self::record::{
 };
 pub(crate) use self::state_json::StateJson;
 pub(crate) use self::stream_options::{Mode, StreamOptions};
+pub(crate) use self::text_buffer::TextBuffer;
 pub(crate) use self::time::{now, time};

@@ -5,6 +5,7 @@ use graph_core::{ListMark, Result};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::TextBuffer;
 use crate::weight;
 
 #[derive(Clone)]
@@ -30,12 +31,12 @@ impl StateJson {
     /// of their names.
     pub(crate) fn write(
         &self,
-        out: &mut Vec<u8>,
+        out: &mut TextBuffer,
         wanted: &dyn Fn(&str) -> bool,
         more: &Map<String, Value>,
     ) -> Result<()> {
         let wanted = |name: &str| wanted(name) && !more.contains_key(name);
-        out.push(b'{');
+        out.add(b"{");
         match self {
             Self::Lazy(state) => {
                 for channel in state.channels().filter(|channel| wanted(channel.name())) {
@@ -48,7 +49,7 @@ impl StateJson {
             }
         }
         write_fields(out, more);
-        out.push(b'}');
+        out.add(b"}");
         Ok(())
     }
 
@@ -69,33 +70,36 @@ impl StateJson {
 }
 
 /// Adds a channel's value, and gives its mark if it is a list that was written an item at a time.
-pub(crate) fn write_channel(out: &mut Vec<u8>, channel: &LazyChannel<'_>) -> Result<Option<ListMark>> {
-    out.push(b'[');
+pub(crate) fn write_channel(out: &mut TextBuffer, channel: &LazyChannel<'_>) -> Result<Option<ListMark>> {
+    out.add(b"[");
     let mark = channel.for_each_item(None, &mut |item| {
         if out.last() != Some(&b'[') {
-            out.push(b',');
+            out.add(b",");
         }
         write_json(out, &item);
     })?;
     if mark.is_some() {
-        out.push(b']');
+        out.add(b"]");
     } else {
-        out.pop();
+        out.remove_last();
         write_json(out, &channel.to_json()?);
     }
     Ok(mark)
 }
 
 /// Starts a field of the object that `out` has begun.
-pub(crate) fn write_name(out: &mut Vec<u8>, name: &str) {
+pub(crate) fn write_name(out: &mut TextBuffer, name: &str) {
     if out.last() != Some(&b'{') {
-        out.push(b',');
+        out.add(b",");
     }
     write_json(out, name);
-    out.push(b':');
+    out.add(b":");
 }
 
-pub(crate) fn write_fields<'a>(out: &mut Vec<u8>, fields: impl IntoIterator<Item = (&'a String, &'a Value)>) {
+pub(crate) fn write_fields<'a>(
+    out: &mut TextBuffer,
+    fields: impl IntoIterator<Item = (&'a String, &'a Value)>,
+) {
     for (name, value) in fields {
         write_name(out, name);
         write_json(out, value);
@@ -103,6 +107,6 @@ pub(crate) fn write_fields<'a>(out: &mut Vec<u8>, fields: impl IntoIterator<Item
 }
 
 /// For a text or a `Value`, neither of which can fail.
-pub(crate) fn write_json(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
+pub(crate) fn write_json(out: &mut TextBuffer, value: &(impl Serialize + ?Sized)) {
     let _ = serde_json::to_writer(out, value);
 }

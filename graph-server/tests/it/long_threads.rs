@@ -91,14 +91,35 @@ async fn check_whole_states<const POOLED: bool>(second: &str) -> usize {
     shown
 }
 
+async fn check_states_of_steps<const POOLED: bool>(second: &str) {
+    let server = Served::<POOLED>::with(|server| server.graph("book", book())).await;
+    let (thread, modes) = (server.thread().await, ["tasks", "checkpoints", "debug"]);
+    let run = json!({ "assistant_id": "book", "input": state_at(0, second), "stream_mode": modes });
+    let events = server.post(&format!("{thread}/runs/stream"), run).await.events().await;
+    let [tasks, checkpoints, debug] = modes.map(|mode| named(&events, mode).as_array().unwrap().clone());
+    let states: Vec<_> = (0..=STEPS).map(|step| state_at(step, second)).collect();
+    assert!(tasks.iter().filter_map(|task| task.get("input")).eq(&states[..STEPS]));
+    // The first checkpoint comes before the input.
+    assert!(checkpoints.iter().skip(1).map(|saved| &saved["values"]).eq(&states));
+    let payloads = |of_checkpoints: bool| {
+        let chosen = debug.iter().filter(move |event| (event["type"] == "checkpoint") == of_checkpoints);
+        chosen.map(|event| &event["payload"])
+    };
+    assert!(payloads(false).eq(&tasks) && payloads(true).eq(&checkpoints));
+}
+
 #[tokio::test]
 async fn a_streamed_list_is_written_anew_only_when_it_has_changed_other_than_by_growing() {
     assert_eq!(check_whole_states::<false>("counted").await, 2);
+    let before = SHOWN.load(Ordering::Relaxed);
+    check_states_of_steps::<false>("counted").await;
+    assert_eq!(SHOWN.load(Ordering::Relaxed) - before, 2);
 }
 
 #[tokio::test]
 async fn a_pool_gives_the_same_long_states() {
     check_whole_states::<true>("other").await;
+    check_states_of_steps::<true>("other").await;
 }
 
 #[tokio::test]

@@ -34,6 +34,28 @@ async function chatOf(setting, prompts) {
 }
 
 /**
+ * The modes whose events about tasks and checkpoints hold whole states.
+ * @param {string} thread
+ * @param {(state: {messages: unknown[]}) => void} check
+ */
+async function statesOfSteps(thread, check) {
+  for (const mode of ["tasks", "checkpoints", "debug"]) {
+    const events = (await fetchText(`${thread}/runs/stream`, { ...TURN, stream_mode: mode })).split("\n\n");
+    assert(!events.some((event) => event.startsWith("event: missed")), "an event was lost");
+    const { length } = events.filter((event) => {
+      if (!event.startsWith(`event: ${mode}\n`)) return false;
+      const data = JSON.parse(event.slice(event.indexOf("{")));
+      const { input, values = input } = data.payload ?? data;
+      // The checkpoint of the input comes before the run's first state.
+      if (!values?.messages) return false;
+      check(values);
+      return true;
+    });
+    assert(length >= 3, `\`${mode}\` gave ${length} states`);
+  }
+}
+
+/**
  * Each request that gives whole states, twice, since the second finds what the first has left in memory.
  * @param {Server} server
  */
@@ -48,6 +70,7 @@ async function wholeStates({ url, pid }) {
     assert(states.length >= 4 && !events.some((event) => event.startsWith("event: missed")), "a state was lost");
     for (const state of states) check(JSON.parse(state.slice(state.indexOf("{"))));
     stateBytes = states[0]?.length ?? 0;
+    await statesOfSteps(thread, check);
     check(await call(`${thread}/runs/wait`, TURN));
     check(await call(`${thread}/runs/${(await call(`${thread}/runs`))[0].run_id}/join`));
     check((await call(`${thread}/state`)).values);
