@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds this project and both peers, measures every target in docs/performance.md, and fails if one is missed.
-# Arguments go to compare.py. It needs Python 3, Node, GNU time, ripgrep, what services.sh needs, and an idle machine.
+# Arguments go to compare.py. Commit first, since the program is built from HEAD.
+# It needs Python 3, Node, GNU time, ripgrep, what services.sh needs, and an idle machine.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,7 +9,7 @@ for need in time rg; do
   type -P "$need" >/dev/null || { echo "$need is missing; on Debian: apt-get install time ripgrep" >&2; exit 2; }
 done
 
-target=${CARGO_TARGET_DIR:-target}
+target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 # Apart, so that the OpenAI client cannot add to the time or the memory of the side-by-side peer.
 for environment in peer:bench importer:measure; do
   folder=$target/${environment%:*}
@@ -23,12 +24,18 @@ done
 "$target/peer/bin/pip" --python "$target/peer-store/bin/python" install -q -c tests/bench/requirements.txt \
   langgraph-checkpoint-sqlite orjson
 cargo build --release --manifest-path tests/bench/rust-peer/Cargo.toml --target-dir "$target/rust-peer"
-cargo build --release --workspace --bin deepgraph --bin graph-bench --bin conformance-server
-# The release whose server a crowd is compared with. It is built once.
-baseline=$target/baseline-14a1c65
+# One at a time, so that `graph-bench` does not get the features of the others.
+cargo build --profile bench -p graph-bench
+cargo build --profile bench -p tests --bin graph-measure --bin conformance-server
+programs=$target/programs
+mkdir -p "$programs"
+cp "$target"/release/{graph-bench,graph-measure,conformance-server} "$programs"
+# The release that the builds and the server's crowd are compared with. Its server is built once.
+release=14a1c65
+baseline=$target/baseline-$release
 if [[ ! -x $baseline/target/release/conformance-server ]]; then
   mkdir -p "$baseline"
-  git archive 14a1c65 | tar -x -C "$baseline"
+  git archive "$release" | tar -x -C "$baseline"
   cargo build --release --locked --manifest-path "$baseline/Cargo.toml" --target-dir "$baseline/target" \
     --workspace --bin conformance-server
 fi
@@ -36,18 +43,21 @@ fi
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 missed=0
-"$target/release/graph-bench" long-thread 100000 "$scratch/long.db" || missed=1
-"$target/release/graph-bench" sleeping 100000 "$scratch/sleeping.db" || missed=1
-"$target/release/graph-bench" waking 10000 "$scratch/waking.db" || missed=1
+# First, since the rest measure the program that it installs.
+rm -f "$programs/deepgraph"
+python3 -B tests/measure/builds.py "$release" "$programs" || missed=1
+"$programs/graph-measure" long-thread 100000 "$scratch/long.db" || missed=1
+"$programs/graph-measure" sleeping 100000 "$scratch/sleeping.db" || missed=1
+"$programs/graph-measure" waking 10000 "$scratch/waking.db" || missed=1
 "$target/peer/bin/python" tests/bench/compare.py --rust-peer "$target/rust-peer/release/rust-peer" "$@" \
-  -- "$target/release/graph-bench" || missed=1
-"$target/importer/bin/python" -B tests/measure/measure.py "$target/release" || missed=1
-"$target/peer/bin/python" -B tests/measure/long_chat.py "$target/release" || missed=1
-"$target/peer/bin/python" -B tests/measure/chart.py "$target/release/graph-bench" docs/long-chat.svg || missed=1
-"$target/peer-store/bin/python" -B tests/peers/search_speed.py "$target/release/graph-bench" || missed=1
-tests/remote/run.sh node tests/server/speed.js "$target/release" \
+  -- "$programs/graph-bench" || missed=1
+"$target/importer/bin/python" -B tests/measure/measure.py "$programs" || missed=1
+"$target/peer/bin/python" -B tests/measure/long_chat.py "$programs" || missed=1
+"$target/peer/bin/python" -B tests/measure/chart.py "$programs/graph-measure" docs/long-chat.svg || missed=1
+"$target/peer-store/bin/python" -B tests/peers/search_speed.py "$programs/graph-measure" || missed=1
+tests/remote/run.sh node tests/server/speed.js "$programs" \
   --baseline "$baseline/target/release/conformance-server" || missed=1
-# Last, since this build has other features. The row has no target for time, so it is not optimised.
-cargo build -p tests --features services --bin graph-bench --bin conformance-server
-tests/services.sh "$target/debug/graph-bench" pool-waking 10000 waking || missed=1
+# This row has no target for time, so it uses the tests' build, which has the features of a pool.
+cargo test --workspace --all-features --no-run
+tests/services.sh "$target/debug/graph-measure" pool-waking 10000 waking || missed=1
 exit "$missed"

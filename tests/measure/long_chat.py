@@ -7,10 +7,12 @@ import argparse
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,7 +20,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import model
-from measure import Figure, bench, require
+from measure import Figure, require
 
 THREAD = "01900000-0000-7000-8000-000000000001"
 
@@ -27,12 +29,24 @@ Costs = dict[str, float]
 
 
 def lines(count: int, what: str) -> str:
-    """As in graph-bench."""
+    """As in graph-measure."""
     return "".join(f"Line {number:04} of the {what:<8} has nothing new to say.\n" for number in range(count))
 
 
 def prompt(number: int) -> str:
     return f"Prompt {number} " + lines(20, "prompt").replace("\n", " ")
+
+
+def typed(prompts: int) -> str:
+    return "".join(f"{prompt(number)}\n" for number in range(prompts))
+
+
+@contextmanager
+def new_folder() -> Iterator[Path]:
+    """With the workspace `work` in it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "work").mkdir()
+        yield Path(scratch)
 
 
 def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
@@ -43,9 +57,9 @@ def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def run(command: list[str], folder: Path, variables: dict[str, str], typed: str = "") -> tuple[float, str]:
+def run(command: list[str], folder: Path, variables: dict[str, str], keys: str = "") -> tuple[float, str]:
     """The CPU seconds and the output of a command."""
-    (folder / "typed").write_text(typed)
+    (folder / "typed").write_text(keys)
     with open(folder / "typed") as given, open(folder / "output", "w") as output:
         process = subprocess.Popen(command, cwd=folder / "work", env=variables, stdin=given, stdout=output)
         return cpu_seconds(process), (folder / "output").read_text()
@@ -93,15 +107,15 @@ def scripted(folder: Path, prompts: int) -> Iterator[dict[str, str]]:
 def library(programs: Path, folder: Path, prompts: int) -> Costs:
     costs = {}
     for name, workload in (("library", "prompts"), ("library, replay", "replay-prompts")):
-        costs[name], output = run([str(programs / "graph-bench"), workload, str(prompts), "bench.db"], folder, {})
+        costs[name], output = run([str(programs / "graph-measure"), workload, str(prompts), "bench.db"], folder, {})
         require(json.loads(output)["check"] == 4 * prompts, f"{workload} ended with other messages")
     return costs
 
 
 def chat(programs: Path, folder: Path, prompts: int) -> Costs:
-    program, typed = str(programs / "deepgraph"), "".join(f"{prompt(number)}\n" for number in range(prompts))
+    program = str(programs / "deepgraph")
     with scripted(folder, prompts) as variables:
-        chatting, _ = run([program, "chat", "--quiet", "--thread", THREAD], folder, variables, typed)
+        chatting, _ = run([program, "chat", "--quiet", "--thread", THREAD], folder, variables, typed(prompts))
         replaying, _ = run([program, "replay", "--run-tools", "--thread", THREAD], folder, variables)
     return {"deepgraph chat": chatting, "deepgraph replay": replaying}
 
@@ -136,9 +150,8 @@ MEASURES: dict[str, Callable[[Path, Path, int], Costs]] = {"library": library, "
 def best(name: str, programs: Path, prompts: int, tries: int) -> Costs:
     runs = []
     for _ in range(tries):
-        with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, "work").mkdir()
-            runs.append(MEASURES[name](programs, Path(scratch), prompts))
+        with new_folder() as folder:
+            runs.append(MEASURES[name](programs, folder, prompts))
     return {part: min(costs[part] for costs in runs) for part in runs[0]}
 
 
@@ -150,21 +163,54 @@ def growth(name: str, programs: Path, prompts: int, tries: int) -> Iterator[Figu
 
 
 def edits(programs: Path) -> Iterator[Figure]:
-    with tempfile.TemporaryDirectory() as scratch:
-        seconds, size, _ = bench(programs, Path(scratch), "edits", 200)
+    with new_folder() as folder:
+        _, output = run([str(programs / "graph-measure"), "edits", "200", "bench.db"], folder, {})
+    seconds, size = (json.loads(output)[field] for field in ("seconds", "check"))
     yield Figure("edits: MB stored for 200 edits of 200 KB", size / 1e6, f"in {seconds:.2f} s", most=2)
+
+
+def json_turn(program: str, folder: Path, variables: dict[str, str]) -> tuple[int, float, float]:
+    """The bytes that one `run --json` prints, and the seconds until its first event and until its result."""
+    command, start = [program, "run", "--quiet", "--json", "--thread", THREAD, prompt(0)], time.perf_counter()
+    with subprocess.Popen(command, cwd=folder / "work", env=variables, stdout=subprocess.PIPE) as process:
+        printed = [(line, time.perf_counter()) for line in process.stdout or []]
+    require(json.loads(printed[-1][0]).get("status") == "done", "`run --json` did not finish")
+    # The line before it only names the thread.
+    _, first_event = printed[1]
+    return sum(len(line) for line, _ in printed), first_event - start, printed[-1][1] - start
+
+
+def json_turns(programs: Path, prompts: int) -> list[float]:
+    """The medians of 21 turns after a chat of that many prompts."""
+    program = str(programs / "deepgraph")
+    with new_folder() as folder, scripted(folder, prompts + 21) as variables:
+        run([program, "chat", "--quiet", "--thread", THREAD], folder, variables, typed(prompts))
+        turns = [json_turn(program, folder, variables) for _ in range(21)]
+    return [statistics.median(values) for values in zip(*turns)]
+
+
+def json_lines(programs: Path, prompts: int) -> Iterator[Figure]:
+    short, long = (json_turns(programs, count) for count in (prompts // 10, prompts))
+    basis = f"{prompts // 10} prompts: {short[0]:.0f} bytes; {prompts}: {long[0]:.0f}"
+    yield Figure("--json: a turn's bytes after ten times the prompts", long[0] / short[0], basis, most=1.5)
+    basis = f"{short[2] * 1e3:.0f} and {long[2] * 1e3:.0f} ms; to the first event: {short[1] * 1e3:.0f} and {long[1] * 1e3:.0f}"
+    yield Figure("--json: a turn's time after ten times the prompts", long[2] / short[2], basis, most=1.5)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("programs", type=Path, help="the folder with graph-bench and deepgraph")
-    parser.add_argument("--only", nargs="+", choices=[*MEASURES, "edits"], default=[*MEASURES, "edits"])
+    parser.add_argument("programs", type=Path, help="the folder with graph-measure and deepgraph")
+    names = [*MEASURES, "edits", "json"]
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--prompts", type=int, default=1000, help="the length of the long chat")
     parser.add_argument("--tries", type=int, default=2, help="a figure is the best of this many")
     options = parser.parse_args()
     programs, verdicts = options.programs.resolve(), []
     for name in options.only:
-        figures = edits(programs) if name == "edits" else growth(name, programs, options.prompts, options.tries)
+        if name in MEASURES:
+            figures = growth(name, programs, options.prompts, options.tries)
+        else:
+            figures = edits(programs) if name == "edits" else json_lines(programs, options.prompts)
         verdicts += [figure.judge() for figure in figures]
     print(f"{sum(verdicts)} of {len(verdicts)} targets met")
     return 0 if all(verdicts) else 1
