@@ -7,15 +7,13 @@ use axum::response::{IntoResponse, Response};
 use graph_core::ErrorKind;
 use serde_json::json;
 
-use crate::types::TextBuffer;
-
 pub(crate) type Reply<T> = Result<T, Refusal>;
 
 /// A response of JSON that is text already.
 pub(crate) struct JsonText(pub Bytes);
 
-impl From<TextBuffer> for JsonText {
-    fn from(text: TextBuffer) -> Self {
+impl JsonText {
+    pub(crate) fn new(text: impl Into<Bytes>) -> Self {
         Self(text.into())
     }
 }

@@ -112,7 +112,7 @@ async fn read(app: &App, id: &ThreadId, query: StateQuery) -> Reply<JsonText> {
         Some(state) => ThreadState::text(id, state, &query.select),
         None => select_with_state(ThreadState::empty(), None, &query.select),
     };
-    text.map(JsonText::from)
+    text.map(JsonText::new)
 }
 
 /// Clients also name a graph as `name:task`, which stands for the last one that this task ran.

@@ -133,7 +133,7 @@ async fn get(State(app): State<App>, Ids(id): Ids<ThreadId>, query: Pairs) -> Re
     let _turn = app.turn_to_load().await?;
     let mut thread = describe(&app, record).await?;
     thread.ttl = Some(ttl);
-    thread.text(&[]).map(JsonText::from)
+    thread.text(&[]).map(JsonText::new)
 }
 
 async fn label(
@@ -162,7 +162,7 @@ async fn copy(State(app): State<App>, Ids(id): Ids<ThreadId>) -> Reply<JsonText>
 
 async fn show(app: &App, record: ThreadRecord) -> Reply<JsonText> {
     let _turn = if record.status == Status::Empty { None } else { Some(app.turn_to_load().await?) };
-    describe(app, record).await?.text(&[]).map(JsonText::from)
+    describe(app, record).await?.text(&[]).map(JsonText::new)
 }
 
 pub(super) async fn status(app: &App, record: &ThreadRecord) -> Reply<ThreadStatus> {
