@@ -208,9 +208,15 @@ async fn a_newcomer_is_told_how_much_of_a_long_run_it_missed() {
     server.start(&thread, gated("a", 101)).await;
     server.allow(100);
     until(async || server.values(&thread).await["left"] == 1).await;
+    // In a pool, events reach a replica after their steps are saved. It keeps 256 for a newcomer.
+    let mut whole = Vec::new();
+    while whole.len() < 270 {
+        whole.push(early.next().await);
+    }
     let (mut late, _) = Socket::open(&server, &thread, "").await;
     server.allow(1);
-    let (whole, (messages, _)) = (early.run().await.0, late.run().await);
+    whole.extend(early.run().await.0);
+    let (messages, _) = late.run().await;
     assert_eq!(messages[0]["type"], "missed");
     // After the two that give the run's status.
     assert_eq!(messages[1..], whole[2 + messages[0]["count"].as_u64().unwrap() as usize..]);
