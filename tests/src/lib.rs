@@ -6,5 +6,4 @@ pub mod long_chat;
 mod manual;
 pub mod workloads;
 
-/// The result of a test program's fallible step.
-pub type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+pub use graph_bench::Fallible;

@@ -38,6 +38,11 @@ impl Progress {
         Self { round, ..Self::default() }
     }
 
+    /// Whether a task of the step has finished.
+    pub(crate) fn has_results(&self) -> bool {
+        self.tasks.values().any(|task| task.result.is_some())
+    }
+
     /// Takes in the next note of the step after `id`. One from another round was written late, by a task that had
     /// been given up.
     pub(crate) fn add(&mut self, id: &CheckpointId, entry: &Entry) -> Result<()> {

@@ -54,7 +54,7 @@ pub(super) async fn read(
         None => reader.require_head(&Namespace::root()).await?.0,
     };
     // Applying a finished task's writes may take the private channels.
-    let has_results = loaded.progress.tasks.values().any(|task| task.result.is_some());
+    let has_results = loaded.progress.has_results();
     // Again, so that the key shows that nobody has written during the reads above.
     let is_current = archive.has_kept_key(thread, key).await?;
     Ok((is_current && loaded.id.seq == seq && !has_results).then_some((loaded, shared)))

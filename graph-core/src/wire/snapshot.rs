@@ -229,8 +229,7 @@ impl<'a> Snapshots<'a> {
 
 /// Private channels can be as large as the rest, so they are decoded only if a migration or a reducer may need them.
 fn drop_private(plan: &Plan, loaded: &mut Loaded) {
-    let has_results = loaded.progress.tasks.values().any(|task| task.result.is_some());
-    if !has_results && loaded.header.version == plan.schema.migrations.version() {
+    if !loaded.progress.has_results() && loaded.header.version == plan.schema.migrations.version() {
         loaded
             .rebuilt
             .values
