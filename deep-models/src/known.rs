@@ -147,7 +147,7 @@ impl KnownModel {
         Self::at(model.provider(), model.name())
     }
 
-    /// Ollama's models have a window of its own choice, and it cuts a longer request without an error to learn from.
+    /// Ollama's models have a window of its own choice, whatever the model could take.
     /// On Azure the name is a deployment's, which its owner chooses and keeps when the model behind it changes.
     pub(crate) fn at(provider: Option<&str>, name: &str) -> Option<Self> {
         Self::named(name).filter(|_| !matches!(provider, Some("ollama" | "azure" | "azure-chat")))

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, RequestBuilder, Response, Url, redirect};
+use reqwest::{Client, Method, RequestBuilder, Response, Url, redirect};
 use serde_json::Value;
 
 use super::access::{Access, Credentials};
@@ -114,7 +114,11 @@ impl Endpoint {
     }
 
     pub(super) fn post_to(&self, url: Url) -> RequestBuilder {
-        self.client.post(url).headers(self.headers.clone())
+        self.request(Method::POST, url)
+    }
+
+    pub(super) fn request(&self, method: Method, url: Url) -> RequestBuilder {
+        self.client.request(method, url).headers(self.headers.clone())
     }
 
     /// Adds the credentials that change with time, and waits for the head of the response.

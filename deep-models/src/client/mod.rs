@@ -26,6 +26,7 @@ mod model_name;
 mod names;
 #[cfg(any(feature = "anthropic", feature = "gemini"))]
 mod native;
+mod ollama;
 mod openai;
 mod options;
 mod pairing;
@@ -166,6 +167,9 @@ impl Model {
             return Err(config("the temperature is not a finite number; set one such as 0.7"));
         }
         let reply = names::call(wire, call, &mut sink).await?;
+        if self.0.provider.name == provider::OLLAMA.name {
+            ollama::check_all_was_read(call, &reply).await?;
+        }
         Ok(if reply.model().is_some() { reply } else { reply.with_model(call.model) })
     }
 }

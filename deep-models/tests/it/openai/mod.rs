@@ -2,6 +2,7 @@
 
 mod calls;
 mod errors;
+mod ollama;
 mod replies;
 mod requests;
 mod servers;
