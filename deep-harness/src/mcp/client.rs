@@ -67,6 +67,8 @@ impl McpClient {
             let listing = connection.service.list_all_tools_with_max_pages(MAX_PAGES);
             let listed = connection.ask(server.start_timeout, listing).await?.items;
             let named = names::assign(&server.name, listed, |tool| &tool.name).into_iter();
+            let named =
+                named.filter(|(_, tool)| !server.disabled_tools.iter().any(|name| *name == tool.name));
             *self.0.tools.lock() =
                 named.map(|(name, listed)| (name.clone(), tool(name, listed, &self.0.caller))).collect();
         }

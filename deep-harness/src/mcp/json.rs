@@ -45,7 +45,7 @@ pub(super) fn servers(file: &[u8]) -> Result<BTreeMap<String, McpSettings>, Stri
     listed.into_iter().map(read).collect()
 }
 
-/// People write `"PORT": 8080` and `"Disabled"`, and some programs have their own name for `url`.
+/// People write `"PORT": 8080` and `"Disabled"`, and some programs have their own names for keys.
 fn usual_form((key, mut value): (String, Value)) -> (String, Value) {
     let as_text = |item: &mut Value| {
         if item.is_number() || item.is_boolean() {
@@ -58,5 +58,9 @@ fn usual_form((key, mut value): (String, Value)) -> (String, Value) {
         _ => {}
     }
     let key = key.to_ascii_lowercase();
-    (if matches!(key.as_str(), "serverurl" | "httpurl") { "url".to_owned() } else { key }, value)
+    match key.as_str() {
+        "serverurl" | "httpurl" => ("url".to_owned(), value),
+        "disabledtools" | "excludetools" => ("disabled_tools".to_owned(), value),
+        _ => (key, value),
+    }
 }

@@ -24,6 +24,7 @@ pub struct McpServer {
     pub(super) headers: Vec<(String, String)>,
     pub(super) start_timeout: Duration,
     pub(super) call_timeout: Duration,
+    pub(super) disabled_tools: Vec<String>,
     pub(super) may_ask: bool,
     pub(super) is_newest_first: bool,
     oauth: Option<OAuth>,
@@ -70,6 +71,7 @@ impl McpServer {
             call_timeout: Duration::from_secs(300),
             secrets: Secrets::default(),
             keys: Secrets::default(),
+            disabled_tools: Vec::new(),
             may_ask: true,
             is_newest_first: false,
             oauth: None,
@@ -117,6 +119,12 @@ impl McpServer {
     /// Tells the server that it cannot [ask the user](super::Elicitation), so that it never pauses a run.
     pub fn without_elicitation(self) -> Self {
         Self { may_ask: false, ..self }
+    }
+
+    /// Leaves out these tools, by the names that the server gives them.
+    pub fn without_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.disabled_tools.extend(names.into_iter().map(Into::into));
+        self
     }
 
     /// Tries the protocol of 2026-07-28 before the older ones. With it, a call that stopped at a question can go on

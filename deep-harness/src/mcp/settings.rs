@@ -11,7 +11,8 @@ use super::{McpError, McpServer, OAuth};
 use crate::remote::expand;
 
 /// The keys that are written only if they are set, so that a digest of settings without them stays as it is.
-pub(super) const OPTIONAL_KEYS: [&str; 6] = [
+pub(super) const OPTIONAL_KEYS: [&str; 7] = [
+    "disabled_tools",
     "elicitation",
     "newest_protocol",
     "oauth_client_id",
@@ -52,6 +53,9 @@ pub struct McpSettings {
     pub headers: BTreeMap<String, String>,
     /// The server is not to be used.
     pub disabled: bool,
+    /// [`McpServer::without_tools`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub disabled_tools: Vec<String>,
     /// The agent is not to run without it.
     pub required: bool,
     /// [`McpServer::start_timeout`], in seconds.
@@ -163,7 +167,7 @@ impl McpSettings {
         }
         server.may_ask = self.elicitation != Some(false);
         server.is_newest_first = self.newest_protocol == Some(true);
-        Ok(server)
+        Ok(server.without_tools(&self.disabled_tools))
     }
 
     /// The variables whose values would be sent to `url`, or to the service that it names for a login.

@@ -66,3 +66,21 @@ async fn variables_are_filled_in_once_and_hidden_in_errors() {
     assert!(error.ends_with("/[hidden]/mcp"), "{error}");
     assert!(site.requests()[0].headers.contains("x: ${key}|b||$a|/w|${open"));
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_tool_that_the_file_disables_is_left_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let tools = async |key: &str, name: &str| {
+        let file = json!({ "mcpServers": { "s": { "command": "sh", "args": ["asking.sh"], key: [name] } } });
+        let entry = &McpSettings::from_json(file.to_string().as_bytes()).unwrap()["s"];
+        let tools = entry.server("s", folder.path(), |_| None).unwrap().connect().await.unwrap();
+        tools.iter().map(|tool| tool.name().to_owned()).collect::<Vec<_>>()
+    };
+    std::fs::write(folder.path().join("asking.sh"), include_str!("asking.sh")).unwrap();
+    let all = tools("disabledTools", "none").await;
+    let first = all[0].rsplit_once("__").unwrap().1;
+    for key in ["disabledTools", "excludeTools", "disabled_tools"] {
+        assert_eq!(tools(key, first).await, all[1..]);
+    }
+}
