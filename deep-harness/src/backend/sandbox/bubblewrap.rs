@@ -1,16 +1,16 @@
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 use super::launcher::Launcher;
+use super::mounts::{Mounts, WORKSPACE};
 use super::script::STEP_TIME;
 use super::{CommandLimits, Sandbox, SandboxBackend};
 use crate::backend::BackendErrorKind::{InvalidArgument, Other, Unsupported};
-use crate::backend::protected::{is_env_name, is_git_config_name, is_git_name, is_in_git};
 use crate::backend::{BackendError, BackendResult, DiskBackend, Protected};
-
-const WORKSPACE: &str = "/workspace";
 
 /// Programs, libraries, and the few parts of `/etc` that they need and that hold no secret.
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf \
@@ -27,7 +27,8 @@ const ISOLATION: &str =
 /// Commands can change only the workspace, which they see as `/workspace`. Of the rest of the machine they see
 /// the system's programs and libraries: no home folder, no variable, no other process, and no network. Each gets
 /// an empty `/tmp`, and whatever it started ends with it, or with this process. Memory, processor time and disk
-/// space are not limited. The [`Protected`] files that the workspace has at the start are kept from them.
+/// space are not limited. [`Protected`] files are kept from them: every `.env`, and each `.git` that was there
+/// at the start.
 ///
 /// ```no_run
 /// use deep_harness::backend::Bubblewrap;
@@ -138,7 +139,7 @@ impl Bubblewrap {
             args.extend(["--ro-bind".into(), real(path)?.into(), std::path::absolute(path)?.into()]);
         }
         args.extend(["--bind".into(), workspace.clone().into(), WORKSPACE.into()]);
-        args.extend(self.protecting_mounts(&workspace));
+        let (before, mut args) = (args, Vec::<OsString>::new());
         for folder in &self.hidden {
             let inside = OsString::from(inside(&real(folder)?, &workspace)?);
             args.extend(["--tmpfs".into(), inside.clone(), "--remount-ro".into(), inside]);
@@ -155,42 +156,16 @@ impl Bubblewrap {
             "Commands can change only that folder. /tmp is emptied, and background jobs end, after each.{network}"
         );
         let program = on_path(&self.program).map_or(self.program, Into::into);
-        Ok(Launcher { program, args, env, folder: WORKSPACE.to_owned(), notes: Some(notes) })
-    }
-
-    /// A mount point cannot be renamed, so each folder around a protected file is mounted on itself. Otherwise one
-    /// command could move the file, and the next would find it unprotected.
-    fn protecting_mounts(&self, workspace: &Path) -> Vec<OsString> {
-        let [env_files, git_folders] =
-            [Protected::EnvFiles, Protected::GitFolders].map(|kind| self.protected.contains(&kind));
-        // In this order, a folder is mounted before what is in it.
-        let mut mounts = BTreeMap::<PathBuf, (&str, PathBuf)>::new();
-        for entry in ignore::WalkBuilder::new(workspace).standard_filters(false).build().flatten() {
-            let (name, Ok(path)) = (entry.file_name(), entry.path().strip_prefix(workspace)) else {
-                continue;
-            };
-            let Some(kind) = entry.file_type().filter(|kind| !kind.is_symlink()) else { continue };
-            let mount = if env_files && !kind.is_dir() && is_env_name(name) {
-                // An ordinary mount gives no access to a device, so opening the file fails.
-                ("--ro-bind", "/dev/null".into())
-            } else if git_folders && is_git_name(name) {
-                ("--ro-bind-try", entry.path().to_owned())
-            } else if git_folders && !kind.is_dir() && is_git_config_name(name) && is_in_git(path) {
-                // Git stops at settings that it cannot open, and works with empty ones.
-                ("--dev-bind", "/dev/null".into())
-            } else {
-                continue;
-            };
-            let around = path.ancestors().skip(1).filter(|folder| folder.parent().is_some());
-            for folder in around.filter(|folder| !(git_folders && is_in_git(folder))) {
-                mounts.insert(folder.to_owned(), ("--bind-try", workspace.join(folder)));
-            }
-            mounts.insert(path.to_owned(), mount);
-        }
-        let args = mounts.into_iter().map(|(path, (flag, source))| {
-            [flag.into(), source.into(), Path::new(WORKSPACE).join(path).into()]
+        // The user can make a `.env` at any time. Commands that overlap share their mounts.
+        let known = Mutex::new((Mounts::new(workspace, &self.protected), Weak::new()));
+        let args = Arc::new(move || {
+            let (mounts, in_use) = &mut *known.lock();
+            let all =
+                in_use.upgrade().unwrap_or_else(|| Arc::new([&before[..], &mounts.args(), &args].concat()));
+            *in_use = Arc::downgrade(&all);
+            all
         });
-        args.flatten().collect()
+        Ok(Launcher { program, args, env, folder: WORKSPACE.to_owned(), notes: Some(notes) })
     }
 
     fn checked_workspace(&self) -> BackendResult<PathBuf> {

@@ -5,6 +5,7 @@
 
 use std::ffi::OsString;
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -28,7 +29,8 @@ const MAX_DIAGNOSIS_BYTES: usize = 4096;
 
 pub(super) struct Launcher {
     pub program: OsString,
-    pub args: Vec<OsString>,
+    /// Gives the arguments for one launch, which holds them until it has ended. It may block.
+    pub args: Arc<dyn Fn() -> Arc<Vec<OsString>> + Send + Sync>,
     /// The program's whole environment.
     pub env: Vec<(OsString, OsString)>,
     /// Where commands start; if empty, wherever `sh` does.
@@ -45,8 +47,11 @@ impl Launcher {
         let _room = wait_for_room().await;
         let mark = nonce();
         let script = self.script(command, &mark, input.is_some(), limits.timeout);
+        let args = self.args.clone();
+        let args = tokio::task::spawn_blocking(move || args()).await;
+        let args = args.map_err(|lost| BackendError::new(Other, lost.to_string()))?;
         let mut program = Command::new(&self.program);
-        program.args(&self.args).arg("sh").env_clear().envs(self.env.iter().cloned()).stdin(Stdio::piped());
+        program.args(&*args).arg("sh").env_clear().envs(self.env.iter().cloned()).stdin(Stdio::piped());
         let (mut group, stdout, stderr) = Group::spawn(&mut program).map_err(|error| {
             BackendError::new(Other, format!("cannot run {}: {error}.", self.program.display()))
         })?;

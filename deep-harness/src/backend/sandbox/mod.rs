@@ -6,6 +6,7 @@ mod contract;
 #[cfg(feature = "langsmith")]
 mod hosted;
 mod launcher;
+mod mounts;
 mod prefix;
 mod script;
 mod search;

@@ -1,5 +1,6 @@
 use std::ffi::OsString;
 use std::fmt;
+use std::sync::Arc;
 
 use super::SandboxBackend;
 use super::launcher::Launcher;
@@ -87,7 +88,8 @@ impl CommandPrefix {
             BackendError::new(InvalidArgument, "The command prefix is empty. Give one such as `ssh HOST`.")
         })?;
         let notes = Some(BACKGROUND_JOBS.to_owned());
-        Ok(Launcher { program, args: words.collect(), env, folder, notes })
+        let args = Arc::new(words.collect::<Vec<_>>());
+        Ok(Launcher { program, args: Arc::new(move || args.clone()), env, folder, notes })
     }
 }
 

@@ -128,3 +128,22 @@ async fn commands_get_no_env_file_and_cannot_change_git_s_files() {
     assert_eq!(found.stdout, "open\n");
     assert_eq!(fs::read_to_string(bench.path(".git/config")).unwrap(), "SECRET");
 }
+
+#[tokio::test]
+#[ignore = "needs the program bwrap"]
+async fn an_env_file_is_protected_from_when_it_appears_until_it_is_deleted() {
+    let bench = Bench::new();
+    fs::create_dir_all(bench.path("api")).unwrap();
+    fs::write(bench.path("api/notes"), "open").unwrap();
+    // So that its listing is kept.
+    fs::File::open(bench.path("api")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let files = Files::outside_run(Bubblewrap::new(&bench.workspace).start().await.unwrap());
+    fs::write(bench.path("api/.env.local"), "SECRET").unwrap();
+    assert_eq!(files.read_text("/api/notes", 100).await.unwrap(), "open");
+    assert!(files.read_text("/api/.env.local", 100).await.is_err());
+    assert_eq!(run(&files, "cat api/.env.local api/notes").await.stdout, "open");
+
+    fs::remove_file(bench.path("api/.env.local")).unwrap();
+    run(&files, "mkdir -p own/.git").await;
+    assert_eq!(run(&files, "touch own/.git/config && ls -A api").await.stdout, "notes\n");
+}
