@@ -12,13 +12,13 @@ use serde_json::json;
 type Llm = Arc<dyn ChatModel>;
 
 // BEGIN port
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Email {
     from: String,
     body: String,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 enum Class {
     Ignore,
     Notify,

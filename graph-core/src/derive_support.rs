@@ -1,10 +1,9 @@
 //! What the code of `#[derive(State)]` calls. Not for direct use.
 
 use std::any::Any;
-use std::fmt::Debug;
 use std::marker::PhantomData;
 
-use crate::codec::{Equal, has_other_variants};
+use crate::codec::Equal;
 pub use crate::state::Schema;
 use crate::{Channel, ChannelSpec, List, Map, Reducer};
 
@@ -37,12 +36,12 @@ pub fn field<T, R: Reducer<Value = T>>(channel: &Channel<R>) -> ChannelSpec {
     channel.field_spec()
 }
 
-/// Gives the channel its `==`, and has it compare what it saves with what that loads as.
-pub fn compared(spec: ChannelSpec, equal: Equal, survives: Equal) -> ChannelSpec {
-    ChannelSpec { equal, survives, ..spec }
+/// Gives the channel its `==`, by which it compares what it saves with what that loads as.
+pub fn compared(spec: ChannelSpec, equal: Equal) -> ChannelSpec {
+    ChannelSpec { equal, ..spec }
 }
 
-/// Each of its functions is the inherent one if `T` has the trait for it, and otherwise that of [`Uncompared`].
+/// Its `equal` is the inherent one if `T` has `==`, and otherwise that of [`Uncompared`].
 #[derive(Debug)]
 pub struct Compare<T>(PhantomData<T>);
 
@@ -51,29 +50,10 @@ impl<T: PartialEq + 'static> Compare<T> {
     pub fn equal(a: &dyn Any, b: &dyn Any) -> bool {
         a.downcast_ref::<T>() == b.downcast_ref::<T>()
     }
-
-    pub fn equal_or(a: &dyn Any, b: &dyn Any, _: impl Fn(&dyn Any, &dyn Any) -> bool) -> bool {
-        Self::equal(a, b)
-    }
-}
-
-impl<T: Debug + 'static> Compare<T> {
-    /// True also for values of another type.
-    pub fn look_alike(a: &dyn Any, b: &dyn Any) -> bool {
-        a.downcast_ref::<T>().zip(b.downcast_ref::<T>()).is_none_or(|(a, b)| !has_other_variants(a, b))
-    }
 }
 
 pub trait Uncompared {
     fn equal(_: &dyn Any, _: &dyn Any) -> bool {
-        true
-    }
-
-    fn equal_or(a: &dyn Any, b: &dyn Any, otherwise: impl Fn(&dyn Any, &dyn Any) -> bool) -> bool {
-        otherwise(a, b)
-    }
-
-    fn look_alike(_: &dyn Any, _: &dyn Any) -> bool {
         true
     }
 }

@@ -64,6 +64,8 @@ pub struct Event {
     pub kind: EventKind,
     /// For a token, the id of the list item that it is [a piece of](crate::Context::emit_token_of).
     pub item: Option<Text>,
+    /// For the checkpoint of an input that follows others, if [`Modes::VALUES`] is on: the state before that input.
+    pub state: Option<Values>,
 }
 
 impl Event {

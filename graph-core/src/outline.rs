@@ -42,6 +42,13 @@ pub struct OutlineChannel {
     pub saved: bool,
 }
 
+impl OutlineChannel {
+    /// Whether it is hidden from clients.
+    pub fn is_private(&self) -> bool {
+        !self.input && !self.output
+    }
+}
+
 /// A node in an [`Outline`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -3,6 +3,7 @@
 //! A [simulated](crate::Run::simulated) run lets a [`Simulation`] choose the order of its tasks and the results of
 //! its journalled work.
 
+use std::fmt::Debug;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -89,7 +90,7 @@ impl SimulatedWork {
 
     /// The result that the simulation chooses for work that gave `value`.
     #[cold]
-    pub(crate) fn result<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
+    pub(crate) fn result<T: Debug + Serialize + DeserializeOwned>(&self, value: T) -> T {
         let Ok(json) = codec::encode(&value) else { return value };
         let other = self.simulation.replace_result(&self.site, &codec::canonical(&json));
         other.and_then(|other| serde_json::from_str(&other).ok()).unwrap_or(value)

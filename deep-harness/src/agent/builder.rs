@@ -26,7 +26,7 @@ type AddHook = Arc<dyn Fn(&mut Setup) + Send + Sync>;
 pub struct AgentBuilder {
     /// A tool node has none.
     model: Option<Arc<dyn ChatModel>>,
-    name: String,
+    name: Option<String>,
     prompts: Vec<String>,
     tools: Vec<Tool>,
     middleware: Vec<Arc<dyn Middleware>>,
@@ -55,7 +55,7 @@ impl AgentBuilder {
     pub(super) fn new(model: Option<Arc<dyn ChatModel>>) -> Self {
         Self {
             model,
-            name: "agent".to_owned(),
+            name: None,
             prompts: Vec::new(),
             tools: Vec::new(),
             middleware: Vec::new(),
@@ -80,7 +80,7 @@ impl AgentBuilder {
 
     /// Names its graph. The default is `agent`.
     pub fn name(self, name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..self }
+        Self { name: Some(name.into()), ..self }
     }
 
     /// Adds a paragraph to the system prompt. Each middleware's instructions come after these.
@@ -421,7 +421,9 @@ impl AgentBuilder {
             channels.map(|channel| channel.name().to_owned()).collect::<BTreeSet<_>>()
         };
         let mut taken = names(false);
-        taken.extend(self.channels.iter().map(ChannelSpec::name).chain([MESSAGES.name()]).map(str::to_owned));
+        let own = self.channels.iter().map(ChannelSpec::name);
+        let own = own.filter(|name| !self.parent_channels.iter().any(|parents| parents == name));
+        taken.extend(own.chain([MESSAGES.name()]).map(str::to_owned));
         names(true).difference(&taken).cloned().collect()
     }
 

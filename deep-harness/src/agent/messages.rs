@@ -106,7 +106,7 @@ impl MessageSource for Shared {
 /// The totals of the conversation at the last model call, so that a turn reads only what is new since.
 pub(super) const TALLY: Channel<Last<Tally>> = Channel::new("messages_tally").cache();
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Tally {
     #[serde(skip)]
     mark: ListMark,
@@ -128,7 +128,7 @@ pub(super) enum Excerpt {
 }
 
 /// Those of one kind in the messages up to `mark`.
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Excerpts {
     mark: ListMark,
     found: Vec<String>,

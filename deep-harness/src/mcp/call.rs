@@ -64,14 +64,14 @@ enum Event {
 }
 
 /// What the server asked at one pause, as the journal keeps it.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Round {
     /// By the server's own keys.
     questions: BTreeMap<String, Question>,
     way_on: WayOn,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum WayOn {
     /// The request is still open, under this id in the process that sent it.

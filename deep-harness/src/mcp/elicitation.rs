@@ -99,7 +99,7 @@ impl Elicitation {
 }
 
 /// A question as the journal keeps it.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Question {
     /// Of what the server sent, since hiding secrets can make two questions look the same.
     pub digest: String,

@@ -20,7 +20,7 @@ const DISTINCTIVE_BYTES: usize = 8;
 /// So that a turn reads only what is new. The edits follow from the messages alone, so it need not be saved.
 const PROGRESS: Channel<KeepLast<Kept>> = Channel::new("context_editing").cache();
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Kept {
     #[serde(skip)]
     edited: Arc<Edited>,
@@ -202,7 +202,7 @@ impl Middleware for ContextEditing {
 }
 
 /// The start of a conversation, as it is sent.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 struct Edited {
     /// Whole turns that clearing has passed.
     settled: List<Message>,

@@ -25,7 +25,7 @@ const END_BYTES: usize = 2000;
 /// So that a turn reads only what is new. It follows from the messages alone, so it need not be saved.
 const PROGRESS: Channel<KeepLast<Progress>> = Channel::new("message_eviction").cache();
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Progress {
     /// How many messages were read, and their totals as they were and as they are sent.
     #[serde(skip)]

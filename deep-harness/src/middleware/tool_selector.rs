@@ -27,7 +27,7 @@ const DESCRIPTION_BYTES: usize = 1_000;
 
 const SELECTION: Channel<KeepLast<Option<Selection>>> = Channel::new("tool_selection").private();
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Selection {
     /// The id and digest of the user's message that it was made for.
     message: (Option<String>, u64),

@@ -15,7 +15,7 @@ pub(crate) use self::reading::{OBLIGATION, facts, gaps, intent};
 use crate::text::{Cues, Language, Phrase, sentences, split_label};
 
 /// What a text is.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Intent {
     #[default]
@@ -25,14 +25,14 @@ pub(crate) enum Intent {
 }
 
 /// What a requirement says.
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Facts {
     pub actors: Vec<String>,
     pub actions: Vec<String>,
     pub constraints: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Severity {
     Low,
@@ -51,7 +51,7 @@ impl Severity {
 }
 
 /// A risk in a requirement.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Finding {
     pub severity: Severity,
     pub risk: String,

@@ -43,13 +43,10 @@ fn state_impl(input: &DeriveInput, update: &Ident, fields: &[Field<'_>]) -> Toke
         let (key, ty, parts) = (field.key(), field.ty, &field.parts);
         let spec = quote_spanned!(ty.span()=> ::graph_core::derive_support::field::<#ty, _>(&Self::#key));
         let types = std::iter::once(quote!(#ty)).chain(parts.iter().cloned());
-        let compare: Vec<_> = types.map(|ty| quote!(::graph_core::derive_support::Compare::<#ty>)).collect();
         quote! {
-            ::graph_core::derive_support::compared(
-                #spec,
-                |__a, __b| #(#compare::equal(__a, __b))&&*,
-                |__written, __loaded| #(#compare::equal_or(__written, __loaded, #compare::look_alike))&&*,
-            )
+            ::graph_core::derive_support::compared(#spec, |__a, __b| {
+                #(::graph_core::derive_support::Compare::<#types>::equal(__a, __b))&&*
+            })
         }
     });
     let idents: Vec<_> = fields.iter().map(|field| field.ident).collect();

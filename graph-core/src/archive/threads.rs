@@ -1,6 +1,6 @@
 //! Any graph's threads, without its code.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -48,6 +48,17 @@ pub struct StoredValues {
     /// Writes that have not met the reducers yet, in task order: the input, or the results of an unfinished
     /// step.
     pub pending: Vec<PendingWrite>,
+    /// The names of the [private](crate::Channel::private) channels.
+    #[serde(skip)]
+    pub private: BTreeSet<Text>,
+}
+
+impl StoredValues {
+    /// Takes out the values of the private channels, and the writes to them.
+    pub fn remove_private(&mut self) {
+        self.values.retain(|name, _| !self.private.contains(name));
+        self.pending.retain(|write| !self.private.contains(&write.channel));
+    }
 }
 
 /// A write that has not met its reducer yet.
@@ -217,13 +228,7 @@ impl Archive {
 
     pub(crate) async fn outline_of(&self, loaded: &Loaded) -> Result<Option<Outline>> {
         let Some(digest) = &loaded.rebuilt.shape else { return Ok(None) };
-        let shape = self.0.shape(digest).await?.ok_or_else(|| {
-            let why = format!("the stored graph shape {digest} is missing; restore the database from a copy");
-            Error::new(ErrorKind::Damaged, why)
-        })?;
-        serde_json::from_str(&shape.body).map(Some).map_err(|error| {
-            Error::new(ErrorKind::Damaged, format!("the stored graph shape is damaged: {error}"))
-        })
+        stored_outline(&*self.0, digest).await.map(Some)
     }
 
     pub(super) async fn snapshot(&self, loaded: &Loaded) -> Result<Snapshot<StoredValues>> {
@@ -231,8 +236,10 @@ impl Archive {
         for (name, value) in &rebuilt.values {
             stored.values.insert(name.clone(), value.decode()?);
         }
-        let channels = self.outline_of(loaded).await?.into_iter().flat_map(|outline| outline.channels);
-        stored.kinds = channels.filter_map(|channel| Some((channel.name, channel.kind?))).collect();
+        for channel in self.outline_of(loaded).await?.into_iter().flat_map(|outline| outline.channels) {
+            stored.private.extend(channel.is_private().then(|| channel.name.clone()));
+            stored.kinds.extend(channel.kind.map(|kind| (channel.name, kind)));
+        }
         for (index, task) in (0..).zip(&loaded.header.next) {
             let result = loaded.progress.tasks.get(&index).and_then(|task| task.result.as_ref());
             let writes: Vec<StoredWrite> = match (result, &task.payload) {
@@ -300,4 +307,14 @@ pub(crate) async fn claim_destination(
 /// The status of a thread whose newest checkpoint is an edit.
 pub(crate) fn status_before(edit: &CheckpointInfo) -> Status {
     if edit.next.is_empty() && edit.id.namespace.is_root() { Status::Done } else { Status::Paused }
+}
+
+pub(super) async fn stored_outline(store: &dyn crate::Checkpointer, digest: &str) -> Result<Outline> {
+    let shape = store.shape(digest).await?.ok_or_else(|| {
+        let why = format!("the stored graph shape {digest} is missing; restore the database from a copy");
+        Error::new(ErrorKind::Damaged, why)
+    })?;
+    serde_json::from_str(&shape.body).map_err(|error| {
+        Error::new(ErrorKind::Damaged, format!("the stored graph shape is damaged: {error}"))
+    })
 }

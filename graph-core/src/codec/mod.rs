@@ -10,6 +10,7 @@ mod variants;
 
 use std::any::Any;
 use std::borrow::Cow;
+use std::fmt::Debug;
 use std::mem::discriminant;
 
 use serde::de::DeserializeOwned;
@@ -21,7 +22,7 @@ pub(crate) use self::change::{Change, Op, StoredWrite, is_zero};
 pub(crate) use self::cursor::Cursor;
 pub(crate) use self::parts::{LATE_KEY, VERSION_KEY, join_parts};
 pub(crate) use self::value::{Item, ListCodec, StoredValue};
-pub(crate) use self::variants::has_other_variants;
+use self::variants::has_other_variants;
 use crate::limits::{MAX_CHANNEL_DEPTH, MAX_VALUE_DEPTH, MAX_WRITE_BYTES};
 use crate::{Error, ErrorKind, Result};
 
@@ -29,17 +30,19 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) type Json = Box<RawValue>;
 
 /// A value that can live in a channel, a payload or a journal.
+///
+/// Its `Debug` form is what tells the variants of an untagged enum apart, so that one is never saved as another.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be kept in a graph's state",
-    note = "derive `Clone`, `serde::Serialize` and `serde::Deserialize` for it"
+    note = "derive `Clone`, `Debug`, `serde::Serialize` and `serde::Deserialize` for it"
 )]
-pub trait Data: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {}
+pub trait Data: Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static {}
 
-impl<T: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Data for T {}
+impl<T: Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static> Data for T {}
 
 /// Compares a value with what it loads as. It gives `true` for a type that it cannot compare.
 ///
-/// serde does not tell which variant of an untagged enum it writes, nor what it skips, but a type's `==` knows.
+/// serde does not tell what it skips, but a type's `==` knows.
 pub(crate) type Equal = fn(&dyn Any, &dyn Any) -> bool;
 
 pub(crate) const UNCOMPARED: Equal = |_, _| true;
@@ -58,32 +61,39 @@ impl Bounds {
 }
 
 /// Encodes a value for storage, or refuses one that would not load back as it is.
-pub(crate) fn encode<T: Serialize + DeserializeOwned>(value: &T) -> Result<Json> {
-    encode_if(value, Bounds::WRITE, |_| true)
+pub(crate) fn encode<T: Debug + Serialize + DeserializeOwned>(value: &T) -> Result<Json> {
+    encode_within(value, Bounds::WRITE)
+}
+
+pub(crate) fn encode_within<T: Debug + Serialize + DeserializeOwned>(
+    value: &T,
+    bounds: Bounds,
+) -> Result<Json> {
+    encode_if(value, bounds, &|_| true)
 }
 
 /// As [`encode`], for a part of a channel.
 pub(crate) fn encode_compared<T: Data>(value: &T, bounds: Bounds, equal: Equal) -> Result<Json> {
     // A value that is unequal to itself cannot be judged so.
-    encode_if(value, bounds, |loaded| equal(value, loaded) || !equal(value, value))
+    encode_if(value, bounds, &|loaded| equal(value, loaded) || !equal(value, value))
 }
 
-fn encode_if<T: Serialize + DeserializeOwned>(
+fn encode_if<T: Debug + Serialize + DeserializeOwned>(
     value: &T,
     bounds: Bounds,
-    is_equal: impl FnOnce(&T) -> bool,
+    is_equal: &dyn Fn(&T) -> bool,
 ) -> Result<Json> {
     let (json, digest) = write(value, bounds).map_err(refusal::<T>)?;
     // A type's two serde halves can disagree, and only loading shows it.
     let loaded: T = serde_json::from_str(json.get())
         .map_err(|error| refusal::<T>(format_args!("it would not load again: {error}")))?;
     let has_same_content = check::check(&loaded, bounds).is_ok_and(|found| found.digest == digest);
-    if has_same_content && is_same_variant(value, &loaded) && is_equal(&loaded) {
+    if has_same_content && has_same_variants(value, &loaded) && is_equal(&loaded) {
         return Ok(json);
     }
     Err(refusal::<T>(
         "it would load as a different value; look for an untagged enum whose variants overlap, a field that \
-         is written and not read, or a `#[serde(skip)]` field that `==` compares or, in a type without `==`, \
+         is written and not read, or a `#[serde(skip)]` field that `==` compares or \
          that holds another variant than its default",
     ))
 }
@@ -113,6 +123,13 @@ pub(crate) fn canonical(json: &RawValue) -> Cow<'_, str> {
     })
 }
 
+/// Whether two values are the same, but for the order of their lists and objects.
+pub(crate) fn differs_only_in_order(a: &RawValue, b: &RawValue) -> bool {
+    let digest =
+        |json| Some(check::check(&decode::<serde_json::Value>(json).ok()?, Bounds::CHANNEL).ok()?.digest);
+    digest(a).is_some_and(|first| Some(first) == digest(b))
+}
+
 /// Refuses the parts of one write if together they are too large.
 pub(crate) fn check_write_size(bytes: usize) -> Result<()> {
     if bytes <= MAX_WRITE_BYTES {
@@ -134,10 +151,10 @@ fn write<T: Serialize + ?Sized>(value: &T, bounds: Bounds) -> serde_json::Result
     Ok((json, found.digest))
 }
 
-/// serde does not tell which variant of an untagged enum it writes, but for the outermost value Rust does.
-fn is_same_variant<T>(written: &T, loaded: &T) -> bool {
-    discriminant(written) == discriminant(loaded)
-        || std::any::type_name::<T>().starts_with("alloc::borrow::Cow<")
+/// Rust itself tells the variant of the outermost value, whatever its `Debug` hides.
+fn has_same_variants<T: Debug>(written: &T, loaded: &T) -> bool {
+    let is_cow = || std::any::type_name::<T>().starts_with("alloc::borrow::Cow<");
+    (discriminant(written) == discriminant(loaded) || is_cow()) && !has_other_variants(written, loaded)
 }
 
 fn refusal<T: ?Sized>(why: impl std::fmt::Display) -> Error {
@@ -178,8 +195,10 @@ pub(crate) fn reloaded<T: Serialize + DeserializeOwned>(value: &T) -> Result<T> 
 }
 
 /// For an optional field, whose `null` is a value too.
-pub(crate) fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
-    Json::deserialize(deserializer).map(Some)
+pub(crate) fn even_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }
 
 pub(crate) fn misfit<T>(why: serde_json::Error) -> Error {

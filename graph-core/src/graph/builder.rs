@@ -46,6 +46,7 @@ pub struct StateGraph<S> {
 #[derive(Default)]
 pub(crate) struct Draft {
     pub name: Option<Text>,
+    pub default_name: Option<&'static str>,
     pub channels: Vec<ChannelSpec>,
     pub nodes: Vec<NodeSpec>,
     pub defaults: Policies,
@@ -86,6 +87,12 @@ impl<S: State> StateGraph<S> {
     /// Names the graph, for its threads' records and for the events of its nested runs. The default is `graph`.
     pub fn name(mut self, name: impl Into<Text>) -> Self {
         self.draft.name = Some(name.into());
+        self
+    }
+
+    /// For a library that builds graphs: the name that stands in the place of `graph` until the user gives one.
+    pub fn default_name(mut self, name: &'static str) -> Self {
+        self.draft.default_name = Some(name);
         self
     }
 

@@ -21,7 +21,8 @@ pub(super) fn compile<S: State>(mut draft: Draft) -> Result<Plan> {
     let migrations = Migrations::new(std::mem::take(&mut draft.migrations), &mut mistakes);
     let schema = Schema::new(std::mem::take(&mut draft.channels), migrations, &mut mistakes);
     let schema = Arc::new(Schema { optional: std::mem::take(&mut draft.optional), ..schema });
-    let name = draft.name.take().unwrap_or_else(|| "graph".into());
+    let is_named = draft.name.is_some();
+    let name = draft.name.take().unwrap_or_else(|| draft.default_name.unwrap_or("graph").into());
     let outline = Outline::new(&name, &schema, &draft);
     if outline.depth() > MAX_GRAPH_DEPTH {
         mistakes.push(format!("its subgraphs are nested more than {MAX_GRAPH_DEPTH} deep; flatten some"));
@@ -53,6 +54,7 @@ pub(super) fn compile<S: State>(mut draft: Draft) -> Result<Plan> {
         serde_json::to_string(&outline).map_err(|error| Error::new(ErrorKind::Encode, error.to_string()))?;
     Ok(Plan {
         name,
+        is_named,
         initial: Arc::new(S::initial(&schema)),
         schema,
         nodes,
@@ -135,7 +137,7 @@ impl Linker {
             spec.child.iter().filter(|_| spec.shares_channels).flat_map(|child| &child.schema.channels)
         {
             if let Some((_, outer)) = schema.find(&inner.name)
-                && (inner.options.input || inner.options.output)
+                && (inner.can_take_from_parent() || inner.can_give_to_parent())
                 && outer.ops.data_types() != inner.ops.data_types()
             {
                 let (channel, outer, inner) = (&inner.name, outer.traits.type_name, inner.traits.type_name);

@@ -12,7 +12,7 @@ use crate::{Context, END, Effect, Goto, Result};
 const NAME: &str = "(cached)";
 
 /// The stored form of a node's result.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Hit {
     writes: Vec<StoredWrite>,
     goto: Vec<StoredTask>,

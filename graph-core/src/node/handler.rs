@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Node, call_contained};
+use crate::codec;
 use crate::erased::Erased;
 use crate::state::typed;
 use crate::task::{Call, KeepCause, NodeFn, NodeFuture};
@@ -63,7 +64,7 @@ impl<S: State> Node<S> {
     {
         self.spec.keep_cause = |effect| {
             effect.keeping_cause(
-                |error| serde_json::to_value(error.find::<E>()?).ok(),
+                |error| codec::decode(&codec::encode(error.find::<E>()?).ok()?).ok(),
                 |json| Some(Box::new(serde_json::from_value::<E>(json).ok()?)),
             )
         };

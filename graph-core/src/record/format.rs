@@ -99,6 +99,9 @@ pub(crate) struct Header {
     /// The nodes of the last step.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ran: Vec<Text>,
+    /// One of them failed, and its error handler chose its route.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recovered: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub next: Vec<StoredTask>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

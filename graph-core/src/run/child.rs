@@ -227,7 +227,9 @@ async fn open(context: &Context, namespace: Namespace, child: Child, input: Chil
         let channels = driver.instance.plan.schema.channels.iter();
         let parent = &task.instance.plan.schema;
         let mut shared: Vec<_> = channels
-            .map(|spec| spec.options.output && gives.has(&spec.name) && parent.find(&spec.name).is_some())
+            .map(|spec| {
+                spec.can_give_to_parent() && gives.has(&spec.name) && parent.find(&spec.name).is_some()
+            })
             .collect();
         if let Some(recall) = &recall {
             recall.open(&writes, &mut shared)?;
@@ -265,10 +267,9 @@ fn inherit(
     is_new: bool,
 ) -> Result<Writes> {
     let (schema, mut input) = (child.instance.plan.schema.clone(), Writes::default());
-    let wanted =
-        schema.channels.iter().enumerate().filter(|(_, spec)| {
-            spec.options.input && shared.has(&spec.name) && (is_new || !spec.options.saved)
-        });
+    let wanted = schema.channels.iter().enumerate().filter(|(_, spec)| {
+        spec.can_take_from_parent() && shared.has(&spec.name) && (is_new || !spec.options.saved)
+    });
     for (index, spec) in wanted {
         let Some((outer_index, outer)) = task.instance.plan.schema.find(&spec.name) else { continue };
         let value = outer.ops.get(parent_state.channel(outer_index)?)?;

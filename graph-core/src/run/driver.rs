@@ -11,7 +11,7 @@ use super::task::may_trace_steps;
 use super::writer::{CheckpointWriter, add_checkpoint};
 use crate::command::RawCommand;
 use crate::error::listed;
-use crate::event::{EventKind, Modes, Values};
+use crate::event::{Event, EventKind, Modes, Values};
 use crate::record::Progress;
 use crate::state::{LiveState, StateRef, Write, Writes};
 use crate::storage::Batch;
@@ -90,9 +90,14 @@ impl Driver {
         }
         let payload = Some((self.instance.plan.input_payload)(input));
         self.schedule.tasks = vec![Planned { node: START_NODE, sender: 0, payload }];
-        self.progress = None;
-        let saved = self.save(CheckpointSource::Input).await?;
-        self.announce(saved, false).await;
+        (self.progress, self.schedule.recovered) = (None, false);
+        let Some(saved) = self.save(CheckpointSource::Input).await? else { return Ok(()) };
+        let has_state = saved.parent.is_some() && self.instance.session.wants(Modes::VALUES);
+        let event = |source| {
+            let state = has_state.then(|| self.values());
+            Event { source, kind: EventKind::Checkpoint(saved), item: None, state }
+        };
+        self.instance.emit_event(Modes::CHECKPOINTS, event).await;
         Ok(())
     }
 
@@ -165,10 +170,12 @@ impl Driver {
             self.instance.emit(Modes::CHECKPOINTS, || EventKind::Checkpoint(saved)).await;
         }
         if values {
-            let values =
-                || Values { state: self.live.state.clone(), schema: self.instance.plan.schema.clone() };
-            self.instance.emit(Modes::VALUES, || EventKind::Values(values())).await;
+            self.instance.emit(Modes::VALUES, || EventKind::Values(self.values())).await;
         }
+    }
+
+    fn values(&self) -> Values {
+        Values { state: self.live.state.clone(), schema: self.instance.plan.schema.clone() }
     }
 
     pub(crate) fn into_state(self) -> StateRef {

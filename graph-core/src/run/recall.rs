@@ -64,7 +64,8 @@ impl Recall {
         let mut memory =
             cast::<Remembered>(parent.channel(home_index)?).map_err(|error| home.blame(error))?.clone();
         let is_remembered = |spec: &ChannelSpec| {
-            let is_parents = spec.options.input && is_read(&spec.name) && outer.find(&spec.name).is_some();
+            let is_parents =
+                spec.can_take_from_parent() && is_read(&spec.name) && outer.find(&spec.name).is_some();
             spec.options.saved && !spec.options.stamped && !spec.traits.ephemeral && !is_parents
         };
         let misfit = |error: Error| home.blame(error).with_kind(ErrorKind::Incompatible);
@@ -166,7 +167,7 @@ impl Recall {
         }
         reduce(schema, &mut state, Writes::from_stored(&own, schema).ok()?).ok()?;
         let (reached, ended) = (Parts::of(spec, index, &state).ok()?, Parts::of(spec, index, end).ok()?);
-        let is_all = is_same(&reached.head, &ended.head) || self.is_equal(index, &state, end).ok()?;
+        let is_all = self.is_equal(index, (&state, &reached.head), (end, &ended.head)).ok()?;
         serde_json::value::to_raw_value(&own).ok().filter(|_| is_all).map(Part::from)
     }
 
@@ -195,7 +196,7 @@ impl Recall {
             } else if let Some(writes) = self.writes_to(index, &writes, end) {
                 let (before, from) = (part_digest(&before.head), self.next_late);
                 edits.push(PartEdit::Reduce { key: name, before, after: after.head, from, writes });
-            } else if !is_same(&before.head, &after.head) && !self.is_equal(index, &self.state, end)? {
+            } else if !self.is_equal(index, (&self.state, &before.head), (end, &after.head))? {
                 edits.push(match spec.traits.name {
                     "sum" => PartEdit::Add { key: name, before: before.head, after: after.head },
                     _ if spec.traits.is_custom() => swap(name, Some(&before.head), Some(after.head)),
@@ -206,12 +207,14 @@ impl Recall {
         Ok(Write::to(self.home.0, &self.home.1, Erased::new(Recollection(edits)), false))
     }
 
-    /// By the type's own `==`, since the JSON of a `HashSet` differs each time.
-    fn is_equal(&self, index: usize, before: &StateRef, after: &StateRef) -> Result<bool> {
-        let spec = &self.plan.schema.channels[index];
-        let (before, after) = (before.channel(index)?, after.channel(index)?);
+    /// The JSON of a `HashSet` has another order each time, so the type's own `==` says whether order counts.
+    fn is_equal(&self, index: usize, a: (&StateRef, &Part), b: (&StateRef, &Part)) -> Result<bool> {
+        let (equal, value) = (self.plan.schema.channels[index].equal, a.0.channel(index)?);
         // For a type with no `==`, `equal` says `true` of any two values.
-        Ok((spec.equal)(before, after) && !(spec.equal)(before, self.plan.initial.channel(index)?))
+        Ok(is_same(a.1, b.1)
+            || equal(value, b.0.channel(index)?)
+                && !equal(value, self.plan.initial.channel(index)?)
+                && codec::differs_only_in_order(a.1, b.1))
     }
 }
 

@@ -71,7 +71,7 @@ pub(crate) fn restore(instance: Arc<GraphInstance>, mut loaded: Loaded, keep_tas
     }
     // An edit cannot tell which channels the parent shares, so it keeps all; the parent takes its own.
     let outbox = (!instance.namespace.is_root()).then(|| {
-        let shared = plan.schema.channels.iter().map(|spec| spec.options.output).collect();
+        let shared = plan.schema.channels.iter().map(|spec| spec.can_give_to_parent()).collect();
         Ok::<_, Error>(Outbox { shared, writes: Writes::from_stored(&rebuilt.outbox, &plan.schema)? })
     });
     let driver = driver_at(instance, loaded, keep_tasks, state, writer)?;
@@ -203,8 +203,7 @@ pub(super) fn apply_unfinished(driver: &mut Driver, mut writes: Vec<Write>) -> R
 }
 
 pub(crate) fn apply_saved_results(driver: &mut Driver) -> Result<()> {
-    let mut tasks = driver.progress.iter().flat_map(|progress| progress.tasks.values());
-    if tasks.any(|task| task.result.is_some()) {
+    if driver.progress.iter().any(|progress| progress.has_results()) {
         apply_unfinished(driver, saved_writes(driver)?)
     } else {
         Ok(())

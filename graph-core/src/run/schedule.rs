@@ -63,6 +63,8 @@ pub(super) struct Schedule {
     pub tasks: Vec<Planned>,
     /// The nodes of the last step.
     pub ran: Vec<u32>,
+    /// Whether an error handler stood in for every task of one of them.
+    pub recovered: bool,
     /// For each join, which of its sources have run.
     arrivals: Vec<Vec<bool>>,
     held: BTreeSet<u32>,
@@ -86,6 +88,7 @@ impl Schedule {
         let held = header.held.iter().filter(|name| keep_tasks || plan.find(name).is_some());
         schedule.held = held.map(|name| plan.require_stored(name)).collect::<Result<_>>()?;
         schedule.ran = header.ran.iter().filter_map(|name| plan.find(name)).collect();
+        schedule.recovered = header.recovered;
         for (join, arrivals) in plan.joins.iter().zip(&mut schedule.arrivals) {
             let names = || join.sources.iter().map(|&source| &plan.node(source).name);
             let is_it = |stored: &&WaitingJoin| {
@@ -103,6 +106,7 @@ impl Schedule {
     /// Plans the step after one in which the nodes in `self.ran` ran and chose `chosen`, which is in task order.
     #[inline(always)]
     pub(super) fn advance(&mut self, plan: &Plan, chosen: &mut Vec<Planned>) {
+        self.recovered = false;
         // A plain chain or loop: one node leads to one other, so there is nothing to join, hold or sort.
         if let (&[last], [task]) = (&self.ran[..], &mut self.tasks[..])
             && let PlanNode { edges, joins, .. } = plan.node(last)
@@ -126,12 +130,13 @@ impl Schedule {
         let sound: BTreeSet<_> = sound.map(|(_, task)| task.node).collect();
         let ran = std::mem::replace(&mut self.ran, sound.into_iter().collect());
         self.advance_in_general(plan, chosen);
+        self.recovered = self.ran.len() < ran.len();
         self.ran = ran;
     }
 
     #[inline(never)]
     fn advance_in_general(&mut self, plan: &Plan, chosen: &mut Vec<Planned>) {
-        let Self { tasks, ran, arrivals, held, triggered } = self;
+        let Self { tasks, ran, arrivals, held, triggered, .. } = self;
         for &node in ran.iter() {
             let node = plan.node(node);
             triggered.extend_from_slice(&node.edges);

@@ -102,6 +102,7 @@ pub(crate) fn add_checkpoint(
         depth: if is_snapshot { 0 } else { writer.depth + 1 },
         version: plan.schema.migrations.version(),
         ran: Schedule::names(plan, driver.schedule.ran.iter().copied()),
+        recovered: driver.schedule.recovered,
         next: driver.schedule.tasks.iter().map(|task| task.to_stored(plan)).collect::<Result<_>>()?,
         joins: driver.schedule.joins(plan),
         held: driver.schedule.held(plan),

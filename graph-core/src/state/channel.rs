@@ -31,6 +31,9 @@ pub struct Channel<R> {
 pub(crate) struct Options {
     pub input: bool,
     pub output: bool,
+    /// Whatever `input` and `output` say, a parent graph can give it a value, and take its writes.
+    pub from_parent: bool,
+    pub to_parent: bool,
     pub saved: bool,
     pub cache: bool,
     pub stamped: bool,
@@ -49,8 +52,16 @@ impl<R> Channel<R> {
     }
 
     const fn with_name(name: Cow<'static, str>) -> Self {
-        let options =
-            Options { input: true, output: true, saved: true, cache: false, stamped: false, kind: None };
+        let options = Options {
+            input: true,
+            output: true,
+            from_parent: false,
+            to_parent: false,
+            saved: true,
+            cache: false,
+            stamped: false,
+            kind: None,
+        };
         Self { name, options, wire: None, schema: None, reducer: PhantomData }
     }
 
@@ -141,7 +152,6 @@ impl<R: Reducer> Channel<R> {
             schema: self.schema,
             first_value: None,
             equal: UNCOMPARED,
-            survives: UNCOMPARED,
         }
     }
 }
@@ -170,8 +180,6 @@ pub struct ChannelSpec {
     pub(crate) first_value: Option<fn() -> Erased>,
     /// The `==` of its values, its writes and its items.
     pub(crate) equal: Equal,
-    /// Compares one of those with what it loads as: by `==`, or else by the variants that `Debug` shows.
-    pub(crate) survives: Equal,
 }
 
 impl<R: Reducer<Value: Default>> Channel<R> {
@@ -194,10 +202,10 @@ impl ChannelSpec {
     }
 
     /// The declaration for a nested graph that is to [share](crate::Sharing) the channel with its parent, even if it
-    /// is private. Writes go back only if it takes several in a step, since siblings may run side by side.
+    /// is private. It stays as hidden from clients as it was.
     #[must_use]
     pub fn shared_with_parent(mut self) -> Self {
-        (self.options.input, self.options.output) = (true, !self.traits.one_writer);
+        (self.options.from_parent, self.options.to_parent) = (true, true);
         self
     }
 
@@ -205,8 +213,16 @@ impl ChannelSpec {
     /// the channel is private.
     #[must_use]
     pub fn read_from_parent(mut self) -> Self {
-        self.options.input = true;
+        self.options.from_parent = true;
         self
+    }
+
+    pub(crate) fn can_take_from_parent(&self) -> bool {
+        self.options.input || self.options.from_parent
+    }
+
+    pub(crate) fn can_give_to_parent(&self) -> bool {
+        self.options.output || self.options.to_parent
     }
 }
 

@@ -68,7 +68,7 @@ impl LiveState {
         while let Some(Write { ops, given, overwrite, channel, task, .. }) = writes.pop() {
             let spec = &schema.channels[channel as usize];
             let log = log.as_deref_mut().filter(|_| spec.options.saved);
-            let mut done = OpLog::new(log.is_some().then_some(spec.survives));
+            let mut done = OpLog::new(log.is_some().then_some(spec.equal));
             contain_panic(|| {
                 let slot = state.channel_mut(channel as usize)?;
                 if overwrite {

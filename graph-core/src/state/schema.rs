@@ -100,7 +100,7 @@ impl Schema {
 
 impl ChannelSpec {
     pub(crate) fn encode(&self, state: &dyn AnyState, index: usize, bounds: Bounds) -> Result<Json> {
-        self.ops.encode_value(state.channel(index)?, bounds, self.survives).map_err(|error| self.blame(error))
+        self.ops.encode_value(state.channel(index)?, bounds, self.equal).map_err(|error| self.blame(error))
     }
 
     /// Gives this channel of `state` the value that it has in `source`.

@@ -142,7 +142,7 @@ impl Writes {
                 let (channel, version) = (write.name.as_ref().into(), schema.migrations.version());
                 stored.push(StoredWrite {
                     channel,
-                    value: write.encode(spec.survives)?,
+                    value: write.encode(spec.equal)?,
                     overwrite: write.overwrite,
                     version,
                     wire: false,

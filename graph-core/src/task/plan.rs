@@ -30,6 +30,8 @@ pub(crate) const START_NODE: u32 = 0;
 
 pub(crate) struct Plan {
     pub name: Text,
+    /// Otherwise `name` is a default, which other graphs have too.
+    pub is_named: bool,
     pub schema: Arc<Schema>,
     pub initial: StateRef,
     /// The start, then the others sorted by name, which makes index order the order of tasks.

@@ -261,10 +261,16 @@ impl GraphInstance {
         mode: Modes,
         kind: impl FnOnce() -> EventKind,
     ) -> impl Future<Output = ()> {
+        self.emit_event(mode, move |source| Event { source, kind: kind(), item: item.cloned(), state: None })
+    }
+
+    pub(crate) fn emit_event(
+        &self,
+        mode: Modes,
+        event: impl FnOnce(Namespace) -> Event,
+    ) -> impl Future<Output = ()> {
         let events = self.session.settings.events.as_ref().filter(|_| self.session.wants(mode));
-        let sending = events.map(|events| {
-            events.send(Event { source: self.namespace.clone(), kind: kind(), item: item.cloned() })
-        });
+        let sending = events.map(|events| events.send(event(self.namespace.clone())));
         // A reader that has gone wants no more events, which is no reason to fail.
         OptionFuture::from(sending).map(drop)
     }

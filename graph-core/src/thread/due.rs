@@ -37,7 +37,7 @@ pub struct Woken {
 
 impl<S: State> Graph<S> {
     /// [Wakes](crate::Thread::wake) each thread that is due now and that a graph of this name wrote last, and waits
-    /// for those runs to end.
+    /// for those runs to end. A graph that was given no [name](crate::StateGraph::name) is refused.
     ///
     /// Any number of processes can call it at once: one of them wakes each thread. If that one dies, or drops this
     /// call, the next call goes on with the run.
@@ -75,6 +75,10 @@ impl<S: Send + 'static> RunDue<S> {
     }
 
     async fn run(self) -> Result<Woken> {
+        if !self.graph.plan.is_named {
+            let why = "a graph without a name cannot tell its threads from those of another; give it one with `name`";
+            return Err(Error::new(ErrorKind::Refused, why));
+        }
         let (archive, now, mut woken) = (self.graph.archive()?, now_ms(), Woken::default());
         let (mut running, mut page) = (FuturesUnordered::new(), Vec::new().into_iter());
         // Polled beside the runs, which would otherwise stand still with their threads claimed.

@@ -194,8 +194,11 @@ impl Options {
         let session = Session::new(Settings::default(), Some(claim.0.clone()));
         let instance = GraphInstance::outermost(session, plan.clone(), namespace.clone(), seq);
         let mut saved: Option<CheckpointInfo> = base.as_ref().map(Loaded::info);
+        // The edges of a node that failed lead on as if it had not, so the route that its handler chose stays.
+        let is_after_handler = base.as_ref().is_some_and(|base| base.header.recovered);
+        let routes = self.routes && (node.is_some() || steps.is_some() || !is_after_handler);
         let mut driver = match base {
-            Some(base) => restore(instance, base, !self.routes)?,
+            Some(base) => restore(instance, base, !routes)?,
             None => Driver::new(instance),
         };
         if let Some(steps) = steps {
@@ -205,7 +208,7 @@ impl Options {
                 saved = add_checkpoint(&mut driver, CheckpointSource::Update, &mut batch)?;
             }
         } else if self.routes || !self.writes.0.is_empty() || self.input.is_some() || !copied {
-            let node = if self.routes { Some(node.map_or_else(|| driver.last_node(), Ok)?) } else { None };
+            let node = if routes { Some(node.map_or_else(|| driver.last_node(), Ok)?) } else { None };
             apply_saved_results(&mut driver)?;
             apply_edit(&mut driver, self.writes, node)?;
             if let Some(input) = self.input {

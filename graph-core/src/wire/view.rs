@@ -32,7 +32,7 @@ impl<'a> View<'a> {
     pub(super) fn of_outline(outline: Option<Outline>, root: &'a Plan) -> Self {
         let of_kind = |kind: Text| root.schema.channels.iter().find(|spec| spec.options.kind == Some(&*kind));
         let channels = outline.into_iter().flat_map(|outline| outline.channels);
-        let shown = channels.filter(|channel| channel.input || channel.output).map(|channel| {
+        let shown = channels.filter(|channel| !channel.is_private()).map(|channel| {
             (channel.name, Shown { output: channel.output, spec: channel.kind.and_then(of_kind) })
         });
         Self(shown.collect())

@@ -74,7 +74,8 @@ pub(super) async fn pending(
 ) -> Reply<Json<Value>> {
     let newest =
         history::newest(&source.archive, &place).await?.ok_or_else(|| history::no_checkpoint(&place))?;
-    if let Some(text) = file_in(source.archive.state_at(&place.thread, &newest.id).await?.state, &path) {
+    let state = source.archive.state_at(&place.thread, &newest.id).await?.state;
+    if let Some(text) = file_in(source.shown(state), &path) {
         return Ok(Json(json!({ "text": text })));
     }
     let Some(workspace) = &source.workspace else { return Ok(Json(json!({ "problem": CANNOT_READ }))) };

@@ -22,7 +22,7 @@ use axum::middleware::map_response;
 use axum::response::Response;
 use axum::routing::{self, MethodRouter};
 use graph_core::housekeeping::MessageSearch;
-use graph_core::{Archive, Checkpointer, Namespace, ThreadId};
+use graph_core::{Archive, Checkpointer, Namespace, StoredValues, ThreadId};
 use serde::Deserialize;
 
 pub(crate) use self::assets::pages;
@@ -108,6 +108,20 @@ struct Source {
     titles: Arc<Titles>,
     tails: Arc<Tails>,
     totals: Arc<Totals>,
+}
+
+impl Source {
+    /// What the caller may see of a state. Private channels are for administrators.
+    fn shown(&self, mut state: StoredValues) -> StoredValues {
+        if !self.access.is_admin() {
+            // The page offers a rewind if this names a snapshot.
+            state
+                .private
+                .retain(|name| state.kinds.get(name).is_none_or(|kind| kind.as_str() != "workspace/1"));
+            state.remove_private();
+        }
+        state
+    }
 }
 
 /// A thread's own graph, or one nested in it.

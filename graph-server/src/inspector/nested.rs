@@ -57,7 +57,8 @@ pub(super) async fn calls(
         let start = archive.nested_start(thread, &graph).await?;
         let is_child = graph.parent().as_ref() == Some(&place.graph);
         let given = match &channel {
-            Some(channel) if is_child && start.call.is_none() => {
+            // The channel may be private.
+            Some(channel) if is_child && start.call.is_none() && source.access.is_admin() => {
                 archive.given_to_task_of(thread, &graph, channel).await?
             }
             _ => None,

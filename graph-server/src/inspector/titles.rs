@@ -48,7 +48,9 @@ pub(super) async fn read(
     thread: &ThreadId,
     first: &CheckpointInfo,
 ) -> Result<Option<String>> {
-    let StoredValues { values, kinds, pending, .. } = archive.state_at(thread, &first.id).await?.state;
+    let mut state = archive.state_at(thread, &first.id).await?.state;
+    state.remove_private();
+    let StoredValues { values, kinds, pending, .. } = state;
     let input = || pending.iter().map(|write| (&write.channel, &write.value));
     let is_conversation = |channel: &_| kinds.get(channel).is_some_and(|kind| kind.as_str() == MESSAGES);
     let text = input()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use graph_core::{Archive, CheckpointId, StateTail, StoredValues, Text, ThreadId};
+use graph_core::{CheckpointId, StateTail, StoredValues, Text, ThreadId};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ pub(super) async fn state(
         None if !place.graph.is_root() => nested_head(&source, &place).await?,
         at => Arc::unwrap_or_clone(source.tails.read(&source.archive, &place.thread, at.as_ref()).await?),
     };
-    let StoredValues { values, kinds, pending, .. } = snapshot.state;
+    let StoredValues { values, kinds, pending, .. } = source.shown(snapshot.state);
     let channel = |(name, mut value): (Text, Value)| {
         let kind = kinds.get(&name);
         if let Some(files) = value.as_object_mut().filter(|_| kind.is_some_and(|kind| kind.as_str() == FILES))
@@ -111,16 +111,17 @@ pub(super) struct Part {
 
 impl Part {
     /// With only these `items`, if it is a list.
-    async fn channel(&self, archive: &Archive, items: Range<usize>) -> Reply<Value> {
+    async fn channel(&self, source: &Source, items: Range<usize>) -> Reply<Value> {
         let Self { thread, at, channel, .. } = self;
-        let value = archive.state_window(thread, at, items).await?.state.values.remove(channel);
+        let state = source.archive.state_window(thread, at, items).await?.state;
+        let value = source.shown(state).values.remove(channel);
         value.ok_or_else(|| Refusal::not_found(format!("checkpoint `{at}` has no channel `{channel}`")))
     }
 }
 
 pub(super) async fn items(State(source): State<Source>, Params(part): Params<Part>) -> Reply<Json<Value>> {
     let page = part.start..part.start.saturating_add(PAGE);
-    let Value::Array(items) = part.channel(&source.archive, page).await? else {
+    let Value::Array(items) = part.channel(&source, page).await? else {
         return Err(Refusal::invalid(format!("the channel `{}` is not a list", part.channel)));
     };
     Ok(Json(json!({ "start": part.start, "items": items })))
@@ -128,7 +129,7 @@ pub(super) async fn items(State(source): State<Source>, Params(part): Params<Par
 
 pub(super) async fn entry(State(source): State<Source>, Params(part): Params<Part>) -> Reply<Json<Value>> {
     let missing = || Refusal::not_found(format!("the channel `{}` has no `{}`", part.channel, part.key));
-    let map = part.channel(&source.archive, 0..0).await?;
+    let map = part.channel(&source, 0..0).await?;
     Ok(Json(json!({ "value": map.get(&part.key).ok_or_else(missing)? })))
 }
 
@@ -143,11 +144,17 @@ pub(super) async fn diff(
     State(source): State<Source>,
     Params(Between { thread, from, to }): Params<Between>,
 ) -> Reply<Json<Value>> {
-    let channels =
-        source.archive.diff((&thread, &from), (&thread, &to)).await?.into_iter().map(|mut diff| {
-            let total = diff.changes.len();
-            diff.changes.truncate(MOST_CHANGES);
-            json!({ "channel": diff.channel, "kind": diff.kind, "changes": diff.changes, "total": total })
-        });
+    let mut diffs = source.archive.diff((&thread, &from), (&thread, &to)).await?;
+    if !source.access.is_admin() {
+        for end in [&from, &to] {
+            let private = source.archive.state_window(&thread, end, 0..0).await?.state.private;
+            diffs.retain(|diff| !private.contains(&diff.channel));
+        }
+    }
+    let channels = diffs.into_iter().map(|mut diff| {
+        let total = diff.changes.len();
+        diff.changes.truncate(MOST_CHANGES);
+        json!({ "channel": diff.channel, "kind": diff.kind, "changes": diff.changes, "total": total })
+    });
     Ok(Json(channels.collect()))
 }

@@ -30,6 +30,7 @@ impl Steps {
             self.states.insert(source.clone(), values.clone());
         }
         self.release_checkpoint(script, source)?;
+        self.states.extend(event.state.clone().map(|state| (source.clone(), state)));
         match &event.kind {
             EventKind::Checkpoint(saved) => drop(self.checkpoints.insert(source.clone(), saved.clone())),
             EventKind::Update(task, written) => drop(self.results.insert(task.id.clone(), written.clone())),

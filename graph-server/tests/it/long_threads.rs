@@ -19,7 +19,7 @@ const REWRITE: usize = 3;
 /// How many lines with the text `counted` were made into JSON for a client.
 static SHOWN: AtomicUsize = AtomicUsize::new(0);
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Line {
     id: String,
     text: String,

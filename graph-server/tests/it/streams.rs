@@ -128,6 +128,10 @@ async fn tasks_and_checkpoints_agree_with_the_history() {
         named(&events, "debug").as_array().unwrap().iter().map(|it| it["type"].clone()).collect();
     let step = ["task", "task_result", "checkpoint"];
     assert_eq!(kinds, json!([&["checkpoint"; 2][..], &step, &step].concat()));
+
+    let body = with(free("b", 1), json!({ "stream_mode": "checkpoints" }));
+    let events = server.post(&format!("{thread}/runs/stream"), body).await.events().await;
+    assert_eq!(named(&events, "checkpoints")[0]["values"], history[3]["values"]);
 }
 
 #[tokio::test]

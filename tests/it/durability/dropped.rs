@@ -81,28 +81,28 @@ async fn loaded<New: Data>(old: Value) {
     }
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Contact {
     mobile: Option<String>,
     #[serde(default, alias = "title", skip_serializing_if = "String::is_empty")]
     name: String,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type")]
 enum Tagged {
     Person(Contact),
     Office { phone: String },
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 enum Untagged {
     Number(u8),
     Person(Contact),
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Flat {
     #[serde(flatten)]
     contact: Contact,
@@ -126,12 +126,12 @@ async fn so_does_one_that_serde_reads_from_a_buffer() {
 
 #[tokio::test]
 async fn so_does_one_that_has_moved() {
-    #[derive(Clone, Serialize, Deserialize)]
+    #[derive(Clone, Debug, Serialize, Deserialize)]
     struct Pair {
         home: Flat,
         work: Work,
     }
-    #[derive(Clone, Serialize, Deserialize)]
+    #[derive(Clone, Debug, Serialize, Deserialize)]
     struct Work {
         #[serde(default)]
         phone: String,

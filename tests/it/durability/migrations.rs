@@ -188,7 +188,8 @@ async fn what_cannot_be_migrated_fails_clearly_and_changes_nothing() -> Result<(
     assert_refused(&memory, with(Migration::to(1).retype_payload("ask", parse)), &["version 1", "payload"])
         .await;
 
-    let apart = Migration::to(1).retype_apart("title", |_: Value| Ok("value"), |_: Value| Ok("write"));
+    let apart =
+        Migration::to(1).retype_apart("title", |_: Value| Ok(json!("value")), |_: Value| Ok(json!("write")));
     let thread = thread_in(&memory, with(apart));
     let state = thread.state().await?;
     assert_eq!(state.state.title, "write");

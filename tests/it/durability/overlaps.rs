@@ -6,6 +6,7 @@ use graph_core::reducer::{Identified, ListEdits};
 use serde::{Deserialize, Serialize};
 
 use super::support::*;
+use crate::engine::support::only;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -172,5 +173,120 @@ async fn a_type_without_equality_is_judged_by_its_debug_form() {
     }
     for shown in [None, Some(Posting::Debit { cents: 5 })] {
         run(account(Posting::Credit { cents: 5 }, shown)).await.into_iter().for_each(Result::unwrap);
+    }
+}
+
+/// Has no `==`, and each pair of its variants has one JSON form.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Choice {
+    Yes,
+    No,
+    Credit { cents: u32 },
+    Debit { cents: u32 },
+    File(PathBuf),
+    Note(String),
+}
+
+type Choices = HashMap<u8, Vec<Choice>>;
+
+/// Each with whether it loads as itself.
+fn choices() -> [(Choices, bool); 6] {
+    let held = |last| (0..20).map(|day| (day, vec![Choice::Yes])).chain([(20, vec![last])]).collect();
+    [
+        (held(Choice::Yes), true),
+        (held(Choice::No), false),
+        (held(Choice::Credit { cents: 5 }), true),
+        (held(Choice::Debit { cents: 5 }), false),
+        (held(Choice::File("a".into())), true),
+        (held(Choice::Note("a".into())), false),
+    ]
+}
+
+#[track_caller]
+fn assert_kept_or_refused<T: std::fmt::Debug>(outcome: Result<T>, is_kept: bool) {
+    match outcome {
+        Ok(kept) => assert!(is_kept, "{kept:?}"),
+        Err(error) => assert!(!is_kept && error.to_string().contains("untagged"), "{error}"),
+    }
+}
+
+#[tokio::test]
+async fn payloads_journal_results_and_keyed_channels_are_judged_too() {
+    const WORK: Target<Choices> = Target::new("work");
+    const CHOICES: Channel<reducer::Last<Choices>> = Channel::new("choices");
+    for (value, is_kept) in choices() {
+        let nodes = [
+            Node::new("n", with!([value], async |_, _| Ok(Update::new().write(&CHOICES, value.clone())))),
+            Node::new(
+                "n",
+                with!(
+                    [value],
+                    async |_, _| Ok(graph_core::Command::default().goto(WORK.send(value.clone())))
+                ),
+            ),
+            Node::new(
+                "n",
+                with!([value], async |_, context| context
+                    .once("a", |_| async { Ok(value.clone()) })
+                    .await
+                    .map(drop)),
+            ),
+            Node::new(
+                "n",
+                with!([value], async |_, context| context
+                    .record("a", |_| async { Ok(value.clone()) })
+                    .await
+                    .map(drop)),
+            ),
+            Node::new(
+                "n",
+                with!([value], async |_, context| context
+                    .interrupt_until("?", std::time::Duration::MAX, value.clone())
+                    .map(drop)),
+            ),
+        ];
+        for node in nodes {
+            let graph = only::<Channels>(node).channel(&CHOICES).worker(&WORK, |_, _, _| async { Ok(()) });
+            assert_kept_or_refused(thread_in(&Memory::new(), graph).run(Update::new()).await, is_kept);
+        }
+    }
+}
+
+#[tokio::test]
+async fn so_is_what_a_migration_gives() {
+    const OLD: Channel<reducer::Last<u8>> = Channel::new("choices");
+    const NEW: Channel<reducer::Last<Choices>> = Channel::new("choices");
+    let graph = || only::<Channels>(Node::new("n", |_, _| async { Ok(()) }));
+    let memory = Memory::new();
+    thread_in(&memory, graph().channel(&OLD)).run(Update::new().write(&OLD, 1)).await.unwrap();
+    for (value, is_kept) in choices() {
+        let migration = Migration::to(1).retype("choices", move |_: u8| Ok(value.clone()));
+        assert_kept_or_refused(
+            thread_in(&memory, graph().channel(&NEW).migration(migration)).state().await,
+            is_kept,
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_handler_never_finds_another_variant_in_a_kept_error() {
+    #[derive(Clone, Debug, Serialize, Deserialize)]
+    struct Declined(Choice);
+    impl std::error::Error for Declined {}
+    impl std::fmt::Display for Declined {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("declined")
+        }
+    }
+    const FOUND: Channel<reducer::Last<String>> = Channel::new("found");
+    for (choice, found) in [(Choice::Yes, "Some(Declined(Yes))"), (Choice::No, "None")] {
+        let node =
+            Node::new("n", move |_, _| std::future::ready(Err::<(), _>(Declined(choice.clone()).into())));
+        let node = node.keep_error::<Declined>().on_error(|failure, _, _| async move {
+            Ok(Update::new().write(&FOUND, format!("{:?}", failure.error.find::<Declined>())))
+        });
+        let thread = thread_in(&Memory::new(), only::<Channels>(node).channel(&FOUND));
+        assert_eq!(thread.run(Update::new()).await.unwrap().state.get(&FOUND).unwrap(), found);
     }
 }

@@ -30,6 +30,7 @@ fn parcels(sqlite: &Sqlite) -> Result<Graph<Parcel>> {
         Ok(Parcel::update().log([context.interrupt_until("ok?", DAY, "no".to_owned())?]))
     };
     let graph = StateGraph::<Parcel>::new()
+        .name("graph")
         .node("rest", async |_, context: Context| context.sleep(DAY).await)
         .subgraph("till", &StateGraph::<Parcel>::new().node("pay", pay).edge(START, "pay").compile()?)
         .node("ask", ask);

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::support::*;
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 struct Shipping {
     #[schemars(range(min = 1, max = 9))]
     boxes: u8,
@@ -15,7 +15,7 @@ struct Shipping {
     to: Option<Address>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Speed {
     /// By ship.
@@ -24,7 +24,7 @@ enum Speed {
     Fast,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 struct Address {
     city: String,
 }

@@ -219,3 +219,23 @@ async fn a_command_from_a_graph_that_the_handler_runs_takes_the_place_of_the_rou
     assert_eq!(run(shipping(Node::new("ship", down).on_error(handler))).await?.log, ["bill", "sorry"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn an_update_after_a_handler_keeps_its_route_unless_it_names_a_node() -> Result<()> {
+    let ship = Node::new("ship", down)
+        .on_error(|failure, _, context| async move { Ok(logged(&failure, &context).goto("sorry")) });
+    let thread = thread(shipping(ship).interrupt_before(["sorry"]));
+    assert!(thread.run(Doc::update()).await?.is_paused());
+    let paused = thread.state().await?.checkpoint.id;
+    assert_eq!(thread.update(Doc::update().log(["note"])).await?.next, ["sorry"]);
+    thread.fork(&paused, Doc::update().log(["fork"])).await?;
+    for note in ["one", "two"] {
+        assert_eq!(thread.update(Doc::update().log([note])).await?.next, ["sorry"]);
+    }
+    assert_eq!(thread.resume().await?.state.log, ["bill", "ship: down", "fork", "one", "two", "sorry"]);
+    thread.replay().assert_same().await;
+
+    thread.fork(&paused, Doc::update()).await?;
+    assert_eq!(thread.update(Doc::update()).as_node("ship").await?.next, ["by_branch", "by_edge", "by_join"]);
+    Ok(())
+}

@@ -131,7 +131,7 @@ async fn a_branch_and_another_database_do_not_use_it() -> Result<()> {
     Ok(())
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Ticket {
     id: Option<String>,
     #[serde(skip)]

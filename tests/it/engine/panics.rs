@@ -60,7 +60,7 @@ async fn in_a_reducer_it_fails_the_run() -> Result<()> {
 
 #[tokio::test]
 async fn in_a_values_serializer_it_fails_the_run() -> Result<()> {
-    #[derive(Clone, serde::Deserialize)]
+    #[derive(Clone, Debug, serde::Deserialize)]
     struct Cursed;
     impl serde::Serialize for Cursed {
         fn serialize<S: serde::Serializer>(&self, _: S) -> Result<S::Ok, S::Error> {

@@ -274,3 +274,33 @@ async fn a_value_without_equality_that_changes_within_its_variant_is_remembered(
         assert_eq!(&*thread.run(Desk::update().question(question)).await.unwrap().state.answer, last);
     }
 }
+
+#[tokio::test]
+async fn a_change_that_equality_overlooks_is_remembered() {
+    #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+    struct Card {
+        id: u8,
+        text: Text,
+    }
+    impl PartialEq for Card {
+        fn eq(&self, other: &Self) -> bool {
+            self.id == other.id
+        }
+    }
+    #[derive(Clone, Debug, Default, State)]
+    struct Editor {
+        #[channel(no_output)]
+        question: Text,
+        answer: Text,
+        card: Card,
+    }
+    let edit = |editor: Arc<Editor>, _| async move {
+        Ok(Editor::update()
+            .answer(editor.card.text.clone())
+            .card(Card { id: 1, text: editor.question.clone() }))
+    };
+    let thread = thread_in(&Memory::new(), desk_with(&only(Node::new("n", edit)).compile().unwrap()));
+    for (question, last) in [("v1", ""), ("v2", "v1"), ("v3", "v2")] {
+        assert_eq!(&*thread.run(Desk::update().question(question)).await.unwrap().state.answer, last);
+    }
+}

@@ -105,7 +105,7 @@ pub(super) fn around<C: State>(child: StateGraph<C>) -> StateGraph<Doc> {
 }
 
 /// A graph of one node, which must be named `n`.
-pub(super) fn only<S: State>(node: Node<S>) -> StateGraph<S> {
+pub(crate) fn only<S: State>(node: Node<S>) -> StateGraph<S> {
     chain([("n", node)])
 }
 

@@ -27,7 +27,7 @@ async fn takes(_: Arc<Doc>, context: Context) -> NodeResult<DocUpdate> {
 
 fn saved(graph: StateGraph<Doc>) -> (Graph<Doc>, Thread<Doc>, Archive) {
     let memory = Memory::new();
-    let graph = graph.compile().unwrap().with_checkpointer(memory.clone());
+    let graph = graph.name("graph").compile().unwrap().with_checkpointer(memory.clone());
     (graph.clone(), graph.thread("t"), Archive::new(memory))
 }
 
@@ -116,7 +116,7 @@ async fn a_signal_or_a_time_whichever_was_first() -> Result<()> {
         assert_eq!(thread.run(Doc::update()).await?.is_waiting(), thread.id().as_str() != "early");
     }
     assert!(!threads[0].signal("pay", "again").key("k").await?);
-    clock.advance(DAY);
+    clock.advance_to(now_ms() + DAY_MS);
     threads[1].signal("pay", "in time").await?;
     // Nobody wakes them until after the deadline.
     clock.advance(3 * DAY);
@@ -195,7 +195,7 @@ async fn any_run_that_dies_after_a_wait_is_saved_is_woken() -> Result<()> {
         ended = thread.run(Doc::update()).into_future() => panic!("{:?}", ended.err()),
         () = stuck.notified() => {}
     }
-    clock.advance(DAY);
+    clock.advance_to(now_ms() + DAY_MS);
     assert_eq!(run_due(&graph).await, [Status::Done]);
 
     // A plain resume, which dies once it has taken the signal.
@@ -228,7 +228,7 @@ async fn callers_share_many_threads_and_leave_other_graphs_alone() -> Result<()>
     for id in 0..300 {
         graph.thread(id.to_string()).run(Doc::update()).await?;
     }
-    clock.advance(DAY);
+    clock.advance_to(now_ms() + DAY_MS);
     let (a, b) = tokio::join!(run_due(&graph), run_due(&graph));
     assert_eq!((a.len() + b.len(), ran().len()), (300, 300));
     assert_eq!(Archive::new(memory).due(None, 9).await?, [Due::new(now_ms(), "theirs")]);
@@ -442,5 +442,17 @@ async fn json_shows_waits_and_a_stored_wake_counts_once() -> Result<()> {
     thread.signal("pay", json!("paid")).await?;
     assert_eq!(wake().await?.state.to_json()?["log"], json!(["paid"]));
     fails(wake().await, ErrorKind::NotDue, &[]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_graph_without_a_name_wakes_no_thread() -> Result<()> {
+    let (clock, memory) = (VirtualClock::start(), Memory::new());
+    let unnamed = || only(Node::new("n", sleeps)).compile().unwrap().with_checkpointer(memory.clone());
+    let thread = unnamed().thread("t");
+    thread.run(Doc::update()).await?;
+    clock.advance_to(now_ms() + DAY_MS);
+    fails(unnamed().run_due().await, ErrorKind::Refused, &["`name`"]);
+    assert_eq!(thread.runs().await?.len(), 1);
     Ok(())
 }

@@ -13,14 +13,14 @@ use serde_json::{Map, Value, from_value, json};
 use super::case::Kind;
 
 /// A value that may be unset, which the cases tell apart from null.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) enum Slot {
     #[default]
     Unset,
     Set(Value),
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Message {
     id: String,
     text: Value,

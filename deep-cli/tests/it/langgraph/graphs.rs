@@ -112,7 +112,7 @@ async fn a_node_keeps_its_answer_while_its_nested_graph_asks() {
     assert_eq!(thread.answer("two").await.unwrap().state.log, [r#"one ["two"]"#]);
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Job {
     name: String,
 }

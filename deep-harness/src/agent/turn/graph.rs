@@ -34,7 +34,7 @@ const FINISH: &str = "finish";
 
 /// What an agent's graph has besides its nodes.
 pub(in crate::agent) struct Wiring {
-    pub name: String,
+    pub name: Option<String>,
     pub channels: Vec<ChannelSpec>,
     pub shared_channels: Vec<String>,
     pub parent_channels: Vec<String>,
@@ -89,11 +89,12 @@ fn without_nodes(wiring: Wiring, parts: &Arc<Parts>) -> StateGraph<Channels> {
     let (admitting, of_input) = (parts.clone(), Scrubbers::among(&scrubbers, Origin::Input));
     let mut graph = channels
         .fold(StateGraph::new(), StateGraph::channel)
-        .name(name)
+        .default_name("agent")
         .keep_finished_on_new_input()
         // What Python's middleware kept in an imported thread.
         .optional_channels("langgraph.")
         .admit(move |admission| admit(&admitting, &of_input, admission));
+    graph = name.into_iter().fold(graph, StateGraph::name);
     graph = migrations.into_iter().fold(graph, StateGraph::migration);
     graph = wiring.optional_channels.into_iter().fold(graph, StateGraph::optional_channels);
     graph = wiring.may_run.into_iter().fold(graph, StateGraph::may_run);

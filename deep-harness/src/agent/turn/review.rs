@@ -30,7 +30,7 @@ pub(super) const QUESTION_SCOPE: &str = "approval-";
 /// The last calls that were cleared to run.
 pub(super) const DISPATCH: Channel<Last<Dispatch>> = Channel::new("dispatch").private();
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Dispatch {
     /// The id of the message that made the calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -45,7 +45,7 @@ pub(super) struct Dispatch {
 }
 
 /// Calls that waited for a decision when the thread was imported. They go on waiting, whatever the rules are here.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Held {
     /// The id of the message that made the calls.
     pub reply: Option<Text>,
@@ -56,7 +56,7 @@ pub(super) struct Held {
 pub(super) type Batch = Vec<Cleared>;
 
 /// A call that may run. It refers to the reply, so its arguments are not stored again.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Cleared {
     /// Its place among the reply's calls.
     pub call: usize,

@@ -30,7 +30,7 @@ const REVIEWS_AT_ONCE: usize = 8;
 const VERDICTS: Channel<KeepLast<Verdicts>> = Channel::new("verdicts").private();
 
 /// Those for the last reply that needed any.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Verdicts {
     /// The reply's id and digest.
     reply: (Option<String>, u64),

@@ -47,7 +47,7 @@ struct Reply {
     safe: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Finding {
     Safe,
@@ -55,7 +55,7 @@ pub(super) enum Finding {
     Unreviewed,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Verdict {
     pub finding: Finding,
     reason: String,

@@ -40,7 +40,7 @@ pub struct ToolCallLimit {
 }
 
 /// What an agent that delegates tells its sub-agents of a limit on one tool.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Delegation {
     /// The agent's own calls.
     count: Count,

@@ -22,7 +22,7 @@ const FIRST_LOOK_MS: u64 = 1000;
 const LONGEST_LOOK_MS: u64 = 15 * 60 * 1000;
 
 /// Where a leg has left the call.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Standing {
     /// The remote thread, and the local one that it belongs to.
     thread: String,

@@ -24,7 +24,7 @@ const UNSETTLED: Duration = Duration::from_secs(1);
 /// How long a cancelled caller waits for the server to hear of it.
 const FAREWELL: Duration = Duration::from_secs(5);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Stop {
     Done(Map<String, Value>),

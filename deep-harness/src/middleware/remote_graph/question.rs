@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::Scrubbers;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Question {
     /// `None` for a breakpoint.

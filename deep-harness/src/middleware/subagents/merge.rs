@@ -31,14 +31,14 @@ impl Default for Settings {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Proposal {
     call_id: String,
     changes: BTreeMap<Text, FileChange>,
 }
 
 /// `None` is no file.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct FileChange {
     before: Option<FileData>,
     after: Option<FileData>,

@@ -13,7 +13,7 @@ a natural break: when you turn to an unrelated task, or have got all that you ne
 
 pub(super) const REQUEST: Channel<KeepLast<Request>> = Channel::new("compaction_request").private();
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Request {
     #[default]

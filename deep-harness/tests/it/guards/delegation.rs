@@ -237,3 +237,48 @@ async fn an_edit_into_another_tool_meets_the_hooks_and_the_limits() {
         assert!(thread.replay().await.unwrap().difference.is_none());
     }
 }
+
+#[tokio::test]
+async fn a_guards_writes_to_a_plain_channel_come_back_and_stay_private() {
+    const WIPED: Channel<Last<u32>> = Channel::new("wiped").private();
+    struct Once;
+    #[async_trait]
+    impl Middleware for Once {
+        fn name(&self) -> &str {
+            "once"
+        }
+
+        fn channels(&self) -> Vec<ChannelSpec> {
+            vec![WIPED.spec()]
+        }
+
+        async fn wrap_tool_call(
+            &self,
+            request: ToolRequest,
+            _: &Context,
+            next: NextTool,
+        ) -> NodeResult<ToolOutput> {
+            match (request.call.name(), *request.state.get(&WIPED)?) {
+                ("wipe", 0) => Ok(next.run(request).await?.with_update(Update::new().write(&WIPED, 1))),
+                ("wipe", _) => Err(ToolError::new("no more").into()),
+                _ => next.run(request).await,
+            }
+        }
+    }
+    let (log, memory) = (Log::default(), Memory::new());
+    let thread = |id, model| {
+        let agent =
+            Agent::deep(model).tools([log.tool("wipe"), log.tool("look")]).middleware(Once).channel(&WIPED);
+        let agent = agent.subagent(SubAgentSpec::new("helper", "Helps.").model(wiper()));
+        agent.checkpointer(memory.clone()).build().unwrap().thread(id)
+    };
+    let in_turn = ScriptedModel::new([calling([task("helper")]), calling([task("helper")]), done()]);
+    thread("t", in_turn).run(Agent::input("go")).await.unwrap();
+    assert_eq!(log.lines(), ["wipe {}", "look {}", "look {}"]);
+    let archive = graph_core::Archive::new(memory.clone());
+    let outline = archive.outline("t", &archive.nested("t").await.unwrap()[0]).await.unwrap();
+    assert!(outline.channels.iter().any(|channel| channel.name == "wiped" && channel.is_private()));
+
+    let together = thread("u", one_turn([task("helper"), task("helper")])).run(Agent::input("go")).await;
+    assert!(together.unwrap_err().to_string().contains("both wrote channel `wiped`"));
+}

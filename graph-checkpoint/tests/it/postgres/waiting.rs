@@ -34,7 +34,7 @@ async fn parcels(site: &Site) -> Result<Graph<Parcel>> {
         .node("rest", async |_, context: Context| context.sleep(DAY).await)
         .subgraph("till", &StateGraph::<Parcel>::new().node("pay", pay).edge(START, "pay").compile()?)
         .node("ask", ask);
-    let graph = graph.edge(START, "rest").edge("rest", "till").edge("till", "ask").compile()?;
+    let graph = graph.name("graph").edge(START, "rest").edge("rest", "till").edge("till", "ask").compile()?;
     Ok(graph.with_checkpointer(site.connect().await))
 }
 

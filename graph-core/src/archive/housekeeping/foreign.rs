@@ -342,6 +342,7 @@ impl ThreadWriter {
             depth: if is_snapshot { 0 } else { tip.depth + 1 },
             version: 0,
             ran: new.ran,
+            recovered: false,
             next: new.next.into_iter().map(stored_task).collect(),
             joins: new.joins,
             held: new.held,

@@ -5,14 +5,13 @@ mod chain;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 pub(crate) use self::chain::Migrations;
 use crate::codec::{self, Bounds, Json};
 use crate::error::contain_panic;
-use crate::{NodeResult, Result, Text};
+use crate::{Data, NodeResult, Result, Text};
 
 /// How saved state changes from the version before to this one. Give it to
 /// [`StateGraph::migration`](crate::StateGraph::migration).
@@ -45,11 +44,11 @@ enum Change {
 
 type Convert = Arc<dyn Fn(&RawValue) -> Result<Json> + Send + Sync>;
 
-fn erase<Old: DeserializeOwned, New: Serialize>(
+fn erase<Old: DeserializeOwned, New: Data>(
     convert: impl Fn(Old) -> NodeResult<New> + Send + Sync + 'static,
 ) -> Convert {
     Arc::new(move |json| {
-        contain_panic(|| codec::encode_one_way_within(&convert(codec::decode(json)?)?, Bounds::CHANNEL))
+        contain_panic(|| codec::encode_within(&convert(codec::decode(json)?)?, Bounds::CHANNEL))
     })
 }
 
@@ -71,7 +70,7 @@ impl Migration {
 
     /// Converts a channel's value, and each pending write to it in the same way. Either type can be a
     /// `serde_json::Value`.
-    pub fn retype<Old: DeserializeOwned, New: Serialize>(
+    pub fn retype<Old: DeserializeOwned, New: Data>(
         self,
         channel: impl Into<Text>,
         convert: impl Fn(Old) -> NodeResult<New> + Send + Sync + 'static,
@@ -81,12 +80,7 @@ impl Migration {
     }
 
     /// As [`retype`](Migration::retype), for a reducer whose writes are not like its value.
-    pub fn retype_apart<
-        Old: DeserializeOwned,
-        New: Serialize,
-        OldWrite: DeserializeOwned,
-        NewWrite: Serialize,
-    >(
+    pub fn retype_apart<Old: DeserializeOwned, New: Data, OldWrite: DeserializeOwned, NewWrite: Data>(
         self,
         channel: impl Into<Text>,
         value: impl Fn(Old) -> NodeResult<New> + Send + Sync + 'static,
@@ -97,7 +91,7 @@ impl Migration {
 
     /// Converts each item of a list or map channel, in its value and in the pending writes of the built-in
     /// reducers.
-    pub fn retype_items<Old: DeserializeOwned, New: Serialize>(
+    pub fn retype_items<Old: DeserializeOwned, New: Data>(
         self,
         channel: impl Into<Text>,
         convert: impl Fn(Old) -> NodeResult<New> + Send + Sync + 'static,
@@ -106,7 +100,7 @@ impl Migration {
     }
 
     /// Converts the payloads that wait for a worker node.
-    pub fn retype_payload<Old: DeserializeOwned, New: Serialize>(
+    pub fn retype_payload<Old: DeserializeOwned, New: Data>(
         mut self,
         node: impl Into<Text>,
         convert: impl Fn(Old) -> NodeResult<New> + Send + Sync + 'static,

@@ -1,5 +1,6 @@
 //! Deadlines, and questions that have one.
 
+use std::fmt::Debug;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
@@ -45,7 +46,7 @@ impl Context {
     /// [due](crate::Graph::run_due) and `default` is the answer. An answer that comes later is refused.
     ///
     /// The deadline is fixed when the question is first asked.
-    pub fn interrupt_until<A: Serialize + DeserializeOwned>(
+    pub fn interrupt_until<A: Debug + Serialize + DeserializeOwned>(
         &self,
         question: impl Serialize,
         deadline: impl Into<Deadline>,
@@ -55,7 +56,7 @@ impl Context {
     }
 
     /// As [`interrupt_until`](Context::interrupt_until), for the question that `ask` asks in any other way.
-    pub fn with_deadline<A: Serialize + DeserializeOwned>(
+    pub fn with_deadline<A: Debug + Serialize + DeserializeOwned>(
         &self,
         deadline: impl Into<Deadline>,
         default: A,

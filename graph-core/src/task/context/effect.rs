@@ -90,7 +90,8 @@ struct Failure {
     /// The node and the step, in a nested graph.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     at: Option<(String, i64)>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// That of a unit struct is null.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "codec::even_if_null")]
     cause: Option<Value>,
 }
 

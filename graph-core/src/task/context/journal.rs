@@ -1,6 +1,6 @@
 //! The task journal: results of outside work, kept so that the work need not be done again.
 
-use std::fmt;
+use std::fmt::{self, Debug};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ pub struct IdempotencyKey(u128);
 
 impl fmt::Display for IdempotencyKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        uuid::Builder::from_custom_bytes(self.0.to_be_bytes()).into_uuid().fmt(f)
+        fmt::Display::fmt(&uuid::Builder::from_custom_bytes(self.0.to_be_bytes()).into_uuid(), f)
     }
 }
 
@@ -59,7 +59,7 @@ impl Context {
         work: impl FnOnce(IdempotencyKey) -> Fut,
     ) -> NodeResult<T>
     where
-        T: Serialize + DeserializeOwned,
+        T: Debug + Serialize + DeserializeOwned,
         Fut: Future<Output = NodeResult<T>>,
     {
         self.journalled(effect.into(), Saved::AtOnce, work).await
@@ -73,7 +73,7 @@ impl Context {
         work: impl FnOnce(IdempotencyKey) -> Fut,
     ) -> NodeResult<T>
     where
-        T: Serialize + DeserializeOwned,
+        T: Debug + Serialize + DeserializeOwned,
         Fut: Future<Output = NodeResult<T>>,
     {
         self.journalled(effect.into(), Saved::WithTask, work).await
@@ -122,7 +122,7 @@ impl Context {
     /// It suits something outside that is looked at often and seldom changes. A task that starts again looks again.
     pub async fn note_for_replay<T>(&self, effect: Effect<'_>, value: Option<T>) -> Result<Option<T>>
     where
-        T: Serialize + DeserializeOwned,
+        T: Debug + Serialize + DeserializeOwned,
     {
         let is_there =
             if self.is_replaying() { self.is_next_in_journal(&effect.name)? } else { value.is_some() };
@@ -151,7 +151,7 @@ impl Context {
         run: impl FnOnce(IdempotencyKey) -> Fut,
     ) -> NodeResult<T>
     where
-        T: Serialize + DeserializeOwned,
+        T: Debug + Serialize + DeserializeOwned,
         Fut: Future<Output = NodeResult<T>>,
     {
         let blame = |error: Error| error.during(format_args!("journal entry `{name}`"));

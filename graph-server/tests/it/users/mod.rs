@@ -2,6 +2,7 @@
 
 mod limits;
 mod owners;
+mod private_channels;
 mod removed;
 mod scheduled;
 mod tls;

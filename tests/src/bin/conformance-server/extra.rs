@@ -75,7 +75,7 @@ pub(crate) struct Booking {
     table: Value,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 struct Table {
     /// How many people will come
     #[schemars(range(min = 1, max = 9))]
@@ -87,14 +87,14 @@ struct Table {
     note: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 enum Place {
     Inside,
     Terrace { heaters: u8 },
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Extra {
     Cake,

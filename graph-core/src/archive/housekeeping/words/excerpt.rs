@@ -39,7 +39,7 @@ impl Excerpt {
                 break;
             }
         }
-        let (Said { role, text }, places) = best?;
+        let (Said { role, text, .. }, places) = best?;
         // The first of the places that have the most of those words close behind them.
         let variety = |index: &usize| {
             let near =

@@ -1,18 +1,19 @@
 //! How far a thread's messages have been read, and reading on from there.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::super::pages::Pages;
 use super::{messages, split};
+use crate::archive::threads::stored_outline;
 use crate::clock::now_ms;
 use crate::storage::{Passage, Scan};
-use crate::{CheckpointId, Checkpointer, Namespace, Result, Status, ThreadRecord};
+use crate::{CheckpointId, Checkpointer, Namespace, Result, Status, Text, ThreadRecord};
 
 /// Raise this when texts are split or found in another way. Every thread is then read again.
-const RULES: u64 = 1;
+const RULES: u64 = 2;
 /// A thread can change twice in one tick of the clock, so a time this recent does not tell that it is unchanged.
 const RECENT_MS: u64 = 2000;
 
@@ -26,6 +27,8 @@ pub(super) struct Mark {
     last: Option<(u64, u32)>,
     /// The next entry number of each graph that is nested in the step after `last`. Earlier ones have ended.
     nested: BTreeMap<String, u64>,
+    /// The channels that have been private in each graph that can still grow. Their messages are left out.
+    private: BTreeMap<String, BTreeSet<Text>>,
 }
 
 fn edition(record: &ThreadRecord) -> [u64; 4] {
@@ -44,7 +47,13 @@ fn checkpoints(namespace: &Namespace) -> Scan {
 
 impl Mark {
     pub(super) fn start(record: &ThreadRecord) -> Self {
-        Self { edition: edition(record), at_rest: None, last: None, nested: BTreeMap::new() }
+        Self {
+            edition: edition(record),
+            at_rest: None,
+            last: None,
+            nested: BTreeMap::new(),
+            private: BTreeMap::new(),
+        }
     }
 
     pub(super) fn text(&self) -> String {
@@ -98,6 +107,7 @@ impl Mark {
         // Snapshots repeat messages, and so do the graphs that share a conversation.
         let (mut passages, mut seen) = (Vec::new(), HashSet::new());
         for (namespace, mut next, end, may_grow) in logs {
+            let mut private = self.private.get(namespace.as_str()).cloned().unwrap_or_default();
             let mut pages = Pages::new(checkpoints(&namespace).range(next..=end));
             while let Some(page) = pages.next(store, thread).await? {
                 for mut entry in page {
@@ -105,10 +115,18 @@ impl Mark {
                         let whole = Scan::new(&namespace).range(entry.seq..=entry.seq);
                         entry = store.entries(thread, whole).await?.pop().unwrap_or(entry);
                     }
-                    let said = messages::in_checkpoint(&namespace, &entry).unwrap_or_else(|error| {
-                        tracing::warn!(%thread, %error, "a damaged checkpoint is left out of a search");
-                        Vec::new()
-                    });
+                    let (mut said, shape) =
+                        messages::in_checkpoint(&namespace, &entry).unwrap_or_else(|error| {
+                            tracing::warn!(%thread, %error, "a damaged checkpoint is left out of a search");
+                            (Vec::new(), None)
+                        });
+                    if let Some(digest) = shape {
+                        let channels = stored_outline(store, &digest).await?.channels.into_iter();
+                        private.extend(
+                            channels.filter(|channel| channel.is_private()).map(|channel| channel.name),
+                        );
+                    }
+                    said.retain(|said| !private.contains(&said.channel));
                     let checkpoint = CheckpointId::new(&namespace, entry.seq);
                     let new = said.iter().filter(|said| seen.insert(xxh3_128(said.text.as_bytes())));
                     let parts = new.flat_map(|said| split::passages(&said.text));
@@ -117,6 +135,9 @@ impl Mark {
                 }
                 // A checkpointer in memory never yields by itself.
                 tokio::task::yield_now().await;
+            }
+            if may_grow || namespace.is_root() {
+                after.private.insert(namespace.as_str().to_owned(), private);
             }
             if may_grow {
                 after.nested.insert(namespace.as_str().to_owned(), next);

@@ -14,12 +14,14 @@ use crate::{Namespace, Result, START, Text};
 
 /// What a search sees of a message.
 pub(super) struct Said {
+    pub channel: Text,
     pub role: String,
     pub text: String,
 }
 
 #[derive(Deserialize)]
 struct Body {
+    shape: Option<Text>,
     #[serde(default)]
     changes: Vec<Change>,
     #[serde(default)]
@@ -40,34 +42,36 @@ struct Message {
     tool_calls: Option<Vec<Value>>,
 }
 
-/// The messages that a checkpoint adds, all of them if it is a snapshot, and any texts that are a run's input.
-pub(super) fn in_checkpoint(namespace: &Namespace, entry: &Entry) -> Result<Vec<Said>> {
-    let Body { changes, values, next } = read(namespace, entry)?;
+/// The messages that a checkpoint adds, all of them if it is a snapshot, and any texts that are a run's input. Also
+/// gives the digest of the graph's shape, if the checkpoint names one.
+pub(super) fn in_checkpoint(namespace: &Namespace, entry: &Entry) -> Result<(Vec<Said>, Option<Text>)> {
+    let Body { shape, changes, values, next } = read(namespace, entry)?;
     let mut found = Vec::new();
-    values.values().for_each(|value| add_messages(value, &mut found));
-    for Change { op, .. } in changes.iter().filter(|change| !values.contains_key(&change.channel)) {
+    values.iter().for_each(|(channel, value)| add_messages(channel, value, &mut found));
+    for Change { channel, op, .. } in changes.iter().filter(|change| !values.contains_key(&change.channel)) {
         match op {
-            Op::Set(value) | Op::Replace(_, value) => add_messages(value, &mut found),
-            Op::Append(items) => found.extend(items.iter().filter_map(|item| message(item))),
+            Op::Set(value) | Op::Replace(_, value) => add_messages(channel, value, &mut found),
+            Op::Append(items) => found.extend(items.iter().filter_map(|item| message(channel, item))),
             _ => {}
         }
     }
     for input in next.iter().filter(|task| task.node == START).filter_map(|task| task.payload.as_ref()) {
         let writes: Vec<StoredWrite> = serde_json::from_str(input.get()).unwrap_or_default();
-        let texts = writes.iter().filter_map(|write| serde_json::from_str::<String>(write.value.get()).ok());
-        found.extend(texts.map(|text| Said { role: "input".into(), text }));
+        found.extend(writes.into_iter().filter_map(|StoredWrite { channel, value, .. }| {
+            Some(Said { channel, role: "input".into(), text: serde_json::from_str(value.get()).ok()? })
+        }));
     }
-    Ok(found)
+    Ok((found, shape))
 }
 
-fn add_messages(value: &RawValue, found: &mut Vec<Said>) {
+fn add_messages(channel: &Text, value: &RawValue, found: &mut Vec<Said>) {
     match serde_json::from_str::<Vec<&RawValue>>(value.get()) {
-        Ok(items) => found.extend(items.into_iter().filter_map(message)),
-        Err(_) => found.extend(message(value)),
+        Ok(items) => found.extend(items.into_iter().filter_map(|item| message(channel, item))),
+        Err(_) => found.extend(message(channel, value)),
     }
 }
 
-fn message(json: &RawValue) -> Option<Said> {
+fn message(channel: &Text, json: &RawValue) -> Option<Said> {
     // serde would take a list for a struct too.
     let object = Some(json.get()).filter(|json| json.starts_with('{'))?;
     let Message { role, kind, content, tool_calls } = serde_json::from_str(object).ok()?;
@@ -87,7 +91,7 @@ fn message(json: &RawValue) -> Option<Said> {
         add_texts(&call["name"], &mut text);
         add_texts(&call["args"], &mut text);
     }
-    Some(Said { role, text })
+    Some(Said { channel: channel.clone(), role, text })
 }
 
 /// Adds the strings and numbers in a value, each on a line of its own.

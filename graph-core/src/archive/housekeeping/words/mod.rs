@@ -27,7 +27,7 @@ const MOST_KEPT_BYTES: usize = 128 << 20;
 /// Words that no search has needed for this long are dropped. Their thread may be gone.
 const KEPT_MS: u64 = 10 * 60 * 1000;
 
-/// Finds threads by the words of their messages, on all branches and in nested graphs.
+/// Finds threads by the words of their messages, on all branches and in nested graphs. Private channels are left out.
 ///
 /// It keeps the checkpointer's [`WordIndex`] up to date. What it cannot save there it keeps in memory, so use one
 /// `MessageSearch` for many searches.
@@ -134,14 +134,24 @@ impl MessageSearch {
     /// The message that matched best; `None` if only the thread's record matched, or the message is gone.
     pub async fn excerpt(&self, found: &Found) -> Result<Option<Excerpt>> {
         let Some(id) = &found.checkpoint else { return Ok(None) };
-        let entry = self.archive.reader(&found.record.id).checkpoint(id).await;
-        match entry.and_then(|entry| messages::in_checkpoint(&id.namespace, &entry)) {
+        match self.messages_at(&found.record.id, id).await {
             Ok(messages) => Ok(Excerpt::of(id, messages, &found.query)),
             Err(error) => match error.kind() {
                 ErrorKind::UnknownThread | ErrorKind::UnknownCheckpoint | ErrorKind::Damaged => Ok(None),
                 _ => Err(error),
             },
         }
+    }
+
+    async fn messages_at(&self, thread: &ThreadId, id: &CheckpointId) -> Result<Vec<messages::Said>> {
+        let entry = self.archive.reader(thread).checkpoint(id).await?;
+        let (mut said, _) = messages::in_checkpoint(&id.namespace, &entry)?;
+        // A lone channel is the one that matched, and so is not private.
+        if said.windows(2).any(|pair| pair[0].channel != pair[1].channel) {
+            let private = self.archive.state_window(thread, id, 0..0).await?.state.private;
+            said.retain(|said| !private.contains(&said.channel));
+        }
+        Ok(said)
     }
 
     /// Brings the index up to date for these threads, as a search does. That spares the work to the searches of

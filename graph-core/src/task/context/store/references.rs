@@ -6,6 +6,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::fmt::Debug;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,7 +19,7 @@ use crate::store::{Item, Match, seen_by};
 use crate::{Context, Result};
 
 /// What a read gives.
-pub(super) trait Found: Serialize + DeserializeOwned + Send + Sync {
+pub(super) trait Found: Debug + Serialize + DeserializeOwned + Send + Sync {
     fn items(&self) -> Cow<'_, [Item]>;
     /// `scores` is empty unless the items have them.
     fn from_items(items: Vec<Item>, scores: Vec<f32>) -> Self;

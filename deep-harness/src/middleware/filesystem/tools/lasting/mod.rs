@@ -27,7 +27,7 @@ pub(in crate::middleware::filesystem) const SHELL: Channel<Last<Stored>> =
 pub(in crate::middleware::filesystem) const INSTRUCTIONS: &str = " That holds until you use `cd`: later commands \
 start where the last one ended. The file tools' paths do not move with it.";
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(in crate::middleware::filesystem) struct Stored {
     shell: Shell,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Shell {
     /// Empty for the workspace's root. It starts with `./` inside that, so it also holds for a copy of the workspace.
@@ -14,7 +14,7 @@ pub(super) struct Shell {
     pub variables: BTreeMap<String, Variable>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Variable {
     Exported(Word),
@@ -24,11 +24,11 @@ pub(super) enum Variable {
 
 /// A text, parts of which may be the values of a new shell's variables. Those may be secrets, so only their names are
 /// kept.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(super) struct Word(pub Vec<Piece>);
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(super) enum Piece {
     Text(String),
