@@ -68,7 +68,9 @@ pub(crate) async fn run(args: RunFlags) -> Result<Exit> {
         let agent = config::agent(&flags, &args.place).await?;
         Database::with(&args.place, Access::Create, async |database| {
             let id = args.thread.as_deref().map_or_else(ThreadId::generate, ThreadId::from);
-            if let Some(record) = database.archive.thread(&id).await? {
+            if args.thread.is_some()
+                && let Some(record) = database.archive.thread(&id).await?
+            {
                 session::ensure_own(&record, &agent)?;
             }
             let job = Job::new(session::attach(agent, database).thread(&id), &args.shared, &args.place);

@@ -64,15 +64,23 @@ impl Database {
         }
         let items = place.items.get().cloned().unwrap_or_default();
         let database = Self::open(location, access, items).await.map_err(Failure::usage)?;
-        if access != Access::Read
-            && let Err(error) = database.storage.sweep().await
-        {
-            terminal::note(format_args!("warning: expired items could not be deleted: {error}"));
-        }
+        let sweep = async {
+            if access != Access::Read
+                && let Err(error) = database.storage.sweep().await
+            {
+                terminal::note(format_args!("warning: expired items could not be deleted: {error}"));
+            }
+        };
         if place.items.get().is_some() {
             place.opened.get_or_init(|| Arc::new(database.storage.clone()));
         }
-        let result = work(&database).await;
+        // A run never sees an expired item, so it need not wait. Housekeeping must find them gone.
+        let result = if access == Access::Create {
+            tokio::join!(sweep, work(&database)).1
+        } else {
+            sweep.await;
+            work(&database).await
+        };
         let closed = database.close().await;
         result.and_then(|value| Ok(closed.map(|()| value)?))
     }
