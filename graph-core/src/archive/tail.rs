@@ -97,8 +97,7 @@ impl Archive {
 
     async fn tail(&self, loaded: Loaded, mut cut: Cut, origin: Origin) -> Result<StateTail> {
         let (mut snapshot, outline) = (self.snapshot(&loaded).await?, self.outline_of(&loaded).await?);
-        let channels = outline.iter().flat_map(|outline| &outline.channels);
-        channels.filter(|it| it.is_private()).for_each(|private| cut.omit_long_texts(&private.name));
+        snapshot.state.private.iter().for_each(|name| cut.omit_long_texts(name));
         snapshot.state.values = cut.values;
         Ok(StateTail {
             snapshot,

@@ -145,12 +145,7 @@ pub(super) async fn diff(
     Params(Between { thread, from, to }): Params<Between>,
 ) -> Reply<Json<Value>> {
     let mut diffs = source.archive.diff((&thread, &from), (&thread, &to)).await?;
-    if !source.access.is_admin() {
-        for end in [&from, &to] {
-            let private = source.archive.state_window(&thread, end, 0..0).await?.state.private;
-            diffs.retain(|diff| !private.contains(&diff.channel));
-        }
-    }
+    diffs.retain(|diff| source.access.is_admin() || !diff.is_private);
     let channels = diffs.into_iter().map(|mut diff| {
         let total = diff.changes.len();
         diff.changes.truncate(MOST_CHANGES);

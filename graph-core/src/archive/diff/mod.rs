@@ -21,6 +21,9 @@ pub struct ChannelDiff {
     pub channel: Text,
     /// Its [kind tag](crate::Channel::kind).
     pub kind: Option<Text>,
+    /// Whether it is [private](crate::Channel::private) at either checkpoint.
+    #[serde(skip)]
+    pub is_private: bool,
     /// At least one, in order of place.
     pub changes: Vec<Change>,
 }
@@ -135,6 +138,7 @@ impl Archive {
             channels.extend((!changes.is_empty()).then(|| ChannelDiff {
                 channel: name.clone(),
                 kind,
+                is_private: before.private.contains(name) || after.private.contains(name),
                 changes,
             }));
         }

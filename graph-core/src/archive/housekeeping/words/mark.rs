@@ -108,6 +108,7 @@ impl Mark {
         let (mut passages, mut seen) = (Vec::new(), HashSet::new());
         for (namespace, mut next, end, may_grow) in logs {
             let mut private = self.private.get(namespace.as_str()).cloned().unwrap_or_default();
+            let mut shapes = HashSet::new();
             let mut pages = Pages::new(checkpoints(&namespace).range(next..=end));
             while let Some(page) = pages.next(store, thread).await? {
                 for mut entry in page {
@@ -120,7 +121,7 @@ impl Mark {
                             tracing::warn!(%thread, %error, "a damaged checkpoint is left out of a search");
                             (Vec::new(), None)
                         });
-                    if let Some(digest) = shape {
+                    if let Some(digest) = shape.filter(|digest| shapes.insert(digest.clone())) {
                         let channels = stored_outline(store, &digest).await?.channels.into_iter();
                         private.extend(
                             channels.filter(|channel| channel.is_private()).map(|channel| channel.name),
