@@ -57,6 +57,11 @@ struct Place {
 }
 
 async fn submit(app: &App, place: Place, new: NewRun, is_watched: bool) -> Reply<(Accepted, CancelOnDrop)> {
+    if let Some(RunInfo { run_id, .. }) = earlier_with_key(app, &place, &new).await? {
+        return Err(Refusal::conflict(format!(
+            "this `{REQUEST_KEY}` has started run `{run_id}`; join that run"
+        )));
+    }
     let (app, cancels) = (app.clone(), new.cancels_on_disconnect());
     let request = new.into_request(&app, place.thread_id, is_watched).await?;
     let submitting = async move {

@@ -200,3 +200,18 @@ async fn leaving_before_the_reply_cancels_a_run_too() {
     assert_eq!(closed.unwrap().unwrap(), 0);
     until(async || server.read(&format!("{thread}/runs")).await[0]["status"] == "interrupted").await;
 }
+
+#[tokio::test]
+async fn a_repeated_request_key_starts_no_second_run() {
+    let server = TestServer::new().await;
+    let thread = server.thread().await;
+    let body = with(free("a", 1), json!({ "metadata": { "request_key": "k" } }));
+    server.call(&format!("{thread}/runs/wait"), body.clone()).await;
+    let run = server.call(&format!("{thread}/runs"), body.clone()).await["run_id"].clone();
+    for route in ["wait", "stream"] {
+        let (status, why) =
+            server.post(&format!("{thread}/runs/{route}"), body.clone()).await.refusal().await;
+        assert!(status == 409 && why.contains(run.as_str().unwrap()), "{why}");
+    }
+    assert_eq!(server.values(&thread).await["log"], json!(["a1"]));
+}
