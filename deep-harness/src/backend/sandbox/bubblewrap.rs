@@ -1,11 +1,11 @@
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::launcher::Launcher;
+use super::launcher::{Args, Launcher};
 use super::mounts::{Mounts, WORKSPACE};
 use super::script::STEP_TIME;
 use super::{CommandLimits, Sandbox, SandboxBackend};
@@ -27,8 +27,8 @@ const ISOLATION: &str =
 /// Commands can change only the workspace, which they see as `/workspace`. Of the rest of the machine they see
 /// the system's programs and libraries: no home folder, no variable, no other process, and no network. Each gets
 /// an empty `/tmp`, and whatever it started ends with it, or with this process. Memory, processor time and disk
-/// space are not limited. [`Protected`] files are kept from them: every `.env`, and each `.git` that was there
-/// at the start.
+/// space are not limited. [`Protected`] files are kept from them: every `.env`, and each `.git` that they did
+/// not make.
 ///
 /// ```no_run
 /// use deep_harness::backend::Bubblewrap;
@@ -156,15 +156,9 @@ impl Bubblewrap {
             "Commands can change only that folder. /tmp is emptied, and background jobs end, after each.{network}"
         );
         let program = on_path(&self.program).map_or(self.program, Into::into);
-        // The user can make a `.env` at any time. Commands that overlap share their mounts.
-        let known = Mutex::new((Mounts::new(workspace, &self.protected), Weak::new()));
-        let args = Arc::new(move || {
-            let (mounts, in_use) = &mut *known.lock();
-            let all =
-                in_use.upgrade().unwrap_or_else(|| Arc::new([&before[..], &mounts.args(), &args].concat()));
-            *in_use = Arc::downgrade(&all);
-            all
-        });
+        // The user can make a protected file at any time.
+        let mounts = Mutex::new(Mounts::new(workspace, &self.protected));
+        let args = Arc::new(move || -> Args { mounts.lock().launch(&before, &args) });
         Ok(Launcher { program, args, env, folder: WORKSPACE.to_owned(), notes: Some(notes) })
     }
 

@@ -30,13 +30,15 @@ const MAX_DIAGNOSIS_BYTES: usize = 4096;
 pub(super) struct Launcher {
     pub program: OsString,
     /// Gives the arguments for one launch, which holds them until it has ended. It may block.
-    pub args: Arc<dyn Fn() -> Arc<Vec<OsString>> + Send + Sync>,
+    pub args: Arc<dyn Fn() -> Args + Send + Sync>,
     /// The program's whole environment.
     pub env: Vec<(OsString, OsString)>,
     /// Where commands start; if empty, wherever `sh` does.
     pub folder: String,
     pub notes: Option<String>,
 }
+
+pub(super) type Args = Arc<dyn AsRef<[OsString]> + Send + Sync>;
 
 /// The exit code, unless time ran out, and both streams.
 type Ended = (Option<i32>, Capture, Capture);
@@ -51,7 +53,12 @@ impl Launcher {
         let args = tokio::task::spawn_blocking(move || args()).await;
         let args = args.map_err(|lost| BackendError::new(Other, lost.to_string()))?;
         let mut program = Command::new(&self.program);
-        program.args(&*args).arg("sh").env_clear().envs(self.env.iter().cloned()).stdin(Stdio::piped());
+        program
+            .args((*args).as_ref())
+            .arg("sh")
+            .env_clear()
+            .envs(self.env.iter().cloned())
+            .stdin(Stdio::piped());
         let (mut group, stdout, stderr) = Group::spawn(&mut program).map_err(|error| {
             BackendError::new(Other, format!("cannot run {}: {error}.", self.program.display()))
         })?;

@@ -3,8 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use parking_lot::Mutex;
 
 use crate::backend::Protected;
 use crate::backend::protected::{is_env_name, is_git_config_name, is_git_name, is_in_git};
@@ -18,10 +22,31 @@ pub(super) struct Mounts {
     workspace: PathBuf,
     env_files: bool,
     git_folders: bool,
-    /// Those at the start. A repository that comes later may be one that the agent is still making.
-    git: Option<Vec<(PathBuf, Found)>>,
+    /// For each `.git` that has been seen, by its time of creation: whether a command made it.
+    is_own: HashMap<SystemTime, bool>,
+    /// When commands last began to run, and when they had all ended.
+    busy: Arc<Mutex<Range<SystemTime>>>,
+    running: Weak<Launch>,
     /// What the last search found, so that the next reads only the folders that have changed.
     folders: HashMap<PathBuf, Listing>,
+}
+
+/// The arguments of commands that overlap, which hold it while they run.
+pub(super) struct Launch {
+    args: Vec<OsString>,
+    busy: Arc<Mutex<Range<SystemTime>>>,
+}
+
+impl AsRef<[OsString]> for Launch {
+    fn as_ref(&self) -> &[OsString] {
+        &self.args
+    }
+}
+
+impl Drop for Launch {
+    fn drop(&mut self) {
+        self.busy.lock().end = SystemTime::now();
+    }
 }
 
 struct Listing {
@@ -41,21 +66,39 @@ impl Mounts {
     pub(super) fn new(workspace: PathBuf, protected: &[Protected]) -> Self {
         let [env_files, git_folders] =
             [Protected::EnvFiles, Protected::GitFolders].map(|kind| protected.contains(&kind));
-        Self { workspace, env_files, git_folders, git: None, folders: HashMap::new() }
+        let (is_own, folders) = Default::default();
+        let busy = Arc::new(Mutex::new(UNIX_EPOCH..UNIX_EPOCH));
+        Self { workspace, env_files, git_folders, is_own, busy, running: Weak::new(), folders }
     }
 
-    /// Bubblewrap's arguments for the files that are there now. No command may be running, since it could put a link
-    /// in the place of a folder that is about to be mounted.
-    ///
+    /// Bubblewrap's arguments, with the mounts in the middle. They are made anew only while no command runs, since one
+    /// could put a link in the place of a folder that is about to be mounted.
+    pub(super) fn launch(&mut self, before: &[OsString], after: &[OsString]) -> Arc<Launch> {
+        self.running.upgrade().unwrap_or_else(|| {
+            let args = [before, &self.args(), after].concat();
+            self.busy.lock().start = SystemTime::now() - RECENT;
+            let launch = Arc::new(Launch { args, busy: self.busy.clone() });
+            self.running = Arc::downgrade(&launch);
+            launch
+        })
+    }
+
+    /// Whether the path is in a repository that a command made. The agent must be able to go on with that.
+    fn is_in_own_git(&mut self, path: &Path) -> bool {
+        let git = path.ancestors().filter(|folder| folder.file_name().is_some_and(is_git_name)).last();
+        let created = git.and_then(|git| fs::symlink_metadata(self.workspace.join(git)).ok()?.created().ok());
+        created
+            .is_some_and(|time| *self.is_own.entry(time).or_insert_with(|| self.busy.lock().contains(&time)))
+    }
+
     /// A mount point cannot be renamed, so each folder around a protected file is mounted on itself. Otherwise one
     /// command could move the file, and one beside it would find it unprotected.
-    pub(super) fn args(&mut self) -> Vec<OsString> {
-        let is_wanted = self.env_files || self.git_folders && self.git.is_none();
-        let found = if is_wanted { self.search() } else { Vec::new() };
-        let (env, git): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, kind)| *kind == Found::EnvFile);
+    fn args(&mut self) -> Vec<OsString> {
+        let mut found = if self.env_files || self.git_folders { self.search() } else { Vec::new() };
+        found.retain(|(path, kind)| *kind == Found::EnvFile || !self.is_in_own_git(path));
         // In this order, a folder is mounted before what is in it.
         let mut mounts = BTreeMap::<&Path, (&str, PathBuf)>::new();
-        for (path, kind) in env.iter().chain(&*self.git.get_or_insert(git)) {
+        for (path, kind) in &found {
             let around = path.ancestors().skip(1).filter(|folder| folder.parent().is_some());
             for folder in around.filter(|folder| !(self.git_folders && is_in_git(folder))) {
                 mounts.insert(folder, ("--bind-try", self.workspace.join(folder)));

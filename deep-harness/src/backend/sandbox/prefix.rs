@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::SandboxBackend;
-use super::launcher::Launcher;
+use super::launcher::{Args, Launcher};
 use crate::backend::BackendErrorKind::InvalidArgument;
 use crate::backend::shell::guidance::BACKGROUND_JOBS;
 use crate::backend::shell::process::clean_environment;
@@ -88,7 +88,7 @@ impl CommandPrefix {
             BackendError::new(InvalidArgument, "The command prefix is empty. Give one such as `ssh HOST`.")
         })?;
         let notes = Some(BACKGROUND_JOBS.to_owned());
-        let args = Arc::new(words.collect::<Vec<_>>());
+        let args: Args = Arc::new(words.collect::<Vec<_>>());
         Ok(Launcher { program, args: Arc::new(move || args.clone()), env, folder, notes })
     }
 }

@@ -147,3 +147,20 @@ async fn an_env_file_is_protected_from_when_it_appears_until_it_is_deleted() {
     run(&files, "mkdir -p own/.git").await;
     assert_eq!(run(&files, "touch own/.git/config && ls -A api").await.stdout, "notes\n");
 }
+
+#[tokio::test]
+#[ignore = "needs the program bwrap"]
+async fn a_repository_that_the_user_makes_between_commands_is_protected() {
+    let bench = Bench::new();
+    let files = Files::outside_run(Bubblewrap::new(&bench.workspace).start().await.unwrap());
+    run(&files, "mkdir -p own/.git && echo open >own/.git/config").await;
+    // A file system's clock lags by some milliseconds.
+    tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    fs::create_dir_all(bench.path("theirs/.git")).unwrap();
+    fs::write(bench.path("theirs/.git/config"), "SECRET").unwrap();
+    for _ in 0..2 {
+        let command = "cat */.git/config; touch own/.git/hook; touch theirs/.git/hook || echo refused";
+        assert_eq!(run(&files, command).await.stdout, "open\nrefused\n");
+    }
+    assert!(bench.path("own/.git/hook").exists());
+}
